@@ -1,0 +1,14 @@
+cmake_minimum_required(VERSION 3.22)
+project(accrue VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A small autograd runtime for fast, correct gradient accumulation")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(AccrueOptions)
+include(AccrueDependencies)
+
+add_subdirectory(kernels)
+
+if(ACCRUE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

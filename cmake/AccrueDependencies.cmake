@@ -1,0 +1,7 @@
+find_package(Threads REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(hwy 1.0 REQUIRED)
+if(ACCRUE_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+endif()

@@ -1,0 +1,33 @@
+# Build options, and the settings that every target of this project shares.
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(accrue_extras ${BUILD_TESTING})
+else()
+  set(accrue_extras OFF)
+endif()
+
+option(ACCRUE_BUILD_TESTS "Build the tests" ${accrue_extras})
+option(ACCRUE_BUILD_EXAMPLES "Build the examples" ${accrue_extras})
+option(ACCRUE_BUILD_BENCH "Build the benchmarks" ${accrue_extras})
+option(ACCRUE_WERROR "Treat warnings as errors" OFF)
+set(ACCRUE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+# Applies the project's language level, warnings and sanitizers. None of it reaches a consumer,
+# except that a sanitized library needs the sanitizer's run-time library.
+function(accrue_configure_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
+                         -Wno-missing-field-initializers $<$<BOOL:${ACCRUE_WERROR}>:-Werror>)
+  if(ACCRUE_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=${ACCRUE_SANITIZE}
+                           -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PUBLIC -fsanitize=${ACCRUE_SANITIZE})
+  endif()
+endfunction()

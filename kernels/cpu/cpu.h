@@ -1,0 +1,23 @@
+// What the runtime sees of the CPU kernels.
+#pragma once
+
+#include <span>
+
+#include "kernels/api.h"
+
+namespace accrue::detail::kernel::cpu {
+
+/// The kernels built for one instruction set.
+struct Target {
+  const char* name;
+  Table table;
+};
+
+/// The targets that this build has and this machine runs, best first. Never empty.
+std::span<const Target> targets();
+
+/// How many threads large work may use; at least 1. Results do not depend on it.
+int thread_count();
+void set_thread_count(int count);
+
+}  // namespace accrue::detail::kernel::cpu
