@@ -1,5 +1,26 @@
 # Object files that become part of the one accrue library.
-add_library(accrue_kernels OBJECT)
+add_library(accrue_kernels OBJECT
+  cpu/convert.cpp
+  cpu/cpu.cpp
+  cpu/parallel.cpp
+  cpu/scratch.cpp
+  cpu/walk.cpp
+)
 accrue_configure_target(accrue_kernels)
 target_include_directories(accrue_kernels PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include")
-target_link_libraries(accrue_kernels PRIVATE hwy::hwy Eigen3::Eigen)
+target_link_libraries(accrue_kernels PRIVATE hwy::hwy Eigen3::Eigen Threads::Threads)
+
+# Multiplies and adds fuse only where the source says so; otherwise a loop and its tail could
+# round differently. Nothing reads errno, and keeping it would stop square roots being inlined.
+target_compile_options(accrue_kernels PRIVATE -ffp-contract=off -fno-math-errno)
+
+include(CMakeDependentOption)
+cmake_dependent_option(ACCRUE_AVX512 "Build AVX-512 kernels too" ON "NOT ACCRUE_SANITIZE" OFF)
+if(NOT ACCRUE_AVX512)
+  target_compile_definitions(accrue_kernels PRIVATE ACCRUE_NO_AVX512)
+endif()
+
+# ThreadSanitizer cannot see the barriers inside the OpenMP library, and would report false races.
+if(OpenMP_CXX_FOUND AND NOT ACCRUE_SANITIZE MATCHES "thread")
+  target_link_libraries(accrue_kernels PRIVATE OpenMP::OpenMP_CXX)
+endif()

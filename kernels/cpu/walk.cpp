@@ -1,0 +1,76 @@
+// Orders and merges the dimensions of a Walk.
+#include "kernels/cpu/walk.h"
+
+namespace accrue::detail::kernel::cpu {
+
+Walk::Walk(std::span<const Operand* const> operands) : Walk() {
+  const Operand& lead = *operands[0];
+  if (lead.count == 0) {
+    count_ = dims_[0].size = 0;
+    return;
+  }
+  int order[kMaxRank];
+  int used = 0;
+  for (int d = lead.rank - 1; d >= 0; --d) {
+    if (lead.sizes[d] == 1) continue;
+    int slot = used++;
+    for (; slot > 0 && lead.strides[order[slot - 1]] > lead.strides[d]; --slot) {
+      order[slot] = order[slot - 1];
+    }
+    order[slot] = d;
+  }
+  for (int i = 0; i < used; ++i) {
+    Dim dim{lead.sizes[order[i]], {}};
+    for (std::size_t k = 0; k < operands.size(); ++k) {
+      const Operand& operand = *operands[k];
+      const int d = order[i] - (lead.rank - operand.rank);
+      if (operand.in_memory() && d >= 0 && operand.sizes[d] != 1) {
+        dim.strides[k] = operand.strides[d];
+      }
+    }
+    add_outer(dim);
+  }
+}
+
+void Walk::add_outer(const Dim& dim) {
+  if (dim.size == 1) return;
+  Dim& last = dims_[rank_ - 1];
+  count_ *= dim.size;
+  if (last.size == 1) {
+    last = dim;
+    return;
+  }
+  for (int k = 0; k < kMaxOperands; ++k) {
+    if (dim.strides[k] != last.strides[k] * last.size) {
+      dims_[rank_++] = dim;
+      return;
+    }
+  }
+  last.size *= dim.size;
+}
+
+Walk Walk::without(int index) const {
+  Walk rest;
+  for (int d = 0; d < rank_; ++d) {
+    if (d != index) rest.add_outer(dims_[d]);
+  }
+  return rest;
+}
+
+Walk::Offsets Walk::offsets(std::int64_t position) const {
+  std::int64_t index[kMaxRank];
+  return locate(position, index);
+}
+
+Walk::Offsets Walk::locate(std::int64_t position, std::int64_t* index) const {
+  Offsets at{};
+  for (int d = 0; d < rank_; ++d) {
+    const bool within = position < dims_[d].size;  // the usual case, and it saves a division
+    index[d] = within ? position : position % dims_[d].size;
+    position = within ? 0 : position / dims_[d].size;
+    if (index[d] != 0) move(at, d, index[d]);
+  }
+  return at;
+}
+
+}  // namespace accrue::detail::kernel::cpu
