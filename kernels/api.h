@@ -44,6 +44,7 @@ struct Operand {
   std::int32_t rank = 0;
   ScalarType dtype = kFloat32;
   Kind kind = Kind::Absent;
+  const void* owner = nullptr;  ///< The runtime's own note of whose memory this is.
 
   bool present() const { return kind != Kind::Absent; }
   bool in_memory() const { return kind >= Kind::Contiguous; }

@@ -1,0 +1,58 @@
+// Raising errors and warnings. Their text is built only when they happen.
+#pragma once
+
+#include <accrue/error.h>
+
+#include <atomic>
+#include <initializer_list>
+#include <ostream>
+#include <string>
+#include <type_traits>
+
+namespace accrue::detail {
+
+/// A reference to anything printable, so that formatting is compiled once and out of line.
+class Piece {
+ public:
+  template <class T>
+  Piece(const T& value)
+      : value_(&value), print_([](std::ostream& out, const void* erased) {
+          out << *static_cast<const T*>(erased);
+        }) {}
+  Piece(const char* text)
+      : value_(text), print_([](std::ostream& out, const void* erased) {
+          out << static_cast<const char*>(erased);
+        }) {}
+
+  void print(std::ostream& out) const { print_(out, value_); }
+
+ private:
+  const void* value_;
+  void (*print_)(std::ostream&, const void*);
+};
+
+std::string concat(std::initializer_list<Piece> pieces);
+[[noreturn, gnu::cold]] void fail(std::initializer_list<Piece> pieces);
+[[gnu::cold]] void warn(std::initializer_list<Piece> pieces);
+
+/// Whether a once-per-process warning, which `given` stands for, is due.
+bool warning_due(std::atomic<bool>& given);
+
+}  // namespace accrue::detail
+
+/// Throws an Error unless `condition` holds. Write "operation: what was found. What to do."
+#define ACCRUE_CHECK(condition, ...)                                              \
+  do {                                                                            \
+    if (__builtin_expect(!(condition), 0)) ::accrue::detail::fail({__VA_ARGS__}); \
+  } while (false)
+
+#define ACCRUE_WARN_ONCE(...)                                                        \
+  do {                                                                               \
+    static std::atomic<bool> given;                                                  \
+    if (::accrue::detail::warning_due(given)) ::accrue::detail::warn({__VA_ARGS__}); \
+  } while (false)
+
+/// For hot, trivially destructible thread state: reading it is one instruction, in a shared library
+/// too. Such variables come out of a small budget when the library is loaded late, so keep them
+/// few.
+#define ACCRUE_THREAD_LOCAL [[gnu::tls_model("initial-exec")]] constinit thread_local

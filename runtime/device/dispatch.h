@@ -1,0 +1,35 @@
+// Handing a kernel call to the CPU or to a stream.
+#pragma once
+
+#include <accrue/stream.h>
+
+#include <atomic>
+
+#include "kernels/api.h"
+
+namespace accrue::detail {
+
+/// The best kernels for this machine. The back-end registry defines it.
+const kernel::Table& find_cpu_kernels();
+
+/// What find_cpu_kernels returned, once it has been asked.
+inline constinit std::atomic<const kernel::Table*> cpu_kernels = nullptr;
+
+/// Throws the Error that a failed call stands for.
+[[noreturn]] void fail_kernel(const char* op, kernel::Op kernel, const kernel::Call& call,
+                              kernel::Status status);
+
+inline void run_on_cpu(const char* op, kernel::Op kernel, const kernel::Call& call) {
+  const kernel::Table* table = cpu_kernels.load(std::memory_order_acquire);
+  if (!table) [[unlikely]] {
+    table = &find_cpu_kernels();
+    cpu_kernels.store(table, std::memory_order_release);
+  }
+  const kernel::Status status = (*table)[kernel](call);
+  if (status.code != kernel::Status::Ok) fail_kernel(op, kernel, call, status);
+}
+
+/// Runs a call on memory that is no tensor's, on any stream, the CPU's included.
+void run_on_stream(const char* op, kernel::Op kernel, const kernel::Call& call, Stream stream);
+
+}  // namespace accrue::detail

@@ -1,0 +1,84 @@
+// The library's side of Node.
+#pragma once
+
+#include <accrue/graph.h>
+
+#include <string>
+
+#include "runtime/tensor/tensor_impl.h"
+
+namespace accrue::detail {
+
+using autograd::Edge;
+using autograd::Node;
+using autograd::NodePtr;
+using autograd::variable_list;
+
+ACCRUE_THREAD_LOCAL extern bool grad_mode;
+
+struct NodeAccess {
+  static NodeState& state(Node& node) { return node.state_; }
+  static const NodeState& state(const Node& node) { return node.state_; }
+  static void run(Node& node, Tensor* grads, InputGrads& results) { node.run(grads, results); }
+
+  /// Adds a reference, unless the node is already on its way out.
+  static bool try_retain(const Node& node) {
+    std::uint32_t count = node.count_.load(std::memory_order_relaxed);
+    while (count != 0 && !node.count_.compare_exchange_weak(count, count + 1)) {
+    }
+    return count != 0;
+  }
+};
+
+inline NodeState& state(Node& node) { return NodeAccess::state(node); }
+inline const NodeState& state(const Node& node) { return NodeAccess::state(node); }
+
+/// Node::name, for nodes of programs with either string layout.
+std::string name_of(const Node& node);
+
+/// Adds an input to `node` that takes gradients of type `dtype` for `result`.
+inline std::uint32_t add_input(Node& node, const TensorImpl& result, ScalarType dtype) {
+  NodeState& self = state(node);
+  const Stream stream = result.device.is_cpu() ? Stream() : current_stream(result.device);
+  InputMetadata& input = self.inputs.emplace_back();
+  input.sizes = result.sizes;
+  input.stream = stream;
+  input.dtype = dtype;
+  input.sparse = result.sparse != nullptr;
+  self.has_stream |= !result.device.is_cpu();
+  return static_cast<std::uint32_t>(self.inputs.size() - 1);
+}
+
+/// Makes `result` the next result of `node`.
+inline void attach_result(TensorImpl& result, NodePtr node) {
+  result.output_nr = add_input(*node, result, result.dtype);
+  result.grad_fn = std::move(node);
+}
+
+/// Gives a view whose base was changed in place a history that starts from the base's new one. The
+/// ops layer defines it.
+void follow_base(const Tensor& view);
+
+/// The tensor, with `grad_fn` up to date.
+inline TensorImpl& refresh_view(const Tensor& tensor) {
+  TensorImpl& self = impl(tensor);
+  if (self.base.defined() && self.history.load(std::memory_order_acquire) !=
+                                 impl(self.base).history.load(std::memory_order_relaxed)) {
+    follow_base(tensor);
+  }
+  return self;
+}
+
+inline bool needs_grad(const Tensor& tensor) {
+  return tensor.defined() && refresh_view(tensor).requires_grad();
+}
+
+inline Edge edge_of(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  const TensorImpl& self = refresh_view(tensor);
+  if (self.grad_fn) return {self.grad_fn, self.output_nr};
+  if (self.wants_grad) return {autograd::impl::grad_accumulator(tensor), 0};
+  return {};
+}
+
+}  // namespace accrue::detail

@@ -1,0 +1,25 @@
+// Errors and warnings.
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <string_view>
+
+namespace accrue {
+
+/// What every failure throws. The message names the operation, the cause and the values.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using WarningHandler = std::function<void(std::string_view message)>;
+
+/// Sends warnings from all threads to `handler`, and returns the handler that it replaces. An empty
+/// handler restores the default, which prints to standard error.
+WarningHandler set_warning_handler(WarningHandler handler);
+
+/// Some warnings are given once per process. With `on`, they are given every time.
+void set_warn_always(bool on);
+
+}  // namespace accrue

@@ -1,0 +1,122 @@
+// Users' own differentiable operations.
+#pragma once
+
+#include <accrue/detail/saved_data.h>
+#include <accrue/grad_mode.h>
+#include <accrue/graph.h>
+
+#include <cstddef>
+#include <optional>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+namespace accrue {
+
+namespace detail {
+class CustomNode;
+}
+
+namespace autograd {
+
+/// Carries state from a Function's `forward` to its `backward`.
+class AutogradContext {
+ public:
+  AutogradContext(const AutogradContext&) = delete;
+  AutogradContext& operator=(const AutogradContext&) = delete;
+
+  /// Keeps tensors for `backward`, where it is an error to read one that has since been changed.
+  void save_for_backward(variable_list tensors);
+  variable_list get_saved_variables() const;
+  /// Declares inputs that `forward` changed in place. It must return them.
+  void mark_dirty(const variable_list& inputs);
+  /// Declares results that have no gradient.
+  void mark_non_differentiable(const variable_list& outputs);
+  /// Whether `backward` gets zeros for a result that got no gradient (the default), or an undefined
+  /// tensor.
+  void set_materialize_grads(bool on);
+  /// Whether the gradient of an input is wanted. `index` counts tensor arguments only.
+  bool needs_input_grad(std::size_t index) const;
+
+  /// Anything else that `backward` needs, by name: `saved_data["n"] = 3`, then
+  /// `saved_data["n"].toInt()`.
+  detail::SavedData saved_data;
+
+ private:
+  friend class detail::CustomNode;
+  explicit AutogradContext(detail::CustomNode& node) : node_(node) {}
+
+  detail::CustomNode& node_;
+};
+
+}  // namespace autograd
+
+namespace detail {
+
+/// One call of a Function's `forward`.
+class CustomCall {
+ public:
+  using Backward = autograd::variable_list (*)(autograd::AutogradContext*, autograd::variable_list);
+
+  CustomCall(const std::type_info& type, Backward backward);
+
+  template <class T>
+  void add_argument(const T& argument) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      add_tensor(argument);
+    } else if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
+      argument && argument->defined() ? add_tensor(*argument) : add_other();
+    } else if constexpr (std::is_same_v<T, autograd::variable_list> ||
+                         std::is_same_v<T, TensorList>) {
+      for (const Tensor& element : argument) add_tensor(element);
+    } else {
+      add_other();
+    }
+  }
+  autograd::AutogradContext* context();
+  /// Gives the results their history.
+  autograd::variable_list finish(autograd::variable_list results);
+
+ private:
+  void add_tensor(const Tensor& input);
+  void add_other();
+
+  autograd::NodePtr node_;
+  autograd::variable_list inputs_;
+};
+
+}  // namespace detail
+
+namespace autograd {
+
+/// The base of a user's operation `T`, which has two static functions:
+///
+///     static Tensor forward(AutogradContext* ctx, Arguments...);  // or a variable_list
+///     static variable_list backward(AutogradContext* ctx, variable_list grads);
+///
+/// `forward` runs with grad mode off. `backward` gets one gradient for each result, and returns one
+/// for each argument: undefined for what is not a tensor, and one for each element of a list.
+template <class T>
+struct Function {
+  template <class... Args>
+  static auto apply(Args&&... args) {
+    detail::CustomCall call(typeid(T), [](AutogradContext* ctx, variable_list grads) {
+      return variable_list(T::backward(ctx, std::move(grads)));
+    });
+    (call.add_argument(args), ...);
+    auto results = [&] {
+      NoGradGuard no_grad;
+      return T::forward(call.context(), std::forward<Args>(args)...);
+    }();
+    if constexpr (std::is_same_v<decltype(results), Tensor>) {
+      variable_list list;
+      list.push_back(std::move(results));
+      return Tensor(std::move(call.finish(std::move(list))[0]));
+    } else {
+      return call.finish(std::move(results));
+    }
+  }
+};
+
+}  // namespace autograd
+}  // namespace accrue

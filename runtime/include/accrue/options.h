@@ -1,0 +1,57 @@
+// The settings of a new tensor.
+#pragma once
+
+#include <accrue/device.h>
+#include <accrue/dtype.h>
+
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace accrue {
+
+/// A type, a device and whether gradients are wanted. Setters return a changed copy. What is not
+/// set defaults to float32, the CPU and false, or to the source's for `to` and `zeros_like`.
+class TensorOptions {
+ public:
+  TensorOptions() = default;
+  TensorOptions(ScalarType type) : dtype_(type) {}
+  template <class T, std::enable_if_t<std::is_convertible_v<T, Device>, int> = 0>
+  TensorOptions(const T& where) : device_(Device(where)) {}
+
+  [[nodiscard]] TensorOptions dtype(ScalarType type) const {
+    TensorOptions copy = *this;
+    copy.dtype_ = type;
+    return copy;
+  }
+  [[nodiscard]] TensorOptions device(Device where) const {
+    TensorOptions copy = *this;
+    copy.device_ = where;
+    return copy;
+  }
+  [[nodiscard]] TensorOptions device(DeviceType type, int index) const {
+    return device(Device(type, index));
+  }
+  [[nodiscard]] TensorOptions requires_grad(bool on) const {
+    TensorOptions copy = *this;
+    copy.requires_grad_ = on;
+    return copy;
+  }
+
+  ScalarType dtype() const { return dtype_.value_or(kFloat32); }
+  Device device() const { return device_.value_or(kCPU); }
+  bool requires_grad() const { return requires_grad_; }
+  bool has_dtype() const { return dtype_.has_value(); }
+  bool has_device() const { return device_.has_value(); }
+
+ private:
+  std::optional<ScalarType> dtype_;
+  std::optional<Device> device_;
+  bool requires_grad_ = false;
+};
+
+inline TensorOptions dtype(ScalarType type) { return type; }
+inline TensorOptions device(Device where) { return where; }
+inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
+
+}  // namespace accrue

@@ -1,0 +1,317 @@
+// The tensor handle. Operations that are also free functions are described in ops.h.
+#pragma once
+
+#include <accrue/detail/ref.h>
+#include <accrue/error.h>
+#include <accrue/options.h>
+#include <accrue/stream.h>
+#include <accrue/values.h>
+
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+namespace accrue {
+
+class Tensor;
+using TensorList = ArrayRef<Tensor>;
+
+namespace autograd {
+class Node;
+using NodePtr = detail::Ref<Node>;
+}  // namespace autograd
+
+namespace detail {
+struct TensorBody : Counted {
+  static void destroy(TensorBody* body) noexcept;
+};
+}  // namespace detail
+
+/// A shared handle to an n-dimensional array and its gradient history. Copying the handle copies no
+/// data, and `const` applies to the handle, not to the elements.
+class Tensor {
+ public:
+  /// An undefined tensor.
+  Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+
+  /// Assigning to a variable rebinds the handle.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  /// Assigning to a temporary, as in `t[0] = 1`, writes the elements.
+  Tensor& operator=(const Tensor& source) && {
+    copy_(source);
+    return *this;
+  }
+  Tensor& operator=(const Scalar& value) && {
+    fill_(value);
+    return *this;
+  }
+
+  // Looking.
+  bool defined() const noexcept { return static_cast<bool>(body_); }
+  void reset() noexcept { body_.reset(); }
+  bool is_same(const Tensor& other) const noexcept { return body_ == other.body_; }
+  std::size_t use_count() const noexcept { return body_.use_count(); }
+  IntArrayRef sizes() const;
+  IntArrayRef strides() const;
+  std::int64_t size(std::int64_t dim) const;
+  std::int64_t stride(std::int64_t dim) const;
+  std::int64_t storage_offset() const;
+  std::int64_t dim() const;
+  std::int64_t numel() const;
+  ScalarType scalar_type() const;
+  ScalarType dtype() const { return scalar_type(); }
+  std::int64_t element_size() const { return static_cast<std::int64_t>(elementSize(dtype())); }
+  std::size_t nbytes() const { return static_cast<std::size_t>(numel() * element_size()); }
+  bool is_floating_point() const { return isFloatingType(scalar_type()); }
+  Device device() const;
+  bool is_cpu() const { return device().is_cpu(); }
+  bool is_cuda() const { return device().is_cuda(); }
+  TensorOptions options() const { return TensorOptions(scalar_type()).device(device()); }
+  bool is_contiguous() const;
+  bool is_sparse() const;
+  bool is_view() const;
+  /// Whether both use the same block of memory, though perhaps different parts of it.
+  bool is_alias_of(const Tensor& other) const;
+  bool equal(const Tensor& other) const;
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                bool equal_nan = false) const;
+
+  /// The value of a tensor of one element. Waits for the current stream.
+  Scalar item() const;
+  template <class T>
+  T item() const {
+    return item().to<T>();
+  }
+  /// The first element's address. Writes through it are invisible to autograd.
+  void* data_ptr() const;
+  template <class T>
+  T* data_ptr() const {
+    return static_cast<T*>(typed_data(scalar_type_of<T>()));
+  }
+
+  /// A name for messages and traces. Modules give their parameters one.
+  std::string_view label() const;
+  const Tensor& set_label(std::string_view label) const;
+
+  // Copies. Each returns the tensor itself where nothing would change, except `clone`.
+  Tensor clone() const;
+  Tensor contiguous() const;
+  /// The same memory, without history.
+  Tensor detach() const;
+  Tensor to(TensorOptions options, bool non_blocking = false, bool copy = false) const;
+  Tensor to(ScalarType type, bool non_blocking = false, bool copy = false) const {
+    return to(TensorOptions(type), non_blocking, copy);
+  }
+  Tensor to(Device where, ScalarType type, bool non_blocking = false, bool copy = false) const {
+    return to(TensorOptions(type).device(where), non_blocking, copy);
+  }
+  Tensor to(const Tensor& like) const { return to(like.options()); }
+  Tensor cpu() const { return to(kCPU); }
+  /// Keeps this tensor's memory from being reused until `stream` has finished the work queued on it
+  /// when the tensor is freed. Call it when a stream uses a tensor that another stream made.
+  void record_stream(Stream stream) const;
+
+  // Row-sparse tensors: a list of row numbers, which may repeat, and a value for each.
+  Tensor to_dense() const;
+  /// Sorts the rows and sums the repeats. Waits for the current stream.
+  Tensor coalesce() const;
+  bool is_coalesced() const;
+  std::int64_t _nnz() const;
+  /// The row numbers, of shape [1, _nnz()], and the rows. Neither has history.
+  Tensor _indices() const;
+  Tensor _values() const;
+  /// The same, for a coalesced tensor only; `values` has history.
+  Tensor indices() const;
+  Tensor values() const;
+
+  // Views. They share memory with this tensor; `reshape` and `flatten` copy if they must.
+  Tensor view(IntArrayRef sizes) const;
+  Tensor view_as(const Tensor& other) const { return view(other.sizes()); }
+  Tensor reshape(IntArrayRef sizes) const;
+  Tensor reshape_as(const Tensor& other) const { return reshape(other.sizes()); }
+  Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1) const;
+  Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
+  Tensor t() const;
+  Tensor permute(IntArrayRef dims) const;
+  Tensor expand(IntArrayRef sizes) const;
+  Tensor expand_as(const Tensor& other) const { return expand(other.sizes()); }
+  Tensor slice(std::int64_t dim = 0, std::optional<std::int64_t> start = {},
+               std::optional<std::int64_t> end = {}, std::int64_t step = 1) const;
+  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
+  Tensor select(std::int64_t dim, std::int64_t index) const;
+  Tensor operator[](std::int64_t index) const { return select(0, index); }
+  Tensor squeeze() const;
+  Tensor squeeze(std::int64_t dim) const;
+  Tensor unsqueeze(std::int64_t dim) const;
+  std::vector<Tensor> split(std::int64_t size, std::int64_t dim = 0) const;
+  std::vector<Tensor> split(IntArrayRef sizes, std::int64_t dim = 0) const;
+  std::vector<Tensor> split(std::initializer_list<std::int64_t> sizes, std::int64_t dim = 0) const {
+    return split(IntArrayRef(sizes), dim);
+  }
+  std::vector<Tensor> chunk(std::int64_t chunks, std::int64_t dim = 0) const;
+
+  // Maths.
+  Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
+  Tensor sub(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor sub(const Scalar& other, const Scalar& alpha = 1) const;
+  Tensor mul(const Tensor& other) const;
+  Tensor mul(const Scalar& other) const;
+  Tensor div(const Tensor& other) const;
+  Tensor div(const Scalar& other) const;
+  Tensor pow(const Tensor& exponent) const;
+  Tensor pow(const Scalar& exponent) const;
+  Tensor neg() const;
+  Tensor operator-() const { return neg(); }
+  Tensor abs() const;
+  Tensor sign() const;
+  Tensor exp() const;
+  Tensor log() const;
+  Tensor sqrt() const;
+  Tensor sin() const;
+  Tensor cos() const;
+  Tensor erf() const;
+  Tensor tanh() const;
+  Tensor sigmoid() const;
+  Tensor relu() const;
+  Tensor eq(const Tensor& other) const;
+  Tensor eq(const Scalar& other) const;
+  Tensor ne(const Tensor& other) const;
+  Tensor ne(const Scalar& other) const;
+  Tensor lt(const Tensor& other) const;
+  Tensor lt(const Scalar& other) const;
+  Tensor le(const Tensor& other) const;
+  Tensor le(const Scalar& other) const;
+  Tensor gt(const Tensor& other) const;
+  Tensor gt(const Scalar& other) const;
+  Tensor ge(const Tensor& other) const;
+  Tensor ge(const Scalar& other) const;
+  Tensor isfinite() const;
+  Tensor isnan() const;
+  Tensor where(const Tensor& condition, const Tensor& other) const;
+  Tensor where(const Tensor& condition, const Scalar& other) const;
+  Tensor matmul(const Tensor& other) const;
+  Tensor mm(const Tensor& other) const;
+  Tensor index_select(std::int64_t dim, const Tensor& index) const;
+  Tensor softmax(std::int64_t dim, std::optional<ScalarType> type = {}) const;
+  Tensor log_softmax(std::int64_t dim, std::optional<ScalarType> type = {}) const;
+
+  // Reductions.
+  Tensor sum(std::optional<ScalarType> type = {}) const;
+  Tensor sum(IntArrayRef dims, bool keepdim = false, std::optional<ScalarType> type = {}) const;
+  Tensor sum_to_size(IntArrayRef sizes) const;
+  Tensor mean(std::optional<ScalarType> type = {}) const;
+  Tensor mean(IntArrayRef dims, bool keepdim = false, std::optional<ScalarType> type = {}) const;
+  Tensor norm(const Scalar& p = 2) const;
+  Tensor norm(const Scalar& p, IntArrayRef dims, bool keepdim = false) const;
+  Tensor max() const;
+  Tensor max(const Tensor& other) const;
+  std::tuple<Tensor, Tensor> max(std::int64_t dim, bool keepdim = false) const;
+  Tensor argmax(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
+  Tensor all() const;
+  Tensor all(std::int64_t dim, bool keepdim = false) const;
+  Tensor any() const;
+  Tensor any(std::int64_t dim, bool keepdim = false) const;
+
+  // In place. The history of the tensor, of its base and of the base's other views follows. While
+  // gradients are recorded, it is an error to change a leaf that requires them, a view of one, or
+  // an output of `split` or `chunk`. It is always an error if elements share an address.
+  Tensor& add_(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor& add_(const Scalar& other, const Scalar& alpha = 1) const;
+  Tensor& sub_(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor& sub_(const Scalar& other, const Scalar& alpha = 1) const;
+  Tensor& mul_(const Tensor& other) const;
+  Tensor& mul_(const Scalar& other) const;
+  Tensor& div_(const Tensor& other) const;
+  Tensor& div_(const Scalar& other) const;
+  Tensor& relu_() const;
+  Tensor& zero_() const;
+  Tensor& fill_(const Scalar& value) const;
+  Tensor& fill_(const Tensor& value) const;
+  Tensor& copy_(const Tensor& source, bool non_blocking = false) const;
+  Tensor& operator+=(const Tensor& other) const { return add_(other); }
+  Tensor& operator+=(const Scalar& other) const { return add_(other); }
+  Tensor& operator-=(const Tensor& other) const { return sub_(other); }
+  Tensor& operator-=(const Scalar& other) const { return sub_(other); }
+  Tensor& operator*=(const Tensor& other) const { return mul_(other); }
+  Tensor& operator*=(const Scalar& other) const { return mul_(other); }
+  Tensor& operator/=(const Tensor& other) const { return div_(other); }
+  Tensor& operator/=(const Scalar& other) const { return div_(other); }
+  /// How many times this memory has been changed in place.
+  std::int64_t _version() const;
+  /// Makes this tensor, and every copy of its handle, use the memory, shape, type and device of
+  /// `source`. It keeps its hooks and `grad()`. For leaves only.
+  void set_data(const Tensor& source) const;
+
+  // Gradients.
+  bool requires_grad() const;
+  const Tensor& requires_grad_(bool on = true) const;
+  const Tensor& set_requires_grad(bool on) const { return requires_grad_(on); }
+  /// Whether the tensor has no history.
+  bool is_leaf() const;
+  /// The node that made this tensor, and which of its outputs this is. Null for a leaf.
+  const autograd::NodePtr& grad_fn() const;
+  std::uint32_t output_nr() const;
+  /// The accumulated gradient. Undefined until a backward pass reaches the tensor.
+  const Tensor& grad() const;
+  Tensor& mutable_grad() const;
+  /// See autograd::backward.
+  void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
+                bool create_graph = false, std::optional<TensorList> inputs = {}) const;
+  /// Gives a tensor that is not a leaf a `grad()` too.
+  void retain_grad() const;
+  bool retains_grad() const;
+
+  /// The type in which a leaf's gradients are summed and kept: its own, unless set. Setting it
+  /// converts an existing `grad()`. Set it before the forward pass.
+  ScalarType grad_dtype() const;
+  const Tensor& set_grad_dtype(ScalarType type) const;
+  /// Memory of the leaf's shape and device that becomes `grad()` whenever a gradient arrives and
+  /// there is none, in place of a new allocation. Its type becomes the gradient type, and an
+  /// existing `grad()` moves into it. An undefined tensor removes the buffer.
+  const Tensor& set_grad_buffer(const Tensor& buffer) const;
+
+  /// Calls `hook(gradient)` with this tensor's whole gradient in each backward pass. It may return
+  /// a replacement, and must not change its argument. Returns a key for `remove_hook`.
+  template <class Hook>
+  unsigned register_hook(Hook hook) const {
+    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, Tensor>>) {
+      return add_hook([call = std::move(hook)](const Tensor& gradient) mutable {
+        call(Tensor(gradient));
+        return Tensor();
+      });
+    } else {
+      return add_hook([call = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
+        return call(Tensor(gradient));
+      });
+    }
+  }
+  /// Calls `hook(leaf)` once in each backward pass that reaches this leaf, after `grad()` is
+  /// complete, even if every contribution was undefined. Returns a key for `remove_hook`.
+  unsigned register_post_accumulate_grad_hook(std::function<void(const Tensor&)> hook) const;
+  void remove_hook(unsigned key) const;
+
+  /// For the library's own use.
+  explicit Tensor(detail::Ref<detail::TensorBody> body) noexcept : body_(std::move(body)) {}
+  detail::TensorBody* body() const noexcept { return body_.get(); }
+
+ private:
+  void* typed_data(ScalarType type) const;
+  unsigned add_hook(std::function<Tensor(const Tensor&)> hook) const;
+
+  detail::Ref<detail::TensorBody> body_;
+};
+
+/// Prints the elements, shortened if there are many, then the type and shape.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+}  // namespace accrue

@@ -1,0 +1,47 @@
+// The type of a result whose operands differ in type.
+#pragma once
+
+#include <accrue/values.h>
+
+#include <algorithm>
+
+#include "runtime/tensor/tensor_impl.h"
+
+namespace accrue::detail {
+
+/// 0 for booleans, 1 for integers and 2 for reals.
+constexpr int category(ScalarType type) { return isFloatingType(type) ? 2 : type != kBool; }
+
+/// The narrowest type that is at least as wide as both.
+constexpr ScalarType promote_types(ScalarType a, ScalarType b) {
+  const bool two_halves = (a == kFloat16 && b == kBFloat16) || (a == kBFloat16 && b == kFloat16);
+  return two_halves ? kFloat32 : std::max(a, b);
+}
+
+/// The type that a number has on its own.
+constexpr ScalarType default_type(const Scalar& value) {
+  return value.isFloatingPoint() ? kFloat32 : value.type();
+}
+
+/// For operations whose result is real even if their operands are not.
+constexpr ScalarType floating(ScalarType type) { return isFloatingType(type) ? type : kFloat32; }
+
+// A tensor with dimensions outranks one without, which outranks a number. The lower rank decides
+// only if it is of a higher category.
+
+inline ScalarType result_type(const TensorImpl& a, const TensorImpl& b) {
+  if (a.dtype == b.dtype) return a.dtype;
+  if ((a.rank() == 0) == (b.rank() == 0)) return promote_types(a.dtype, b.dtype);
+  const ScalarType high = a.rank() == 0 ? b.dtype : a.dtype;
+  const ScalarType low = a.rank() == 0 ? a.dtype : b.dtype;
+  return category(low) > category(high) ? low : high;
+}
+inline ScalarType result_type(const TensorImpl& a, const Scalar& b) {
+  return category(b.type()) > category(a.dtype) ? default_type(b) : a.dtype;
+}
+inline ScalarType result_type(const Scalar& a, const TensorImpl& b) { return result_type(b, a); }
+inline ScalarType result_type(const Scalar& a, const Scalar& b) {
+  return promote_types(default_type(a), default_type(b));
+}
+
+}  // namespace accrue::detail

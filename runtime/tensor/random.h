@@ -1,0 +1,30 @@
+// The random number generator's state.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/core/check.h"
+
+namespace accrue::detail {
+
+/// The key and counter of one random kernel call: its first two parameters.
+struct RandomTicket {
+  std::int64_t seed;
+  std::int64_t call;
+};
+
+/// Stands between a thread and the generator, to record tickets or to replay them.
+class RandomTape {
+ public:
+  virtual RandomTicket draw() = 0;
+
+ protected:
+  ~RandomTape() = default;
+};
+
+ACCRUE_THREAD_LOCAL extern RandomTape* random_tape;
+
+/// Reserves the numbers for one call. It happens when work is queued, so schedules do not matter.
+RandomTicket draw_random();
+
+}  // namespace accrue::detail

@@ -1,0 +1,77 @@
+// A block of memory that tensors share.
+#pragma once
+
+#include <accrue/detail/ref.h>
+#include <accrue/device.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "runtime/core/pool.h"
+
+namespace accrue::detail {
+
+class DeviceMemory;
+
+class Storage : public Counted {
+ public:
+  /// Uninitialised memory on `device`, which has an index unless it is the CPU.
+  static Ref<Storage> allocate(const char* op, std::size_t bytes, Device device) {
+    if (!device.is_cpu() || bytes > kInlineBytes || !kCachesMemory) {
+      return allocate_apart(op, bytes, device);
+    }
+    void* block = pool::allocate(pool::kGrain + bytes);
+    void* payload = static_cast<std::byte*>(block) + pool::kGrain;
+    return Ref<Storage>::adopt(::new (block) Storage(Kind::Inline, payload, bytes));
+  }
+
+  /// Somebody else's memory.
+  static Ref<Storage> wrap(const char* op, void* data, std::size_t bytes, Device device,
+                           std::function<void(void*)> deleter);
+
+  static void destroy(Storage* storage) noexcept {
+    if (storage->kind_ != Kind::Inline) return destroy_apart(storage);
+    pool::free(storage, pool::kGrain + storage->bytes_);
+  }
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::size_t bytes() const { return bytes_; }
+  /// Whether accrue allocated the memory, and so knows everyone who can see it.
+  bool owned() const { return kind_ != Kind::Wrapped; }
+  /// Null on the CPU.
+  DeviceMemory* device_memory() const { return device_memory_; }
+
+  /// Counts changes in place. Writers do not race with each other, but readers may look on.
+  std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  void bump_version() { version_.store(version() + 1, std::memory_order_relaxed); }
+
+  /// Set when a graph takes hold of the memory, as a saved tensor or as a user's gradient. Such
+  /// memory must not change before the graph is done with it.
+  bool in_graph() const { return in_graph_.load(std::memory_order_relaxed); }
+  void set_in_graph(bool on) { in_graph_.store(on, std::memory_order_relaxed); }
+
+ private:
+  enum class Kind : std::uint8_t { Inline, Allocated, Wrapped };
+
+  /// CPU payloads up to this size follow the header in one pooled block.
+  static constexpr std::size_t kInlineBytes = 2048;
+
+  Storage(Kind kind, void* data, std::size_t bytes) : kind_(kind), data_(data), bytes_(bytes) {}
+
+  static Ref<Storage> allocate_apart(const char* op, std::size_t bytes, Device device);
+  static void destroy_apart(Storage* storage) noexcept;
+
+  Kind kind_;
+  std::atomic<bool> in_graph_ = false;
+  std::atomic<std::uint64_t> version_ = 0;
+  void* data_;
+  std::size_t bytes_;
+  DeviceMemory* device_memory_ = nullptr;
+  std::function<void(void*)>* deleter_ = nullptr;
+};
+
+static_assert(sizeof(Storage) <= pool::kGrain);
+
+}  // namespace accrue::detail
