@@ -13,3 +13,4 @@ function(accrue_add_test name)
 endfunction()
 
 add_subdirectory(kernels)
+add_subdirectory(layering)

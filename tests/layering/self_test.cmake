@@ -1,0 +1,37 @@
+# Plants one include at a time in a scratch tree, to show what check.cmake accepts and refuses.
+cmake_minimum_required(VERSION 3.22)
+
+function(expect verdict file header)
+  file(REMOVE_RECURSE "${SCRATCH}")
+  file(WRITE "${SCRATCH}/${file}" "#include <vector>  // [0, n)\n#include ${header}\n")
+  execute_process(COMMAND "${CMAKE_COMMAND}" "-DROOT=${SCRATCH}"
+                          -P "${CMAKE_CURRENT_LIST_DIR}/check.cmake"
+                  RESULT_VARIABLE status ERROR_VARIABLE report)
+  if(status EQUAL 0)
+    set(report accepted)
+  endif()
+  if(NOT report MATCHES "${verdict}")
+    message(SEND_ERROR "${file} including ${header}: expected '${verdict}', got: ${report}")
+  endif()
+endfunction()
+
+expect(accepted runtime/ops/a.cpp [["runtime/core/a.h"]])
+expect(accepted runtime/core/a.cpp <accrue/tensor.h>)
+expect(accepted runtime/backends/registry.cpp [["runtime/backends/cpu/a.h"]])
+expect(accepted kernels/cpu/a.cpp <accrue/dtype.h>)
+
+expect("core may not include tensor" runtime/core/a.h [["runtime/tensor/a.h"]])
+expect("ops may not include engine" runtime/ops/a.cpp <runtime/engine/a.h>)
+expect("optim may not include nn" runtime/optim/a.cpp [["runtime/nn/a.h"]])
+expect("engine may not include cpu_backend" runtime/engine/a.cpp [["runtime/backends/cpu/a.h"]])
+expect("ops may not include cpu_kernels" runtime/ops/a.cpp [["kernels/cpu/a.h"]])
+expect("cpu_backend may not include tensor" runtime/backends/cpu/a.cpp [["runtime/tensor/a.h"]])
+expect("cpu_kernels may not include public" kernels/cpu/a.cpp <accrue/tensor.h>)
+expect("compat may not include dtype" compat/include/accrue/compat/a.h <accrue/dtype.h>)
+expect("examples may not include core" examples/a.cpp [["runtime/core/a.h"]])
+expect("public may not include core" runtime/include/accrue/a.h [["runtime/core/a.h"]])
+expect("public may not include highway" runtime/include/accrue/a.h <hwy/highway.h>)
+expect("too slow to compile" runtime/include/accrue/detail/a.h <iostream>)
+expect("from the repository root" runtime/core/a.cpp [["runtime/core/../tensor/a.h"]])
+expect("from the repository root" runtime/core/a.cpp [["a.h"]])
+expect("in no layer" runtime/other/a.cpp <vector>)
