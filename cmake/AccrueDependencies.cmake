@@ -1,7 +1,115 @@
+# Finds each dependency on the system, and downloads a pinned release of those that are missing.
+
+include(FetchContent)
+
+option(ACCRUE_DOWNLOAD "Download dependencies that the system lacks" ON)
+
+# Unpacks a release and sets `source_dir` in the caller. Its own build is not run.
+function(accrue_download name debian_package url sha256)
+  if(NOT ACCRUE_DOWNLOAD)
+    message(FATAL_ERROR "accrue needs ${name}, which was not found. Install it (${debian_package} "
+                        "on Debian and Ubuntu), or configure with -DACCRUE_DOWNLOAD=ON.")
+  endif()
+  message(STATUS "accrue: ${name} (${debian_package}) is not installed; using ${url}")
+  if(POLICY CMP0135)
+    cmake_policy(SET CMP0135 NEW)
+  endif()
+  FetchContent_Declare(accrue_${name} URL "${url}" URL_HASH SHA256=${sha256} SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(accrue_${name})
+  set(source_dir "${accrue_${name}_SOURCE_DIR}" PARENT_SCOPE)
+endfunction()
+
+# Adds the build of the release in `source_dir`: static, not installed, and with its headers exempt
+# from our warnings.
+function(accrue_build_download name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "TARGETS;TURN_OFF")
+  # These variables then win over the dependency's options without touching the cache.
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(CMAKE_POLICY_DEFAULT_CMP0126 NEW)
+  foreach(option IN ITEMS BUILD_SHARED_LIBS BUILD_TESTING ${arg_TURN_OFF})
+    set(${option} OFF)
+  endforeach()
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
+  add_subdirectory("${source_dir}" "${PROJECT_BINARY_DIR}/deps/${name}" EXCLUDE_FROM_ALL)
+  foreach(target IN LISTS arg_TARGETS)
+    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_SYSTEM_INCLUDE_DIRECTORIES
+                 "$<BUILD_INTERFACE:$<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>>")
+  endforeach()
+endfunction()
+
+function(accrue_header_only target include_dir)
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE "${include_dir}")
+endfunction()
+
 find_package(Threads REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-find_package(hwy 1.0 REQUIRED)
+
+if(NOT TARGET Eigen3::Eigen)
+  find_package(Eigen3 3.4 QUIET NO_MODULE)
+endif()
+if(NOT TARGET Eigen3::Eigen)
+  accrue_download(eigen libeigen3-dev
+                  https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz
+                  8586084f71f9bde545ee7fa6d00288b264a2b7ac3607b974e54d13e7162c1c72)
+  accrue_header_only(Eigen3::Eigen "${source_dir}")
+endif()
+
+# A parent project that builds Highway itself has the plain target `hwy`.
+if(NOT TARGET hwy::hwy AND NOT TARGET hwy)
+  find_package(hwy 1.0.3 QUIET)
+  if(NOT hwy_FOUND)
+    accrue_download(highway libhwy-dev
+                    https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
+                    566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
+    accrue_build_download(highway TARGETS hwy TURN_OFF HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES
+                          HWY_ENABLE_INSTALL HWY_ENABLE_TESTS)
+  endif()
+endif()
+if(NOT TARGET hwy::hwy)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+
 if(ACCRUE_BUILD_TESTS)
-  find_package(GTest REQUIRED)
+  find_package(GTest 1.11 QUIET CONFIG)
+  if(NOT TARGET GTest::gmock)
+    accrue_download(googletest libgmock-dev
+                    https://github.com/google/googletest/archive/refs/tags/release-1.12.1.tar.gz
+                    81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2)
+    accrue_build_download(googletest TURN_OFF INSTALL_GTEST)
+  endif()
+endif()
+
+if(ACCRUE_BUILD_EXAMPLES)
+  find_package(CLI11 2.1 QUIET)
+  if(NOT TARGET CLI11::CLI11)
+    accrue_download(cli11 libcli11-dev
+                    https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.3.2.tar.gz
+                    aac0ab42108131ac5d3344a9db0fdf25c4db652296641955720a4fbe52334e22)
+    accrue_header_only(CLI11::CLI11 "${source_dir}/include")
+  endif()
+
+  find_package(ZLIB QUIET)
+  if(NOT TARGET ZLIB::ZLIB)
+    accrue_download(zlib zlib1g-dev
+                    https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
+                    9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
+    enable_language(C)
+    accrue_build_download(zlib TURN_OFF ZLIB_BUILD_EXAMPLES)
+    target_include_directories(zlibstatic SYSTEM INTERFACE "${source_dir}"
+                               "${PROJECT_BINARY_DIR}/deps/zlib")
+    add_library(ZLIB::ZLIB ALIAS zlibstatic)
+  endif()
+endif()
+
+if(ACCRUE_BUILD_BENCH)
+  find_package(benchmark 1.6 QUIET)
+  if(NOT TARGET benchmark::benchmark)
+    accrue_download(benchmark libbenchmark-dev
+                    https://github.com/google/benchmark/archive/refs/tags/v1.7.1.tar.gz
+                    6430e4092653380d9dc4ccb45a1e2dc9259d581f4866dc0759713126056bc1d7)
+    accrue_build_download(benchmark TARGETS benchmark TURN_OFF BENCHMARK_ENABLE_TESTING
+                          BENCHMARK_ENABLE_INSTALL BENCHMARK_ENABLE_WERROR)
+  endif()
 endif()

@@ -14,6 +14,7 @@ endif()
 option(ACCRUE_BUILD_TESTS "Build the tests" ${accrue_extras})
 option(ACCRUE_BUILD_EXAMPLES "Build the examples" ${accrue_extras})
 option(ACCRUE_BUILD_BENCH "Build the benchmarks" ${accrue_extras})
+option(ACCRUE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(ACCRUE_WERROR "Treat warnings as errors" OFF)
 set(ACCRUE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -25,6 +26,8 @@ function(accrue_configure_target target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                          -Wno-missing-field-initializers $<$<BOOL:${ACCRUE_WERROR}>:-Werror>)
+  # A parent project that chose no build type should still get fast kernels.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3>)
   if(ACCRUE_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${ACCRUE_SANITIZE}
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
