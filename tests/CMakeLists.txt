@@ -1,5 +1,17 @@
 include(GoogleTest)
 
+# Settings on which a precompiled header and its users must agree, and without which ccache
+# refuses to cache either.
+function(accrue_allow_precompiled_header target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache")
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER
+                 env CCACHE_SLOPPINESS=pch_defines,time_macros ${CMAKE_CXX_COMPILER_LAUNCHER})
+    target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>"
+                           "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  endif()
+endfunction()
+
 # accrue_add_test(<name> SOURCES <files>... LIBRARIES <targets>...); each test is labelled <name>.
 function(accrue_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
@@ -8,9 +20,16 @@ function(accrue_add_test name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Tests spend their time in the library; optimising them would only slow the build.
   target_compile_options(${name} PRIVATE -O0)
+  if(test_support IN_LIST arg_LIBRARIES)
+    accrue_allow_precompiled_header(${name})
+    target_precompile_headers(${name} REUSE_FROM test_support)
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS "${name}" TIMEOUT 600)
 endfunction()
 
+if(TARGET accrue)
+  add_subdirectory(support)
+endif()
 add_subdirectory(kernels)
 add_subdirectory(layering)

@@ -1,0 +1,12 @@
+add_library(test_support STATIC
+  device_test.cpp
+  diagnostics.cpp
+  matchers.cpp
+)
+accrue_configure_target(test_support)
+target_link_libraries(test_support PUBLIC accrue GTest::gmock)
+target_compile_options(test_support PRIVATE -O0)
+# Parsing these is most of the time that a test file takes to compile. accrue_add_test shares the
+# result with every test that links this library.
+accrue_allow_precompiled_header(test_support)
+target_precompile_headers(test_support PRIVATE <accrue/accrue.h> <gmock/gmock.h> <gtest/gtest.h>)
