@@ -2,7 +2,13 @@
 add_library(accrue_kernels OBJECT
   cpu/convert.cpp
   cpu/cpu.cpp
+  cpu/integer_maps.cpp
+  cpu/map_driver.cpp
+  cpu/maps.cpp
+  cpu/max_driver.cpp
   cpu/parallel.cpp
+  cpu/reduce_driver.cpp
+  cpu/reductions.cpp
   cpu/scratch.cpp
   cpu/walk.cpp
 )

@@ -9,16 +9,15 @@
 
 #include <hwy/highway.h>
 
+#include "kernels/cpu/movers.h"
 #include "kernels/cpu/walk.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 
-/// to[i * to_stride] = from[i * from_stride] for i below `count`. The runs do not overlap.
-using Converter = void (*)(void* to, std::int64_t to_stride, const void* from,
-                           std::int64_t from_stride, std::int64_t count);
+extern const Movers kMovers;
 
-Converter converter(ScalarType to, ScalarType from);
+inline Converter converter(ScalarType to, ScalarType from) { return kMovers.converter(to, from); }
 
 /// A run of `operand` as contiguous T: in place if it already is that, or else put in `buffer`.
 template <class T>

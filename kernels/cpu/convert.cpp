@@ -1,5 +1,4 @@
-// The converters: vectorised for contiguous half precision, copies and fills; plain loops
-// otherwise.
+// The converters: vectorised for fills, copies and the common pairs of types, else plain loops.
 #include <algorithm>
 #include <cstring>
 
@@ -13,6 +12,33 @@
 #include "kernels/cpu/convert-inl.h"
 #include "kernels/cpu/simd-inl.h"
 
+#ifndef ACCRUE_KERNELS_CPU_CONVERT_SHARED
+#define ACCRUE_KERNELS_CPU_CONVERT_SHARED
+namespace accrue::detail::kernel::cpu {
+namespace {
+
+// A bool is read as a byte, so that foreign memory may hold any nonzero value for true.
+template <class To, class From>
+To convert_one(const void* from, std::int64_t i) {
+  if constexpr (std::is_same_v<From, bool>) {
+    return cast<To>(static_cast<const std::uint8_t*>(from)[i] != 0);
+  } else {
+    return cast<To>(static_cast<const From*>(from)[i]);
+  }
+}
+
+// Shared by all targets.
+template <class To, class From>
+HWY_NOINLINE void convert_strided(To* to, std::int64_t to_stride, const void* from,
+                                  std::int64_t from_stride, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i)
+    to[i * to_stride] = convert_one<To, From>(from, i * from_stride);
+}
+
+}  // namespace
+}  // namespace accrue::detail::kernel::cpu
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
@@ -20,50 +46,87 @@ namespace {
 template <class T>
 constexpr bool kComputesInFloat = kIsHalf<T> || std::is_same_v<T, float>;
 
+// Masks and images, to and from f32: the other pairs that are worth their code.
+template <class A, class B>
+constexpr bool kByteAndFloat = sizeof(A) == 1 && std::is_same_v<B, float>;
+
+template <class T>
+HWY_NOINLINE void fill(T* to, T value, std::int64_t count) {
+  if constexpr (std::is_floating_point_v<T>) {
+    for_each_vector<T>(count,
+                       [=](std::int64_t i, auto n) HWY_ATTR { store(Vec<T>(value), to + i, n); });
+  } else {
+    std::fill_n(to, count, value);
+  }
+}
+
 template <class To, class From>
 void convert(void* destination, std::int64_t to_stride, const void* source,
              std::int64_t from_stride, std::int64_t count) {
-  // A bool is read as a byte, so that foreign memory may hold any nonzero value for true.
-  constexpr bool kFromBool = std::is_same_v<From, bool>;
   auto* to = static_cast<To*>(destination);
-  const auto* from = static_cast<const std::conditional_t<kFromBool, std::uint8_t, From>*>(source);
-  const auto at = [from](std::int64_t i) { return cast<To>(static_cast<From>(from[i])); };
-
-  if (to_stride == 1 && from_stride == 0) {
-    if (count > 0) std::fill_n(to, count, at(0));
-    return;
-  }
+  if (count == 0) return;
+  if (to_stride == 1 && from_stride == 0) return fill(to, convert_one<To, From>(source, 0), count);
   if (to_stride == 1 && from_stride == 1) {
     if constexpr (std::is_same_v<To, From>) {
-      std::memcpy(to, from, static_cast<std::size_t>(count) * sizeof(To));
+      std::memcpy(to, source, static_cast<std::size_t>(count) * sizeof(To));
       return;
     } else if constexpr (kComputesInFloat<To> && kComputesInFloat<From>) {
+      const auto* from = static_cast<const From*>(source);
       for_each_vector<float>(
-          count, [&](std::int64_t i, auto n) HWY_ATTR { store(load(from + i, n), to + i, n); });
+          count, [=](std::int64_t i, auto n) HWY_ATTR { store(load(from + i, n), to + i, n); });
       return;
-    } else if constexpr (!kIsHalf<To> && !kIsHalf<From>) {
-      for (std::int64_t i = 0; i < count; ++i) to[i] = at(i);  // the compiler vectorises this
+    } else if constexpr (kByteAndFloat<From, To> ||
+                         (kByteAndFloat<To, From> && std::is_same_v<To, bool>)) {
+      for (std::int64_t i = 0; i < count; ++i) to[i] = convert_one<To, From>(source, i);
       return;
     }
   }
-  for (std::int64_t i = 0; i < count; ++i) to[i * to_stride] = at(i * from_stride);
+  convert_strided<To, From>(to, to_stride, source, from_stride, count);
 }
 
-// In the order of ScalarType.
+void transpose(float* to, std::int64_t to_stride, const float* from, std::int64_t from_stride,
+               std::int64_t rows, std::int64_t columns) {
+  std::int64_t c = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Full128<float> d;
+  for (; c + 4 <= columns; c += 4) {
+    const float* source = from + c * from_stride;
+    std::int64_t r = 0;
+    for (; r + 4 <= rows; r += 4) {
+      const auto c0 = hn::LoadU(d, source + r);
+      const auto c1 = hn::LoadU(d, source + r + from_stride);
+      const auto c2 = hn::LoadU(d, source + r + 2 * from_stride);
+      const auto c3 = hn::LoadU(d, source + r + 3 * from_stride);
+      const auto top_even = hn::InterleaveLower(d, c0, c2);
+      const auto top_odd = hn::InterleaveLower(d, c1, c3);
+      const auto bottom_even = hn::InterleaveUpper(d, c0, c2);
+      const auto bottom_odd = hn::InterleaveUpper(d, c1, c3);
+      float* corner = to + r * to_stride + c;
+      hn::StoreU(hn::InterleaveLower(d, top_even, top_odd), d, corner);
+      hn::StoreU(hn::InterleaveUpper(d, top_even, top_odd), d, corner + to_stride);
+      hn::StoreU(hn::InterleaveLower(d, bottom_even, bottom_odd), d, corner + 2 * to_stride);
+      hn::StoreU(hn::InterleaveUpper(d, bottom_even, bottom_odd), d, corner + 3 * to_stride);
+    }
+    for (; r < rows; ++r)
+      convert_strided<float, float>(to + r * to_stride + c, 1, source + r, from_stride, 4);
+  }
+#endif
+  for (; c < columns; ++c)
+    convert_strided<float, float>(to + c, to_stride, from + c * from_stride, 1, rows);
+}
+
 template <class... Types>
-struct Converters {
-  using Row = std::array<Converter, sizeof...(Types)>;
+struct MoversFor {
   template <class To>
-  static constexpr Row kInto = {convert<To, Types>...};
-  static constexpr Row kAll[] = {kInto<Types>...};
+  static constexpr std::array<Converter, Movers::kTypes> kInto = {convert<To, Types>...};
+  static constexpr Movers kAll = {{kInto<Types>...}, transpose};
 };
 
 }  // namespace
 
-Converter converter(ScalarType to, ScalarType from) {
-  using All = Converters<bool, std::uint8_t, std::int64_t, Half, BFloat16, float, double>;
-  return All::kAll[static_cast<int>(to)][static_cast<std::size_t>(from)];
-}
+// In the order of ScalarType.
+constinit const Movers kMovers =
+    MoversFor<bool, std::uint8_t, std::int64_t, Half, BFloat16, float, double>::kAll;
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

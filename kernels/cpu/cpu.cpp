@@ -8,14 +8,19 @@
 namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
+Family add_maps;
+Family add_reductions;
 
 namespace {
 
+constexpr Family* kFamilies[] = {add_maps, add_reductions};
+
 Status unsupported(const Call& /*call*/) noexcept { return {Status::Unsupported}; }
 
-Table make_table([[maybe_unused]] Tier tier) {
+Table make_table(Tier tier) {
   Table table;
   table.kernels.fill(unsupported);
+  for (Family* add : kFamilies) add(tier, table);
   return table;
 }
 

@@ -3,6 +3,19 @@
 
 namespace accrue::detail::kernel::cpu {
 
+int memory_order(const Operand& operand, int* order) {
+  int used = 0;
+  for (int d = operand.rank - 1; d >= 0; --d) {
+    if (operand.sizes[d] == 1) continue;
+    int slot = used++;
+    for (; slot > 0 && operand.strides[order[slot - 1]] > operand.strides[d]; --slot) {
+      order[slot] = order[slot - 1];
+    }
+    order[slot] = d;
+  }
+  return used;
+}
+
 Walk::Walk(std::span<const Operand* const> operands) : Walk() {
   const Operand& lead = *operands[0];
   if (lead.count == 0) {
@@ -10,15 +23,7 @@ Walk::Walk(std::span<const Operand* const> operands) : Walk() {
     return;
   }
   int order[kMaxRank];
-  int used = 0;
-  for (int d = lead.rank - 1; d >= 0; --d) {
-    if (lead.sizes[d] == 1) continue;
-    int slot = used++;
-    for (; slot > 0 && lead.strides[order[slot - 1]] > lead.strides[d]; --slot) {
-      order[slot] = order[slot - 1];
-    }
-    order[slot] = d;
-  }
+  const int used = memory_order(lead, order);
   for (int i = 0; i < used; ++i) {
     Dim dim{lead.sizes[order[i]], {}};
     for (std::size_t k = 0; k < operands.size(); ++k) {

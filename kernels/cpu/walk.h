@@ -17,6 +17,10 @@ inline void* element(const Operand& operand, std::int64_t offset) {
          offset * static_cast<std::int64_t>(elementSize(operand.dtype));
 }
 
+/// Puts the dimensions of `operand` whose size is not 1 in `order`, from the smallest stride up.
+/// Returns how many there are.
+int memory_order(const Operand& operand, int* order);
+
 /// An index space, innermost dimension first, with each operand's strides through it. Dimensions
 /// that every operand crosses evenly are merged, and those of size 1 are dropped.
 class Walk {

@@ -1,0 +1,57 @@
+// Runs a map over any layouts and types, given only its loop over contiguous runs of one type.
+#pragma once
+
+#include "kernels/api.h"
+#include "kernels/cpu/movers.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/functors/map.h"
+
+namespace accrue::detail::kernel::cpu {
+
+inline constexpr int kMaxArguments = 3;
+
+/// A contiguous run in the compute type.
+struct MapRun {
+  void* out;
+  const void* in[kMaxArguments];
+  unsigned repeated;  ///< Bit k: in[k] is one element, which stands for the whole run.
+  std::int64_t count;
+};
+
+using MapLoop = void (*)(const MapRun&);
+
+struct MapLoops {
+  MapLoop f32;
+  MapLoop f64;
+  Op op;
+  int arguments;
+  unsigned traits;  ///< MapTraits
+  const Movers* movers;
+};
+
+/// How many elements repay a thread.
+constexpr std::int64_t map_tile(unsigned traits) {
+  return items_per_tile((traits & kCostly) != 0 ? 8 : 1);
+}
+
+Status run_map(const Call& call, const MapLoops& loops) noexcept;
+Status run_copy(const Call& call, const Movers& movers) noexcept;
+
+/// The kInt64 loop, which all targets share; null if `op` has none.
+MapLoop integer_loop(Op op);
+
+/// The value of a constant operand.
+template <class T>
+T constant_value(const Operand& operand) {
+  return operand.dtype == kInt64 ? static_cast<T>(operand.value.integer)
+                                 : static_cast<T>(operand.value.real);
+}
+
+/// Whether `operand` is contiguous memory of this type and count. If it broadcasts to an output of
+/// that count, the two are laid out alike.
+inline bool is_flat(const Operand& operand, ScalarType dtype, std::int64_t count) {
+  return operand.kind == Operand::Kind::Contiguous && operand.dtype == dtype &&
+         operand.count == count;
+}
+
+}  // namespace accrue::detail::kernel::cpu

@@ -1,0 +1,177 @@
+// The vector loops of the maps, and the short path by which a small call reaches them.
+#include <utility>
+
+#include "kernels/cpu/family.h"
+#include "kernels/cpu/map_driver.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/functors/map.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/maps.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/convert-inl.h"
+#include "kernels/cpu/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "kernels/functors/maps.inl"
+#include "kernels/functors/power.inl"
+
+constexpr std::int64_t kUnroll = 4;
+
+/// The loops of one functor. K counts its arguments.
+template <class Functor, class = std::make_index_sequence<Functor::kArguments>>
+struct Loops;
+
+template <class Functor, std::size_t... K>
+struct Loops<Functor, std::index_sequence<K...>> {
+  static constexpr bool kIsCostly = (Functor::kTraits & kCostly) != 0;
+  static constexpr bool is_scale(std::size_t k) {
+    return (Functor::kTraits & kScaled) != 0 && k + 1 == sizeof...(K);
+  }
+
+  template <class T>
+  static HWY_NOINLINE void loop(const MapRun& run) {
+    using V = Vec<T>;
+    constexpr std::int64_t kLanes = V::kLanes;
+    constexpr std::int64_t kGroup = kUnroll * kLanes;
+    auto* const out = static_cast<T*>(run.out);
+    const std::int64_t count = run.count;
+    const T* const in[] = {static_cast<const T*>(run.in[K])...};
+    const bool repeated[] = {(is_scale(K) || (run.repeated >> K & 1U) != 0)...};
+    const V first[] = {V(repeated[K] ? *in[K] : T())...};
+    std::int64_t i = 0;
+
+    if constexpr (!kIsCostly && kLanes > 1) {
+      if (count >= kGroup) {
+        // A repeated element is spread over a group that is read again and again, so that one loop
+        // without branches serves every mix of arguments.
+        alignas(64) T spread[sizeof...(K)][kGroup];
+        const T* from[] = {(repeated[K] ? spread[K] : in[K])...};
+        const std::int64_t step[] = {(repeated[K] ? 0 : kGroup)...};
+        (spread_if(repeated[K] && !is_scale(K), first[K], spread[K]), ...);
+        for (; i + kGroup <= count; i += kGroup) {
+          V results[kUnroll];
+          HWY_UNROLL(4)
+          for (int u = 0; u < kUnroll; ++u) {
+            results[u] = Functor()((is_scale(K) ? first[K] : load(from[K] + u * kLanes))...);
+          }
+          HWY_UNROLL(4)
+          for (int u = 0; u < kUnroll; ++u) store(results[u], out + i + u * kLanes);
+          ((from[K] += step[K]), ...);
+        }
+      }
+    }
+    for (; i + kLanes <= count; i += kLanes) {
+      store(Functor()((repeated[K] ? first[K] : load(in[K] + i))...), out + i);
+    }
+    if (kLanes > 1 && i < count) {
+      const std::int64_t rest = count - i;
+      store(Functor()((repeated[K] ? first[K] : load(in[K] + i, rest))...), out + i, rest);
+    }
+  }
+
+  template <class T>
+  static HWY_INLINE void spread_if(bool wanted, Vec<T> value, T* group) {
+    if (!wanted) return;
+    HWY_UNROLL(4)
+    for (int u = 0; u < kUnroll; ++u) store(value, group + u * Vec<T>::kLanes);
+  }
+
+  static constexpr MapLoops kAll = {loop<float>,         loop<double>,     Functor::kOp,
+                                    Functor::kArguments, Functor::kTraits, &kMovers};
+
+  /// Points argument k of `run` at f32 data that needs no staging, or returns false.
+  static HWY_INLINE bool bind(const Call& call, std::size_t k, MapRun& run, float& constant) {
+    if (is_scale(k)) {
+      constant = static_cast<float>(call.params[0].real);
+      run.in[k] = &constant;
+      return true;
+    }
+    const Operand& in = call.reads[k];
+    run.in[k] = in.data;
+    if (HWY_LIKELY(is_flat(in, kFloat32, run.count))) return true;
+    run.repeated |= 1U << k;
+    if (in.in_memory()) return in.count == 1 && in.dtype == kFloat32;
+    constant = constant_value<float>(in);
+    run.in[k] = &constant;
+    return true;
+  }
+
+  static Status kernel(const Call& call) noexcept {
+    const Operand& out = call.writes[0];
+    constexpr std::int64_t kSmall = map_tile(Functor::kTraits);
+    MapRun run{out.data, {}, 0, out.count};
+    float constants[sizeof...(K)];
+    if (HWY_LIKELY(call.compute == kFloat32 && is_flat(out, kFloat32, out.count) &&
+                   out.count <= kSmall && (bind(call, K, run, constants[K]) && ...))) {
+      loop<float>(run);
+      return {};
+    }
+    return run_map(call, kAll);
+  }
+};
+
+/// Add from half precision, in one pass. This is how such gradients are accumulated.
+template <class Out, class In>
+bool try_add_halves(const Call& call) {
+  const std::int64_t count = call.writes[0].count;
+  if (call.compute != kFloat32 || !is_flat(call.writes[0], scalar_type_of<Out>(), count) ||
+      !is_flat(call.reads[0], scalar_type_of<Out>(), count) ||
+      !is_flat(call.reads[1], scalar_type_of<In>(), count)) {
+    return false;
+  }
+  parallel_for(count, kTileWork, [&call](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    Out* const out = static_cast<Out*>(call.writes[0].data) + begin;
+    const Out* const a = static_cast<const Out*>(call.reads[0].data) + begin;
+    const In* const b = static_cast<const In*>(call.reads[1].data) + begin;
+    const Vec<float> alpha(call.params[0].real);
+    for_each_vector<float>(end - begin, [&](std::int64_t i, auto n) HWY_ATTR {
+      store(Add()(load(a + i, n), load(b + i, n), alpha), out + i, n);
+    });
+  });
+  return true;
+}
+
+HWY_NOINLINE Status add_halves(const Call& call) noexcept {
+  const bool done = try_add_halves<float, Half>(call) || try_add_halves<float, BFloat16>(call) ||
+                    try_add_halves<Half, Half>(call) || try_add_halves<BFloat16, BFloat16>(call);
+  return done ? Status() : Loops<Add>::kernel(call);
+}
+
+Status add(const Call& call) noexcept {
+  const ScalarType type = call.reads[1].dtype;
+  return type == kFloat16 || type == kBFloat16 ? add_halves(call) : Loops<Add>::kernel(call);
+}
+
+Status power(const Call& call) noexcept {
+  Kernel chosen = Loops<Pow>::kernel;
+  if (!call.reads[1].in_memory() && call.compute != kInt64) {
+    const auto exponent = constant_value<double>(call.reads[1]);
+    for_each_functor(Powers(), [&]<class Functor>(Functor) {
+      if (exponent == Functor::kPower) chosen = Loops<Functor>::kernel;
+    });
+  }
+  return chosen(call);
+}
+
+Status copy(const Call& call) noexcept { return run_copy(call, kMovers); }
+
+}  // namespace
+
+void add_maps(Table& table) {
+  for_each_map([&]<class Functor>(Functor) { table[Functor::kOp] = Loops<Functor>::kernel; });
+  table[Op::Add] = add;
+  table[Op::Pow] = power;
+  table[Op::Copy] = copy;
+}
+
+}  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+ACCRUE_EXPORT_FAMILY(add_maps)
+#endif
