@@ -1,0 +1,83 @@
+// The command line of the Fashion-MNIST example.
+#include <accrue/accrue.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <string>
+
+#include "examples/fashion_mnist/dataset.h"
+#include "examples/fashion_mnist/training.h"
+
+namespace {
+
+constexpr int kBelowMinimum = 1;
+constexpr int kBadInput = 2;
+
+// CLI::Range would let NaN through, and prints its bounds with six decimals.
+CLI::Validator within(double low, double high, const std::string& wanted) {
+  const auto check = [=](const std::string& text) {
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    const bool good = !text.empty() && *end == '\0' && value >= low && value <= high;
+    return good ? std::string() : "expected " + wanted + ", got '" + text + "'";
+  };
+  return {check, ""};
+}
+
+int run(int argc, char** argv) {
+  fashion_mnist::Settings settings;
+  std::string folder = fashion_mnist::kDebianFolder;
+  int threads = accrue::get_num_threads();
+  double min_accuracy = 0;
+
+  const CLI::Validator count = within(1, 1e9, "a whole number from 1 to 1000000000");
+  CLI::App app("Trains a 784-256-128-10 MLP on Fashion-MNIST, accumulating over micro-batches.");
+  app.footer("Exit status: 0 on success, 1 below --min-accuracy, 2 for any error.");
+  app.add_option("--max-steps", settings.max_steps, "Stop after this many optimizer steps")
+      ->check(count);
+  app.option_defaults()->always_capture_default();
+  app.add_option("--micro-batch-size", settings.micro_batch_size, "Samples per backward pass")
+      ->check(count);
+  app.add_option("--micro-batches", settings.micro_batches, "Backward passes per optimizer step")
+      ->check(count);
+  app.add_option("--epochs", settings.epochs, "Passes over the training set")->check(count);
+  app.add_option("--learning-rate,--lr", settings.learning_rate, "AdamW's rate; it falls to 0")
+      ->check(within(std::numeric_limits<double>::min(), std::numeric_limits<float>::max(),
+                     "a finite number above 0"));
+  app.add_option("--seed", settings.seed, "Sets the first weights and the order of samples");
+  app.add_option("--threads", threads, "Threads for large kernels")
+      ->check(within(1, 1024, "a whole number from 1 to 1024"));
+  app.add_option("--data", folder, "Folder of the four IDX files, gzipped or plain");
+  app.add_option("--min-accuracy", min_accuracy, "Fail below this test accuracy, in percent")
+      ->check(within(0, 100, "a percentage from 0 to 100"));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : kBadInput;
+  }
+
+  accrue::set_num_threads(threads);
+  const fashion_mnist::Dataset data = fashion_mnist::load_dataset(folder);
+  std::printf("%lld training images, %d micro-batches of %d per step; %s, threads: %d\n",
+              static_cast<long long>(data.train.count()), settings.micro_batches,
+              settings.micro_batch_size, accrue::cpu_target_name(), accrue::get_num_threads());
+  const double accuracy = fashion_mnist::train(data, settings, stdout);
+  if (accuracy >= min_accuracy) return EXIT_SUCCESS;
+  std::fflush(stdout);
+  std::fprintf(stderr, "error: %.2f%% is below --min-accuracy %g\n", accuracy, min_accuracy);
+  return kBelowMinimum;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return kBadInput;
+  }
+}

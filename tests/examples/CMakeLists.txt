@@ -1,0 +1,16 @@
+accrue_add_test(example_tests SOURCES dataset_test.cpp training_test.cpp
+                LIBRARIES fashion_mnist_parts)
+target_compile_definitions(example_tests
+                           PRIVATE FASHION_MNIST_PROGRAM="$<TARGET_FILE:fashion_mnist>")
+add_dependencies(example_tests fashion_mnist)
+
+add_test(NAME Examples.ReadmeShowsTheQuickstart
+         COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}"
+                 -P "${CMAKE_CURRENT_SOURCE_DIR}/readme.cmake")
+
+add_test(NAME Examples.CustomOpPassesGradcheck COMMAND custom_op)
+
+add_test(NAME Examples.QuickstartFindsTheWeights COMMAND quickstart)
+set(near_one "[^0-9.-]+(1|1\\.|1\\.000[0-9]*|0\\.999[0-9]*)")
+set_tests_properties(Examples.QuickstartFindsTheWeights PROPERTIES PASS_REGULAR_EXPRESSION
+                     "${near_one}${near_one}${near_one}${near_one}[^0-9.]")
