@@ -45,6 +45,9 @@ endfunction()
 
 find_package(Threads REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
+if(NOT OpenMP_CXX_FOUND)
+  message(WARNING "accrue: without OpenMP, kernels run on one thread. Clang needs libomp-dev.")
+endif()
 
 if(NOT TARGET Eigen3::Eigen)
   find_package(Eigen3 3.4 QUIET NO_MODULE)

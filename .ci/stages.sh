@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# What .ci/run and .ci/full share: the environment, and a runner for named stages.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+source scripts/packages.sh
+
+jobs=$(nproc)
+export CMAKE_BUILD_PARALLEL_LEVEL=$jobs CTEST_PARALLEL_LEVEL=$jobs
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+scratch=$(mktemp -d)
+timings=()
+current_stage=""
+
+# With paths made relative, builds of one commit in different folders share their objects.
+export CCACHE_BASEDIR=$PWD
+
+print_summary() {
+  rm -rf "$scratch"
+  printf '\n'
+  printf '%s\n' "${timings[@]}"
+  printf '%-12s %5d s\n' total "$SECONDS"
+  [[ -z $current_stage ]] || echo "FAILED in stage $current_stage"
+}
+
+# run_stages "<all stages>" [<chosen stage>...] calls stage_<name> for each, after stage_packages.
+run_stages() {
+  local all=$1 stage started chosen=("${@:2}")
+  trap print_summary EXIT
+  ((${#chosen[@]})) || read -ra chosen <<<"$all"
+  for stage in "${chosen[@]}"; do
+    if [[ " $all " != *" $stage "* ]]; then
+      echo "There is no stage '$stage'. The stages are: $all" >&2
+      exit 2
+    fi
+  done
+  for stage in packages "${chosen[@]}"; do
+    printf '\n==== %s\n' "$stage"
+    current_stage=$stage
+    started=$SECONDS
+    "stage_$stage"
+    timings+=("$(printf '%-12s %5d s' "$stage" $((SECONDS - started)))")
+  done
+  current_stage=""
+}
+
+configure() {
+  cmake --preset "$@" -DACCRUE_WERROR=ON --log-level=WARNING
+}
+
+build_and_test() {
+  configure "$1"
+  cmake --build --preset "$1"
+  ctest --preset "$1"
+}
+
+# check_consumer <build folder> <cmake flag>... builds tests/consumer and runs its tests.
+check_consumer() {
+  cmake -S tests/consumer -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -B "$@"
+  cmake --build "$1"
+  ctest --test-dir "$1" --output-on-failure --no-tests=error
+}
