@@ -3,6 +3,10 @@ add_library(accrue_kernels OBJECT
   cpu/convert.cpp
   cpu/cpu.cpp
   cpu/integer_maps.cpp
+  cpu/list/accumulate.cpp
+  cpu/list/driver.cpp
+  cpu/list/measure.cpp
+  cpu/list/optimizers.cpp
   cpu/map_driver.cpp
   cpu/maps.cpp
   cpu/max_driver.cpp
@@ -25,6 +29,8 @@ cmake_dependent_option(ACCRUE_AVX512 "Build AVX-512 kernels too" ON "NOT ACCRUE_
 if(NOT ACCRUE_AVX512)
   target_compile_definitions(accrue_kernels PRIVATE ACCRUE_NO_AVX512)
 endif()
+
+include(cpu/gemm/sources.cmake)
 
 # ThreadSanitizer cannot see the barriers inside the OpenMP library, and would report false races.
 if(OpenMP_CXX_FOUND AND NOT ACCRUE_SANITIZE MATCHES "thread")

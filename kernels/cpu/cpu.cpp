@@ -8,12 +8,17 @@
 namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
+Family add_accumulation;
+Family add_gemm;
+Family add_list_measures;
 Family add_maps;
+Family add_optimizers;
 Family add_reductions;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_maps, add_reductions};
+constexpr Family* kFamilies[] = {add_accumulation, add_gemm,       add_list_measures,
+                                 add_maps,         add_optimizers, add_reductions};
 
 Status unsupported(const Call& /*call*/) noexcept { return {Status::Unsupported}; }
 

@@ -1,0 +1,213 @@
+// Gemm: the loops that carry out a Plan on blocks of the output. f64 is handed to Eigen.
+#include <algorithm>
+#include <atomic>
+
+#include "kernels/cpu/family.h"
+#include "kernels/cpu/gemm/f64.h"
+#include "kernels/cpu/gemm/plan.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/cpu/scratch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/gemm/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/gemm/finish-inl.h"
+#include "kernels/cpu/gemm/pack-inl.h"
+#include "kernels/cpu/gemm/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
+namespace {
+
+using gemm::Plan;
+using gemm::round_up;
+
+constexpr gemm::TileWidth kWidth{kLanes, kPanel};
+
+// An odd number of cache lines, so that rows this far apart fall in different cache sets.
+constexpr Index spaced(Index floats) { return round_up(floats, 16) | 16; }
+
+// Where one thread's buffers start in its scratch memory. Packed A is first.
+struct Layout {
+  explicit Layout(const Plan& plan)
+      : a_stride(spaced(plan.k_block)),
+        panel_stride(spaced((plan.depth > 1 ? plan.k_block / plan.depth : plan.k_block) * kPanel)),
+        stage_stride(spaced(plan.column_block)),
+        b(plan.pack_a || plan.depth > 1 ? std::max(plan.a_block_rows, kPanel) * a_stride : 0),
+        stage(b + (plan.pack_b ? plan.column_block / kPanel : 1) * panel_stride),
+        finish(stage + (plan.staged ? plan.row_block * stage_stride : 0)),
+        size(finish + (plan.staged ? kFinishRoom : 0)) {}
+
+  Index a_stride, panel_stride, stage_stride;
+  Index b, stage, finish, size;
+};
+
+class Multiplier {
+ public:
+  Multiplier(const Plan& plan, const Layout& layout, float* scratch)
+      : plan_(plan), layout_(layout), scratch_(scratch) {}
+
+  void run(const Product& p) {
+    for (Index column = 0; column < p.n; column += plan_.column_block) {
+      const Index columns = std::min(plan_.column_block, p.n - column);
+      for (Index row = 0; row < p.m; row += plan_.row_block) {
+        const bool b_is_ready = row > 0 && p.k <= plan_.k_block && p.k % plan_.depth == 0;
+        sum_block(p.block(0, row, std::min(plan_.row_block, p.m - row), column, columns),
+                  b_is_ready);
+      }
+    }
+  }
+
+ private:
+  // Sums over all of k, for a block that fits the buffers.
+  void sum_block(const Product& p, bool b_is_ready) {
+    const Panels stage{scratch_ + layout_.stage, layout_.stage_stride};
+    const Panels sums = plan_.staged ? stage : Panels{p.c.floats(), p.c.row_stride};
+    Panels addend{nullptr, 0};
+    if (!plan_.staged && p.has_bias()) addend = {p.bias.floats(), p.bias.row_stride};
+    if (!plan_.staged && p.accumulate) addend = sums;
+    if (p.k == 0) std::fill_n(stage.data, p.m * stage.row_stride, 0.0F);
+
+    const Index width = plan_.staged ? round_up(p.n * plan_.depth, kLanes) : p.n;
+    for (Index first = 0; first < p.k;) {
+      // What is left of k after the last whole step becomes a block of its own, padded with zeros.
+      Index length = std::min(plan_.k_block, p.k - first);
+      const bool ragged = length < plan_.depth;
+      if (!ragged) length &= -plan_.depth;
+      steps_ = plan_.depth > 1 ? ceil_div(length, plan_.depth) : length;
+      if (!b_is_ready) prepare_b(p.b.from(first, 0), length, p.n);
+
+      const bool pack_a = plan_.pack_a || ragged;
+      const Index block_rows = pack_a ? plan_.a_block_rows : p.m;
+      for (Index row = 0; row < p.m; row += block_rows) {
+        const Index rows = std::min(block_rows, p.m - row);
+        multiply(as_rows(p.a.from(row, first), rows, length, pack_a), rows, width, below(sums, row),
+                 below(addend, row), static_cast<float>(p.alpha));
+      }
+      addend = sums;
+      first += length;
+    }
+    if (plan_.staged) finish(p, stage, plan_.depth, scratch_ + layout_.finish);
+  }
+
+  static Panels below(const Panels& matrix, Index rows) {
+    return {matrix.data + rows * matrix.row_stride, matrix.row_stride};
+  }
+
+  Panels as_rows(const Matrix& matrix, Index rows, Index length, bool copy) const {
+    if (!copy) return {matrix.floats(), matrix.row_stride};
+    const Panels packed{scratch_, layout_.a_stride};
+    pack(matrix, rows, length, packed);
+    return packed;
+  }
+
+  void prepare_b(const Matrix& b, Index length, Index columns) {
+    const Panels packed{scratch_ + layout_.b, kPanel, layout_.panel_stride};
+    const Index whole = whole_columns_ = columns * plan_.depth / kPanel * kPanel;
+    b_ = plan_.pack_b ? packed : Panels{b.floats(), b.row_stride};
+    b_edge_ = {column_of(b_, whole), b_.row_stride};
+    if (plan_.depth > 1) {
+      const Matrix by_column = b.transposed();
+      const bool copy = !by_column.has_float_rows() || length < plan_.depth;
+      const auto weave = plan_.depth == kLanes ? interleave<kLanes> : interleave<kQuarterDepth>;
+      weave(as_rows(by_column, columns, length, copy), columns, steps_, packed.data);
+      b_edge_ = packed;
+    } else if (plan_.pack_b) {
+      pack(b, length, columns, packed);
+    } else if (columns % kLanes != 0) {
+      pack(b.from(0, whole), length, columns - whole, packed);
+      b_edge_ = packed;
+    }
+  }
+
+  // Strip t takes rows t, t + strips, t + 2 * strips and so on. That evens out the strips' heights,
+  // and each row of a strip runs on into the next strip's, so prefetchers see a few long streams.
+  void multiply(const Panels& a, Index rows, Index width, const Panels& c, const Panels& addend,
+                float alpha) const {
+    const Index strips = ceil_div(rows, plan_.tile_rows);
+    const Index height = rows / strips;
+    const Index taller = rows - height * strips;
+    const Index whole = whole_columns_;
+    for (Index t = 0; t < strips; ++t) {
+      const Index strip_rows = height + (t < taller ? 1 : 0);
+      Strip strip{below(a, t).data,
+                  a.row_stride * strips,
+                  b_,
+                  below(c, t).data,
+                  c.row_stride * strips,
+                  below(addend, t).data,
+                  addend.row_stride * strips,
+                  steps_,
+                  whole / kPanel,
+                  alpha};
+      if (whole > 0) strip_kernel(plan_.depth, strip_rows, kTileVectors)(strip);
+      if (whole == width) continue;
+      strip.b = b_edge_;
+      strip.c += whole;
+      if (strip.addend != nullptr) strip.addend += whole;
+      strip.panels = 1;
+      multiply_edge(strip, strip_rows, width - whole);
+    }
+  }
+
+  // The last, narrower tile of a strip. One that ends inside a vector goes by way of the stack.
+  void multiply_edge(Strip& strip, Index rows, Index columns) const {
+    const StripKernel kernel = strip_kernel(plan_.depth, rows, ceil_div(columns, kLanes));
+    if (columns % kLanes == 0) return kernel(strip);
+    HWY_ALIGN float tile[kTileRows * kPanel];
+    float* const c = std::exchange(strip.c, tile);
+    const Index c_stride = std::exchange(strip.c_stride, kPanel);
+    const float* const addend = std::exchange(strip.addend, nullptr);
+    kernel(strip);
+    for_each_vector<float>(columns, [&](Index i, auto count) HWY_ATTR {
+      for (Index r = 0; r < rows; ++r) {
+        Floats sum = load(tile + r * kPanel + i);
+        if (addend != nullptr) sum = sum + load(addend + r * strip.addend_stride + i, count);
+        store(sum, c + r * c_stride + i, count);
+      }
+    });
+  }
+
+  const Plan& plan_;
+  const Layout& layout_;
+  float* scratch_;
+  // The current block of B: its whole panels, the narrower one after them, and its height.
+  Panels b_{};
+  Index whole_columns_ = 0;
+  Panels b_edge_{};
+  Index steps_ = 0;
+};
+
+Status run_gemm(const Call& call) noexcept {
+  if (call.writes[0].count == 0) return {};
+  Product product = Product::of(call);
+  if (product.c.dtype == kFloat64) return gemm::multiply_f64(product, kLanes);
+
+  const Plan plan = gemm::make_plan(product, kWidth);
+  const gemm::Split split(product, plan, kWidth);
+  const Layout layout(plan);
+  std::atomic<Index> refused = 0;
+  parallel_for(split.threads(), 1, [&](Index thread, Index /*end*/) HWY_ATTR {
+    const Scratch<float> scratch(layout.size, ScratchUse::Tile);
+    if (!scratch) {
+      refused = scratch.failure().value;
+      return;
+    }
+    Multiplier multiplier(plan, layout, scratch.data());
+    const Index end = split.first_block(thread + 1);
+    for (Index i = split.first_block(thread); i < end; ++i) multiplier.run(split.block(product, i));
+  });
+  return refused == 0 ? Status{} : Status{Status::OutOfMemory, refused};
+}
+
+}  // namespace
+
+void add_gemm(Table& table) { table[Op::Gemm] = run_gemm; }
+
+}  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+ACCRUE_EXPORT_FAMILY(add_gemm)
+#endif

@@ -1,0 +1,170 @@
+// The cost model and block sizes behind Plan and Split.
+#include "kernels/cpu/gemm/plan.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/parallel.h"
+
+namespace accrue::detail::kernel::cpu::gemm {
+namespace {
+
+// Sizes count floats. They are constants, not read from the machine, because some decide rounding.
+constexpr Index kBBlock = 48 << 10;  // stays in L2 while every row of A passes over it
+constexpr Index kABlock = 12 << 10;
+constexpr Index kStage = 32 << 10;
+constexpr Index kSmallB = 6 << 10;  // stays in L1 as it lies
+constexpr Index kMinKBlock = 256;
+constexpr Index kMaxKBlock = 1024;  // a tile's rows of A stay in L1
+
+// Up to this many rows, B is read too few times to repay packing. It is then swept a few whole rows
+// at a time, which prefetchers follow; they do not follow a panel down its columns.
+constexpr Index kFewRows = 16;
+constexpr Index kSweptRows = 16;
+constexpr Index kSweptColumns = 1024;
+
+// With so few steps per tile, a smaller tile wins: the core overlaps its stores with the next one.
+constexpr Index kShallow = 24;
+constexpr Index kShallowTileRows = 4;
+
+// Costs are rough counts of cycles.
+constexpr double kCopyCost = 0.15;
+constexpr double kTransposeCost = 0.3;
+constexpr double kGatherCost = 1.5;
+constexpr double kPassCost = 60;
+constexpr double kThreadCost = 8000;
+
+// The lanes of a vector and the width of a panel are powers of two.
+Index pad(Index value, Index power_of_two) { return (value + power_of_two - 1) & -power_of_two; }
+
+// The size of the fewest equal blocks that cover `total` and are no larger than about `limit`.
+Index even_block(Index total, Index limit) {
+  return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
+}
+
+double copy_cost(const Matrix& matrix) {
+  if (matrix.column_stride == 1) return kCopyCost;
+  return matrix.row_stride == 1 ? kTransposeCost : kGatherCost;
+}
+
+bool is_small(const Product& p) { return p.k * std::max(p.b.row_stride, p.n) <= kSmallB; }
+
+// Fills in all but the block sizes.
+Plan choose_paths(const Product& p, TileWidth width) {
+  Plan plan{.depth = 1};
+  if (p.k >= 4 * width.lanes) {
+    for (const Index depth : {width.lanes / 4, width.lanes}) {
+      if (depth > 1 && p.n * depth <= width.panel) plan.depth = depth;
+    }
+  }
+  plan.pack_a = !p.a.has_float_rows();
+  plan.pack_b = plan.depth > 1 || !p.b.has_float_rows() || (p.m > kFewRows && !is_small(p));
+  // A tile adds one thing to its sums: what C held, or the bias.
+  plan.staged = plan.depth > 1 || p.k == 0 || !p.c.has_float_rows() ||
+                (p.has_bias() && (p.accumulate || !p.bias.has_float_rows()));
+  return plan;
+}
+
+double cost(const Product& p, const Plan& plan, TileWidth width, Index rows, Index columns) {
+  const auto m = static_cast<double>(rows);
+  const auto k = static_cast<double>(p.k);
+  const auto n = static_cast<double>(pad(columns * plan.depth, width.lanes));
+  const auto lanes = static_cast<double>(width.lanes);
+  const double steps = k / static_cast<double>(plan.depth);
+  // Two multiply-adds start per cycle, but a narrow tile waits for its loads and its last step.
+  const double step = std::max(m * std::max(n / lanes, 1.4) / 2, 2 * n / lanes);
+  double total = steps * step + m * n * kCopyCost;
+  if (plan.pack_a) total += kPassCost + m * k * copy_cost(p.a);
+  if (plan.pack_b) total += kPassCost + steps * n * copy_cost(p.b);
+  if (plan.staged) total += 2 * kPassCost + m * n * (kCopyCost + copy_cost(p.c));
+  return total;
+}
+
+void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
+  const Index columns = pad(p.n * plan.depth, width.panel);
+  const Index k = std::max<Index>(p.k, 1);
+  if (!plan.pack_b && !is_small(p)) {
+    plan.k_block = even_block(k, kSweptRows);
+    plan.column_block = pad(even_block(columns, kSweptColumns), width.panel);
+  } else if (k <= kMinKBlock && columns * kMinKBlock <= kBBlock) {
+    plan.k_block = pad(k, plan.depth);
+    plan.column_block = columns;
+  } else {
+    const Index steps = std::clamp(kBBlock / columns, kMinKBlock, kMaxKBlock);
+    plan.k_block = std::min(pad(even_block(k, steps * plan.depth), 16), pad(k, plan.depth));
+    const Index widest = kBBlock * plan.depth / plan.k_block;
+    plan.column_block = pad(even_block(columns, widest), width.panel);
+  }
+  const bool shallow = plan.k_block <= kShallow;
+  plan.tile_rows = shallow ? kShallowTileRows : kTileRows;
+  plan.row_block = plan.a_block_rows = p.m;
+  if (plan.staged && p.m * plan.column_block > kStage) {
+    plan.row_block = even_block(p.m, std::max<Index>(kStage / plan.column_block, 24));
+  }
+  if (p.m * plan.k_block > kABlock) {
+    plan.a_block_rows = round_up(std::max<Index>(kABlock / plan.k_block, 1), 24);
+  }
+}
+
+// Where part `index` of `parts` begins, at a multiple of `unit`.
+Index boundary(Index total, Index unit, Index index, Index parts) {
+  return std::min(total, ceil_div(total, unit) * index / parts * unit);
+}
+
+constexpr Index kRowUnit = 4;
+
+}  // namespace
+
+Plan make_plan(Product& product, TileWidth width) {
+  const Product other = product.transposed();
+  Plan plan = choose_paths(product, width);
+  const Plan other_plan = choose_paths(other, width);
+  if (cost(other, other_plan, width, other.m, other.n) <
+      cost(product, plan, width, product.m, product.n)) {
+    product = other;
+    plan = other_plan;
+  }
+  choose_blocks(product, width, plan);
+  return plan;
+}
+
+Split::Split(const Product& product, const Plan& plan, TileWidth width)
+    : panel_(width.panel), blocks_(product.batch) {
+  const double work =
+      cost(product, plan, width, product.m, product.n) * static_cast<double>(product.batch);
+  if (work < 2 * kThreadCost) return;
+  threads_ = static_cast<Index>(std::min<double>(thread_count(), work / kThreadCost));
+  if (product.batch >= 4 * threads_) return;
+
+  const Index parts = threads_ / std::gcd(threads_, product.batch);
+  double best = std::numeric_limits<double>::infinity();
+  for (Index across = 1; across <= parts; ++across) {
+    if (parts % across != 0) continue;
+    const Index rows = std::min(product.m, pad(ceil_div(product.m, parts / across), kRowUnit));
+    const Index columns = std::min(product.n, pad(ceil_div(product.n, across), panel_));
+    // Cutting rows short makes neighbours fetch each other's cache lines, so it has to earn more.
+    const double time = cost(product, plan, width, rows, columns) * (across > 1 ? 1.05 : 1);
+    if (time < best) {
+      best = time;
+      column_parts_ = across;
+    }
+  }
+  row_parts_ = parts / column_parts_;
+  blocks_ *= parts;
+}
+
+Product Split::block(const Product& product, Index index) const {
+  const Index parts = row_parts_ * column_parts_;
+  if (parts == 1) return product.block(index, 0, product.m, 0, product.n);
+  const Index down = index % parts / column_parts_;
+  const Index across = index % column_parts_;
+  const Index row = boundary(product.m, kRowUnit, down, row_parts_);
+  const Index column = boundary(product.n, panel_, across, column_parts_);
+  return product.block(index / parts, row,
+                       boundary(product.m, kRowUnit, down + 1, row_parts_) - row, column,
+                       boundary(product.n, panel_, across + 1, column_parts_) - column);
+}
+
+}  // namespace accrue::detail::kernel::cpu::gemm

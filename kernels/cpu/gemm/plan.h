@@ -1,0 +1,56 @@
+// Decides how a product in f32 arithmetic is oriented, packed, blocked and shared among threads.
+//
+// The micro-kernel broadcasts elements of A against vectors of B. So A needs no packing however
+// large it is, and a product with few rows is computed transposed, with its large operand as A.
+#pragma once
+
+#include "kernels/cpu/gemm/product.h"
+
+namespace accrue::detail::kernel::cpu::gemm {
+
+/// The most rows that a register tile has, on every target.
+inline constexpr int kTileRows = 6;
+
+/// The width of one target's register tile. A panel is that many columns of B.
+struct TileWidth {
+  Index lanes;
+  Index panel;
+};
+
+/// Everything that decides rounding. It follows from sizes, strides and types alone.
+struct Plan {
+  /// Neighbours along k that share a vector. Above 1, it fills the tile when B has few columns.
+  Index depth;
+  Index tile_rows;
+  Index k_block;
+  Index column_block;
+  Index row_block;     ///< Rows that stay in the stage until all of k is summed.
+  Index a_block_rows;  ///< Rows of A that are packed at a time.
+  bool pack_a;
+  bool pack_b;
+  bool staged;  ///< Sums gather in an f32 buffer, because tiles cannot be written straight to C.
+};
+
+/// Also transposes `product`, if that is quicker.
+Plan make_plan(Product& product, TileWidth width);
+
+/// Cuts the output into blocks for the threads. Elements have the same bits however it is cut.
+class Split {
+ public:
+  Split(const Product& product, const Plan& plan, TileWidth width);
+
+  Index threads() const { return threads_; }
+  /// Thread t computes blocks first_block(t) up to first_block(t + 1).
+  Index first_block(Index thread) const { return blocks_ * thread / threads_; }
+  /// May have no rows or no columns.
+  Product block(const Product& product, Index index) const;
+
+ private:
+  Index panel_;
+  Index threads_ = 1;
+  Index row_parts_ = 1;
+  Index column_parts_ = 1;
+  Index blocks_;
+};
+
+}  // namespace accrue::detail::kernel::cpu::gemm

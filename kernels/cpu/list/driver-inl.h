@@ -1,0 +1,125 @@
+// Runs a loop over contiguous elements on a list of tensors, whatever their layouts and types.
+#if defined(ACCRUE_KERNELS_CPU_LIST_DRIVER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ACCRUE_KERNELS_CPU_LIST_DRIVER_INL_H
+#undef ACCRUE_KERNELS_CPU_LIST_DRIVER_INL_H
+#else
+#define ACCRUE_KERNELS_CPU_LIST_DRIVER_INL_H
+#endif
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/convert-inl.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/cpu/simd-inl.h"
+#include "kernels/cpu/walk.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
+
+/// Tiles cut a list as if its tensors lay end to end.
+inline constexpr std::int64_t kListTile = std::int64_t{1} << 14;
+
+/// Elements [begin, end) of one tensor, all in one tile.
+struct Segment {
+  std::size_t tensor;
+  std::int64_t begin;
+  std::int64_t end;
+  std::int64_t tile;
+};
+
+inline std::int64_t total_count(std::span<const Operand> list) {
+  std::int64_t total = 0;
+  for (const Operand& tensor : list) total += tensor.count;
+  return total;
+}
+
+/// Visits every segment that is not empty. Those of one tile are visited in order, by one thread.
+template <class Visit>
+void for_each_segment(std::span<const Operand> list, const Visit& visit) {
+  const std::int64_t total = total_count(list);
+  const std::int64_t tiles = ceil_div(total, kListTile);
+  const std::int64_t parts =
+      total < 2 * kTileWork ? 1 : std::min<std::int64_t>(thread_count(), total / kTileWork);
+  const auto run = [&](std::int64_t position, std::int64_t last) HWY_ATTR {
+    std::int64_t start = 0;
+    for (std::size_t i = 0; position < last; start += list[i++].count) {
+      const std::int64_t stop = std::min(start + list[i].count, last);
+      while (position < stop) {
+        const std::int64_t tile = position / kListTile;
+        const std::int64_t end = std::min(stop, (tile + 1) * kListTile);
+        visit(Segment{i, position - start, end - start, tile});
+        position = end;
+      }
+    }
+  };
+  if (parts == 1) return run(0, total);
+  parallel_for(parts, 1, [&](std::int64_t part, std::int64_t next) HWY_ATTR {
+    run(tiles * part / parts * kListTile, std::min(total, tiles * next / parts * kListTile));
+  });
+}
+
+/// An operand, and the type in which a loop wants its elements. An absent one arrives as null.
+struct Port {
+  const Operand* operand;
+  ScalarType type;
+  bool written;
+};
+
+using RunFunction = void (*)(const void* loop, void* const* data, std::int64_t count);
+
+/// The general case of for_each_run(), which goes through buffers where it must.
+void for_each_buffered_run(std::span<const Port> ports, const Segment& segment,
+                           RunFunction function, const void* loop);
+
+/// Calls loop(data, count) with one pointer for each port, until the segment is covered.
+template <std::size_t N, class Loop>
+HWY_INLINE void for_each_run(const Port (&ports)[N], const Segment& segment, const Loop& loop) {
+  static_assert(N <= Walk::kMaxOperands);
+  void* data[N] = {};
+  bool flat = true;
+  for (std::size_t i = 0; i < N; ++i) {
+    const Operand& operand = *ports[i].operand;
+    if (!operand.present()) continue;
+    flat = flat && operand.kind == Operand::Kind::Contiguous && operand.dtype == ports[i].type;
+    data[i] = element(operand, flat ? segment.begin : 0);
+  }
+  if (flat) return loop(data, segment.end - segment.begin);
+  const RunFunction function = [](const void* self, void* const* run, std::int64_t count) {
+    (*static_cast<const Loop*>(self))(run, count);
+  };
+  for_each_buffered_run(ports, segment, function, &loop);
+}
+
+/// Like for_each_vector(), but four whole vectors to a turn. `body` also gets which of the four.
+template <class T, class Body>
+HWY_INLINE void for_each_vector_unrolled(std::int64_t count, const Body& body) {
+  constexpr std::int64_t kLanes = Vec<T>::kLanes;
+  std::int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    body(i, Whole(), 0);
+    body(i + kLanes, Whole(), 1);
+    body(i + 2 * kLanes, Whole(), 2);
+    body(i + 3 * kLanes, Whole(), 3);
+  }
+  for_each_vector<T>(count - i, [&](std::int64_t j, auto n) HWY_ATTR { body(i + j, n, 0); });
+}
+
+/// Notices infinities and NaN in two quick instructions: x - x has no bit set for any other x.
+template <class T>
+class FiniteWatch {
+ public:
+  HWY_INLINE FiniteWatch() : bits_(0) {}  // an implicit one would be built for the baseline target
+  HWY_INLINE void see(Vec<T> x) { bits_ = hn::Or(bits_.raw, (x - x).raw); }
+  HWY_INLINE bool all_finite() const { return !any(is_nan(bits_)); }
+
+ private:
+  Vec<T> bits_;
+};
+
+}  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,91 @@
+// Sgd and Adam: each reads and writes a parameter and its state in one pass.
+#include <cmath>
+
+#include "kernels/cpu/family.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/list/optimizers.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/list/driver-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "kernels/functors/optimizer.inl"
+
+template <class T>
+HWY_NOINLINE void update(const SgdStep<T>& settings, void* const* data, std::int64_t count) {
+  const SgdStep<T> step = settings;  // vector stores may alias anything, but not a local
+  auto* parameters = static_cast<T*>(data[0]);
+  auto* buffers = static_cast<T*>(data[1]);
+  const auto* gradients = static_cast<const T*>(data[2]);
+  for_each_vector<T>(count, [&](std::int64_t i, auto n) HWY_ATTR {
+    const Vec<T> parameter = load(parameters + i, n);
+    Vec<T> direction = step.decayed(load(gradients + i, n), parameter);
+    if (buffers != nullptr && step.has_momentum()) {
+      Vec<T> buffer = load(buffers + i, n);
+      direction = step.with_momentum(direction, buffer);
+      store(buffer, buffers + i, n);
+    }
+    store(step.moved(parameter, direction), parameters + i, n);
+  });
+}
+
+template <class T>
+HWY_NOINLINE void update(const AdamStep<T>& settings, void* const* data, std::int64_t count) {
+  const AdamStep<T> step = settings;
+  auto* parameters = static_cast<T*>(data[0]);
+  auto* firsts = static_cast<T*>(data[1]);
+  auto* seconds = static_cast<T*>(data[2]);
+  auto* maxima = static_cast<T*>(data[3]);
+  const auto* gradients = static_cast<const T*>(data[4]);
+  for_each_vector<T>(count, [&](std::int64_t i, auto n) HWY_ATTR {
+    const Vec<T> parameter = load(parameters + i, n);
+    Vec<T> first = load(firsts + i, n);
+    Vec<T> second = load(seconds + i, n);
+    step.update_moments(load(gradients + i, n), parameter, first, second);
+    Vec<T> divisor = second;
+    if (maxima != nullptr) {
+      divisor = step.running_maximum(load(maxima + i, n), second);
+      store(divisor, maxima + i, n);
+    }
+    store(first, firsts + i, n);
+    store(second, seconds + i, n);
+    store(step.moved(parameter, first, divisor), parameters + i, n);
+  });
+}
+
+// `Written` counts the parameter and its kinds of state. Their ports come before the gradient's.
+template <template <class> class Step, std::size_t Written>
+Status optimize(const Call& call) noexcept {
+  const Step<float> narrow(call.params.data());
+  const Step<double> wide(call.params.data());
+  for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
+    const ScalarType type = call.writes[segment.tensor].dtype == kFloat64 ? kFloat64 : kFloat32;
+    Port ports[Written + 1];
+    for (std::size_t i = 0; i < Written; ++i) {
+      ports[i] = {&call.writes[i * call.reads.size() + segment.tensor], type, true};
+    }
+    ports[Written] = {&call.reads[segment.tensor], type, false};
+    for_each_run(ports, segment, [&](void* const* data, std::int64_t count) {
+      type == kFloat64 ? update(wide, data, count) : update(narrow, data, count);
+    });
+  });
+  return {};
+}
+
+}  // namespace
+
+void add_optimizers(Table& table) {
+  table[Op::Sgd] = optimize<SgdStep, 2>;
+  table[Op::Adam] = optimize<AdamStep, 4>;
+}
+
+}  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+ACCRUE_EXPORT_FAMILY(add_optimizers)
+#endif

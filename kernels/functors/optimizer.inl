@@ -1,0 +1,84 @@
+// The arithmetic of one optimizer step. There is no include guard: each target compiles its own.
+//
+// A step is built on the host from Call::params, in f64, and keeps its coefficients in the wide
+// type T. Its branches depend on settings, never on data. Needs <cmath> and kernels/api.h.
+
+template <class T>
+class SgdStep {
+ public:
+  explicit SgdStep(const Value* p)
+      : descent_(static_cast<T>(-p[SgdParam::Rate].real)),
+        momentum_(static_cast<T>(p[SgdParam::Momentum].real)),
+        undamped_(static_cast<T>(1 - p[SgdParam::Dampening].real)),
+        decay_(static_cast<T>(p[SgdParam::WeightDecay].real)),
+        nesterov_(p[SgdParam::Nesterov].integer != 0),
+        first_step_(p[SgdParam::FirstStep].integer != 0) {}
+
+  ACCRUE_FN bool has_momentum() const { return momentum_ != 0; }
+
+  template <class V>
+  ACCRUE_FN V decayed(V gradient, V parameter) const {
+    return decay_ != 0 ? fma(V(decay_), parameter, gradient) : gradient;
+  }
+
+  /// Updates `buffer`, which may hold anything before the first step, and returns the direction.
+  template <class V>
+  ACCRUE_FN V with_momentum(V gradient, V& buffer) const {
+    buffer = first_step_ ? gradient : fma(V(undamped_), gradient, V(momentum_) * buffer);
+    return nesterov_ ? fma(V(momentum_), buffer, gradient) : buffer;
+  }
+
+  template <class V>
+  ACCRUE_FN V moved(V parameter, V direction) const {
+    return fma(V(descent_), direction, parameter);
+  }
+
+ private:
+  T descent_, momentum_, undamped_, decay_;
+  bool nesterov_, first_step_;
+};
+
+template <class T>
+class AdamStep {
+ public:
+  explicit AdamStep(const Value* p) {
+    const double rate = p[AdamParam::Rate].real;
+    const double beta1 = p[AdamParam::Beta1].real;
+    const double beta2 = p[AdamParam::Beta2].real;
+    const double decay = p[AdamParam::WeightDecay].real;
+    const auto step = static_cast<double>(p[AdamParam::Step].integer);
+    const bool decoupled = p[AdamParam::DecoupledDecay].integer != 0;
+    beta1_ = static_cast<T>(beta1);
+    beta2_ = static_cast<T>(beta2);
+    gain1_ = static_cast<T>(1 - beta1);
+    gain2_ = static_cast<T>(1 - beta2);
+    coupled_decay_ = static_cast<T>(decoupled ? 0 : decay);
+    shrink_ = static_cast<T>(decoupled ? 1 - rate * decay : 1);
+    descent_ = static_cast<T>(-rate / (1 - std::pow(beta1, step)));
+    unbias_ = static_cast<T>(1 / std::sqrt(1 - std::pow(beta2, step)));
+    epsilon_ = static_cast<T>(p[AdamParam::Epsilon].real);
+  }
+
+  template <class V>
+  ACCRUE_FN void update_moments(V gradient, V parameter, V& first, V& second) const {
+    if (coupled_decay_ != 0) gradient = fma(V(coupled_decay_), parameter, gradient);
+    first = fma(V(gain1_), gradient, V(beta1_) * first);
+    second = fma(V(gain2_) * gradient, gradient, V(beta2_) * second);
+  }
+
+  /// For AMSGrad. NaN wins.
+  template <class V>
+  ACCRUE_FN V running_maximum(V maximum, V second) const {
+    return select((second > maximum) | is_nan(second), second, maximum);
+  }
+
+  /// `second` is the second moment, or its running maximum.
+  template <class V>
+  ACCRUE_FN V moved(V parameter, V first, V second) const {
+    const V direction = first / fma(sqrt(second), V(unbias_), V(epsilon_));
+    return fma(V(descent_), direction, V(shrink_) * parameter);
+  }
+
+ private:
+  T beta1_, beta2_, gain1_, gain2_, coupled_decay_, shrink_, descent_, unbias_, epsilon_;
+};

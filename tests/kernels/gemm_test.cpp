@@ -1,0 +1,248 @@
+// Gemm against plain f64 loops, over every layout, type and edge of its blocking.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <random>
+
+#include "tests/kernels/support.h"
+
+namespace accrue::detail::kernel::test {
+namespace {
+
+enum Layout { Rows, Columns, PaddedRows, PaddedColumns, Gaps, SameRows, SameColumns };
+
+struct Case {
+  std::int64_t m, n, k;
+  Layout a = Rows, b = Rows, c = Rows;
+  ScalarType in = kFloat32, out = kFloat32;
+  double alpha = 1;
+  bool accumulate = false;
+  std::int64_t bias_stride = -1;  // no bias if negative
+  std::int64_t batch = 0;         // rank 2 if 0
+  bool shared_b = false;          // one B for the whole batch
+};
+
+std::ostream& operator<<(std::ostream& out, const Case& t) {
+  return out << "m " << t.m << ", n " << t.n << ", k " << t.k << ", layouts " << t.a << t.b << t.c
+             << ", " << toString(t.in) << " to " << toString(t.out) << ", alpha " << t.alpha
+             << ", accumulate " << t.accumulate << ", bias stride " << t.bias_stride << ", batch "
+             << t.batch << (t.shared_b ? " sharing B" : "");
+}
+
+Array matrix(ScalarType type, std::int64_t rows, std::int64_t columns, Layout layout,
+             std::int64_t batch, bool shared = false) {
+  const Sizes by_layout[] = {
+      {columns, 1}, {1, rows}, {columns + 3, 1}, {1, rows + 5}, {2 * columns + 1, 2},
+      {0, 1},       {1, 0}};
+  const Sizes& s = by_layout[layout];
+  if (batch == 0) return {type, {rows, columns}, s};
+  return {type, {batch, rows, columns}, {shared ? 0 : rows * s[0] + columns * s[1], s[0], s[1]}};
+}
+
+struct Inputs {
+  explicit Inputs(const Case& t)
+      : a(matrix(t.in, t.m, t.k, t.a, t.batch)),
+        b(matrix(t.in, t.k, t.n, t.b, t.batch, t.shared_b)),
+        bias(t.in, {t.n}, {std::max<std::int64_t>(t.bias_stride, 0)}) {
+    a.randomize(1);
+    b.randomize(2);
+    bias.randomize(3);
+  }
+
+  Array a, b, bias;
+};
+
+class GemmTest : public KernelTest {
+ protected:
+  // An output that is not to be read starts as NaN.
+  static Array output(const Case& t) {
+    Array c = matrix(t.out, t.m, t.n, t.c, t.batch);
+    if (t.accumulate) c.randomize(4);
+    return c;
+  }
+
+  static void multiply(const Case& t, const Inputs& in, const Array& c) {
+    run(Op::Gemm, {c}, {in.a, in.b, t.bias_stride >= 0 ? Operand(in.bias) : Operand()},
+        {real(t.alpha), integer(t.accumulate)});
+  }
+
+  static void check(const Case& t) { check(t, Inputs(t)); }
+
+  static void check(const Case& t, const Inputs& in) {
+    const Array c = output(t);
+    const std::vector<double> a = in.a.values(), b = in.b.values(), before = c.values();
+    multiply(t, in, c);
+    const double wide = epsilon(t.in == kFloat64 ? kFloat64 : kFloat32);
+    for (std::int64_t i = 0; i < c.count(); ++i) {
+      const double* row = a.data() + i / t.n * t.k;
+      const double* matrix = b.data() + i / t.n / t.m * t.k * t.n;
+      double sum = 0;
+      for (std::int64_t p = 0; p < t.k; ++p) sum += row[p] * matrix[p * t.n + i % t.n];
+      const double expected = t.alpha * sum + (t.accumulate ? before[i] : 0) +
+                              (t.bias_stride >= 0 ? in.bias.get(i % t.n) : 0);
+      // Rounding in the wide type along k, then half a unit of the output's type, once. Equal terms
+      // round the same way each time, so with a stride of 0 the error grows faster.
+      const auto k = static_cast<double>(t.k);
+      const double growth = t.a == SameColumns && t.b == SameRows ? k * k : 2 * k;
+      const double tolerance = wide * (growth + 4) + epsilon(t.out) / 2 * std::abs(expected);
+      ASSERT_TRUE(near(c.get(i), expected, tolerance)) << "element " << i << " of " << t;
+    }
+  }
+};
+
+TEST_P(GemmTest, MultipliesAKnownPair) {
+  for (const ScalarType type : kFloatingTypes) {
+    Array a(type, {2, 3}), b(type, {3, 2}), bias(type, {2}), c(type, {2, 2});
+    run(Op::Gemm, {c.assign({1, 1, 2, 2})},
+        {a.assign({1, 2, 3, 4, 5, 6}), b.assign({1, 0, 2, -1, 0, 3}), bias.assign({10, 20})},
+        {real(2), integer(1)});
+    EXPECT_EQ(c.values(), (std::vector<double>{21, 35, 40, 48})) << toString(type);
+  }
+}
+
+TEST_P(GemmTest, CoversEveryTileShape) {
+  for (std::int64_t m = 1; m <= 7; ++m) {
+    for (std::int64_t n = 1; n <= 81; n += n < 17 ? 1 : 8) {
+      check({.m = m, .n = n, .k = 27, .accumulate = n % 2 == 0});
+      check({.m = m, .n = n, .k = 67, .b = Columns, .bias_stride = 1});
+    }
+  }
+}
+
+TEST_P(GemmTest, ComputesTheThreeFormsOfALinearLayer) {
+  constexpr std::int64_t kIn = 200, kOut = 72;
+  for (const std::int64_t rows : {1, 2, 3, 8, 16, 33}) {
+    check({.m = rows, .n = kOut, .k = kIn, .b = Columns, .bias_stride = 1});
+    check({.m = rows, .n = kIn, .k = kOut});
+    check({.m = kOut, .n = kIn, .k = rows, .a = Columns, .accumulate = true});
+  }
+}
+
+TEST_P(GemmTest, CrossesEveryBlockBoundary) {
+  for (const auto& [in, out] : {std::pair{kFloat32, kFloat32}, std::pair{kBFloat16, kBFloat16},
+                                std::pair{kFloat64, kFloat64}}) {
+    const auto typed = [in = in, out = out](Case t) {
+      t.in = in;
+      t.out = out;
+      return t;
+    };
+    check(typed({.m = 20, .n = 210, .k = 530, .accumulate = true}));
+    check(typed({.m = 70, .n = 33, .k = 1100, .a = Columns, .bias_stride = 1}));
+    check(typed({.m = 5, .n = 1101, .k = 41, .alpha = 0.5}));
+    check(typed({.m = 2, .n = 7, .k = 17003, .b = Columns}));
+    check(typed({.m = 7, .n = 2201, .k = 65, .b = Columns, .bias_stride = 1}));
+    check(typed({.m = 130, .n = 300, .k = 3, .accumulate = true, .bias_stride = 2}));
+  }
+}
+
+TEST_P(GemmTest, MatchesPlainLoopsOnRandomCases) {
+  std::mt19937 engine(7);
+  const auto below = [&](int limit) { return static_cast<int>(engine() % limit); };
+  const auto size = [&] { return 1 + below(std::array{2, 9, 40, 90}[below(4)]); };
+  for (int i = 0; i < 500 && !HasFailure(); ++i) {
+    Case t{size(), size(), size(), Layout(below(7)), Layout(below(7)), Layout(below(5))};
+    t.in = below(3) == 0 ? kFloat32 : kFloatingTypes[below(4)];
+    t.out = t.in != kFloat64 && below(2) == 0 ? kFloat32 : t.in;
+    t.alpha = below(2) == 0 ? 1 : -0.75;
+    t.accumulate = below(2) == 0;
+    t.bias_stride = below(6) - 3;
+    t.batch = below(4) == 0 ? below(4) : 0;
+    t.shared_b = below(2) == 0;
+    check(t);
+  }
+}
+
+TEST_P(GemmTest, AnEmptySumLeavesTheOutputAndTheBias) {
+  for (const ScalarType type : kFloatingTypes) {
+    for (const Layout c : {Rows, Columns}) {
+      check({5, 19, 0, Rows, Rows, c, type, type});
+      check({5, 19, 0, Rows, Rows, c, type, type, 2, true, 1, 3});
+    }
+  }
+}
+
+TEST_P(GemmTest, AnEmptyOutputIsNotTouched) {
+  check({.m = 0, .n = 4, .k = 3});
+  check({.m = 4, .n = 0, .k = 3, .bias_stride = 1});
+}
+
+TEST_P(GemmTest, InfinityAndNanReachOnlyTheirOwnRowAndColumn) {
+  for (const std::int64_t m : {2, 7, 20}) {
+    for (const Layout b : {Rows, Columns}) {
+      const Case t{.m = m, .n = 21, .k = 69, .b = b};
+      Inputs in(t);
+      in.a.set(t.k - 1, std::numeric_limits<double>::infinity());
+      in.b.set((t.k - 2) * t.n + 3, -std::numeric_limits<double>::infinity());
+      in.b.set(t.n - 1, std::numeric_limits<double>::quiet_NaN());
+      check(t, in);
+    }
+  }
+}
+
+TEST_P(GemmTest, HalfPrecisionIsSummedInFloatAcrossAllOfK) {
+  // Sums reach 6000 and fall back to 1, which neither type could add to 6000.
+  constexpr std::int64_t kLength = 12001;
+  std::vector<double> terms(kLength, 1);
+  std::fill(terms.begin() + kLength / 2 + 1, terms.end(), -1);
+  for (const ScalarType type : {kFloat16, kBFloat16}) {
+    Array a(type, {20, kLength}, {0, 1}), b(type, {kLength, 20}, {0, 0}), c(type, {20, 20});
+    for (std::int64_t p = 0; p < kLength; ++p) a.set(p, terms[p]);
+    b.set(0, 1);
+    run(Op::Gemm, {c}, {a, b}, {real(1), integer(0)});
+    EXPECT_EQ(c.values(), std::vector<double>(400, 1)) << toString(type);
+  }
+}
+
+TEST_P(GemmTest, GivesTheSameBitsAtAnyThreadCount) {
+  const Case cases[] = {
+      {.m = 8, .n = 250, .k = 785, .b = Columns, .bias_stride = 1},
+      {.m = 8, .n = 603, .k = 300},
+      {.m = 250, .n = 403, .k = 8, .a = Columns, .alpha = 0.3, .accumulate = true},
+      {.m = 101, .n = 299, .k = 300, .b = Columns, .bias_stride = 1},
+      {.m = 90, .n = 70, .k = 300, .c = Columns, .in = kBFloat16, .accumulate = true},
+      {.m = 50, .n = 45, .k = 130, .batch = 5},
+      {.m = 17, .n = 33, .k = 64, .b = Columns, .batch = 31},
+      {.m = 200, .n = 390, .k = 20, .in = kFloat64, .out = kFloat64},
+  };
+  for (const Case& t : cases) {
+    const Inputs in(t);
+    std::vector<unsigned char> alone;
+    for (const int count : {1, 2, 3, 7}) {
+      const Threads threads(count);
+      const Array c = output(t);
+      multiply(t, in, c);
+      if (count == 1) alone = c.bytes();
+      EXPECT_TRUE(c.bytes() == alone) << count << " threads, " << t;
+    }
+  }
+}
+
+TEST_P(GemmTest, GivesTheSameBitsAtAnyAlignment) {
+  const Case cases[] = {{1, 1, 99}, {1, 37, 99}, {37, 1, 99}, {5, 6, 7}, {23, 29, 99}};
+  for (const ScalarType type : {kFloat32, kFloat64}) {
+    for (Case t : cases) {
+      for (const Layout b : {Rows, Columns}) {
+        t.in = t.out = type;
+        t.b = b;
+        // Items of a batch that differ only in where they start.
+        const std::int64_t item = (t.m + t.n) * t.k * 16 + 1;
+        const Inputs in(t);
+        const Operand right = in.b;
+        Array as(type, {8, t.m, t.k}, {item, t.k, 1});
+        Array bs(type, {8, t.k, t.n}, {item, right.strides[0], right.strides[1]});
+        Array cs(type, {8, t.m, t.n}, {item, t.n, 1});
+        for (std::int64_t i = 0; i < as.count(); ++i) as.set(i, in.a.get(i % in.a.count()));
+        for (std::int64_t i = 0; i < bs.count(); ++i) bs.set(i, in.b.get(i % in.b.count()));
+        run(Op::Gemm, {cs}, {as, bs}, {real(1), integer(0)});
+        const std::vector<double> c = cs.values();
+        EXPECT_TRUE(std::equal(c.begin() + t.m * t.n, c.end(), c.begin())) << t;
+      }
+    }
+  }
+}
+
+ACCRUE_TEST_EVERY_TARGET(GemmTest);
+
+}  // namespace
+}  // namespace accrue::detail::kernel::test
