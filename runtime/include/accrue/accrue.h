@@ -2,6 +2,9 @@
 #pragma once
 
 #include <accrue/autograd.h>
+#include <accrue/kernels.h>
+#include <accrue/nn.h>
 #include <accrue/ops.h>
+#include <accrue/optim.h>
 #include <accrue/stream.h>
 #include <accrue/tensor.h>

@@ -1,0 +1,47 @@
+// Initial values. Each function fills a tensor in place, records no graph, and returns the tensor.
+#pragma once
+
+#include <accrue/tensor.h>
+
+#include <cstdint>
+
+namespace accrue {
+
+namespace nn::init {
+/// Whether to keep the variance of the forward pass or of the backward pass.
+enum class FanModeType : std::uint8_t { FanIn, FanOut };
+enum class NonlinearityType : std::uint8_t { Linear, Sigmoid, Tanh, ReLU, LeakyReLU };
+}  // namespace nn::init
+
+inline constexpr auto kFanIn = nn::init::FanModeType::FanIn;
+inline constexpr auto kFanOut = nn::init::FanModeType::FanOut;
+inline constexpr auto kLinear = nn::init::NonlinearityType::Linear;
+inline constexpr auto kSigmoid = nn::init::NonlinearityType::Sigmoid;
+inline constexpr auto kTanh = nn::init::NonlinearityType::Tanh;
+inline constexpr auto kReLU = nn::init::NonlinearityType::ReLU;
+inline constexpr auto kLeakyReLU = nn::init::NonlinearityType::LeakyReLU;
+
+namespace nn::init {
+
+Tensor constant_(const Tensor& tensor, const Scalar& value);
+inline Tensor zeros_(const Tensor& tensor) { return constant_(tensor, 0); }
+inline Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
+Tensor uniform_(const Tensor& tensor, double low = 0, double high = 1);
+Tensor normal_(const Tensor& tensor, double mean = 0, double deviation = 1);
+
+/// The factor on a deviation that makes up for a nonlinearity. `slope` is that of kLeakyReLU.
+double calculate_gain(NonlinearityType nonlinearity, double slope = 0.01);
+
+// These take weights of shape [outputs, inputs, ...], and have mean 0.
+
+/// The deviation is gain * sqrt(2 / (fan_in + fan_out)).
+Tensor xavier_uniform_(const Tensor& tensor, double gain = 1);
+Tensor xavier_normal_(const Tensor& tensor, double gain = 1);
+/// The deviation is calculate_gain(nonlinearity, slope) / sqrt(fan).
+Tensor kaiming_uniform_(const Tensor& tensor, double slope = 0, FanModeType mode = kFanIn,
+                        NonlinearityType nonlinearity = kLeakyReLU);
+Tensor kaiming_normal_(const Tensor& tensor, double slope = 0, FanModeType mode = kFanIn,
+                       NonlinearityType nonlinearity = kLeakyReLU);
+
+}  // namespace nn::init
+}  // namespace accrue

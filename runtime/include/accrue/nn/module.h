@@ -1,0 +1,142 @@
+// The base of every layer and model: a tree of named parameters, buffers and other modules.
+#pragma once
+
+#include <accrue/nn/holder.h>
+#include <accrue/nn/ordered_dict.h>
+#include <accrue/tensor.h>
+
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace accrue {
+
+namespace detail {
+struct ModuleState;
+}
+
+namespace nn {
+
+/// Derive from this, register the parts in the constructor, and write a `forward` of any signature.
+/// A copy of a module shares its tensors and children.
+///
+/// Lists put a module's own entries before its children's. What was registered twice, such as a
+/// tied weight, is listed twice; optimizers and clipping count it once.
+class Module : public std::enable_shared_from_this<Module> {
+ public:
+  Module();
+  explicit Module(std::string_view name);
+  Module(const Module& other);
+  Module& operator=(const Module& other);
+  virtual ~Module();
+
+  // A name must not be empty, hold a dot, or be taken by another part of the same kind. Tensors get
+  // their dotted path as a label, for messages.
+
+  /// Adds a tensor to train. An undefined one only reserves the name.
+  Tensor& register_parameter(std::string_view name, Tensor tensor, bool requires_grad = true);
+  /// Adds a tensor that follows `to`, but is not trained.
+  Tensor& register_buffer(std::string_view name, Tensor tensor);
+  template <class T>
+  std::shared_ptr<T> register_module(std::string_view name, std::shared_ptr<T> module) {
+    add_child(name, module);
+    return module;
+  }
+  template <class T>
+  std::shared_ptr<T> register_module(std::string_view name, const ModuleHolder<T>& module) {
+    return register_module(name, module.ptr());
+  }
+
+  std::vector<Tensor> parameters(bool recurse = true) const;
+  std::vector<Tensor> buffers(bool recurse = true) const;
+  std::vector<std::shared_ptr<Module>> children() const;
+  /// The whole tree. To include itself, a module must be held by a shared pointer.
+  std::vector<std::shared_ptr<Module>> modules(bool include_self = true) const;
+
+  /// The same lists by dotted path, such as "blocks.0.weight".
+  OrderedDict<std::string, Tensor> named_parameters(bool recurse = true) const {
+    return collect<Tensor>([&](const auto& add) { visit_parameters(recurse, add); });
+  }
+  OrderedDict<std::string, Tensor> named_buffers(bool recurse = true) const {
+    return collect<Tensor>([&](const auto& add) { visit_buffers(recurse, add); });
+  }
+  OrderedDict<std::string, std::shared_ptr<Module>> named_children() const {
+    return collect<std::shared_ptr<Module>>([&](const auto& add) { visit_children(add); });
+  }
+  OrderedDict<std::string, std::shared_ptr<Module>> named_modules(std::string_view prefix = {},
+                                                                  bool include_self = true) const {
+    return collect<std::shared_ptr<Module>>(
+        [&](const auto& add) { visit_modules(prefix, include_self, add); });
+  }
+
+  /// Calls `function` on this module and then on each one below it.
+  void apply(const std::function<void(Module&)>& function);
+  /// This module as a `T`, which is a module's class or its holder's, or null.
+  template <class T>
+  auto* as() noexcept {
+    if constexpr (detail::Holder<T>) {
+      return dynamic_cast<typename T::ContainedType*>(this);
+    } else {
+      return dynamic_cast<T*>(this);
+    }
+  }
+  template <class T>
+  const auto* as() const noexcept {
+    return const_cast<Module*>(this)->as<T>();
+  }
+
+  /// Sets the mode of the whole tree. Modules start in training mode.
+  virtual void train(bool on = true);
+  void eval() { train(false); }
+  virtual bool is_training() const noexcept;
+
+  /// Converts the tree's parameters, their gradients and its buffers. Handles to them, such as an
+  /// optimizer's, stay valid. Integer and bool tensors keep their type.
+  virtual void to(Device where, ScalarType type, bool non_blocking = false);
+  virtual void to(ScalarType type, bool non_blocking = false);
+  virtual void to(Device where, bool non_blocking = false);
+
+  /// Makes the parameters' gradients undefined, or else writes zeros to them.
+  virtual void zero_grad(bool set_to_none = true);
+
+  /// The name given to the constructor, or else the class's.
+  std::string name() const {
+    std::string text;
+    read_name([&](std::string_view piece) { text = piece; });
+    return text;
+  }
+  /// Prints this module's line for `operator<<`, which adds the children.
+  virtual void pretty_print(std::ostream& out) const;
+
+ private:
+  template <class T>
+  using Visitor = std::function<void(std::string_view path, const T& value)>;
+
+  template <class T, class Visit>
+  static OrderedDict<std::string, T> collect(const Visit& visit) {
+    OrderedDict<std::string, T> dict;
+    visit([&](std::string_view path, const T& value) {
+      dict.items_.emplace_back(std::string(path), value);
+    });
+    return dict;
+  }
+
+  void add_child(std::string_view name, std::shared_ptr<Module> child);
+  void visit_parameters(bool recurse, const Visitor<Tensor>& visit) const;
+  void visit_buffers(bool recurse, const Visitor<Tensor>& visit) const;
+  void visit_children(const Visitor<std::shared_ptr<Module>>& visit) const;
+  void visit_modules(std::string_view prefix, bool include_self,
+                     const Visitor<std::shared_ptr<Module>>& visit) const;
+  void read_name(const std::function<void(std::string_view)>& receive) const;
+
+  friend struct detail::ModuleState;
+  std::unique_ptr<detail::ModuleState> state_;
+};
+
+std::ostream& operator<<(std::ostream& out, const Module& module);
+
+}  // namespace nn
+}  // namespace accrue

@@ -1,0 +1,133 @@
+// The settings of layers and losses.
+#pragma once
+
+#include <accrue/detail/setting.h>
+#include <accrue/ops.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace accrue {
+
+/// What a loss does with its terms.
+enum class LossReduction : std::uint8_t {
+  None = Reduction::None,
+  Mean = Reduction::Mean,
+  Sum = Reduction::Sum,
+};
+inline constexpr LossReduction kNone = LossReduction::None;
+inline constexpr LossReduction kMean = LossReduction::Mean;
+inline constexpr LossReduction kSum = LossReduction::Sum;
+
+namespace nn {
+
+struct LinearOptions {
+  LinearOptions(std::int64_t inputs, std::int64_t outputs)
+      : in_features_(inputs), out_features_(outputs) {}
+
+  ACCRUE_SETTING(std::int64_t, in_features);
+  ACCRUE_SETTING(std::int64_t, out_features);
+  ACCRUE_SETTING(bool, bias, true);
+};
+
+struct EmbeddingOptions {
+  EmbeddingOptions(std::int64_t rows, std::int64_t width)
+      : num_embeddings_(rows), embedding_dim_(width) {}
+
+  ACCRUE_SETTING(std::int64_t, num_embeddings);
+  ACCRUE_SETTING(std::int64_t, embedding_dim);
+  /// A row that starts as zeros and gets no gradient. A negative one counts from the end.
+  ACCRUE_SETTING(std::optional<std::int64_t>, padding_idx);
+  ACCRUE_SETTING(bool, scale_grad_by_freq, false);
+  /// Whether the weight's gradient is row-sparse.
+  ACCRUE_SETTING(bool, sparse, false);
+};
+
+struct LayerNormOptions {
+  LayerNormOptions(std::vector<std::int64_t> sizes) : normalized_shape_(std::move(sizes)) {}
+
+  ACCRUE_SETTING(std::vector<std::int64_t>, normalized_shape);
+  ACCRUE_SETTING(double, eps, 1e-5);
+  /// Whether there is a weight and a bias.
+  ACCRUE_SETTING(bool, elementwise_affine, true);
+};
+
+struct DropoutOptions {
+  DropoutOptions(double probability = 0.5) : p_(probability) {}
+
+  ACCRUE_SETTING(double, p);
+};
+
+struct ReLUOptions {
+  ReLUOptions(bool in_place = false) : inplace_(in_place) {}
+
+  ACCRUE_SETTING(bool, inplace);
+};
+
+class GELUOptions {
+ public:
+  /// "none", the default, or "tanh".
+  GELUOptions& approximate(std::string_view kind);
+  std::string_view approximate() const noexcept { return tanh_ ? "tanh" : "none"; }
+
+ private:
+  bool tanh_ = false;
+};
+
+struct MSELossOptions {
+  MSELossOptions(LossReduction kind = kMean) : reduction_(kind) {}
+
+  ACCRUE_SETTING(LossReduction, reduction);
+};
+
+struct CrossEntropyLossOptions {
+  /// One for each class.
+  ACCRUE_SETTING(Tensor, weight);
+  /// A label that adds nothing to the loss, and does not count towards the mean.
+  ACCRUE_SETTING(std::int64_t, ignore_index, -100);
+  ACCRUE_SETTING(LossReduction, reduction, kMean);
+};
+using NLLLossOptions = CrossEntropyLossOptions;
+
+namespace functional {
+
+using CrossEntropyFuncOptions = CrossEntropyLossOptions;
+using GELUFuncOptions = GELUOptions;
+using MSELossFuncOptions = MSELossOptions;
+using NLLLossFuncOptions = NLLLossOptions;
+using ReLUFuncOptions = ReLUOptions;
+
+struct DropoutFuncOptions {
+  ACCRUE_SETTING(double, p, 0.5);
+  ACCRUE_SETTING(bool, training, true);
+};
+
+struct EmbeddingFuncOptions {
+  ACCRUE_SETTING(std::optional<std::int64_t>, padding_idx);
+  ACCRUE_SETTING(bool, scale_grad_by_freq, false);
+  ACCRUE_SETTING(bool, sparse, false);
+};
+
+struct LayerNormFuncOptions {
+  LayerNormFuncOptions(std::vector<std::int64_t> sizes) : normalized_shape_(std::move(sizes)) {}
+
+  ACCRUE_SETTING(std::vector<std::int64_t>, normalized_shape);
+  ACCRUE_SETTING(Tensor, weight);
+  ACCRUE_SETTING(Tensor, bias);
+  ACCRUE_SETTING(double, eps, 1e-5);
+};
+
+struct SoftmaxFuncOptions {
+  SoftmaxFuncOptions(std::int64_t dimension) : dim_(dimension) {}
+
+  ACCRUE_SETTING(std::int64_t, dim);
+  ACCRUE_SETTING(std::optional<ScalarType>, dtype);
+};
+using LogSoftmaxFuncOptions = SoftmaxFuncOptions;
+
+}  // namespace functional
+}  // namespace nn
+}  // namespace accrue
