@@ -29,6 +29,8 @@ function(accrue_build_download name)
   foreach(option IN ITEMS BUILD_SHARED_LIBS BUILD_TESTING ${arg_TURN_OFF})
     set(${option} OFF)
   endforeach()
+  # Old releases declare a CMake version that new ones warn about or refuse.
+  set(CMAKE_POLICY_DEFAULT_CMP0048 NEW)
   set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
   set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
   add_subdirectory("${source_dir}" "${PROJECT_BINARY_DIR}/deps/${name}" EXCLUDE_FROM_ALL)
