@@ -1,0 +1,197 @@
+// Losses over class labels: negative log-likelihood and cross-entropy.
+#include <algorithm>
+
+#include "runtime/graph/recorder.h"
+#include "runtime/ops/internal.h"
+#include "runtime/ops/loss.h"
+#include "runtime/ops/reduced_dims.h"
+#include "runtime/ops/softmax.h"
+#include "runtime/ops/wide.h"
+#include "runtime/tensor/pointwise.h"
+
+namespace accrue {
+
+using namespace detail;
+
+namespace {
+
+struct Settings {
+  const char* op;
+  bool from_logits;
+  std::int64_t reduction;
+  std::int64_t ignore_index;
+};
+
+/// The node has a second, hidden result where it started from logits: their log_softmax. Second
+/// derivatives arrive there, so the logits themselves need not be kept.
+struct Backward {
+  void operator()(std::span<Tensor> incoming, InputGrads& grads) const {
+    Tensor grad;
+    if (incoming[0].defined()) grad = of_log_probabilities(incoming[0], grads);
+    if (settings.from_logits) {
+      if (incoming[1].defined()) grad = grad.defined() ? grad + incoming[1] : incoming[1];
+      grad = log_softmax_gradient(settings.op, grad, grads.load(log_probabilities), 1);
+    }
+    grads[0] = std::move(grad);
+  }
+
+  Tensor of_log_probabilities(const Tensor& grad, InputGrads& grads) const {
+    const Tensor index = grads.load(labels);
+    Tensor each = settings.reduction == Reduction::Mean ? grad / grads.load(minus_total) : -grad;
+    if (const Tensor weight = grads.load(weights); weight.defined()) each = widen(each) * weight;
+    if (impl(each).dtype != type) each = each.to(type);
+    if (impl(each).rank() == 0) each = ReducedDims(settings.op, impl(index).sizes).spread(each);
+    return place(settings.op, each, index, classes, settings.ignore_index);
+  }
+
+  SavedTensor labels, weights, minus_total, log_probabilities;
+  Settings settings;
+  std::int64_t classes;
+  ScalarType type;  ///< Of the log-probabilities.
+};
+
+/// The loss of an [N, C] input and N labels.
+Tensor loss_of_rows(const Settings& settings, const Tensor& input, const Tensor& labels,
+                    const Tensor& weight) {
+  const char* op = settings.op;
+  const TensorImpl& self = impl(input);
+  const ScalarType wide = compute_type(self.dtype);
+  const Tensor rows = settings.from_logits ? log_softmax_values(op, input, 1, wide) : input;
+
+  const auto look_up = [&](const Tensor& table) {
+    Tensor found = allocate(op, self.sizes[0], impl(table).dtype, self.device);
+    launch(op, Op::Pick, {operand(found)}, {operand(table), operand(labels)},
+           {integer(settings.ignore_index), integer(1)});
+    return found;
+  };
+  Tensor terms = look_up(rows);
+  Tensor weights;
+  if (weight.defined()) {
+    weights = look_up(alias(impl(weight), self.sizes, {0, impl(weight).strides[0]}));
+    terms = map(op, Op::Mul, wide, wide, {}, impl(terms), impl(weights));
+  }
+
+  const ReducedDims over(op, self.sizes[0]);
+  if (settings.reduction != Reduction::None) terms = over.sum(op, impl(terms), wide);
+  Tensor out;
+  Tensor minus_total;
+  if (settings.reduction == Reduction::Mean) {
+    const Tensor counted = weights.defined() ? weights
+                                             : map(op, Op::NotEqual, wide, kInt64, {}, impl(labels),
+                                                   Scalar(settings.ignore_index));
+    minus_total = over.sum(op, impl(counted), wide, -1);
+    out = map(op, Op::Div, self.dtype, wide, {}, impl(terms), impl(minus_total));
+  } else {
+    // Subtracting from zero, unlike negating, leaves an ignored label's loss at +0.
+    out = map(op, Op::Add, self.dtype, wide, {real(-1)}, Scalar(0.0), impl(terms));
+  }
+
+  if (Recorder rec{out, input}) {
+    const Tensor results[] = {out, rows};
+    rec.attach_all(
+        {results, settings.from_logits ? 2U : 1U}, "NllLossBackward0",
+        Backward{
+            rec.save_constant(labels), rec.save_constant(weights), rec.save_constant(minus_total),
+            settings.from_logits ? SavedTensor(rows, SavedTensor::Role::Result, 1) : SavedTensor(),
+            settings, self.sizes[1], impl(rows).dtype});
+  }
+  return out;
+}
+
+std::size_t class_dim(const TensorImpl& input) { return input.rank() == 1 ? 0 : 1; }
+
+void check_operands(const Settings& settings, const Tensor& input, const Tensor& target,
+                    const Tensor& weight) {
+  const char* op = settings.op;
+  const TensorImpl& self = floating_impl(op, input);
+  strided_impl(op, target);
+  check_reduction(op, settings.reduction);
+  ACCRUE_CHECK(self.rank() >= 1 && (settings.from_logits || self.rank() <= 2), op,
+               ": the input is ", Describe{input}, ". It must be [classes] or [batch, classes",
+               settings.from_logits ? ", ...]." : "].");
+  if (!weight.defined()) return;
+  const std::int64_t classes = self.sizes[class_dim(self)];
+  const TensorImpl& given = strided_impl(op, weight);
+  ACCRUE_CHECK(IntArrayRef(classes) == given.sizes && given.dtype == self.dtype, op,
+               ": the weight is ", Describe{weight}, ", but the input is ", Describe{input},
+               ", which takes ", classes, " weights of its own type.");
+}
+
+/// Whether there is one label for each list of class scores.
+bool labels_fit(const TensorImpl& input, const TensorImpl& labels) {
+  if (input.rank() == 1) return labels.rank() <= 1 && labels.count == 1;
+  return labels.rank() + 1 == input.rank() && labels.sizes[0] == input.sizes[0] &&
+         std::equal(labels.sizes.begin() + 1, labels.sizes.end(), input.sizes.begin() + 2);
+}
+
+Tensor loss_of_labels(const Settings& settings, const Tensor& input, const Tensor& target,
+                      const Tensor& weight) {
+  const char* op = settings.op;
+  const TensorImpl& self = impl(input);
+  const TensorImpl& labels = impl(target);
+  if (labels.dtype == kUInt8) return loss_of_labels(settings, input, target.to(kInt64), weight);
+  ACCRUE_CHECK(labels.dtype == kInt64, op, ": the labels are ", Describe{target},
+               ". Convert them to int64.");
+  ACCRUE_CHECK(labels_fit(self, labels), op, ": the input is ", self.sizes, " and the labels are ",
+               labels.sizes,
+               ". Labels have the input's sizes without its classes, which are dimension ",
+               class_dim(self), ".");
+  ACCRUE_CHECK(!grad_mode || !needs_grad(weight), op, ": the weight, ", Describe{weight},
+               ", requires grad, but class weights have no gradient. Detach it.");
+  if (self.rank() == 2) return loss_of_rows(settings, input, target, weight);
+
+  Shape order;
+  for (std::size_t dim = 0; dim < self.rank(); ++dim) {
+    if (dim != class_dim(self)) order.push_back(static_cast<std::int64_t>(dim));
+  }
+  order.push_back(static_cast<std::int64_t>(class_dim(self)));
+  const Tensor rows = input.permute(order).reshape({labels.count, self.sizes[class_dim(self)]});
+  Tensor loss = loss_of_rows(settings, rows, target.reshape({labels.count}), weight);
+  if (settings.reduction != Reduction::None) return loss;
+  return loss.view(self.rank() == 1 ? IntArrayRef() : IntArrayRef(labels.sizes));
+}
+
+/// Cross-entropy against a probability for each class.
+Tensor loss_of_probabilities(const Settings& settings, const Tensor& input, const Tensor& target,
+                             const Tensor& weight) {
+  ACCRUE_CHECK(settings.ignore_index < 0, settings.op, ": ignore_index is ", settings.ignore_index,
+               ", but the target, ", Describe{target}, ", holds probabilities and no labels.");
+  const TensorImpl& self = impl(input);
+  const auto dim = static_cast<std::int64_t>(class_dim(self));
+  Tensor terms = widen(input).log_softmax(dim) * target;
+  if (weight.defined()) {
+    Shape along(self.rank(), 1);
+    along[dim] = self.sizes[dim];
+    terms = terms * weight.view(along);
+  }
+  Tensor loss = -terms.sum(dim);
+  if (settings.reduction == Reduction::Mean) loss = loss.mean();
+  if (settings.reduction == Reduction::Sum) loss = loss.sum();
+  return loss.to(promote_types(self.dtype, impl(target).dtype));
+}
+
+Tensor class_loss(const Settings& settings, const Tensor& input, const Tensor& target,
+                  const Tensor& weight) {
+  check_operands(settings, input, target, weight);
+  const bool probabilities =
+      settings.from_logits && isFloatingType(impl(target).dtype) && input.sizes() == target.sizes();
+  return probabilities ? loss_of_probabilities(settings, input, target, weight)
+                       : loss_of_labels(settings, input, target, weight);
+}
+
+}  // namespace
+
+Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight,
+                std::int64_t reduction, std::int64_t ignore_index) {
+  return class_loss({"nll_loss", false, reduction, ignore_index}, input, target,
+                    weight.value_or(Tensor()));
+}
+
+Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,
+                          const std::optional<Tensor>& weight, std::int64_t reduction,
+                          std::int64_t ignore_index) {
+  return class_loss({"cross_entropy", true, reduction, ignore_index}, input, target,
+                    weight.value_or(Tensor()));
+}
+
+}  // namespace accrue

@@ -1,0 +1,116 @@
+// Random tensors, and dropout.
+#include <cstdint>
+
+#include "runtime/graph/recorder.h"
+#include "runtime/ops/factory.h"
+#include "runtime/ops/rows.h"
+#include "runtime/tensor/pointwise.h"
+#include "runtime/tensor/random.h"
+
+namespace accrue {
+
+using namespace detail;
+
+namespace {
+
+/// Fills a fresh tensor from the next ticket. `first` and `second` are the kernel's own parameters.
+Tensor sample(const char* op, Op kernel, Tensor out, kernel::Value first = {},
+              kernel::Value second = {}) {
+  const RandomTicket ticket = draw_random();
+  launch(op, kernel, {flat_operand(out)}, {},
+         {integer(ticket.seed), integer(ticket.call), first, second});
+  return out;
+}
+
+Tensor sample_reals(const char* op, Op kernel, Tensor out) {
+  ACCRUE_CHECK(isFloatingType(impl(out).dtype), op, ": the result cannot be of type ",
+               impl(out).dtype, ". Pass a floating type, or use randint.");
+  return sample(op, kernel, std::move(out));
+}
+
+Tensor new_leaf_like(const char* op, const Tensor& source, TensorOptions options) {
+  const TensorImpl& like = strided_impl(op, source);
+  const ScalarType type = options.has_dtype() ? options.dtype() : like.dtype;
+  const Device device = options.has_device() ? resolve_device(op, options.device()) : like.device;
+  const Shape strides = dense_strides_like(like.sizes, like.strides);
+  return as_leaf(op, allocate_strided(op, like.sizes, strides, type, device), options);
+}
+
+/// Whether `type` holds every integer from `least` to `most` exactly.
+bool holds_integers(ScalarType type, std::int64_t least, std::int64_t most) {
+  const auto within = [&](int bits) {
+    return least >= -(std::int64_t{1} << bits) && most <= std::int64_t{1} << bits;
+  };
+  switch (type) {
+    case kBool: return least >= 0 && most <= 1;
+    case kUInt8: return least >= 0 && most <= UINT8_MAX;
+    case kInt64: return true;
+    case kFloat16: return within(11);
+    case kBFloat16: return within(8);
+    case kFloat32: return within(24);
+    case kFloat64: return within(53);
+  }
+  return false;
+}
+
+void check_integers(const char* op, ScalarType type, std::int64_t least, std::int64_t most) {
+  ACCRUE_CHECK(holds_integers(type, least, most), op, ": type ", type,
+               " cannot hold every integer from ", least, " to ", most, ". Pass a wider type.");
+}
+
+}  // namespace
+
+Tensor rand(IntArrayRef sizes, TensorOptions options) {
+  return sample_reals("rand", Op::Uniform, new_leaf("rand", sizes, options));
+}
+
+Tensor rand_like(const Tensor& source, TensorOptions options) {
+  return sample_reals("rand_like", Op::Uniform, new_leaf_like("rand_like", source, options));
+}
+
+Tensor randn(IntArrayRef sizes, TensorOptions options) {
+  return sample_reals("randn", Op::Normal, new_leaf("randn", sizes, options));
+}
+
+Tensor randn_like(const Tensor& source, TensorOptions options) {
+  return sample_reals("randn_like", Op::Normal, new_leaf_like("randn_like", source, options));
+}
+
+Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options) {
+  return randint(0, high, sizes, options);
+}
+
+Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes, TensorOptions options) {
+  ACCRUE_CHECK(low < high, "randint: the range [", low, ", ", high, ") is empty.");
+  check_integers("randint", options.dtype(), low, high - 1);
+  return sample("randint", Op::RandomInt, new_leaf("randint", sizes, options), integer(low),
+                integer(high));
+}
+
+Tensor randperm(std::int64_t n, TensorOptions options) {
+  Tensor out = new_leaf("randperm", n, options, kInt64);
+  check_integers("randperm", impl(out).dtype, 0, n - 1);
+  return sample("randperm", Op::Permutation, std::move(out));
+}
+
+Tensor dropout(const Tensor& x, double p, bool train) {
+  static constexpr const char* kOp = "dropout";
+  ACCRUE_CHECK(p >= 0 && p <= 1, "dropout: the probability is ", p, ". It must be in [0, 1].");
+  if (defined_impl(kOp, x).count == 0 || p == 0 || !train) return x;
+
+  // The mask is wide because 1 / (1 - p), rounded to half precision, would bias the mean.
+  const TensorImpl& self = floating_impl(kOp, x);
+  const Tensor mask =
+      sample(kOp, Op::DropoutMask, allocate(kOp, self.sizes, compute_type(self.dtype), self.device),
+             real(p));
+  Tensor out = map(kOp, Op::Mul, self.dtype, self.dtype, {}, self, impl(mask));
+  if (Recorder rec{out, x}) {
+    rec.attach("MulBackward0",
+               [saved = rec.save_constant(mask)](const Tensor& grad, InputGrads& grads) {
+                 grads[0] = grad * grads.load(saved);
+               });
+  }
+  return out;
+}
+
+}  // namespace accrue

@@ -1,0 +1,81 @@
+// Tensors whose elements follow a rule: arange and eye.
+#include <cmath>
+#include <cstdint>
+
+#include "runtime/ops/factory.h"
+#include "runtime/tensor/launch.h"
+
+namespace accrue {
+
+using namespace detail;
+
+namespace {
+
+constexpr auto kLongest = static_cast<std::uint64_t>(INT64_MAX);
+
+/// Exact, also where end - start does not fit an int64.
+std::uint64_t steps_between(std::int64_t start, std::int64_t end, std::int64_t step) {
+  const auto from = static_cast<std::uint64_t>(start);
+  const auto to = static_cast<std::uint64_t>(end);
+  const auto by = static_cast<std::uint64_t>(step);
+  const std::uint64_t distance = step > 0 ? to - from : from - to;
+  return distance == 0 ? 0 : (distance - 1) / (step > 0 ? by : 0 - by) + 1;
+}
+
+std::uint64_t steps_between(double start, double end, double step) {
+  const double steps = std::ceil((end - start) / step);
+  return steps < 0x1p63 ? static_cast<std::uint64_t>(steps) : kLongest + 1;
+}
+
+template <class T>
+std::int64_t length_of_range(T start, T end, T step) {
+  ACCRUE_CHECK(step != 0 && (step > 0 ? start <= end : start >= end), "arange: steps of ", step,
+               " do not lead from ", start, " to ", end, ".");
+  const std::uint64_t length = steps_between(start, end, step);
+  ACCRUE_CHECK(length <= kLongest, "arange: the number of steps of ", step, " from ", start, " to ",
+               end, " overflows.");
+  return static_cast<std::int64_t>(length);
+}
+
+}  // namespace
+
+Tensor arange(const Scalar& end, TensorOptions options) { return arange(0, end, 1, options); }
+
+Tensor arange(const Scalar& start, const Scalar& end, TensorOptions options) {
+  return arange(start, end, 1, options);
+}
+
+Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, TensorOptions options) {
+  const bool integers =
+      !start.isFloatingPoint() && !end.isFloatingPoint() && !step.isFloatingPoint();
+  const ScalarType type = options.has_dtype() ? options.dtype() : integers ? kInt64 : kFloat32;
+  ACCRUE_CHECK(type != kBool, "arange: a range cannot be of type bool.");
+  const double limit = isFloatingType(type) || integers ? HUGE_VAL : 0x1p63;
+  for (const Scalar* each : {&start, &end, &step}) {
+    ACCRUE_CHECK(std::abs(each->toDouble()) < limit, "arange: the range from ", start, " to ", end,
+                 " in steps of ", step, " does not fit type ", type, ".");
+  }
+
+  const std::int64_t length =
+      integers || type == kInt64
+          ? length_of_range(start.toLong(), end.toLong(), step.toLong())
+          : length_of_range(start.toDouble(), end.toDouble(), step.toDouble());
+  Tensor out = new_leaf("arange", length, options, type);
+  if (isFloatingType(type)) {
+    launch("arange", Op::Arange, {operand(out)}, {},
+           {real(start.toDouble()), real(step.toDouble())}, kFloat64);
+  } else {
+    launch("arange", Op::Arange, {operand(out)}, {},
+           {integer(start.toLong()), integer(step.toLong())}, kInt64);
+  }
+  return out;
+}
+
+Tensor eye(std::int64_t size, TensorOptions options) {
+  Tensor out = new_leaf("eye", {size, size}, options);
+  fill("eye", out, 0);
+  fill("eye", alias(impl(out), size, size + 1), 1);
+  return out;
+}
+
+}  // namespace accrue
