@@ -2,7 +2,11 @@
 add_library(accrue_kernels OBJECT
   cpu/convert.cpp
   cpu/cpu.cpp
+  cpu/generators.cpp
+  cpu/index_list.cpp
+  cpu/indexing.cpp
   cpu/integer_maps.cpp
+  cpu/layer_norm.cpp
   cpu/list/accumulate.cpp
   cpu/list/driver.cpp
   cpu/list/measure.cpp
@@ -14,6 +18,7 @@ add_library(accrue_kernels OBJECT
   cpu/reduce_driver.cpp
   cpu/reductions.cpp
   cpu/scratch.cpp
+  cpu/softmax.cpp
   cpu/walk.cpp
 )
 accrue_configure_target(accrue_kernels)

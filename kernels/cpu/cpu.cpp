@@ -14,11 +14,16 @@ Family add_list_measures;
 Family add_maps;
 Family add_optimizers;
 Family add_reductions;
+Family add_generators;
+Family add_softmax;
+Family add_layer_norm;
+Family add_indexing;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_accumulation, add_gemm,       add_list_measures,
-                                 add_maps,         add_optimizers, add_reductions};
+constexpr Family* kFamilies[] = {add_accumulation, add_gemm,       add_list_measures, add_maps,
+                                 add_optimizers,   add_reductions, add_generators,    add_softmax,
+                                 add_layer_norm,   add_indexing};
 
 Status unsupported(const Call& /*call*/) noexcept { return {Status::Unsupported}; }
 

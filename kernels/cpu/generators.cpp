@@ -1,0 +1,123 @@
+// The generators. They are scalar and compiled once, so every target draws the same numbers.
+#include "kernels/cpu/elements.h"
+#include "kernels/cpu/family.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/functors/random.h"
+
+namespace accrue::detail::kernel::cpu {
+namespace {
+
+constexpr std::int64_t kChunk = 256;
+constexpr std::int64_t kTile = 16 * kChunk;
+
+template <class T>
+[[gnu::noinline]] void store(const Operand& out, std::int64_t first, const T* values,
+                             std::int64_t count) {
+  with_type(out.dtype, [&]<class Out>(Out) {
+    std::transform(values, values + count, static_cast<Out*>(out.data) + first,
+                   [](T value) { return cast<Out>(value); });
+  });
+}
+
+/// Fills out[0] by calls of make(index, values), each of which gives the next `kGroup` elements.
+template <class T, int kGroup, class Make>
+Status generate(const Call& call, const Make& make) {
+  const Operand& out = call.writes[0];
+  parallel_for(out.count, kTile, [&](std::int64_t begin, std::int64_t end) {
+    for (; begin < end; begin += kChunk) {
+      const std::int64_t count = std::min(kChunk, end - begin);
+      T values[kChunk];
+      for (std::int64_t i = 0; i < count; i += kGroup)
+        make(static_cast<std::uint64_t>(begin + i) / kGroup, values + i);
+      store(out, begin, values, count);
+    }
+  });
+  return {};
+}
+
+std::uint64_t bits(const Call& call, int param) {
+  return static_cast<std::uint64_t>(call.params[param].integer);
+}
+
+/// The same, by make(block, values).
+template <class T, int kGroup, class Make>
+Status draw(const Call& call, const Make& make) {
+  return generate<T, kGroup>(
+      call, [&make, seed = bits(call, 0), number = bits(call, 1)](std::uint64_t index, T* values) {
+        make(random::philox(seed, number, index), values);
+      });
+}
+
+Status arange(const Call& call) noexcept {
+  if (call.compute == kInt64) {
+    return generate<std::int64_t, 1>(call, [&](std::uint64_t i, std::int64_t* value) {
+      *value = static_cast<std::int64_t>(bits(call, 0) + i * bits(call, 1));
+    });
+  }
+  return generate<double, 1>(call, [&](std::uint64_t i, double* value) {
+    *value = call.params[0].real + static_cast<double>(i) * call.params[1].real;
+  });
+}
+
+template <class T>
+Status uniform_in(const Call& call) {
+  // Rounding to half precision would otherwise reach 1.
+  const ScalarType type = call.writes[0].dtype;
+  const T limit = type == kFloat16 ? 1 - 0x1p-11 : type == kBFloat16 ? 1 - 0x1p-8 : 1;
+  return draw<T, random::kPerBlock<T>>(call, [limit](const random::Block& block, T* values) {
+    for (int i = 0; i < random::kPerBlock<T>; ++i)
+      values[i] = std::min(random::uniform<T>(block, i), limit);
+  });
+}
+
+Status uniform(const Call& call) noexcept {
+  return call.writes[0].dtype == kFloat64 ? uniform_in<double>(call) : uniform_in<float>(call);
+}
+
+template <class T>
+Status normal_in(const Call& call) {
+  return draw<T, random::kPerBlock<T>>(
+      call, [](const random::Block& block, T* values) { random::normals(block, values); });
+}
+
+Status normal(const Call& call) noexcept {
+  return call.writes[0].dtype == kFloat64 ? normal_in<double>(call) : normal_in<float>(call);
+}
+
+Status random_int(const Call& call) noexcept {
+  const std::uint64_t low = bits(call, 2);
+  const std::uint64_t range = bits(call, 3) - low;
+  return draw<std::int64_t, 1>(call, [=](const random::Block& block, std::int64_t* value) {
+    *value = static_cast<std::int64_t>(low + random::below(block, range));
+  });
+}
+
+Status dropout_mask(const Call& call) noexcept {
+  const double probability = call.params[2].real;
+  // A table, because a branch on a random bit is mispredicted.
+  const double choices[] = {probability < 1 ? 1 / (1 - probability) : 0, 0};
+  return draw<double, 4>(call, [&](const random::Block& block, double* values) {
+    for (int i = 0; i < 4; ++i) values[i] = choices[random::happens(block, i, probability) ? 1 : 0];
+  });
+}
+
+Status permutation(const Call& call) noexcept {
+  const random::Permutation order(bits(call, 0), bits(call, 1),
+                                  static_cast<std::uint64_t>(call.writes[0].count));
+  return generate<std::int64_t, 1>(call, [&](std::uint64_t i, std::int64_t* value) {
+    *value = static_cast<std::int64_t>(order(i));
+  });
+}
+
+}  // namespace
+
+void add_generators(Tier /*tier*/, Table& table) {
+  table[Op::Arange] = arange;
+  table[Op::Uniform] = uniform;
+  table[Op::Normal] = normal;
+  table[Op::RandomInt] = random_int;
+  table[Op::DropoutMask] = dropout_mask;
+  table[Op::Permutation] = permutation;
+}
+
+}  // namespace accrue::detail::kernel::cpu
