@@ -1,9 +1,16 @@
 accrue_add_test(kernel_tests
   SOURCES
     gemm_test.cpp
+    generators_test.cpp
+    indexing_test.cpp
     list_test.cpp
+    map_layout_test.cpp
+    map_values_test.cpp
     optimizer_test.cpp
+    reduction_test.cpp
+    rows_test.cpp
     support.cpp
+    threads_test.cpp
   LIBRARIES accrue_kernels
 )
 

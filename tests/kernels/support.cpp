@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <random>
+#include <numeric>
 
 #include "kernels/cpu/elements.h"
 
@@ -101,6 +101,42 @@ Array::operator Operand() const {
   operand.dtype = dtype_;
   operand.kind = contiguous_ ? Operand::Kind::Contiguous : Operand::Kind::Strided;
   return operand;
+}
+
+Sizes random_sizes(std::mt19937& engine) {
+  Sizes sizes(engine() % 5);
+  for (std::int64_t& size : sizes) size = static_cast<std::int64_t>(1 + engine() % 6);
+  if (!sizes.empty()) {
+    const std::size_t chosen = engine() % sizes.size();
+    sizes[chosen] = engine() % 16 == 0 ? 0 : static_cast<std::int64_t>(engine() % 70);
+  }
+  return sizes;
+}
+
+Sizes random_strides(std::mt19937& engine, const Sizes& sizes) {
+  if (engine() % 2 == 0) return {};
+  std::vector<std::size_t> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin(), order.end(), engine);
+  Sizes strides(sizes.size());
+  std::int64_t next = 1;
+  for (const std::size_t d : order) {
+    strides[d] = next + (engine() % 4 == 0 ? 1 : 0);
+    next = strides[d] * std::max<std::int64_t>(sizes[d], 1);
+  }
+  return strides;
+}
+
+std::int64_t broadcast_position(std::int64_t position, const Sizes& to, const Sizes& from) {
+  std::int64_t result = 0;
+  std::int64_t step = 1;
+  for (std::size_t back = 1; back <= from.size(); ++back) {
+    const std::int64_t size = from[from.size() - back];
+    if (size != 1) result += position % size * step;
+    position /= to[to.size() - back];
+    step *= size;
+  }
+  return result;
 }
 
 Value real(double value) { return {.real = value}; }

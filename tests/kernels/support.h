@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <random>
 #include <vector>
 
 #include "kernels/api.h"
@@ -53,6 +54,13 @@ class Array {
   bool contiguous_ = true;
   mutable std::vector<unsigned char> memory_;
 };
+
+/// Up to four dimensions, of which one may be longer than a few vectors or empty.
+Sizes random_sizes(std::mt19937& engine);
+/// Contiguous half of the time; otherwise in any order of dimensions, with or without gaps.
+Sizes random_strides(std::mt19937& engine, const Sizes& sizes);
+/// The position in an array of sizes `from` that is broadcast to `position` in one of sizes `to`.
+std::int64_t broadcast_position(std::int64_t position, const Sizes& to, const Sizes& from);
 
 Value real(double value);
 Value integer(std::int64_t value);
