@@ -7,6 +7,7 @@ include(AccrueOptions)
 include(AccrueDependencies)
 
 add_subdirectory(kernels)
+add_subdirectory(compat)
 
 if(ACCRUE_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,118 @@
+// One call for every form of InputBuffer::add, chosen from the buffer's declaration. C++17.
+//
+//   arity 3  add(pos, grad, producer)
+//   arity 4  add(pos, grad, producer, consumer)         PyTorch up to 2.9
+//   arity 5  add(pos, grad, producer, consumer, Node*)  PyTorch from 2.10
+//
+// Arity counts `pos`; without it, PyTorch's two forms take 3 and 4 arguments.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+namespace accrue::compat {
+
+namespace detail {
+
+/// An argument that was left out or written as `{}`.
+struct Omitted {};
+
+// Stand-ins for arguments whose types this header cannot name. They are never evaluated.
+
+/// Converts to classes only, so that it tells a tensor or a stream from a number.
+struct AnyObject {
+  template <class T, std::enable_if_t<std::is_class_v<T>, int> = 0>
+  operator T() const;
+};
+
+/// Converts to pointers only, so that a fifth parameter that is a count or a flag does not match.
+struct AnyPointer {
+  template <class T, std::enable_if_t<std::is_pointer_v<T>, int> = 0>
+  operator T() const;
+};
+
+template <class Buffer, class = void>
+inline constexpr bool takes_three = false;
+template <class Buffer, class = void>
+inline constexpr bool takes_four = false;
+template <class Buffer, class = void>
+inline constexpr bool takes_five = false;
+
+template <class Buffer>
+inline constexpr bool takes_three<Buffer, decltype(void(std::declval<Buffer&>().add(
+                                              std::size_t{}, AnyObject{}, {})))> = true;
+template <class Buffer>
+inline constexpr bool takes_four<Buffer, decltype(void(std::declval<Buffer&>().add(
+                                             std::size_t{}, AnyObject{}, {}, {})))> = true;
+template <class Buffer>
+inline constexpr bool takes_five<Buffer, decltype(void(std::declval<Buffer&>().add(
+                                             std::size_t{}, AnyObject{}, {}, {}, AnyPointer{})))> =
+    true;
+
+template <class Buffer>
+constexpr int longest_form() {
+  return takes_five<Buffer> ? 5 : takes_four<Buffer> ? 4 : takes_three<Buffer> ? 3 : 0;
+}
+
+template <class T>
+inline constexpr bool is_omitted = std::is_same_v<std::decay_t<T>, Omitted>;
+
+template <class Node>
+Node node_or_null(Node node) {
+  return node;
+}
+inline std::nullptr_t node_or_null(Omitted /*node*/) { return nullptr; }
+
+/// Braces have no type, so each way of leaving streams out is a call of its own.
+template <class Buffer, class Gradient, class Producer, class Consumer, class... Node>
+void add_with_streams(Buffer& buffer, std::size_t pos, Gradient&& grad,
+                      [[maybe_unused]] Producer& producer, [[maybe_unused]] Consumer& consumer,
+                      Node... node) {
+  if constexpr (is_omitted<Producer> && is_omitted<Consumer>) {
+    buffer.add(pos, std::forward<Gradient>(grad), {}, {}, node...);
+  } else if constexpr (is_omitted<Producer>) {
+    buffer.add(pos, std::forward<Gradient>(grad), {}, consumer, node...);
+  } else if constexpr (is_omitted<Consumer>) {
+    buffer.add(pos, std::forward<Gradient>(grad), producer, {}, node...);
+  } else {
+    buffer.add(pos, std::forward<Gradient>(grad), producer, consumer, node...);
+  }
+}
+
+}  // namespace detail
+
+/// How many arguments the longest known form of `Buffer::add` takes, or 0 if it has none.
+template <class Buffer>
+inline constexpr int add_arity = detail::longest_form<std::remove_reference_t<Buffer>>();
+
+/// Adds `grad` to slot `pos`. A stream that is left out, or written `{}`, is passed on as empty.
+/// `node`, the consumer's Node*, is dropped where the form has no place for it. A consumer stream
+/// is never dropped: that is a compile error.
+template <class Buffer, class Gradient, class Producer = detail::Omitted,
+          class Consumer = detail::Omitted, class Node = detail::Omitted>
+void add(Buffer& buffer, std::size_t pos, Gradient&& grad,
+         [[maybe_unused]] Producer&& producer = {}, [[maybe_unused]] Consumer&& consumer = {},
+         [[maybe_unused]] Node node = {}) {
+  constexpr int kArity = add_arity<Buffer>;
+  static_assert(kArity != 0,
+                "accrue::compat::add: this buffer has none of the known forms add(pos, grad, "
+                "producer), add(pos, grad, producer, consumer) and add(pos, grad, producer, "
+                "consumer, Node*).");
+  static_assert(kArity != 3 || detail::is_omitted<Consumer>,
+                "accrue::compat::add: this buffer's add takes no consumer stream. Make that stream "
+                "current, and leave the argument out.");
+
+  if constexpr (kArity == 5) {
+    detail::add_with_streams(buffer, pos, std::forward<Gradient>(grad), producer, consumer,
+                             detail::node_or_null(node));
+  } else if constexpr (kArity == 4) {
+    detail::add_with_streams(buffer, pos, std::forward<Gradient>(grad), producer, consumer);
+  } else if constexpr (kArity == 3 && detail::is_omitted<Producer>) {
+    buffer.add(pos, std::forward<Gradient>(grad), {});
+  } else if constexpr (kArity == 3) {
+    buffer.add(pos, std::forward<Gradient>(grad), producer);
+  }
+}
+
+}  // namespace accrue::compat

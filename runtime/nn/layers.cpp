@@ -1,0 +1,107 @@
+// The layers that have parameters or checked options.
+#include <accrue/nn/init.h>
+#include <accrue/nn/layers.h>
+
+#include <cmath>
+
+#include "runtime/nn/padding.h"
+
+namespace accrue::nn {
+namespace {
+
+/// An uninitialised tensor for `layer`.
+Tensor unset(const char* layer, IntArrayRef sizes) {
+  for (const std::int64_t size : sizes) {
+    ACCRUE_CHECK(size >= 0, layer, ": the weight would have the negative sizes ", sizes, ".");
+  }
+  return empty(sizes);
+}
+
+}  // namespace
+
+LinearImpl::LinearImpl(const LinearOptions& settings) : Module("Linear"), options(settings) {
+  weight = register_parameter("weight",
+                              unset("Linear", {options.out_features(), options.in_features()}));
+  if (options.bias()) bias = register_parameter("bias", empty({options.out_features()}));
+  reset_parameters();
+}
+
+void LinearImpl::reset_parameters() {
+  const auto inputs = static_cast<double>(options.in_features());
+  const double bound = inputs > 0 ? 1 / std::sqrt(inputs) : 0;
+  init::uniform_(weight, -bound, bound);
+  if (bias.defined()) init::uniform_(bias, -bound, bound);
+}
+
+Tensor LinearImpl::forward(const Tensor& input) const {
+  return functional::linear(input, weight, bias);
+}
+
+void LinearImpl::pretty_print(std::ostream& out) const {
+  out << "Linear(in_features=" << options.in_features()
+      << ", out_features=" << options.out_features() << (options.bias() ? ")" : ", bias=false)");
+}
+
+EmbeddingImpl::EmbeddingImpl(const EmbeddingOptions& settings)
+    : Module("Embedding"), options(settings) {
+  const std::int64_t rows = options.num_embeddings();
+  weight = register_parameter("weight", unset("Embedding", {rows, options.embedding_dim()}));
+  if (options.padding_idx()) {
+    options.padding_idx(detail::padding_row("Embedding", options.padding_idx(), rows));
+  }
+  reset_parameters();
+}
+
+void EmbeddingImpl::reset_parameters() {
+  init::normal_(weight);
+  if (options.padding_idx()) init::zeros_(weight.detach()[*options.padding_idx()]);
+}
+
+Tensor EmbeddingImpl::forward(const Tensor& indices) const {
+  return functional::embedding(indices, weight,
+                               functional::EmbeddingFuncOptions()
+                                   .padding_idx(options.padding_idx())
+                                   .scale_grad_by_freq(options.scale_grad_by_freq())
+                                   .sparse(options.sparse()));
+}
+
+void EmbeddingImpl::pretty_print(std::ostream& out) const {
+  out << "Embedding(num_embeddings=" << options.num_embeddings()
+      << ", embedding_dim=" << options.embedding_dim();
+  if (options.padding_idx()) out << ", padding_idx=" << *options.padding_idx();
+  out << (options.sparse() ? ", sparse=true)" : ")");
+}
+
+LayerNormImpl::LayerNormImpl(LayerNormOptions settings)
+    : Module("LayerNorm"), options(std::move(settings)) {
+  if (options.elementwise_affine()) {
+    weight = register_parameter("weight", unset("LayerNorm", options.normalized_shape()));
+    bias = register_parameter("bias", empty_like(weight));
+  }
+  reset_parameters();
+}
+
+void LayerNormImpl::reset_parameters() {
+  if (weight.defined()) init::ones_(weight);
+  if (bias.defined()) init::zeros_(bias);
+}
+
+Tensor LayerNormImpl::forward(const Tensor& input) const {
+  return layer_norm(input, options.normalized_shape(), weight, bias, options.eps());
+}
+
+void LayerNormImpl::pretty_print(std::ostream& out) const {
+  out << "LayerNorm(" << IntArrayRef(options.normalized_shape()) << ", eps=" << options.eps()
+      << (options.elementwise_affine() ? ")" : ", elementwise_affine=false)");
+}
+
+DropoutImpl::DropoutImpl(const DropoutOptions& settings) : Module("Dropout"), options(settings) {
+  ACCRUE_CHECK(options.p() >= 0 && options.p() <= 1, "Dropout: p is ", options.p(),
+               ", but must be in [0, 1].");
+}
+
+void DropoutImpl::pretty_print(std::ostream& out) const {
+  out << "Dropout(p=" << options.p() << ')';
+}
+
+}  // namespace accrue::nn
