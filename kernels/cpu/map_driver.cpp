@@ -80,6 +80,9 @@ class Blocks {
   /// every `tile` elements.
   template <class Visit>
   void for_each(std::int64_t limit, std::int64_t tile, const Visit& visit) const {
+    if (outer_.count() == 1 && rows_.size * columns_.size <= limit) {
+      return visit_at({}, 0, 0, rows_.size, columns_.size, visit);
+    }
     const std::int64_t widest =
         transposed_ ? std::max(kTransposedColumns, limit / rows_.size) : limit;
     const std::int64_t width = std::min(columns_.size, widest);
@@ -91,18 +94,25 @@ class Blocks {
       for (std::int64_t block = begin; block < end; ++block) {
         const std::int64_t column = block % wide * width;
         const std::int64_t row = block / wide % high * height;
-        const Walk::Offsets offsets = outer_.offsets(block / wide / high);
-        Plane planes[1 + kMaxArguments];
-        for (std::size_t k = 0; k < operands_.size(); ++k) {
-          Plane& plane = planes[k] = plane_of(*operands_[k], rows_.strides[k], columns_.strides[k]);
-          plane.data = plane.at(offsets[k] + row * plane.row_stride + column * plane.stride);
-        }
-        visit(planes, std::min(height, rows_.size - row), std::min(width, columns_.size - column));
+        visit_at(outer_.offsets(block / wide / high), row, column,
+                 std::min(height, rows_.size - row), std::min(width, columns_.size - column),
+                 visit);
       }
     });
   }
 
  private:
+  template <class Visit>
+  void visit_at(const Walk::Offsets& offsets, std::int64_t row, std::int64_t column,
+                std::int64_t rows, std::int64_t columns, const Visit& visit) const {
+    Plane planes[1 + kMaxArguments];
+    for (std::size_t k = 0; k < operands_.size(); ++k) {
+      Plane& plane = planes[k] = plane_of(*operands_[k], rows_.strides[k], columns_.strides[k]);
+      plane.data = plane.at(offsets[k] + row * plane.row_stride + column * plane.stride);
+    }
+    visit(planes, rows, columns);
+  }
+
   std::span<const Operand* const> operands_;
   Walk::Dim columns_{};
   Walk::Dim rows_{1, {}};
@@ -123,7 +133,7 @@ class Mapper {
       if ((loops.traits & kScaled) != 0 && k + 1 == arguments_) {
         const ScalarType type = compute_ == kInt64 ? kInt64 : kFloat64;
         set_single(k, type, call.params.data());
-      } else if (const Operand& in = call.reads[k]; in.count == 1) {
+      } else if (const Operand& in = call.reads[k]; is_single(in)) {
         set_single(k, in.dtype, plane_of(in).data);
       } else {
         operands_[1 + k] = &in;
@@ -152,7 +162,7 @@ class Mapper {
   }
 
  private:
-  // An input of one element is converted once, and then acts as a constant of the compute type.
+  // An input of one value is converted once, and then acts as a constant of the compute type.
   void set_single(int k, ScalarType type, const void* from) {
     Operand& single = singles_[k];
     single.kind = Operand::Kind::Constant;
@@ -193,9 +203,16 @@ class Mapper {
       gapless = gapless && in.row_stride == in.stride * columns;
     }
     if (gapless) run.count *= rows;
-    for (std::int64_t r = 0; r < (gapless ? 1 : rows); ++r) {
-      run.out = planes[0].at(r * planes[0].row_stride);
-      for (int k = 1; k <= arguments_; ++k) run.in[k - 1] = planes[k].at(r * planes[k].row_stride);
+    std::int64_t steps[1 + kMaxArguments] = {};  // in bytes
+    for (int k = 0; k <= arguments_; ++k) {
+      steps[k] = planes[k].row_stride * static_cast<std::int64_t>(elementSize(compute_));
+      if (k > 0) run.in[k - 1] = planes[k].data;
+    }
+    loop_(run);
+    for (std::int64_t r = 1; r < rows && !gapless; ++r) {
+      run.out = static_cast<std::byte*>(run.out) + steps[0];
+      for (int k = 0; k < kMaxArguments; ++k)
+        run.in[k] = static_cast<const std::byte*>(run.in[k]) + steps[1 + k];
       loop_(run);
     }
     if ((staged & 1U) != 0) copy_block(movers_, out, planes[0], rows, columns);
@@ -212,6 +229,14 @@ class Mapper {
 
 }  // namespace
 
+bool is_single(const Operand& operand) {
+  if (operand.kind != Operand::Kind::Strided) return operand.count == 1;
+  for (int d = 0; d < operand.rank; ++d) {
+    if (operand.sizes[d] != 1 && operand.strides[d] != 0) return false;
+  }
+  return operand.count != 0;
+}
+
 Status run_map(const Call& call, const MapLoops& loops) noexcept {
   MapLoop loop = nullptr;
   if (call.compute == kFloat32) loop = loops.f32;
@@ -226,10 +251,10 @@ Status run_copy(const Call& call, const Movers& movers) noexcept {
   const Operand& out = call.writes[0];
   const Operand& in = call.reads[0];
   if (out.count == 0 || (in.in_memory() && in.data == out.data)) return {};
-  if (out.kind == Operand::Kind::Contiguous &&
-      (in.count == 1 || is_flat(in, in.dtype, out.count))) {
+  const bool single = is_single(in);
+  if (out.kind == Operand::Kind::Contiguous && (single || is_flat(in, in.dtype, out.count))) {
     const Converter convert = movers.converter(out.dtype, in.dtype);
-    const Plane from = plane_of(in, 0, in.count == 1 ? 0 : 1);
+    const Plane from = plane_of(in, 0, single ? 0 : 1);
     parallel_for(out.count, 2 * kTileWork, [&](std::int64_t begin, std::int64_t end) {
       convert(element(out, begin), 1, from.at(begin * from.stride), from.stride, end - begin);
     });
@@ -237,9 +262,19 @@ Status run_copy(const Call& call, const Movers& movers) noexcept {
   }
   const Operand* const operands[] = {&out, &in};
   const Blocks blocks(operands);
-  blocks.for_each(blocks.transposed() ? 32 * kTransposedColumns : kTileWork, kTileWork,
+  const auto room = kStageBytes / static_cast<std::int64_t>(elementSize(out.dtype));
+  blocks.for_each(blocks.transposed() ? room : kTileWork, kTileWork,
                   [&](const Plane* planes, std::int64_t rows, std::int64_t columns) {
-                    copy_block(movers, planes[0], planes[1], rows, columns);
+                    // Rows a large power of two apart compete for the same cache sets, so each is
+                    // written whole.
+                    if (blocks.transposed() && planes[0].row_stride % 512 == 0) {
+                      alignas(64) std::byte memory[kStageBytes];
+                      const Plane stage{memory, out.dtype, columns, 1};
+                      copy_block(movers, stage, planes[1], rows, columns);
+                      copy_block(movers, planes[0], stage, rows, columns);
+                    } else {
+                      copy_block(movers, planes[0], planes[1], rows, columns);
+                    }
                   });
   return {};
 }

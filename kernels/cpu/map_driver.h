@@ -40,6 +40,10 @@ Status run_copy(const Call& call, const Movers& movers) noexcept;
 /// The kInt64 loop, which all targets share; null if `op` has none.
 MapLoop integer_loop(Op op);
 
+/// Whether `operand` is one value: a constant, one element, or one element expanded, as the
+/// gradient of a sum is.
+bool is_single(const Operand& operand);
+
 /// The value of a constant operand.
 template <class T>
 T constant_value(const Operand& operand) {

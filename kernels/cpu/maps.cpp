@@ -95,7 +95,7 @@ struct Loops<Functor, std::index_sequence<K...>> {
     run.in[k] = in.data;
     if (HWY_LIKELY(is_flat(in, kFloat32, run.count))) return true;
     run.repeated |= 1U << k;
-    if (in.in_memory()) return in.count == 1 && in.dtype == kFloat32;
+    if (in.in_memory()) return in.dtype == kFloat32 && (in.count == 1 || is_single(in));
     constant = constant_value<float>(in);
     run.in[k] = &constant;
     return true;

@@ -64,14 +64,18 @@ HWY_INLINE Floats at_most(Floats x, float limit) {
   return select(x > Floats(limit), Floats(limit), x);
 }
 
-/// Coefficients from the constant term up.
+/// Coefficients from the constant term up. Taking them in pairs halves the chain of dependent
+/// steps.
 template <class... Rest>
-HWY_INLINE Floats polynomial([[maybe_unused]] Floats x, float first, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) {
-    return Floats(first);
-  } else {
-    return fma(polynomial(x, rest...), x, Floats(first));
-  }
+HWY_INLINE Floats polynomial(Floats x, float constant, Rest... rest) {
+  const float c[] = {rest...};
+  constexpr int kLast = (sizeof...(rest) - 1) / 2 * 2;
+  Floats sum(c[sizeof...(rest) - 1]);
+  if constexpr (sizeof...(rest) % 2 == 0) sum = fma(sum, x, Floats(c[kLast]));
+  HWY_UNROLL(8)
+  for (int i = kLast - 2; i >= 0; i -= 2)
+    sum = fma(sum, x * x, fma(x, Floats(c[i + 1]), Floats(c[i])));
+  return fma(sum, x, Floats(constant));
 }
 
 // ln 2 in two parts. The first is short, so that its product with an exponent is exact.
@@ -83,7 +87,7 @@ HWY_INLINE Floats exp_of_parts(Floats high, Floats low, Floats sum) {
   const Floats shift(0x1.8p23F);  // adding it rounds to an integer, and leaves that in the low bits
   const Floats shifted = fma(sum, Floats(1.4426950408889634), shift);
   const Floats n = shifted - shift;
-  const Floats r = fma(n, Floats(-kLn2High), high) + fma(n, Floats(-kLn2Low), low);
+  const Floats r = fma(n, Floats(-kLn2Low), fma(n, Floats(-kLn2High), high) + low);
   // (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2
   const Floats p =
       polynomial(r, 0.49999994F, 0.166665211F, 0.041668281F, 0.0083686905F, 0.00138195115F);
@@ -94,11 +98,14 @@ HWY_INLINE Floats exp_of_parts(Floats high, Floats low, Floats sum) {
          from_bits(hn::ShiftLeft<23>(hn::Sub(biased, half)));
 }
 
+// Adding -0 changes no number, so the compiler drops it.
+HWY_INLINE Floats exp_within_range(Floats x) { return exp_of_parts(x, Floats(-0.0F), x); }
+
 HWY_INLINE Floats exp(Floats x) {
   // Masked attention scores are common, and some cores take a slow path to underflow.
   const Mask<float> vanishes = x < Floats(-104);
   const Floats safe = select(vanishes, Floats(0), at_most(x, 89));
-  return select(vanishes, Floats(0), exp_of_parts(safe, Floats(0), safe));
+  return select(vanishes, Floats(0), exp_within_range(safe));
 }
 
 HWY_INLINE Floats log(Floats x) {
@@ -126,7 +133,7 @@ HWY_INLINE Floats tanh(Floats x) {
   // (tanh(a) / a - 1) / a^2 for a <= 0.625
   const Floats p =
       polynomial(s, -0.333332807F, 0.133314103F, -0.0537371412F, 0.0206308253F, -0.00569581287F);
-  const Floats far = Floats(1) - Floats(2) / (exp_of_parts(a + a, Floats(0), a + a) + Floats(1));
+  const Floats far = Floats(1) - Floats(2) / (exp_within_range(a + a) + Floats(1));
   return copysign(select(a < Floats(0.625F), fma(a * s, p, a), far), x);
 }
 

@@ -81,6 +81,17 @@ TEST_P(MapLayout, LargeWorkIsSharedBetweenThreads) {
   Array bias(kFloat32, {259});
   check_add(out, out, flat);
   check_add(out, bias, transposed);
+  check_add(Array(kFloat32, {261, 259}, {512, 1}), flat, transposed);
+}
+
+TEST_P(MapLayout, ExpandedInputsRepeatTheirElements) {
+  for (const ScalarType type : {kFloat32, kFloat16}) {
+    for (const Sizes& strides : {Sizes{0, 0}, Sizes{0, 1}, Sizes{1, 0}}) {
+      Array out(kFloat32, {3, 40});
+      Array expanded(type, {3, 40}, strides);
+      check_add(out, out, expanded);
+    }
+  }
 }
 
 TEST_P(MapLayout, ConstantsMayStandOnEitherSide) {
