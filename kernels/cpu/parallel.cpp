@@ -2,6 +2,7 @@
 #include "kernels/cpu/parallel.h"
 
 #include <atomic>
+#include <chrono>
 
 #include "kernels/cpu/cpu.h"
 
@@ -22,6 +23,57 @@ std::atomic<bool> forked{false};
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 int default_count() { return omp_get_max_threads(); }
+
+using Clock = std::chrono::steady_clock;
+
+/// When other programs hold the cores, a team spins for whole time slices waiting for a member that
+/// is not running, and microseconds of work take milliseconds. After such a loss, the thread works
+/// alone for a while, and for longer each time that it happens again.
+class Backoff {
+ public:
+  bool allows_team(Clock::time_point now) const { return now >= resume_; }
+
+  void record(Clock::time_point now, Clock::duration lost) {
+    if (lost < kNoticeable) {
+      factor_ = std::max(factor_ - 1, 1);
+      return;
+    }
+    resume_ = now + factor_ * std::min(lost, kTimeSlices);
+    factor_ = std::min(2 * factor_, kMaxFactor);
+  }
+
+ private:
+  static constexpr Clock::duration kNoticeable = std::chrono::milliseconds(1);
+  static constexpr Clock::duration kTimeSlices = std::chrono::milliseconds(10);
+  static constexpr int kMaxFactor = 32;
+
+  Clock::time_point resume_;
+  int factor_ = 1;
+};
+
+/// Calls run(k) for each tile on a team of threads, or returns false if that would not pay now.
+template <class Run>
+bool run_on_team(std::int64_t tiles, const Run& run) {
+  thread_local Backoff backoff;
+  const int threads = thread_count();
+  if (threads == 1 || omp_in_parallel()) return false;
+  const Clock::time_point start = Clock::now();
+  if (!backoff.allows_team(start)) return false;
+
+  Clock::duration own_share{};
+  // Always the whole team, because libgomp allocates and starts threads when its size changes.
+#pragma omp parallel num_threads(threads)
+  {
+    const Clock::time_point began = Clock::now();
+    // The static schedule sends a tile to the core that had it in the previous call.
+#pragma omp for schedule(static) nowait
+    for (std::int64_t k = 0; k < tiles; ++k) run(k);
+    if (omp_get_thread_num() == 0) own_share = Clock::now() - began;
+  }
+  const Clock::time_point end = Clock::now();
+  backoff.record(end, end - start - own_share * std::min<std::int64_t>(threads, tiles));
+  return true;
+}
 #else
 int default_count() { return 1; }
 #endif
@@ -46,13 +98,7 @@ void run_tiles(std::int64_t count, std::int64_t tile, TileFunction function, con
     function(body, k * tile, std::min(count, (k + 1) * tile));
   };
 #ifdef _OPENMP
-  if (const int threads = thread_count(); threads > 1 && count / 2 >= tile && !omp_in_parallel()) {
-    // Always the whole team, because libgomp allocates and starts threads when its size changes.
-    // The static schedule sends a tile to the core that had it in the previous call.
-#pragma omp parallel for schedule(static) num_threads(threads)
-    for (std::int64_t k = 0; k < tiles; ++k) run(k);
-    return;
-  }
+  if (count / 2 >= tile && run_on_team(tiles, run)) return;
 #endif
   for (std::int64_t k = 0; k < tiles; ++k) run(k);
 }
