@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <random>
 
 #include "tests/kernels/support.h"
@@ -150,6 +149,36 @@ TEST_P(GemmTest, MatchesPlainLoopsOnRandomCases) {
     t.batch = below(4) == 0 ? below(4) : 0;
     t.shared_b = below(2) == 0;
     check(t);
+  }
+}
+
+// In f64 the product is Eigen's. Small integers make every sum exact, whatever its order.
+TEST_P(GemmTest, EqualsEigenOnProductsTooLargeForPlainLoops) {
+  const Case cases[] = {{150, 700, 400, Columns, Rows},
+                        {130, 520, 1100, Rows, Columns},
+                        {400, 370, 200, Rows, Rows, Gaps},
+                        {9, 1024, 70},
+                        {31, 512, 70},
+                        {3, 40, 9001, Columns, Rows}};
+  for (Case t : cases) {
+    std::vector<double> results[2];
+    for (const ScalarType type : {kFloat32, kFloat64}) {
+      t.in = t.out = type;
+      const Array a = matrix(type, t.m, t.k, t.a, 0), b = matrix(type, t.k, t.n, t.b, 0);
+      std::minstd_rand engine;
+      for (const Array* input : {&a, &b}) {
+        const auto next = [&] { return static_cast<float>(engine() % 9) - 4; };
+        if (type == kFloat32) {
+          std::generate_n(static_cast<float*>(input->address(0)), input->count(), next);
+        } else {
+          std::generate_n(static_cast<double*>(input->address(0)), input->count(), next);
+        }
+      }
+      const Array c = output(t);
+      run(Op::Gemm, {c}, {a, b}, {real(1), integer(0)});
+      results[type == kFloat64] = c.values();
+    }
+    EXPECT_TRUE(results[0] == results[1]) << t;
   }
 }
 

@@ -83,6 +83,31 @@ TEST_P(ListTest, AccumulatesBetweenAnyTypesAndLayouts) {
   }
 }
 
+TEST_P(ListTest, ATransposedTermGivesTheSameBitsAndFlag) {
+  for (const ScalarType to : kFloatingTypes) {
+    for (const ScalarType from : {to, to == kFloat32 ? kBFloat16 : kFloat32}) {
+      Array term(from, {53, 67}), turned(from, {53, 67}, {1, 53});
+      Array expected(to, {53, 67}), sum(to, {53, 67});
+      EXPECT_FALSE(accumulate({expected.randomize(1), sum.randomize(1)},
+                              {term.randomize(2), turned.randomize(2)}, 0.3));
+      EXPECT_TRUE(sum.bytes() == expected.bytes()) << toString(from) << " into " << toString(to);
+      turned.set(1234, kInfinity);
+      EXPECT_TRUE(accumulate({sum}, {turned}));
+    }
+  }
+}
+
+TEST_P(ListTest, HalfPrecisionSumsRoundToNearestEven) {
+  for (const ScalarType type : {kFloat16, kBFloat16}) {
+    // Each sum is halfway between two neighbours, of which the even one is a multiple of 2 units.
+    const double unit = epsilon(type);
+    Array sum(type, {75}), term(type, {75});
+    for (int i = 0; i < 75; ++i) sum.set(i, 1 + (i % 3) * unit);
+    accumulate({sum}, {term.assign(std::vector(75, unit / 2))});
+    for (int i = 0; i < 75; ++i) EXPECT_EQ(sum.get(i), i % 3 == 0 ? 1 : 1 + 2 * unit) << i;
+  }
+}
+
 TEST_P(ListTest, AccumulatesSlicesAtAnyAlignment) {
   for (const ScalarType from : {kFloat32, kFloat16, kBFloat16}) {
     for (const std::int64_t length : {0, 1, 7, 8, 9, 1023}) {

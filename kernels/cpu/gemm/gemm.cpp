@@ -32,7 +32,7 @@ constexpr Index spaced(Index floats) { return round_up(floats, 16) | 16; }
 struct Layout {
   explicit Layout(const Plan& plan)
       : a_stride(spaced(plan.k_block)),
-        panel_stride(spaced((plan.depth > 1 ? plan.k_block / plan.depth : plan.k_block) * kPanel)),
+        panel_stride(spaced(gemm::divide(plan.k_block, plan.depth) * kPanel)),
         stage_stride(spaced(plan.column_block)),
         b(plan.pack_a || plan.depth > 1 ? std::max(plan.a_block_rows, kPanel) * a_stride : 0),
         stage(b + (plan.pack_b ? plan.column_block / kPanel : 1) * panel_stride),
@@ -75,7 +75,7 @@ class Multiplier {
       Index length = std::min(plan_.k_block, p.k - first);
       const bool ragged = length < plan_.depth;
       if (!ragged) length &= -plan_.depth;
-      steps_ = plan_.depth > 1 ? ceil_div(length, plan_.depth) : length;
+      steps_ = gemm::divide(length, plan_.depth);
       if (!b_is_ready) prepare_b(p.b.from(first, 0), length, p.n);
 
       const bool pack_a = plan_.pack_a || ragged;
@@ -110,7 +110,8 @@ class Multiplier {
     if (plan_.depth > 1) {
       const Matrix by_column = b.transposed();
       const bool copy = !by_column.has_float_rows() || length < plan_.depth;
-      const auto weave = plan_.depth == kLanes ? interleave<kLanes> : interleave<kQuarterDepth>;
+      const auto weave =
+          with_depth(plan_.depth, [](auto depth) { return &interleave<decltype(depth)::value>; });
       weave(as_rows(by_column, columns, length, copy), columns, steps_, packed.data);
       b_edge_ = packed;
     } else if (plan_.pack_b) {
@@ -125,46 +126,51 @@ class Multiplier {
   // and each row of a strip runs on into the next strip's, so prefetchers see a few long streams.
   void multiply(const Panels& a, Index rows, Index width, const Panels& c, const Panels& addend,
                 float alpha) const {
-    const Index strips = ceil_div(rows, plan_.tile_rows);
-    const Index height = rows / strips;
+    const Index strips = rows <= plan_.tile_rows ? 1 : ceil_div(rows, plan_.tile_rows);
+    const Index height = strips == 1 ? rows : rows / strips;
     const Index taller = rows - height * strips;
-    const Index whole = whole_columns_;
-    for (Index t = 0; t < strips; ++t) {
-      const Index strip_rows = height + (t < taller ? 1 : 0);
-      Strip strip{below(a, t).data,
-                  a.row_stride * strips,
-                  b_,
-                  below(c, t).data,
-                  c.row_stride * strips,
-                  below(addend, t).data,
-                  addend.row_stride * strips,
-                  steps_,
-                  whole / kPanel,
-                  alpha};
-      if (whole > 0) strip_kernel(plan_.depth, strip_rows, kTileVectors)(strip);
-      if (whole == width) continue;
-      strip.b = b_edge_;
-      strip.c += whole;
-      if (strip.addend != nullptr) strip.addend += whole;
-      strip.panels = 1;
-      multiply_edge(strip, strip_rows, width - whole);
+    const auto striped = [strips](const Panels& matrix, Index first) {
+      return Striped{below(matrix, first).data, matrix.row_stride, matrix.row_stride * strips};
+    };
+    // An edge is done while its strip of A is still in the cache, or else goes through the stack.
+    const bool one_by_one = (whole_columns_ > 0 && whole_columns_ < width) || width % kLanes != 0;
+    for (Index first = 0; first < strips;) {
+      const bool tall = first < taller;
+      const Index count = one_by_one ? 1 : (tall ? taller : strips) - first;
+      Strips s{striped(a, first),
+               b_,
+               striped(c, first),
+               striped(addend, first),
+               count,
+               whole_columns_,
+               steps_,
+               alpha};
+      const Index tile_rows = tall ? height + 1 : height;
+      if (whole_columns_ > 0) strip_kernel(plan_.depth, tile_rows, kTileVectors)(s);
+      if (whole_columns_ < width) multiply_edge(s, tile_rows, width - whole_columns_);
+      first += count;
     }
   }
 
-  // The last, narrower tile of a strip. One that ends inside a vector goes by way of the stack.
-  void multiply_edge(Strip& strip, Index rows, Index columns) const {
+  // The last, narrower tile of the strips. One that ends inside a vector goes by way of the stack.
+  void multiply_edge(Strips& s, Index rows, Index columns) const {
+    s.b = b_edge_;
+    s.c.data += whole_columns_;
+    if (s.addend.data != nullptr) s.addend.data += whole_columns_;
+    s.columns = columns;
     const StripKernel kernel = strip_kernel(plan_.depth, rows, ceil_div(columns, kLanes));
-    if (columns % kLanes == 0) return kernel(strip);
+    if (columns % kLanes == 0) return kernel(s);
+
     HWY_ALIGN float tile[kTileRows * kPanel];
-    float* const c = std::exchange(strip.c, tile);
-    const Index c_stride = std::exchange(strip.c_stride, kPanel);
-    const float* const addend = std::exchange(strip.addend, nullptr);
-    kernel(strip);
+    const Striped c = std::exchange(s.c, {tile, 0, kPanel});
+    const Striped addend = std::exchange(s.addend, {});
+    kernel(s);
     for_each_vector<float>(columns, [&](Index i, auto count) HWY_ATTR {
       for (Index r = 0; r < rows; ++r) {
         Floats sum = load(tile + r * kPanel + i);
-        if (addend != nullptr) sum = sum + load(addend + r * strip.addend_stride + i, count);
-        store(sum, c + r * c_stride + i, count);
+        if (addend.data != nullptr)
+          sum = sum + load(addend.data + r * addend.row_stride + i, count);
+        store(sum, c.data + r * c.row_stride + i, count);
       }
     });
   }

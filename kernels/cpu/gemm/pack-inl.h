@@ -6,6 +6,8 @@
 #define ACCRUE_KERNELS_CPU_GEMM_PACK_INL_H
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -69,7 +71,14 @@ HWY_NOINLINE void pack_as(const Matrix& matrix, Index rows, Index columns, const
   const Index across = matrix.column_stride;
   const Panels to = panels;
   if (across == 1) {
+    // Pieces of long rows end before the hardware has learnt to fetch them.
+    constexpr Index kRowsAhead = 6;
+    constexpr Index kLine = 64 / sizeof(T);
+    const Index fetched_rows = down > 2 * columns ? rows - kRowsAhead : 0;
     for (Index r = 0; r < rows; ++r) {
+      for (Index c = 0; r < fetched_rows && c < columns; c += kLine) {
+        hwy::Prefetch(from + (r + kRowsAhead) * down + c);
+      }
       for_each_vector<float>(columns, [&](Index c, auto count) HWY_ATTR {
         store(load(from + r * down + c, count), column_of(to, c) + r * to.row_stride);
       });

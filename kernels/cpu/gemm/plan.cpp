@@ -12,31 +12,31 @@ namespace accrue::detail::kernel::cpu::gemm {
 namespace {
 
 // Sizes count floats. They are constants, not read from the machine, because some decide rounding.
-constexpr Index kBBlock = 48 << 10;  // stays in L2 while every row of A passes over it
-constexpr Index kABlock = 12 << 10;
+constexpr Index kBBlock = 64 << 10;  // stays in L2 while every row of A passes over it
+constexpr Index kABlock = 24 << 10;
 constexpr Index kStage = 32 << 10;
 constexpr Index kSmallB = 6 << 10;  // stays in L1 as it lies
-constexpr Index kMinKBlock = 256;
+constexpr Index kMinRowBlock = 96;  // B may be packed again for each
+constexpr Index kMinKBlock = 192;
 constexpr Index kMaxKBlock = 1024;  // a tile's rows of A stay in L1
 
-// Up to this many rows, B is read too few times to repay packing. It is then swept a few whole rows
-// at a time, which prefetchers follow; they do not follow a panel down its columns.
-constexpr Index kFewRows = 16;
-constexpr Index kSweptRows = 16;
+// With few rows in A, B is read too few times to repay packing. It is then swept some whole rows at
+// a time, which prefetchers follow; they do not follow a panel down its columns.
+constexpr Index kSweptRows = 32;
 constexpr Index kSweptColumns = 1024;
 
 // With so few steps per tile, a smaller tile wins: the core overlaps its stores with the next one.
-constexpr Index kShallow = 24;
+constexpr Index kShallow = 64;
 constexpr Index kShallowTileRows = 4;
+constexpr Index kWholeStrips = std::lcm(kTileRows, kShallowTileRows);
 
 // Costs are rough counts of cycles.
 constexpr double kCopyCost = 0.15;
 constexpr double kTransposeCost = 0.3;
 constexpr double kGatherCost = 1.5;
 constexpr double kPassCost = 60;
-constexpr double kThreadCost = 8000;
+constexpr double kThreadCost = 12000;
 
-// The lanes of a vector and the width of a panel are powers of two.
 Index pad(Index value, Index power_of_two) { return (value + power_of_two - 1) & -power_of_two; }
 
 // The size of the fewest equal blocks that cover `total` and are no larger than about `limit`.
@@ -51,16 +51,23 @@ double copy_cost(const Matrix& matrix) {
 
 bool is_small(const Product& p) { return p.k * std::max(p.b.row_stride, p.n) <= kSmallB; }
 
+// Addresses 4 KiB apart compete for the eight ways of one L1 set. This many rows of B do not.
+Index swept_rows(const Matrix& b) {
+  if (b.row_stride % 512 != 0) return kSweptRows;
+  return b.row_stride % 1024 != 0 ? 16 : 8;
+}
+
 // Fills in all but the block sizes.
 Plan choose_paths(const Product& p, TileWidth width) {
   Plan plan{.depth = 1};
   if (p.k >= 4 * width.lanes) {
-    for (const Index depth : {width.lanes / 4, width.lanes}) {
+    for (const Index depth : {width.lanes / 4, std::min<Index>(width.lanes, 4), width.lanes}) {
       if (depth > 1 && p.n * depth <= width.panel) plan.depth = depth;
     }
   }
   plan.pack_a = !p.a.has_float_rows();
-  plan.pack_b = plan.depth > 1 || !p.b.has_float_rows() || (p.m > kFewRows && !is_small(p));
+  plan.pack_b =
+      plan.depth > 1 || !p.b.has_float_rows() || (p.m > 2 * swept_rows(p.b) && !is_small(p));
   // A tile adds one thing to its sums: what C held, or the bias.
   plan.staged = plan.depth > 1 || p.k == 0 || !p.c.has_float_rows() ||
                 (p.has_bias() && (p.accumulate || !p.bias.has_float_rows()));
@@ -70,11 +77,11 @@ Plan choose_paths(const Product& p, TileWidth width) {
 double cost(const Product& p, const Plan& plan, TileWidth width, Index rows, Index columns) {
   const auto m = static_cast<double>(rows);
   const auto k = static_cast<double>(p.k);
-  const auto n = static_cast<double>(pad(columns * plan.depth, width.lanes));
-  const auto lanes = static_cast<double>(width.lanes);
-  const double steps = k / static_cast<double>(plan.depth);
+  const auto vectors = static_cast<double>(divide(columns * plan.depth, width.lanes));
+  const double n = vectors * static_cast<double>(width.lanes);
+  const auto steps = static_cast<double>(divide(p.k, plan.depth));
   // Two multiply-adds start per cycle, but a narrow tile waits for its loads and its last step.
-  const double step = std::max(m * std::max(n / lanes, 1.4) / 2, 2 * n / lanes);
+  const double step = std::max(m * std::max(vectors, 1.4) / 2, 2 * vectors);
   double total = steps * step + m * n * kCopyCost;
   if (plan.pack_a) total += kPassCost + m * k * copy_cost(p.a);
   if (plan.pack_b) total += kPassCost + steps * n * copy_cost(p.b);
@@ -86,7 +93,7 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
   const Index columns = pad(p.n * plan.depth, width.panel);
   const Index k = std::max<Index>(p.k, 1);
   if (!plan.pack_b && !is_small(p)) {
-    plan.k_block = even_block(k, kSweptRows);
+    plan.k_block = even_block(k, swept_rows(p.b));
     plan.column_block = pad(even_block(columns, kSweptColumns), width.panel);
   } else if (k <= kMinKBlock && columns * kMinKBlock <= kBBlock) {
     plan.k_block = pad(k, plan.depth);
@@ -97,14 +104,13 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     const Index widest = kBBlock * plan.depth / plan.k_block;
     plan.column_block = pad(even_block(columns, widest), width.panel);
   }
-  const bool shallow = plan.k_block <= kShallow;
-  plan.tile_rows = shallow ? kShallowTileRows : kTileRows;
+  plan.tile_rows = plan.k_block <= kShallow ? kShallowTileRows : kTileRows;
   plan.row_block = plan.a_block_rows = p.m;
   if (plan.staged && p.m * plan.column_block > kStage) {
-    plan.row_block = even_block(p.m, std::max<Index>(kStage / plan.column_block, 24));
+    plan.row_block = even_block(p.m, std::max(kStage / plan.column_block, kMinRowBlock));
   }
   if (p.m * plan.k_block > kABlock) {
-    plan.a_block_rows = round_up(std::max<Index>(kABlock / plan.k_block, 1), 24);
+    plan.a_block_rows = round_up(ceil_div(kABlock, plan.k_block), kWholeStrips);
   }
 }
 

@@ -4,9 +4,17 @@
 // large it is, and a product with few rows is computed transposed, with its large operand as A.
 #pragma once
 
+#include <bit>
+
 #include "kernels/cpu/gemm/product.h"
 
 namespace accrue::detail::kernel::cpu::gemm {
+
+/// Rounds up. Lanes, panels and depths are powers of two, and tiny products cannot afford to
+/// divide.
+constexpr Index divide(Index value, Index power_of_two) {
+  return (value + power_of_two - 1) >> std::countr_zero(static_cast<std::uint64_t>(power_of_two));
+}
 
 /// The most rows that a register tile has, on every target.
 inline constexpr int kTileRows = 6;
@@ -41,7 +49,9 @@ class Split {
 
   Index threads() const { return threads_; }
   /// Thread t computes blocks first_block(t) up to first_block(t + 1).
-  Index first_block(Index thread) const { return blocks_ * thread / threads_; }
+  Index first_block(Index thread) const {
+    return threads_ == 1 ? blocks_ * thread : blocks_ * thread / threads_;
+  }
   /// May have no rows or no columns.
   Product block(const Product& product, Index index) const;
 

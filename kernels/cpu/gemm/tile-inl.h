@@ -6,6 +6,7 @@
 #define ACCRUE_KERNELS_CPU_GEMM_TILE_INL_H
 #endif
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -37,17 +38,24 @@ struct Panels {
   Index panel_stride = kPanel;  ///< This default describes a plain row-major matrix.
 };
 
-/// One row of tiles: c = alpha * a @ b + addend.
-struct Strip {
-  const float* a;
-  Index a_stride;
+/// A matrix seen as strips, each of which holds the rows of one tile.
+struct Striped {
+  float* data;
+  Index strip_stride;
+  Index row_stride;
+
+  float* strip(Index index) const { return data + index * strip_stride; }
+};
+
+/// c = alpha * a @ b + addend, for `count` strips of one height.
+struct Strips {
+  Striped a;
   Panels b;
-  float* c;
-  Index c_stride;
-  const float* addend;  ///< May be null, or c.
-  Index addend_stride;
-  Index steps;  ///< At least 1. Each takes one row of b, and `depth` elements from each row of a.
-  Index panels;
+  Striped c;
+  Striped addend;  ///< May be c, or all zeros for none.
+  Index count;
+  Index columns;  ///< A tile starts at each multiple of kPanel below this.
+  Index steps;    ///< At least 1. Each takes one row of b, and `depth` elements from each row of a.
   float alpha;
 };
 
@@ -68,75 +76,95 @@ HWY_INLINE Floats repeat(const float* from) {
   }
 }
 
-template <bool First, Index Depth, Index Rows, Index Vectors>
-HWY_INLINE void tile_step(const float* a, Index a_stride, const float* b,
-                          Floats (&sums)[Rows][Vectors]) {
-  Floats right[Vectors];
-  ACCRUE_UNROLL
-  for (Index v = 0; v < Vectors; ++v) right[v] = load(b + v * kLanes);
+// Hides where a pointer came from. Otherwise compilers keep one pointer for every row of every
+// matrix, run out of registers, and spend more on a shallow tile's addresses than on its sums.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+/// Calls visit(sum, address) for each vector of a tile, which lies in rows `stride` apart.
+template <Index Rows, Index Vectors, class T, class Visit>
+HWY_INLINE void for_each_sum(Floats (&sums)[Rows][Vectors], T* row, Index stride,
+                             const Visit& visit) {
   ACCRUE_UNROLL
   for (Index r = 0; r < Rows; ++r) {
-    const Floats left = repeat<Depth>(a + r * a_stride);
+    if (r > 0) row = opaque(row + stride);
     ACCRUE_UNROLL
-    for (Index v = 0; v < Vectors; ++v) {
-      sums[r][v] = First ? left * right[v] : fma(left, right[v], sums[r][v]);
-    }
+    for (Index v = 0; v < Vectors; ++v) visit(sums[r][v], row + v * kLanes);
   }
 }
 
 template <Index Depth, Index Rows, Index Vectors>
-void multiply_strip(const Strip& strip) {
-  const Strip s = strip;  // vector stores may alias anything, but not a local
-  for (Index panel = 0; panel < s.panels; ++panel) {
-    const float* b = s.b.data + panel * s.b.panel_stride;
-    Floats sums[Rows][Vectors];
-    tile_step<true, Depth>(s.a, s.a_stride, b, sums);
-    for (Index step = 1; step < s.steps; ++step) {
-      tile_step<false, Depth>(s.a + step * Depth, s.a_stride, b + step * s.b.row_stride, sums);
-    }
-    if (HWY_UNLIKELY(s.alpha != 1)) {
-      ACCRUE_UNROLL
-      for (Index r = 0; r < Rows; ++r) {
-        ACCRUE_UNROLL
-        for (Index v = 0; v < Vectors; ++v) sums[r][v] = sums[r][v] * Floats(s.alpha);
-      }
-    }
-    // Every load comes before any store: rows that are a multiple of 4 KiB apart would otherwise
-    // look to the core as if they depended on each other.
-    if (s.addend != nullptr) {
-      ACCRUE_UNROLL
-      for (Index r = 0; r < Rows; ++r) {
-        const float* addend = s.addend + panel * kPanel + r * s.addend_stride;
-        ACCRUE_UNROLL
-        for (Index v = 0; v < Vectors; ++v) sums[r][v] = sums[r][v] + load(addend + v * kLanes);
-      }
-    }
+HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
+                         Floats (&sums)[Rows][Vectors]) {
+  Index step = 0;
+  do {
+    Floats right[Vectors];
+    ACCRUE_UNROLL
+    for (Index v = 0; v < Vectors; ++v) right[v] = load(b + step * s.b.row_stride + v * kLanes);
     ACCRUE_UNROLL
     for (Index r = 0; r < Rows; ++r) {
-      float* c = s.c + panel * kPanel + r * s.c_stride;
+      const Floats left = repeat<Depth>(a + r * s.a.row_stride + step * Depth);
       ACCRUE_UNROLL
-      for (Index v = 0; v < Vectors; ++v) store(sums[r][v], c + v * kLanes);
+      for (Index v = 0; v < Vectors; ++v) sums[r][v] = fma(left, right[v], sums[r][v]);
+    }
+  } while (++step != s.steps);
+}
+
+template <Index Depth, Index Rows, Index Vectors>
+void multiply_strips(const Strips& strips) {
+  const Strips s = strips;  // vector stores may alias anything, but not a local
+  const bool scaled = s.alpha != 1;
+  for (Index t = 0; t < s.count; ++t) {
+    const float* const a = opaque(s.a.strip(t));
+    const float* const addend = s.addend.strip(t);
+    float* const c = s.c.strip(t);
+    for (Index column = 0, panel = 0; column < s.columns;
+         column += kPanel, panel += s.b.panel_stride) {
+      Floats sums[Rows][Vectors];
+      sum_tile<Depth>(s, a, s.b.data + panel, sums);
+      if (HWY_UNLIKELY(scaled)) {
+        for_each_sum(sums, c, 0,
+                     [&](Floats& sum, float*) HWY_ATTR { sum = sum * Floats(s.alpha); });
+      }
+      // Every load comes before any store: rows that are a multiple of 4 KiB apart would otherwise
+      // look to the core as if they depended on each other.
+      if (HWY_LIKELY(addend != nullptr)) {
+        for_each_sum(sums, addend + column, s.addend.row_stride,
+                     [](Floats& sum, const float* from) HWY_ATTR { sum = sum + load(from); });
+      }
+      for_each_sum(sums, c + column, s.c.row_stride,
+                   [](Floats& sum, float* to) HWY_ATTR { store(sum, to); });
     }
   }
 }
 
-using StripKernel = void (*)(const Strip&);
+using StripKernel = void (*)(const Strips&);
 
 template <Index Depth, Index... I>
 constexpr std::array<StripKernel, sizeof...(I)> strip_kernels(
     std::integer_sequence<Index, I...> /*shapes*/) {
-  return {multiply_strip<Depth, I / kTileVectors + 1, I % kTileVectors + 1>...};
+  return {multiply_strips<Depth, I / kTileVectors + 1, I % kTileVectors + 1>...};
 }
 
-/// The depth that lets a vector hold four columns.
-inline constexpr Index kQuarterDepth = kLanes >= 4 ? kLanes / 4 : 1;
+/// Returns visit(depth as a constant). These are the depths that a Plan chooses from.
+template <class Visit>
+HWY_INLINE auto with_depth(Index depth, const Visit& visit) {
+  constexpr Index kQuarter = std::max<Index>(kLanes / 4, 1);
+  if (depth == 1) return visit(std::integral_constant<Index, 1>());
+  if (depth == kQuarter) return visit(std::integral_constant<Index, kQuarter>());
+  if (depth == kLanes) return visit(std::integral_constant<Index, kLanes>());
+  return visit(std::integral_constant<Index, std::min<Index>(kLanes, 4)>());
+}
 
 inline StripKernel strip_kernel(Index depth, Index rows, Index vectors) {
-  using Shapes = std::make_integer_sequence<Index, kTileRows * kTileVectors>;
-  static constexpr std::array kByDepth = {strip_kernels<1>(Shapes()),
-                                          strip_kernels<kQuarterDepth>(Shapes()),
-                                          strip_kernels<kLanes>(Shapes())};
-  return kByDepth[(depth > 1) + (depth > kQuarterDepth)][(rows - 1) * kTileVectors + vectors - 1];
+  return with_depth(depth, [=](auto constant) {
+    static constexpr std::array kByShape = strip_kernels<decltype(constant)::value>(
+        std::make_integer_sequence<Index, kTileRows * kTileVectors>());
+    return kByShape[(rows - 1) * kTileVectors + vectors - 1];
+  });
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
