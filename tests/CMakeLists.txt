@@ -30,6 +30,7 @@ endfunction()
 
 if(TARGET accrue)
   add_subdirectory(support)
+  add_subdirectory(engine)
 endif()
 add_subdirectory(kernels)
 add_subdirectory(layering)

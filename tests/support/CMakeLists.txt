@@ -2,6 +2,7 @@ add_library(test_support STATIC
   device_test.cpp
   diagnostics.cpp
   matchers.cpp
+  random_graph.cpp
 )
 accrue_configure_target(test_support)
 target_link_libraries(test_support PUBLIC accrue GTest::gmock)
