@@ -1,0 +1,70 @@
+// compat::add on each form of buffer.
+#include <accrue/compat/add.h>
+
+#include "tests/nn/compat_mocks.h"
+#include "tests/support/device_test.h"
+
+namespace accrue::test {
+namespace {
+
+using ::testing::FieldsAre;
+
+static_assert(compat::add_arity<mock::Three> == 3);
+static_assert(compat::add_arity<mock::Four> == 4);
+static_assert(compat::add_arity<mock::Five> == 5);
+static_assert(compat::add_arity<mock::FourAndFive> == 5);
+static_assert(compat::add_arity<autograd::InputBuffer> == 5);
+static_assert(compat::add_arity<mock::Two> == 0);
+static_assert(compat::add_arity<mock::EndsIn<int>> == 0);
+static_assert(compat::add_arity<mock::EndsIn<bool>> == 0);
+static_assert(compat::add_arity<mock::EndsIn<const mock::Stream&>> == 0);
+static_assert(compat::add_arity<int> == 0);
+
+template <class Buffer, class... Rest>
+mock::Notes added(Rest... rest) {
+  Buffer buffer;
+  mock::Gradient grad = std::make_unique<int>(7);
+  compat::add(buffer, 2, std::move(grad), rest...);
+  return buffer;
+}
+
+using Compat = DeviceTest;
+
+TEST_F(Compat, StreamsThatAreLeftOutArriveEmpty) {
+  EXPECT_THAT(added<mock::Three>(), FieldsAre(3, 2, 7, -1, -1, nullptr));
+  EXPECT_THAT(added<mock::Four>(), FieldsAre(4, 2, 7, -1, -1, nullptr));
+  EXPECT_THAT(added<mock::Five>(), FieldsAre(5, 2, 7, -1, -1, nullptr));
+  EXPECT_THAT(added<mock::Five>(mock::Stream(8)), FieldsAre(5, 2, 7, 8, -1, nullptr));
+
+  mock::Four buffer;
+  compat::add(buffer, 0, std::make_unique<int>(1), {}, mock::Stream(9));
+  EXPECT_EQ(buffer.producer, -1);
+  EXPECT_EQ(buffer.consumer, 9);
+}
+
+TEST_F(Compat, EachFormGetsAllThatItCanTake) {
+  const mock::Stream from(8);
+  const mock::MaybeStream to(9);
+  mock::Node node;
+  EXPECT_THAT(added<mock::Three>(from), FieldsAre(3, 2, 7, 8, -1, nullptr));
+  EXPECT_THAT(added<mock::Four>(from, to, &node), FieldsAre(4, 2, 7, 8, 9, nullptr));
+  EXPECT_THAT(added<mock::Five>(from, to, &node), FieldsAre(5, 2, 7, 8, 9, &node));
+  EXPECT_THAT(added<mock::FourAndFive>(from, to), FieldsAre(5, 2, 7, 8, 9, nullptr));
+}
+
+TEST_F(Compat, SumsInPlaceInAccruesOwnBuffer) {
+  const NoGradGuard no_grad;
+  const Stream stream = current_stream(device());
+  autograd::InputBuffer buffer(1);
+  Tensor first = constant({1, 2});
+  const void* memory = first.data_ptr();
+  compat::add(buffer, 0, std::move(first));
+  compat::add(buffer, 0, constant({10, 20}), stream, stream);
+  compat::add(buffer, 0, constant({100, 200}), std::nullopt, stream, nullptr);
+  buffer.wait(stream);
+  EXPECT_THAT(buffer[0], Holds({111, 222}));
+  EXPECT_EQ(buffer[0].data_ptr(), memory);
+}
+
+}  // namespace
+}  // namespace accrue::test
