@@ -26,8 +26,8 @@ class Gradients {
     }
     // The norm is summed in the caller's order: an order of addresses would vary from run to run.
     std::ranges::sort(listed_, {}, [](const Tensor* p) { return std::pair(p->body(), p); });
-    const auto repeats = std::ranges::unique(listed_, {}, &Tensor::body);
-    listed_.erase(repeats.begin(), repeats.end());
+    const auto same = [](const Tensor* a, const Tensor* b) { return a->is_same(*b); };
+    listed_.erase(std::unique(listed_.begin(), listed_.end(), same), listed_.end());
     std::ranges::sort(listed_, {}, [](const Tensor* p) {
       return std::tuple(impl(*p).device.type(), impl(*p).device.index(), p);
     });
