@@ -11,6 +11,7 @@ class SgdStep {
         momentum_(static_cast<T>(p[SgdParam::Momentum].real)),
         undamped_(static_cast<T>(1 - p[SgdParam::Dampening].real)),
         decay_(static_cast<T>(p[SgdParam::WeightDecay].real)),
+        decays_(decay_ != 0),
         nesterov_(p[SgdParam::Nesterov].integer != 0),
         first_step_(p[SgdParam::FirstStep].integer != 0) {}
 
@@ -18,7 +19,7 @@ class SgdStep {
 
   template <class V>
   ACCRUE_FN V decayed(V gradient, V parameter) const {
-    return decay_ != 0 ? fma(V(decay_), parameter, gradient) : gradient;
+    return decays_ ? fma(V(decay_), parameter, gradient) : gradient;
   }
 
   /// Updates `buffer`, which may hold anything before the first step, and returns the direction.
@@ -35,7 +36,7 @@ class SgdStep {
 
  private:
   T descent_, momentum_, undamped_, decay_;
-  bool nesterov_, first_step_;
+  bool decays_, nesterov_, first_step_;
 };
 
 template <class T>

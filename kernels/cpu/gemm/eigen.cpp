@@ -19,6 +19,12 @@
 // For each of two buffers. Larger ones come from the heap, as threads may have small stacks.
 #define EIGEN_STACK_ALLOCATION_LIMIT 16384
 
+// GCC 12 warns about its own AVX-512 header.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 #include <Eigen/Core>
 #include <new>
 

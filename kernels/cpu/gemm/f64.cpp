@@ -60,13 +60,15 @@ Index multiply_tile(const Product& p, EigenProduct* eigen) {
       return (p.m + p.n) * length * Index{sizeof(double)};
     }
   }
+  const double alpha = p.alpha;
+  const bool accumulate = p.accumulate;
   for (Index r = 0; r < p.m; ++r) {
+    double* const out = &at(p.c, r, 0);
+    const Index stride = p.c.column_stride;
     for (Index c = 0; c < p.n; ++c) {
-      double value = p.alpha * sums[r * p.n + c];
-      if (p.accumulate) value += at(p.c, r, c);
-      if (p.has_bias()) value += at(p.bias, r, c);
-      at(p.c, r, c) = value;
+      out[c * stride] = alpha * sums[r * p.n + c] + (accumulate ? out[c * stride] : 0);
     }
+    for (Index c = 0; p.has_bias() && c < p.n; ++c) out[c * stride] += at(p.bias, r, c);
   }
   return 0;
 }

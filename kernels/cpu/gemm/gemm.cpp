@@ -49,6 +49,8 @@ class Multiplier {
       : plan_(plan), layout_(layout), scratch_(scratch) {}
 
   void run(const Product& p) {
+    if (p.m == 0 || p.n == 0) return;
+    if (p.m <= plan_.row_block && p.n <= plan_.column_block) return sum_block(p, false);
     for (Index column = 0; column < p.n; column += plan_.column_block) {
       const Index columns = std::min(plan_.column_block, p.n - column);
       for (Index row = 0; row < p.m; row += plan_.row_block) {
@@ -144,7 +146,7 @@ class Multiplier {
                count,
                whole_columns_,
                steps_,
-               alpha};
+               alpha != 1 ? &alpha : nullptr};
       const Index tile_rows = tall ? height + 1 : height;
       if (whole_columns_ > 0) strip_kernel(plan_.depth, tile_rows, kTileVectors)(s);
       if (whole_columns_ < width) multiply_edge(s, tile_rows, width - whole_columns_);
@@ -168,8 +170,9 @@ class Multiplier {
     for_each_vector<float>(columns, [&](Index i, auto count) HWY_ATTR {
       for (Index r = 0; r < rows; ++r) {
         Floats sum = load(tile + r * kPanel + i);
-        if (addend.data != nullptr)
+        if (addend.data != nullptr) {
           sum = sum + load(addend.data + r * addend.row_stride + i, count);
+        }
         store(sum, c.data + r * c.row_stride + i, count);
       }
     });
@@ -201,6 +204,7 @@ Status run_gemm(const Call& call) noexcept {
       return;
     }
     Multiplier multiplier(plan, layout, scratch.data());
+    if (split.is_whole()) return multiplier.run(product);
     const Index end = split.first_block(thread + 1);
     for (Index i = split.first_block(thread); i < end; ++i) multiplier.run(split.block(product, i));
   });

@@ -51,6 +51,9 @@ double copy_cost(const Matrix& matrix) {
 
 bool is_small(const Product& p) { return p.k * std::max(p.b.row_stride, p.n) <= kSmallB; }
 
+// Weighing the choices would take longer than any of them.
+bool is_tiny(const Product& p) { return std::max({p.m, p.n, p.k}) <= 16; }
+
 // Addresses 4 KiB apart compete for the eight ways of one L1 set. This many rows of B do not.
 Index swept_rows(const Matrix& b) {
   if (b.row_stride % 512 != 0) return kSweptRows;
@@ -67,7 +70,7 @@ Plan choose_paths(const Product& p, TileWidth width) {
   }
   plan.pack_a = !p.a.has_float_rows();
   plan.pack_b =
-      plan.depth > 1 || !p.b.has_float_rows() || (p.m > 2 * swept_rows(p.b) && !is_small(p));
+      plan.depth > 1 || !p.b.has_float_rows() || (2 * p.m > 3 * swept_rows(p.b) && !is_small(p));
   // A tile adds one thing to its sums: what C held, or the bias.
   plan.staged = plan.depth > 1 || p.k == 0 || !p.c.has_float_rows() ||
                 (p.has_bias() && (p.accumulate || !p.bias.has_float_rows()));
@@ -124,13 +127,15 @@ constexpr Index kRowUnit = 4;
 }  // namespace
 
 Plan make_plan(Product& product, TileWidth width) {
-  const Product other = product.transposed();
   Plan plan = choose_paths(product, width);
-  const Plan other_plan = choose_paths(other, width);
-  if (cost(other, other_plan, width, other.m, other.n) <
-      cost(product, plan, width, product.m, product.n)) {
-    product = other;
-    plan = other_plan;
+  if (plan.staged || !is_tiny(product)) {
+    const Product other = product.transposed();
+    const Plan other_plan = choose_paths(other, width);
+    if (cost(other, other_plan, width, other.m, other.n) <
+        cost(product, plan, width, product.m, product.n)) {
+      product = other;
+      plan = other_plan;
+    }
   }
   choose_blocks(product, width, plan);
   return plan;
@@ -138,6 +143,7 @@ Plan make_plan(Product& product, TileWidth width) {
 
 Split::Split(const Product& product, const Plan& plan, TileWidth width)
     : panel_(width.panel), blocks_(product.batch) {
+  if (product.batch == 1 && is_tiny(product)) return;
   const double work =
       cost(product, plan, width, product.m, product.n) * static_cast<double>(product.batch);
   if (work < 2 * kThreadCost) return;

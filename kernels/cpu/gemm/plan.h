@@ -48,10 +48,9 @@ class Split {
   Split(const Product& product, const Plan& plan, TileWidth width);
 
   Index threads() const { return threads_; }
+  bool is_whole() const { return blocks_ == 1; }
   /// Thread t computes blocks first_block(t) up to first_block(t + 1).
-  Index first_block(Index thread) const {
-    return threads_ == 1 ? blocks_ * thread : blocks_ * thread / threads_;
-  }
+  Index first_block(Index thread) const { return blocks_ * thread / threads_; }
   /// May have no rows or no columns.
   Product block(const Product& product, Index index) const;
 

@@ -6,11 +6,14 @@ target_sources(accrue_kernels PRIVATE
   cpu/gemm/plan.cpp
 )
 
+# On Arm, GCC would move a tile's loads ahead of its sums before it allots registers, and run out.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")
+  set_source_files_properties(cpu/gemm/gemm.cpp PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
+endif()
+
 # In every kind of build Eigen is optimised, so that it leaves no out-of-line copies of standard
-# functions for the linker to share, and is not instrumented, which would take minutes. The
-# warnings are GCC 12's, about its own AVX-512 header.
-set(eigen_options -O2 -g0 -fno-lto -fno-sanitize=all -ffp-contract=fast
-    -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# functions for the linker to share, and is not instrumented, which would take minutes.
+set(eigen_options -O2 -g0 -fno-lto -fno-sanitize=all -ffp-contract=fast)
 set_source_files_properties(cpu/gemm/eigen.cpp PROPERTIES COMPILE_OPTIONS "${eigen_options}")
 
 function(accrue_add_eigen_build name)

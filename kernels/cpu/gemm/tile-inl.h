@@ -56,7 +56,7 @@ struct Strips {
   Index count;
   Index columns;  ///< A tile starts at each multiple of kPanel below this.
   Index steps;    ///< At least 1. Each takes one row of b, and `depth` elements from each row of a.
-  float alpha;
+  const float* alpha;  ///< Null for 1. As a value it would take registers that the tile needs.
 };
 
 /// Fills a vector with copies of `Depth` neighbours.
@@ -76,6 +76,9 @@ HWY_INLINE Floats repeat(const float* from) {
   }
 }
 
+// Unlike Floats it has no constructor, whose loop over a tile would put the tile in memory.
+using TileSum = Floats::Raw;
+
 // Hides where a pointer came from. Otherwise compilers keep one pointer for every row of every
 // matrix, run out of registers, and spend more on a shallow tile's addresses than on its sums.
 template <class T>
@@ -86,7 +89,7 @@ HWY_INLINE T* opaque(T* pointer) {
 
 /// Calls visit(sum, address) for each vector of a tile, which lies in rows `stride` apart.
 template <Index Rows, Index Vectors, class T, class Visit>
-HWY_INLINE void for_each_sum(Floats (&sums)[Rows][Vectors], T* row, Index stride,
+HWY_INLINE void for_each_sum(TileSum (&sums)[Rows][Vectors], T* row, Index stride,
                              const Visit& visit) {
   ACCRUE_UNROLL
   for (Index r = 0; r < Rows; ++r) {
@@ -98,17 +101,17 @@ HWY_INLINE void for_each_sum(Floats (&sums)[Rows][Vectors], T* row, Index stride
 
 template <Index Depth, Index Rows, Index Vectors>
 HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
-                         Floats (&sums)[Rows][Vectors]) {
+                         TileSum (&sums)[Rows][Vectors]) {
   Index step = 0;
   do {
-    Floats right[Vectors];
+    Floats::Raw right[Vectors];
     ACCRUE_UNROLL
-    for (Index v = 0; v < Vectors; ++v) right[v] = load(b + step * s.b.row_stride + v * kLanes);
+    for (Index v = 0; v < Vectors; ++v) right[v] = load(b + step * s.b.row_stride + v * kLanes).raw;
     ACCRUE_UNROLL
     for (Index r = 0; r < Rows; ++r) {
       const Floats left = repeat<Depth>(a + r * s.a.row_stride + step * Depth);
       ACCRUE_UNROLL
-      for (Index v = 0; v < Vectors; ++v) sums[r][v] = fma(left, right[v], sums[r][v]);
+      for (Index v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(left.raw, right[v], sums[r][v]);
     }
   } while (++step != s.steps);
 }
@@ -116,27 +119,29 @@ HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
 template <Index Depth, Index Rows, Index Vectors>
 void multiply_strips(const Strips& strips) {
   const Strips s = strips;  // vector stores may alias anything, but not a local
-  const bool scaled = s.alpha != 1;
   for (Index t = 0; t < s.count; ++t) {
     const float* const a = opaque(s.a.strip(t));
     const float* const addend = s.addend.strip(t);
     float* const c = s.c.strip(t);
     for (Index column = 0, panel = 0; column < s.columns;
          column += kPanel, panel += s.b.panel_stride) {
-      Floats sums[Rows][Vectors];
+      TileSum sums[Rows][Vectors];
+      for_each_sum(sums, c, 0, [](TileSum& sum, float*) HWY_ATTR { sum = Floats().raw; });
       sum_tile<Depth>(s, a, s.b.data + panel, sums);
-      if (HWY_UNLIKELY(scaled)) {
-        for_each_sum(sums, c, 0,
-                     [&](Floats& sum, float*) HWY_ATTR { sum = sum * Floats(s.alpha); });
+      if (HWY_UNLIKELY(s.alpha != nullptr)) {
+        for_each_sum(sums, c, 0, [&](TileSum& sum, float*) HWY_ATTR {
+          sum = hn::Mul(sum, Floats(*s.alpha).raw);
+        });
       }
       // Every load comes before any store: rows that are a multiple of 4 KiB apart would otherwise
       // look to the core as if they depended on each other.
       if (HWY_LIKELY(addend != nullptr)) {
         for_each_sum(sums, addend + column, s.addend.row_stride,
-                     [](Floats& sum, const float* from) HWY_ATTR { sum = sum + load(from); });
+                     [](TileSum& sum, const float* from)
+                         HWY_ATTR { sum = hn::Add(sum, load(from).raw); });
       }
       for_each_sum(sums, c + column, s.c.row_stride,
-                   [](Floats& sum, float* to) HWY_ATTR { store(sum, to); });
+                   [](TileSum& sum, float* to) HWY_ATTR { store(Floats(sum), to); });
     }
   }
 }

@@ -21,16 +21,19 @@ HWY_NOINLINE void update(const SgdStep<T>& settings, void* const* data, std::int
   auto* parameters = static_cast<T*>(data[0]);
   auto* buffers = static_cast<T*>(data[1]);
   const auto* gradients = static_cast<const T*>(data[2]);
-  for_each_vector<T>(count, [&](std::int64_t i, auto n) HWY_ATTR {
-    const Vec<T> parameter = load(parameters + i, n);
-    Vec<T> direction = step.decayed(load(gradients + i, n), parameter);
-    if (buffers != nullptr && step.has_momentum()) {
-      Vec<T> buffer = load(buffers + i, n);
-      direction = step.with_momentum(direction, buffer);
-      store(buffer, buffers + i, n);
-    }
-    store(step.moved(parameter, direction), parameters + i, n);
-  });
+  const auto pass = [&](auto with_momentum) HWY_ATTR {
+    for_each_vector<T>(count, [&](std::int64_t i, auto n) HWY_ATTR {
+      const Vec<T> parameter = load(parameters + i, n);
+      Vec<T> direction = step.decayed(load(gradients + i, n), parameter);
+      if (with_momentum) {
+        Vec<T> buffer = load(buffers + i, n);
+        direction = step.with_momentum(direction, buffer);
+        store(buffer, buffers + i, n);
+      }
+      store(step.moved(parameter, direction), parameters + i, n);
+    });
+  };
+  buffers != nullptr&& step.has_momentum() ? pass(std::true_type()) : pass(std::false_type());
 }
 
 template <class T>
