@@ -17,6 +17,10 @@
 #define HWY_DISABLED_TARGETS ((HWY_AVX3 - 1) | HWY_SSE4 | HWY_SSSE3)
 #endif
 
+// Where no vector instructions are assured, use single lanes. The emulated vectors take minutes to
+// compile, and in Highway 1.0 their greatest lane is never -infinity.
+#define HWY_BROKEN_EMU128 1
+
 #include <cstdint>
 
 #include "kernels/api.h"

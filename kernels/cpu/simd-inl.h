@@ -14,6 +14,12 @@
 
 #ifndef ACCRUE_FN
 #define ACCRUE_FN HWY_INLINE
+// Instrumenting a copy of every tail would be most of a sanitizer build's time.
+#if HWY_IS_DEBUG_BUILD
+#define ACCRUE_TAIL_FN HWY_NOINLINE
+#else
+#define ACCRUE_TAIL_FN HWY_INLINE
+#endif
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -168,8 +174,8 @@ struct Packing<Half> {
 // Partial vectors move in pieces of a half, a quarter and so on. Unlike masked moves, these never
 // touch a neighbour, are quick on every vendor's cores, and forward from a store to the next load.
 template <class D>
-HWY_INLINE hn::Vec<D> load_pieces(D d, [[maybe_unused]] const hn::TFromD<D>* from,
-                                  [[maybe_unused]] std::int64_t count) {
+ACCRUE_TAIL_FN hn::Vec<D> load_pieces(D d, [[maybe_unused]] const hn::TFromD<D>* from,
+                                      [[maybe_unused]] std::int64_t count) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (hn::MaxLanes(D()) > 1) {
     const hn::Half<D> half;
@@ -182,9 +188,9 @@ HWY_INLINE hn::Vec<D> load_pieces(D d, [[maybe_unused]] const hn::TFromD<D>* fro
 }
 
 template <class D>
-HWY_INLINE void store_pieces([[maybe_unused]] hn::Vec<D> value, D /*d*/,
-                             [[maybe_unused]] hn::TFromD<D>* to,
-                             [[maybe_unused]] std::int64_t count) {
+ACCRUE_TAIL_FN void store_pieces([[maybe_unused]] hn::Vec<D> value, D /*d*/,
+                                 [[maybe_unused]] hn::TFromD<D>* to,
+                                 [[maybe_unused]] std::int64_t count) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (hn::MaxLanes(D()) > 1) {
     const hn::Half<D> half;
