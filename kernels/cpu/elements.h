@@ -8,6 +8,8 @@
 
 namespace accrue::detail::kernel::cpu {
 
+// NOLINTBEGIN(bugprone-branch-clone): the branches differ in their types
+
 /// Returns visit(T()), where T is the element type of the floating `type`.
 template <class Visit>
 decltype(auto) with_floating_type(ScalarType type, const Visit& visit) {
@@ -29,6 +31,8 @@ decltype(auto) with_type(ScalarType type, const Visit& visit) {
     default: return with_floating_type(type, visit);
   }
 }
+
+// NOLINTEND(bugprone-branch-clone)
 
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;

@@ -1,7 +1,6 @@
 // One 64-bit integer behind the operators that functors are written in. Its arithmetic wraps.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 
 namespace accrue::detail::kernel::cpu::integer {
@@ -11,7 +10,11 @@ class Int {
   explicit Int(std::int64_t value) : value_(value) {}
   std::int64_t value() const { return value_; }
 
-  friend auto operator<=>(const Int&, const Int&) = default;
+  friend bool operator==(Int a, Int b) { return a.value_ == b.value_; }
+  friend bool operator<(Int a, Int b) { return a.value_ < b.value_; }
+  friend bool operator<=(Int a, Int b) { return a.value_ <= b.value_; }
+  friend bool operator>(Int a, Int b) { return a.value_ > b.value_; }
+  friend bool operator>=(Int a, Int b) { return a.value_ >= b.value_; }
   friend Int operator+(Int a, Int b) { return wrap(a.bits() + b.bits()); }
   friend Int operator*(Int a, Int b) { return wrap(a.bits() * b.bits()); }
   friend Int operator-(Int a) { return wrap(-a.bits()); }

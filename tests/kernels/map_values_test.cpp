@@ -37,7 +37,7 @@ class MapValues : public KernelTest {
   /// The error allowed is `ulps` of the result, or of `floor` if that is more.
   static void check(Op op, const std::vector<std::vector<double>>& inputs,
                     Real (*exact)(Real, Real), double ulps, double floor = 0,
-                    std::vector<ScalarType> types = {kFloat32, kFloat64},
+                    const std::vector<ScalarType>& types = {kFloat32, kFloat64},
                     const std::vector<Operand>& constants = {}) {
     SCOPED_TRACE(testing::Message() << "operation " << static_cast<int>(op));
     const Sizes sizes{std::ssize(inputs[0])};
