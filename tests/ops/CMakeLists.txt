@@ -1,0 +1,21 @@
+accrue_add_test(op_tests
+  SOURCES
+    bad_input_test.cpp
+    factory_test.cpp
+    large_test.cpp
+    layout_test.cpp
+    op_cases.cpp
+    op_cases_elementwise.cpp
+    op_cases_layer.cpp
+    op_cases_product.cpp
+    op_cases_reduction.cpp
+    op_cases_shape.cpp
+    op_table_test.cpp
+    print_test.cpp
+    promotion_test.cpp
+    random_test.cpp
+    reference.cpp
+    sparse_test.cpp
+    special_values_test.cpp
+  LIBRARIES test_support
+)
