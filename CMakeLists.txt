@@ -7,9 +7,25 @@ include(AccrueOptions)
 include(AccrueDependencies)
 
 add_subdirectory(kernels)
+add_subdirectory(runtime)
 add_subdirectory(compat)
+
+if(ACCRUE_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+
+if(ACCRUE_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
 
 if(ACCRUE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(ACCRUE_INSTALL)
+  include(AccrueInstall)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(AccruePackage)
+  endif()
 endif()

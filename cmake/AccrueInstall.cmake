@@ -1,6 +1,7 @@
 # Installs the library, its headers and the files that find_package(accrue) reads.
 
 include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 
 set(accrue_config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/accrue")
 get_target_property(accrue_library_type accrue TYPE)

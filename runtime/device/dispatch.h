@@ -9,7 +9,7 @@
 
 namespace accrue::detail {
 
-/// The best kernels for this machine. The back-end registry defines it.
+/// The best kernels for this machine. The CPU back end defines it.
 const kernel::Table& find_cpu_kernels();
 
 /// What find_cpu_kernels returned, once it has been asked.

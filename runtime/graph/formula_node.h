@@ -17,14 +17,9 @@ class BuiltinNode : public Node, public Pooled {
   using Pooled::operator new;
   using Pooled::operator delete;
 
-  BuiltinNode(const char* label, bool saves) : saves_(saves) { state(*this).label = label; }
+  BuiltinNode(const char* label, bool saves) : Node(Builtin{label}), saves_(saves) {}
 
   void release_variables() final;
-
-  /// For a node that only transposes: the forward operation, applied to the operand's `grad()`.
-  /// The engine uses it to accumulate at the source through such nodes.
-  using Relayout = Tensor (*)(const Tensor&);
-  Relayout relayout = nullptr;
 
  private:
   /// The formula may move from the gradients.

@@ -4,6 +4,7 @@
 #include <accrue/graph.h>
 
 #include <string>
+#include <typeinfo>
 
 #include "runtime/tensor/tensor_impl.h"
 
@@ -33,6 +34,8 @@ struct NodeAccess {
 inline NodeState& state(Node& node) { return NodeAccess::state(node); }
 inline const NodeState& state(const Node& node) { return NodeAccess::state(node); }
 
+std::string class_name(const std::type_info& type);
+
 /// Node::name, for nodes of programs with either string layout.
 std::string name_of(const Node& node);
 
@@ -44,9 +47,14 @@ inline std::uint32_t add_input(Node& node, const TensorImpl& result, ScalarType 
   input.sizes = result.sizes;
   input.stream = stream;
   input.dtype = dtype;
-  input.sparse = result.sparse != nullptr;
   self.has_stream |= !result.device.is_cpu();
   return static_cast<std::uint32_t>(self.inputs.size() - 1);
+}
+
+/// Whether a gradient is strided, and has exactly the shape, type and device of `input`.
+inline bool suits(const InputMetadata& input, const TensorImpl& grad) {
+  return grad.dtype == input.dtype && grad.device == input.stream.device() && !grad.sparse &&
+         IntArrayRef(grad.sizes) == input.sizes;
 }
 
 /// Makes `result` the next result of `node`.

@@ -12,7 +12,7 @@ namespace accrue::detail {
 class DeferredTensor {
  public:
   virtual ~DeferredTensor() = default;
-  virtual Tensor fetch() = 0;
+  virtual Tensor fetch(Node& owner) = 0;
 };
 
 /// Sees every tensor that its thread saves.
@@ -52,6 +52,13 @@ class SavedTensor {
   std::uint32_t index_ = 0;
   Role role_ = Role::Constant;
 };
+
+[[noreturn]] void fail_changed(const Node& node, const Tensor& data, std::uint64_t version);
+
+/// It is an error if `data`, which `node` saved at `version`, has been changed in place.
+inline void check_unchanged(const Node& node, const Tensor& data, std::uint64_t version) {
+  if (impl(data).storage->version() != version) fail_changed(node, data, version);
+}
 
 /// The error for a node whose saved tensors an earlier pass freed.
 [[noreturn]] void fail_released(const Node& node);

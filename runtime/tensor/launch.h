@@ -49,6 +49,8 @@ constexpr ScalarType compute_type(ScalarType type) {
   return type == kFloat64 ? kFloat64 : isFloatingType(type) ? kFloat32 : kInt64;
 }
 
+[[noreturn]] void fail_devices(const char* op, Device a, Device b);
+
 /// Runs a call with an operand that is not on the CPU.
 void launch_on_device(const char* op, Op kernel, const kernel::Call& call);
 
@@ -90,5 +92,8 @@ void copy(const char* op, const Tensor& target, const Tensor& source);
 
 /// A copy of a strided tensor in fresh memory, without history, laid out as allocate_like does.
 Tensor duplicate(const char* op, const Tensor& source, ScalarType dtype);
+
+/// Of a strided CPU tensor that is not empty.
+Scalar first_element(const TensorImpl& tensor);
 
 }  // namespace accrue::detail

@@ -28,8 +28,9 @@ class Storage : public Counted {
   }
 
   /// Somebody else's memory.
-  static Ref<Storage> wrap(const char* op, void* data, std::size_t bytes, Device device,
-                           std::function<void(void*)> deleter);
+  static Ref<Storage> wrap(const char* op, void* data, std::size_t bytes, Device device);
+  /// What to call with wrapped memory once no tensor uses it.
+  void set_deleter(std::function<void(void*)> deleter);
 
   static void destroy(Storage* storage) noexcept {
     if (storage->kind_ != Kind::Inline) return destroy_apart(storage);

@@ -116,11 +116,20 @@ void assign_data(TensorImpl& target, const TensorImpl& source);
 Tensor make_sparse(const char* op, IntArrayRef sizes, Tensor indices, Tensor values,
                    bool coalesced);
 
+/// From a strided tensor's first byte to the end of its last element.
+std::size_t extent_bytes(const TensorImpl& tensor);
+
 /// Whether the address ranges of two strided tensors intersect.
 bool may_overlap(const TensorImpl& a, const TensorImpl& b);
 
-/// Whether the one handle to `tensor` is the only way to its memory: accrue allocated it, no other
-/// tensor shares it, and every use on another stream is ordered before the current stream.
-bool is_exclusive(const Tensor& tensor);
+/// Who else can see a tensor's memory.
+enum class Sharing : std::uint8_t {
+  None,     ///< Nobody: the holder of the one handle may overwrite it, or keep it.
+  Handle,   ///< Whoever holds another handle to the tensor.
+  Storage,  ///< Another tensor over the same storage.
+  Foreign,  ///< Its owner: accrue did not allocate it.
+  Stream,   ///< Work on a stream that the current one is not ordered after.
+};
+Sharing sharing(const Tensor& tensor);
 
 }  // namespace accrue::detail

@@ -75,7 +75,7 @@ class CustomCall {
   }
   autograd::AutogradContext* context();
   /// Gives the results their history.
-  autograd::variable_list finish(autograd::variable_list results);
+  autograd::variable_list finish(const autograd::variable_list& results);
 
  private:
   void add_tensor(const Tensor& input);
@@ -109,11 +109,9 @@ struct Function {
       return T::forward(call.context(), std::forward<Args>(args)...);
     }();
     if constexpr (std::is_same_v<decltype(results), Tensor>) {
-      variable_list list;
-      list.push_back(std::move(results));
-      return Tensor(std::move(call.finish(std::move(list))[0]));
+      return Tensor(std::move(call.finish({results})[0]));
     } else {
-      return call.finish(std::move(results));
+      return call.finish(results);
     }
   }
 };

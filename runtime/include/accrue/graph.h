@@ -63,7 +63,11 @@ struct InputMetadata {
   Shape sizes;
   Stream stream;  ///< Current in the forward pass. Its device is the gradient's.
   ScalarType dtype;
-  bool sparse;
+};
+
+/// Selects the constructor for the library's own nodes.
+struct Builtin {
+  const char* label = nullptr;
 };
 
 struct NodeState {
@@ -71,8 +75,10 @@ struct NodeState {
   std::uint64_t sequence_nr = 0;
   const char* label = nullptr;
   std::atomic<NodeHooks*> hooks = nullptr;
-  std::atomic<void*> stamp = nullptr;  ///< The backward pass that `slot` belongs to.
-  std::uint32_t slot = 0;
+  std::atomic<void*> stamp = nullptr;  ///< The backward pass that `task` belongs to.
+  void* task = nullptr;
+  /// For a node that only transposes: its forward operation, to apply to the operand's `grad()`.
+  Tensor (*relayout)(const Tensor&) = nullptr;
   bool has_name_method = false;
   bool has_stream = false;
   bool is_accumulator = false;
@@ -135,6 +141,8 @@ class Node : public detail::Counted {
   static void operator delete(void* node, std::size_t bytes) { detail::pool_free(node, bytes); }
 
  protected:
+  explicit Node(detail::Builtin builtin) noexcept;
+
   /// Takes one gradient per input, any of which may be undefined, and returns one per edge.
   virtual variable_list apply(variable_list&& grads) = 0;
 

@@ -68,6 +68,7 @@ class Event {
 
   /// Marks the end of what is now queued on `stream`. Waits already made keep their earlier mark.
   void record(Stream stream);
+  bool is_recorded() const { return state_ != nullptr; }
   /// Whether the work before the mark is done.
   bool query() const;
   /// Blocks until it is.
@@ -101,8 +102,11 @@ class StreamGuard {
   ~StreamGuard();
 
  private:
-  Stream previous_;
+  friend Stream current_stream(Device device);
+
+  Stream stream_;
   DeviceGuard device_;
+  mutable const StreamGuard* outer_;
 };
 
 }  // namespace accrue

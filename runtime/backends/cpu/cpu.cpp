@@ -1,0 +1,24 @@
+// The CPU has no streams and no Backend: its kernels run at once, on the calling thread.
+#include "kernels/cpu/cpu.h"
+
+#include <accrue/device.h>
+
+#include "runtime/core/check.h"
+#include "runtime/device/dispatch.h"
+
+namespace accrue {
+
+namespace cpu = detail::kernel::cpu;
+
+const detail::kernel::Table& detail::find_cpu_kernels() { return cpu::targets().front().table; }
+
+const char* cpu_target_name() { return cpu::targets().front().name; }
+
+int get_num_threads() { return cpu::thread_count(); }
+
+void set_num_threads(int count) {
+  ACCRUE_CHECK(count > 0, "set_num_threads: the count must be positive, not ", count, ".");
+  cpu::set_thread_count(count);
+}
+
+}  // namespace accrue

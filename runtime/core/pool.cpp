@@ -1,0 +1,137 @@
+// Blocks move between threads in batches, through a depot, so that memory freed by one thread is
+// found again by another. Slabs are never returned to the system.
+#include "runtime/core/pool.h"
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <utility>
+
+namespace accrue::detail {
+namespace pool {
+namespace {
+
+constexpr std::size_t kSlabBytes = std::size_t{32} << 10;
+constexpr std::align_val_t kAlignment{kGrain};
+
+constexpr std::uint32_t batch_size(std::size_t index) { return kSlabBytes / (index * kGrain); }
+
+/// The first block of a list in the depot.
+struct Batch : Block {
+  Batch* next_batch;
+  std::uint32_t count;
+};
+
+void* allocate_from_system(std::size_t bytes) {
+  void* memory = ::operator new(bytes, kAlignment, std::nothrow);
+  ACCRUE_CHECK(memory, "allocate: out of memory on cpu: the system refused ", bytes, " bytes.");
+  return memory;
+}
+
+Batch* make_batch(Block* head, std::uint32_t count) {
+  Block* rest = head->next;
+  return ::new (head) Batch{{rest}, nullptr, count};
+}
+
+class Depot {
+ public:
+  void put(std::size_t index, Batch* batch) {
+    const std::lock_guard lock(mutex_);
+    batch->next_batch = std::exchange(batches_[index], batch);
+  }
+
+  Batch* take(std::size_t index) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (Batch* batch = batches_[index]) return std::exchange(batches_[index], batch->next_batch);
+    }
+    auto* slab = static_cast<std::byte*>(allocate_from_system(kSlabBytes));
+    Block* head = nullptr;
+    for (std::size_t i = batch_size(index); i-- > 0;) {
+      head = ::new (slab + i * index * kGrain) Block{head};
+    }
+    return make_batch(head, batch_size(index));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::array<Batch*, kClasses> batches_{};
+};
+
+// Never destroyed: static tensors are freed at any point of the process's exit.
+Depot& depot() {
+  static auto* instance = new Depot;
+  return *instance;
+}
+
+constinit FreeList closed_lists[kClasses];
+
+struct ThreadCache {
+  ThreadCache() {
+    for (std::size_t i = 1; i < kClasses; ++i) own[i].room = batch_size(i);
+    lists = own.data();
+  }
+  ~ThreadCache() {
+    lists = closed_lists;
+    for (std::size_t i = 1; i < kClasses; ++i) {
+      if (own[i].head) depot().put(i, make_batch(own[i].head, batch_size(i) - own[i].room));
+      if (spare[i]) depot().put(i, spare[i]);
+    }
+  }
+
+  std::array<FreeList, kClasses> own;
+  /// A full list, so that work which hovers around the end of one does not reach the depot.
+  std::array<Batch*, kClasses> spare{};
+};
+
+/// Null once the thread is exiting.
+ThreadCache* thread_cache() {
+  ACCRUE_THREAD_LOCAL static bool exiting = false;
+  struct Owner {
+    ~Owner() { exiting = true; }
+    std::unique_ptr<ThreadCache> cache{new (std::nothrow) ThreadCache};
+  };
+  if (exiting) return nullptr;
+  thread_local const Owner owner;
+  return owner.cache.get();
+}
+
+}  // namespace
+
+ACCRUE_THREAD_LOCAL FreeList* lists = closed_lists;
+
+void* allocate_slowly(std::size_t bytes) {
+  if (!kCachesMemory || bytes > kLargest) return allocate_from_system(bytes);
+  const std::size_t index = size_class(bytes);
+  ThreadCache* cache = thread_cache();
+  Batch* batch = cache ? std::exchange(cache->spare[index], nullptr) : nullptr;
+  if (!batch) batch = depot().take(index);
+  if (cache) {
+    cache->own[index] = {batch->next, batch_size(index) - batch->count + 1};
+  } else if (batch->next) {
+    depot().put(index, make_batch(batch->next, batch->count - 1));
+  }
+  return batch;
+}
+
+void free_slowly(void* block, std::size_t bytes) noexcept {
+  if (!kCachesMemory || bytes > kLargest) return ::operator delete(block, kAlignment);
+  const std::size_t index = size_class(bytes);
+  ThreadCache* cache = thread_cache();
+  if (!cache) return depot().put(index, make_batch(::new (block) Block{nullptr}, 1));
+  FreeList& list = cache->own[index];
+  if (list.room == 0) {
+    Batch* full = make_batch(list.head, batch_size(index));
+    if (Batch* older = std::exchange(cache->spare[index], full)) depot().put(index, older);
+    list = {nullptr, batch_size(index)};
+  }
+  free(block, bytes);
+}
+
+}  // namespace pool
+
+void* pool_allocate(std::size_t bytes) { return pool::allocate(bytes); }
+void pool_free(void* block, std::size_t bytes) noexcept { pool::free(block, bytes); }
+
+}  // namespace accrue::detail

@@ -1,0 +1,55 @@
+// The public functions about whole devices.
+#include <accrue/device.h>
+
+#include "runtime/device/caching_allocator.h"
+#include "runtime/device/host_memory.h"
+#include "runtime/device/platform.h"
+
+namespace accrue {
+
+using detail::Platform;
+
+namespace {
+
+detail::CachingAllocator& allocator(const char* op, Device device) {
+  Platform& platform = Platform::of(op, device);
+  return platform.allocator(device.index());
+}
+
+}  // namespace
+
+int device_count(DeviceType type) {
+  if (type == kCPU) return 1;
+  const Platform* platform = Platform::find(type);
+  return platform ? platform->device_count() : 0;
+}
+
+bool can_device_access_peer(DeviceType type, int device, int peer) {
+  for (int* index : {&device, &peer}) {
+    if (*index == -1) *index = current_device(type);
+    detail::check_device_index("can_device_access_peer", type, *index, device_count(type));
+  }
+  return device != peer && Platform::find(type)->backend().can_access_peer(device, peer);
+}
+
+void synchronize(Device device) {
+  if (device.is_cpu()) return;
+  Platform& platform = Platform::of("synchronize", device);
+  platform.backend().synchronize(device.index());
+}
+
+MemoryStats memory_stats(Device device) {
+  return device.is_cpu() ? detail::host_memory::stats() : allocator("memory_stats", device).stats();
+}
+
+void reset_peak_memory(Device device) {
+  if (device.is_cpu()) return detail::host_memory::reset_peak();
+  allocator("reset_peak_memory", device).reset_peak();
+}
+
+void empty_cache(Device device) {
+  if (device.is_cpu()) return detail::host_memory::empty_cache();
+  allocator("empty_cache", device).empty_cache();
+}
+
+}  // namespace accrue

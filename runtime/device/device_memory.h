@@ -1,0 +1,53 @@
+// The memory of one storage on a device, and which streams have used it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/core/pool.h"
+#include "runtime/device/platform.h"
+
+namespace accrue::detail {
+
+class DeviceMemory : public Pooled {
+ public:
+  /// A block of the device's cache, for use on its current stream.
+  DeviceMemory(const char* op, Device device, std::size_t bytes);
+  /// Somebody else's memory.
+  DeviceMemory(const char* op, Device device, void* data);
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+  ~DeviceMemory();
+
+  void* data() const { return data_; }
+  /// The stream on which the block will be reused without a wait.
+  Stream home() const { return home_; }
+  /// It is an error if the memory has outlived it.
+  Platform& platform(const char* op) const {
+    platform_->check_live(op, "tensor");
+    return *platform_;
+  }
+
+  /// Defers the block's reuse until `stream` has caught up with its release.
+  void keep_on(const char* op, Stream stream);
+
+ private:
+  friend class Backend;
+  friend class Platform;
+
+  /// The latest work on one stream that used the memory.
+  struct Use {
+    std::size_t timeline;
+    std::uint64_t time;
+  };
+
+  Ref<Platform> platform_;
+  Stream home_;
+  void* data_ = nullptr;
+  std::size_t cached_bytes_ = 0;  // 0 unless the block belongs to the cache.
+  SmallVector<Use, 2> uses_;      // Guarded by the platform.
+  std::mutex mutex_;
+  SmallVector<Stream, 2> kept_on_;
+};
+
+}  // namespace accrue::detail

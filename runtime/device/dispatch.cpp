@@ -1,0 +1,27 @@
+#include "runtime/device/dispatch.h"
+
+#include "runtime/core/check.h"
+#include "runtime/device/platform.h"
+
+namespace accrue::detail {
+
+void fail_kernel(const char* op, kernel::Op kernel, const kernel::Call& call,
+                 kernel::Status status) {
+  if (status.code == kernel::Status::BadIndex) {
+    const bool indexes_input = kernel == kernel::Op::Gather || kernel == kernel::Op::Pick;
+    const kernel::Operand& indexed = indexes_input ? call.reads[0] : call.writes[0];
+    fail({op, ": index ", status.value, " is out of range [0, ", indexed.sizes[1], ")."});
+  }
+  ACCRUE_CHECK(status.code != kernel::Status::OutOfMemory, op,
+               ": out of memory: a kernel was refused ", status.value, " bytes of scratch space.");
+  fail({op, ": there is no kernel that writes ", call.writes[0].dtype, " from these operands."});
+}
+
+void run_on_stream(const char* op, kernel::Op kernel, const kernel::Call& call, Stream stream) {
+  if (stream.device().is_cpu()) return run_on_cpu(op, kernel, call);
+  Platform& platform = Platform::of(op, stream);
+  platform.backend().launch(op, kernel, call, platform.queue(stream));
+  platform.note_work(stream);
+}
+
+}  // namespace accrue::detail

@@ -1,0 +1,18 @@
+// The cache of CPU tensors' memory.
+#pragma once
+
+#include <accrue/device.h>
+
+#include <cstddef>
+
+namespace accrue::detail::host_memory {
+
+/// Aligned to at least 64 bytes. Running out is an error that names `op`.
+void* allocate(const char* op, std::size_t bytes);
+void free(void* data, std::size_t bytes) noexcept;
+
+MemoryStats stats();
+void reset_peak();
+void empty_cache();
+
+}  // namespace accrue::detail::host_memory

@@ -1,0 +1,188 @@
+#include "runtime/device/platform.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "runtime/core/check.h"
+#include "runtime/device/caching_allocator.h"
+#include "runtime/device/device_memory.h"
+
+namespace accrue::detail {
+namespace {
+
+/// Streams are plain values that nobody frees, so a device has a fixed number. Ids above these
+/// belong to external streams.
+constexpr int kPooledStreams = 64;
+
+constinit std::array<std::atomic<Platform*>, 3> platforms{};
+constinit std::atomic<std::uint32_t> last_epoch = 0;
+
+std::atomic<Platform*>& slot(DeviceType type) { return platforms[static_cast<int>(type)]; }
+
+const char* missing_hint(DeviceType type) {
+  return type == kSim ? " They exist while a sim::Machine lives." : " This build has no CUDA.";
+}
+
+[[noreturn]] void fail_outlived(const char* op, const char* what, DeviceType type) {
+  fail({op, ": this ", what, " has outlived the ", type == kSim ? "sim::Machine" : "back end",
+        " that made it. Copy results to the CPU while the machine lives."});
+}
+
+}  // namespace
+
+void check_device_index(const char* op, DeviceType type, int index, int count) {
+  ACCRUE_CHECK(index >= 0 && index < count, op, ": Invalid device id ", index, ": there are ",
+               count, " ", type, " devices.", count == 0 ? missing_hint(type) : "");
+}
+
+void ReturnMarker::operator()(Marker* marker) const noexcept {
+  const std::lock_guard lock(platform->mutex_);
+  platform->devices_[marker->device].idle_markers.push_back(marker);  // Room was reserved.
+}
+
+Platform::Platform(DeviceType type, std::unique_ptr<Backend> backend)
+    : type_(type),
+      epoch_(++last_epoch),
+      backend_(std::move(backend)),
+      devices_(backend_->device_count()) {
+  for (int i = 0; i < device_count(); ++i) {
+    devices_[i].streams.resize(kPooledStreams + 1);
+    devices_[i].allocator = std::make_unique<CachingAllocator>(*this, Device(type, i));
+  }
+}
+
+Platform::~Platform() {
+  // An allocator may hold the markers of any device.
+  for (PerDevice& device : devices_) device.allocator.reset();
+}
+
+Ref<Platform> Platform::install(DeviceType type, std::unique_ptr<Backend> backend) {
+  auto platform = Ref<Platform>::adopt(new Platform(type, std::move(backend)));
+  Platform* none = nullptr;
+  ACCRUE_CHECK(slot(type).compare_exchange_strong(none, platform.get()), "install: the ", type,
+               " devices already exist. Only one machine can live at a time.");
+  return platform;
+}
+
+void Platform::retire() noexcept { slot(type_) = nullptr; }
+
+Platform* Platform::find(DeviceType type) { return slot(type).load(std::memory_order_acquire); }
+
+Platform& Platform::of(const char* op, Device& device) {
+  Platform* platform = find(device.type());
+  if (!device.has_index()) device = Device(device.type(), current_device(device.type()));
+  check_device_index(op, device.type(), device.index(), platform ? platform->device_count() : 0);
+  return *platform;
+}
+
+Platform& Platform::of(const char* op, Stream stream) {
+  Platform* platform = find(stream.device().type());
+  if (!platform || !platform->owns(stream)) fail_outlived(op, "stream", stream.device().type());
+  return *platform;
+}
+
+void Platform::check_live(const char* op, const char* what) const {
+  if (find(type_) != this) fail_outlived(op, what, type_);
+}
+
+Stream Platform::make_stream(int device, int id) const {
+  Stream stream;
+  stream.device_ = Device(type_, device);
+  stream.id_ = id;
+  stream.epoch_ = epoch_;
+  return stream;
+}
+
+Stream Platform::next_stream(int device) {
+  const std::lock_guard lock(mutex_);
+  int& id = devices_[device].handed_out;
+  id = id % kPooledStreams + 1;
+  return make_stream(device, id);
+}
+
+Stream Platform::external_stream(int device, void* handle) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Timeline*>& streams = devices_[device].streams;
+  for (const Timeline* known : streams) {
+    if (known && known->queue.handle == handle) return known->queue.stream;
+  }
+  streams.push_back(nullptr);
+  return timeline(make_stream(device, static_cast<int>(streams.size()) - 1), handle).queue.stream;
+}
+
+Platform::Timeline& Platform::timeline(Stream stream, void* external) {
+  Timeline*& known = devices_[stream.device().index()].streams[stream.id()];
+  if (!known) {
+    const Queue opened{stream, backend_->open_stream(stream, external)};
+    known = &timelines_.emplace_back(Timeline{opened, timelines_.size(), {}});
+  }
+  return *known;
+}
+
+Queue Platform::queue(Stream stream) {
+  const std::lock_guard lock(mutex_);
+  return timeline(stream).queue;
+}
+
+MarkerPtr Platform::record(Stream stream) {
+  std::unique_lock lock(mutex_);
+  const int index = stream.device().index();
+  PerDevice& device = devices_[index];
+  const Timeline& line = timeline(stream);
+  if (device.idle_markers.empty()) {
+    device.markers.push_back(
+        std::make_unique<Marker>(Marker{backend_->create_event(index), index, stream, {}}));
+    device.idle_markers.reserve(device.markers.capacity());
+    device.idle_markers.push_back(device.markers.back().get());
+  }
+  // The clock is read before the event is queued, and advanced after work is, so that it never
+  // covers work which another thread queues behind the event.
+  Marker* idle = device.idle_markers.back();
+  idle->clock = line.clock;
+  idle->stream = stream;
+  device.idle_markers.pop_back();
+  lock.unlock();
+  MarkerPtr marker(idle, {this});
+  backend_->record(marker->handle, line.queue);
+  return marker;
+}
+
+void Platform::wait(Stream stream, const Marker& marker) {
+  backend_->wait(queue(stream), marker.handle);
+  const std::lock_guard lock(mutex_);
+  timeline(stream).clock.join(marker.clock);
+}
+
+void Platform::wait_stream(Stream stream, Stream other) {
+  if (stream != other) wait(stream, *record(other));
+}
+
+void Platform::note_work(Stream stream, std::span<DeviceMemory* const> memory) {
+  const std::lock_guard lock(mutex_);
+  Timeline& line = timeline(stream);
+  const std::uint64_t time = line.clock.tick(line.index);
+  for (DeviceMemory* each : memory) {
+    auto* use = std::find_if(each->uses_.begin(), each->uses_.end(),
+                             [&](const auto& known) { return known.timeline == line.index; });
+    (use == each->uses_.end() ? each->uses_.emplace_back() : *use) = {line.index, time};
+  }
+}
+
+bool Platform::follows(Stream stream, Stream other) {
+  const std::lock_guard lock(mutex_);
+  const Timeline& leader = timeline(other);
+  return timeline(stream).clock[leader.index] >= leader.clock[leader.index];
+}
+
+SmallVector<Stream, 2> Platform::unordered_users(Stream stream, const DeviceMemory& memory) {
+  const std::lock_guard lock(mutex_);
+  const VectorClock& clock = timeline(stream).clock;
+  SmallVector<Stream, 2> users;
+  for (const auto& use : memory.uses_) {
+    if (clock[use.timeline] < use.time) users.push_back(timelines_[use.timeline].queue.stream);
+  }
+  return users;
+}
+
+}  // namespace accrue::detail

@@ -1,0 +1,171 @@
+#include "runtime/engine/accumulate_grad.h"
+
+#include <accrue/ops.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/tensor/launch.h"
+#include "runtime/tensor/stream_use.h"
+
+namespace accrue {
+
+using namespace detail;
+
+namespace {
+
+constexpr const char* kOp = "AccumulateGrad";
+
+/// Whether a strided gradient is laid out as optimizers expect: like a dense leaf, else row-major.
+bool has_leaf_layout(const TensorImpl& grad, const TensorImpl& leaf) {
+  if (!leaf.dense) return grad.contiguous;
+  return same_layout(leaf.sizes, leaf.strides, grad.strides) &&
+         (grad.count == 0 || std::find(grad.strides.begin(), grad.strides.end(), 0) == grad.strides.end());
+}
+
+void label_grad(const Tensor& grad, const GradState& state) {
+  if (!impl(grad).device.is_cpu() && !state.label.empty()) label_memory(grad, state.label + ".grad");
+}
+
+/// Uninitialised memory for a leaf's first gradient.
+Tensor first_grad(const TensorImpl& leaf, const GradState& state) {
+  if (state.buffer.defined() && !grad_mode) {
+    claim(state.buffer);
+    return alias(impl(state.buffer));
+  }
+  return leaf.dense ? allocate_like(kOp, leaf, grad_dtype(leaf))
+                    : allocate(kOp, leaf.sizes, grad_dtype(leaf), leaf.device);
+}
+
+bool can_adopt(const Tensor& grad, const TensorImpl& leaf, const GradState& state) {
+  if (grad_mode || state.buffer.defined() || sharing(grad) != Sharing::None) return false;
+  const TensorImpl& self = impl(grad);
+  return self.sparse ? impl(self.sparse->indices).contiguous && impl(self.sparse->values).contiguous
+                     : has_leaf_layout(self, leaf);
+}
+
+Tensor start_sum(const Tensor& grad, const TensorImpl& leaf, const GradState& state) {
+  if (can_adopt(grad, leaf, state)) return alias(impl(grad));
+  if (grad.is_sparse() && !state.buffer.defined()) return grad.clone();
+  Tensor total = first_grad(leaf, state);
+  grad.is_sparse() ? total.zero_().add_(grad) : total.copy_(grad);
+  return total;
+}
+
+void check_matches(const char* what, const Tensor& grad, const Tensor& leaf) {
+  ACCRUE_CHECK(IntArrayRef(impl(grad).sizes) == impl(leaf).sizes &&
+                   impl(grad).device == impl(leaf).device,
+               kOp, ": ", what, " is ", Describe{grad}, ", but the leaf is ", Describe{leaf}, ".");
+}
+
+/// Returns whether the sum has a layout that will slow an optimizer down.
+bool accumulate(const Tensor& variable, GradState& state, const Tensor& grad) {
+  const TensorImpl& leaf = impl(variable);
+  const std::lock_guard lock(state.grad->mutex);
+  Tensor& total = state.grad->value;
+  if (!total.defined()) {
+    total = start_sum(grad, leaf, state);
+    label_grad(total, state);
+    return false;
+  }
+  check_matches("grad()", total, variable);
+  claim(total);
+  if (grad_mode) {
+    total = total + grad;
+  } else if (total.is_sparse() && !grad.is_sparse()) {
+    total = first_grad(leaf, state).copy_(grad).add_(total);
+    label_grad(total, state);
+  } else {
+    total.add_(grad);
+  }
+  return !total.is_sparse() && !has_leaf_layout(impl(total), leaf);
+}
+
+/// Whether `target` can change now, rather than when the leaf's accumulator runs.
+bool can_write_early(const Tensor& target, const TensorImpl& leaf, ScalarType type,
+                     std::initializer_list<const Tensor*> operands) {
+  const TensorImpl& self = impl(target);
+  if (!self.dense || self.dtype != type || self.device != leaf.device ||
+      IntArrayRef(self.sizes) != leaf.sizes || !has_leaf_layout(self, leaf)) {
+    return false;
+  }
+  if (self.use_count() == 1 && self.storage.use_count() == 1) self.storage->set_in_graph(false);
+  return !self.storage->in_graph() &&
+         std::none_of(operands.begin(), operands.end(),
+                      [&](const Tensor* each) { return may_overlap(self, impl(*each)); });
+}
+
+}  // namespace
+
+bool detail::write_into_leaf(const Node& accumulator, ScalarType type,
+                             std::initializer_list<const Tensor*> operands, GradWriter writer) {
+  const TensorImpl& leaf = leaf_of(accumulator);
+  const InputMetadata& expected = detail::state(accumulator).inputs[0];
+  const ScalarType sum_type = grad_dtype(leaf);
+  if (!leaf.wants_grad || (sum_type != type && sum_type != compute_type(type)) ||
+      IntArrayRef(leaf.sizes) != expected.sizes || leaf.device != expected.stream.device()) {
+    return false;
+  }
+  const GradState& state = *find_grad_state(leaf);
+  const std::lock_guard lock(state.grad->mutex);
+  Tensor& total = state.grad->value;
+  const Tensor& existing = total.defined() ? total : state.buffer;
+  if (existing.defined() && !can_write_early(existing, leaf, sum_type, operands)) return false;
+
+  const bool add = total.defined();
+  if (add) claim(total);
+  const Tensor fresh = add ? Tensor() : first_grad(leaf, state);
+  const Tensor& target = add ? total : fresh;
+  impl(target).storage->bump_version();
+  writer(target, add);
+  if (!add) {
+    total = fresh;
+    label_grad(total, state);
+  }
+  return true;
+}
+
+namespace autograd {
+
+AccumulateGrad::AccumulateGrad(Tensor leaf) : Node(Builtin{kOp}), variable(std::move(leaf)) {
+  TensorImpl& self = defined_impl(kOp, variable);
+  grad_state(self);
+  add_input(*this, self, grad_dtype(self));
+  state(*this).is_accumulator = true;
+  state(*this).sequence_nr = std::numeric_limits<std::uint64_t>::max();
+}
+
+AccumulateGrad::~AccumulateGrad() {
+  GradState& leaf = *find_grad_state(leaf_of(*this));
+  const std::lock_guard lock(leaf.mutex);
+  if (leaf.accumulator == this) leaf.accumulator = nullptr;
+}
+
+variable_list AccumulateGrad::apply(variable_list&& grads) {
+  ACCRUE_CHECK(grads.size() == 1, kOp, ": takes 1 gradient, not ", grads.size(), ".");
+  Tensor grad = std::move(grads[0]);
+  InputGrads none(*this, nullptr);
+  run(&grad, none);
+  return {};
+}
+
+void AccumulateGrad::run(Tensor* grads, InputGrads& /*results*/) {
+  Tensor& grad = grads[0];
+  const TensorImpl& leaf = leaf_of(*this);
+  GradState& leaf_state = *find_grad_state(leaf);
+  ACCRUE_CHECK(!variable.grad_fn(), kOp, ": the leaf ", Describe{variable},
+               " has been moved into the graph's interior by ", name_of(*variable.grad_fn()),
+               " since the forward pass used it.");
+  if (grad.defined() && leaf.wants_grad) {
+    check_matches("the gradient", grad, variable);
+    if (grad.dtype() != grad_dtype(leaf)) grad = grad.to(grad_dtype(leaf));
+    if (accumulate(variable, leaf_state, grad)) {
+      ACCRUE_WARN_ONCE(kOp, ": the gradient of ", Describe{variable},
+                       " does not have the leaf's layout. It is right, but slower to apply.");
+    }
+  }
+  leaf_state.post_accumulate_hooks.for_each([&](const auto& hook) { hook(variable); });
+}
+
+}  // namespace autograd
+}  // namespace accrue

@@ -1,0 +1,152 @@
+// autograd::checkpoint. The graph is recorded as usual, but holds stand-ins for its saved tensors.
+#include <accrue/autograd.h>
+
+#include <mutex>
+
+#include "runtime/core/scoped_value.h"
+#include "runtime/graph/saved_tensor.h"
+#include "runtime/tensor/random.h"
+#include "runtime/tensor/stream_use.h"
+
+namespace accrue {
+
+using namespace detail;
+
+namespace {
+
+using Body = std::function<variable_list(const variable_list&)>;
+
+constexpr const char* kSameWork = ". It must do the same work both times.";
+
+/// One call of `checkpoint`, shared by its stand-ins.
+class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, RandomTape {
+ public:
+  Frame(Body body, const variable_list& inputs) : body_(std::move(body)) {
+    for (const Tensor& each : inputs) {
+      inputs_.push_back({SavedTensor(each, SavedTensor::Role::Constant), each.requires_grad()});
+    }
+  }
+
+  variable_list record(const variable_list& inputs) {
+    outer_tape_ = random_tape;
+    variable_list results = call_body(inputs);
+    stage_ = Stage::Recorded;
+    return results;
+  }
+
+ private:
+  enum class Stage { Recording, Recorded, Replaying, Replayed };
+
+  struct Input {
+    SavedTensor value;
+    bool requires_grad;
+  };
+
+  struct Entry {
+    Shape sizes;
+    ScalarType dtype;
+    std::uint64_t version;
+    bool wanted;
+    Tensor value;
+  };
+
+  class StandIn final : public DeferredTensor {
+   public:
+    StandIn(std::shared_ptr<Frame> frame, std::size_t index)
+        : frame_(std::move(frame)), index_(index) {}
+    ~StandIn() override { frame_->drop(index_); }
+    Tensor fetch(Node& owner) override { return frame_->fetch(index_, owner); }
+
+   private:
+    std::shared_ptr<Frame> frame_;
+    std::size_t index_;
+  };
+
+  variable_list call_body(const variable_list& inputs) {
+    const ScopedValue observer(save_observer, this);
+    const ScopedValue tape(random_tape, this);
+    return body_(inputs);
+  }
+
+  RandomTicket draw() override {
+    if (stage_ == Stage::Recording) {
+      const ScopedValue tape(random_tape, outer_tape_);
+      return tickets_.emplace_back(draw_random());
+    }
+    ACCRUE_CHECK(next_ticket_ < tickets_.size(), "checkpoint: the function drew random numbers ",
+                 tickets_.size(), " times at first, and more when run again", kSameWork);
+    return tickets_[next_ticket_++];
+  }
+
+  std::unique_ptr<DeferredTensor> on_save(const Tensor& data) override {
+    const TensorImpl& saved = impl(data);
+    if (stage_ == Stage::Recording) {
+      entries_.push_back({saved.sizes, saved.dtype, saved.storage->version(), true, {}});
+      return std::make_unique<StandIn>(shared_from_this(), entries_.size() - 1);
+    }
+    if (next_entry_++ >= entries_.size()) return nullptr;
+    Entry& entry = entries_[next_entry_ - 1];
+    ACCRUE_CHECK(data.sizes() == entry.sizes && saved.dtype == entry.dtype,
+                 "checkpoint: the function saved ", entry.dtype, " ", entry.sizes, " at first, and ",
+                 Describe{data}, " when run again", kSameWork);
+    if (entry.wanted) entry.value = alias(saved);
+    return nullptr;
+  }
+
+  void replay(Node& owner) {
+    variable_list inputs;
+    for (const Input& each : inputs_) {
+      Tensor& value = inputs.emplace_back(each.value.unpack(owner, false));
+      if (each.requires_grad) value = value.detach().requires_grad_();
+    }
+    next_ticket_ = next_entry_ = 0;
+    const ScopedValue stage(stage_, Stage::Replaying);
+    const ScopedValue mode(grad_mode, true);
+    call_body(inputs);
+    ACCRUE_CHECK(next_entry_ == entries_.size(), "checkpoint: the function saved ", entries_.size(),
+                 " tensors at first, and ", next_entry_, " when run again", kSameWork);
+  }
+
+  Tensor fetch(std::size_t index, Node& owner) {
+    const std::lock_guard lock(mutex_);
+    if (stage_ == Stage::Recorded) {
+      replay(owner);
+      stage_ = Stage::Replayed;
+    }
+    ACCRUE_CHECK(stage_ == Stage::Replayed,
+                 "checkpoint: the function must return before a backward pass runs through it.");
+    // What the function makes has the same version both times, so a difference means a change:
+    // within the function, or to a tensor that it captured.
+    const Entry& entry = entries_[index];
+    check_unchanged(owner, entry.value, entry.version);
+    claim(entry.value);
+    return entry.value;
+  }
+
+  void drop(std::size_t index) {
+    const std::lock_guard lock(mutex_);
+    entries_[index].wanted = false;
+    entries_[index].value.reset();
+  }
+
+  Body body_;
+  std::vector<Input> inputs_;
+  RandomTape* outer_tape_ = nullptr;
+  std::vector<RandomTicket> tickets_;
+  std::size_t next_ticket_ = 0;
+
+  std::recursive_mutex mutex_;  // A replay may free nodes, and so stand-ins.
+  Stage stage_ = Stage::Recording;
+  std::vector<Entry> entries_;
+  std::size_t next_entry_ = 0;
+};
+
+}  // namespace
+
+variable_list autograd::checkpoint(Body function, const variable_list& inputs) {
+  ACCRUE_CHECK(function, "checkpoint: the function is empty.");
+  if (!grad_mode) return function(inputs);
+  return std::make_shared<Frame>(std::move(function), inputs)->record(inputs);
+}
+
+}  // namespace accrue

@@ -1,0 +1,195 @@
+#include "runtime/engine/pass.h"
+
+#include <algorithm>
+
+#include "runtime/core/scoped_value.h"
+#include "runtime/core/stack.h"
+#include "runtime/engine/accumulate_grad.h"
+#include "runtime/engine/switches.h"
+#include "runtime/engine/validate.h"
+
+namespace accrue::detail {
+namespace {
+
+/// Enough for one more pass, its kernels, and unwinding out of them.
+constexpr std::size_t kStackPerPass = std::size_t{96} << 10;
+
+ACCRUE_THREAD_LOCAL Pass* current_pass = nullptr;
+
+}  // namespace
+
+Pass* Pass::current() { return current_pass; }
+
+Pass::Pass(const Request& request)
+    : request_(request),
+      check_nan_(switches.nan_checks > 0),
+      fuse_(switches.accumulate_at_source && switches.anomaly_guards == 0 &&
+            !request.create_graph && request.captures.empty()) {
+  selective = !request.targets.empty();
+}
+
+void Pass::run(const Request& request) {
+  ACCRUE_CHECK(!current_pass || stack_left() >= kStackPerPass,
+               "backward: passes are nested too deeply: the thread has ", stack_left(),
+               " bytes of stack left. Nest fewer, or use a thread with a larger stack.");
+  Pass pass(request);
+  const ScopedValue running(current_pass, &pass);
+  const ScopedValue mode(grad_mode, request.create_graph);
+  try {
+    pass.start();
+    pass.drain();
+    pass.streams_.join();
+  } catch (...) {
+    // The next step must not race with what was queued. If that fails too, the first error is still
+    // the one to report.
+    try {
+      pass.streams_.join();
+    } catch (const Error&) {
+    }
+    throw;
+  }
+  // By index and by value, because a callback may queue another.
+  for (std::size_t i = 0; i < pass.callbacks_.size(); ++i) std::exchange(pass.callbacks_[i], {})();
+}
+
+void Pass::start() {
+  const ArrayRef<Edge> roots = request_.roots;
+  const ArrayRef<Edge> targets = request_.targets;
+  for (std::size_t i = 0; i < roots.size(); ++i) validate(nullptr, i, roots[i], request_.seeds[i]);
+  tasks_.discover(roots);
+  if (selective) {
+    const bool capturing = !request_.captures.empty();
+    for (std::uint32_t i = 0; i < targets.size(); ++i) {
+      Task* task = targets[i].is_valid() ? tasks_.find(*targets[i].function) : nullptr;
+      if (!task) continue;
+      (capturing ? task->captured : task->runs) = true;
+      if (capturing) capture_order_.push_back(i);
+    }
+    std::sort(capture_order_.begin(), capture_order_.end(), [&](std::uint32_t a, std::uint32_t b) {
+      return std::less()(targets[a].function.get(), targets[b].function.get());
+    });
+    tasks_.select(roots);
+  }
+  // With no producer named, a seed counts as made on the caller's current stream.
+  for (std::size_t i = 0; i < roots.size(); ++i) {
+    deliver(roots[i], std::move(request_.seeds[i]), std::nullopt);
+  }
+}
+
+void Pass::drain() {
+  while (!ready_.empty()) {
+    std::pop_heap(ready_.begin(), ready_.end());
+    Task& task = *ready_.back().task;
+    ready_.pop_back();
+    TaskGraph::unstamp(task);
+    if (state(task.node).has_stream) {
+      evaluate_on_stream(task);
+    } else {
+      evaluate(task, std::nullopt);
+    }
+  }
+}
+
+void Pass::evaluate_on_stream(Task& task) {
+  const std::optional<Stream> stream = task.node.stream();
+  const bool is_end = task.captured || task.node.num_outputs() == 0;
+  streams_.note(*stream, is_end);
+  {
+    const StreamGuard guard(*stream);
+    task.inputs.wait(stream);
+    evaluate(task, stream);
+  }
+  keep_grads_for_caller(task.node);
+}
+
+void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
+  Node& node = task.node;
+  auto& slots = task.inputs.buffer;
+  const std::span<Tensor> grads(slots.data(), slots.size());
+  if ((task.captured || is_watched(node)) && !prepare(task, grads)) return slots.clear();
+
+  // A node may consume its gradients, so its post-hooks need their own handles. An accumulator does
+  // not, and another handle would stop it from adopting.
+  const bool is_accumulator = state(node).is_accumulator;
+  const bool post_hooks = has_post_hooks(node);
+  SmallVector<Tensor, 2> kept;
+  if (post_hooks && !is_accumulator) kept = slots;
+
+  InputGrads results(node, this);
+  NodeAccess::run(node, grads.data(), results);
+  if (is_accumulator && post_hooks) kept = std::move(slots);
+  slots.clear();
+
+  const ArrayRef<Edge> edges = node.next_edges();
+  for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
+  if (post_hooks) run_post_hooks(node, {results.values.data(), edges.size()}, kept);
+  kept.clear();
+  if (!request_.keep_graph) node.release_variables();
+  for (std::size_t i = 0; check_nan_ && i < edges.size(); ++i) check_for_nan(node, i, results[i]);
+  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), stream);
+}
+
+/// Runs what comes before a node, and says whether the node itself is to run.
+bool Pass::prepare(Task& task, std::span<Tensor> grads) {
+  if (selective && !task.runs) {
+    run_tensor_hooks(task.node, grads);
+    capture(task, grads);
+    return false;
+  }
+  if (task.captured) capture(task, grads);
+  run_tensor_hooks(task.node, grads);
+  run_pre_hooks(task.node, grads);
+  return true;
+}
+
+void Pass::capture(const Task& task, std::span<Tensor> grads) {
+  const auto node_of = [&](std::uint32_t i) { return request_.targets[i].function.get(); };
+  const std::uint32_t* next =
+      std::partition_point(capture_order_.begin(), capture_order_.end(),
+                           [&](std::uint32_t i) { return std::less()(node_of(i), &task.node); });
+  for (; next != capture_order_.end() && node_of(*next) == &task.node; ++next) {
+    request_.captures[*next] = grads[request_.targets[*next].input_nr];
+  }
+}
+
+void Pass::deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer) {
+  if (!edge.is_valid()) return grad.reset();
+  Node& node = *edge.function;
+  Task& task = *tasks_.find(node);
+  if (selective && !task.runs && !task.captured) return grad.reset();
+  if (state(node).has_stream) {
+    task.inputs.add(edge.input_nr, std::move(grad), producer, node.stream(), &node);
+  } else if (Tensor& slot = task.inputs.buffer[edge.input_nr]; !slot.defined()) {
+    slot = std::move(grad);
+  } else {
+    task.inputs.add(edge.input_nr, std::move(grad));
+  }
+  if (--task.pending == 0) {
+    ready_.push_back({node.sequence_nr(), &task});
+    std::push_heap(ready_.begin(), ready_.end());
+  }
+}
+
+bool Pass::wants(const Edge& edge) {
+  const Task& task = *tasks_.find(*edge.function);
+  return task.runs || task.captured;
+}
+
+bool Pass::write_at_source(Node& producer, const Edge& edge, ScalarType type,
+                           std::initializer_list<const Tensor*> operands, GradWriter writer) {
+  if (!fuse_ || grad_mode || !edge.is_valid() || has_post_hooks(producer)) return false;
+  Node& consumer = *edge.function;
+  if (is_watched(consumer) || (selective && !wants(edge))) return false;
+  if (state(producer).has_stream && producer.stream() != consumer.stream()) return false;
+  if (state(consumer).is_accumulator) return write_into_leaf(consumer, type, operands, writer);
+
+  // A transpose on the way to the leaf, as in matmul(x, w.t()), is no obstacle.
+  const auto relayout = state(consumer).relayout;
+  if (!relayout) return false;
+  const Edge& onward = consumer.next_edge(0);
+  return onward.is_valid() && state(*onward.function).is_accumulator &&
+         write_at_source(consumer, onward, type, operands,
+                         [&](const Tensor& target, bool add) { writer(relayout(target), add); });
+}
+
+}  // namespace accrue::detail

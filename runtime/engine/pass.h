@@ -1,0 +1,67 @@
+// One backward pass, run on the calling thread.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/engine/stream_join.h"
+#include "runtime/engine/task_graph.h"
+#include "runtime/graph/input_grads.h"
+
+namespace accrue::detail {
+
+class Pass final : private PassView {
+ public:
+  struct Request {
+    ArrayRef<Edge> roots;
+    std::span<Tensor> seeds;  ///< One for each root. The pass moves from them.
+    /// If there are any, only the nodes that lead to these run.
+    ArrayRef<Edge> targets;
+    /// If not empty, the gradient of each target goes here, and its node does not run for it.
+    std::span<Tensor> captures;
+    bool keep_graph = false;
+    bool create_graph = false;
+  };
+
+  static void run(const Request& request);
+
+  /// The innermost pass that this thread is running, if any.
+  static Pass* current();
+  void queue_callback(std::function<void()> callback) { callbacks_.push_back(std::move(callback)); }
+
+ private:
+  struct Ready {
+    std::uint64_t sequence_nr;
+    Task* task;
+    bool operator<(const Ready& other) const { return sequence_nr < other.sequence_nr; }
+  };
+
+  explicit Pass(const Request& request);
+  ~Pass() = default;
+
+  void start();
+  void drain();
+  void evaluate_on_stream(Task& task);
+  void evaluate(Task& task, const std::optional<Stream>& stream);
+  bool prepare(Task& task, std::span<Tensor> grads);
+  void capture(const Task& task, std::span<Tensor> grads);
+  void deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer);
+
+  bool wants(const Edge& edge) override;
+  bool write_at_source(Node& producer, const Edge& edge, ScalarType type,
+                       std::initializer_list<const Tensor*> operands, GradWriter writer) override;
+
+  const Request& request_;
+  const bool check_nan_;
+  const bool fuse_;
+  TaskGraph tasks_;
+  SmallVector<Ready, 16> ready_;  // A heap.
+  /// Positions in the request's targets, sorted by node.
+  SmallVector<std::uint32_t, 4> capture_order_;
+  StreamJoin streams_;
+  std::vector<std::function<void()>> callbacks_;
+};
+
+}  // namespace accrue::detail

@@ -1,0 +1,44 @@
+#include "runtime/engine/stream_join.h"
+
+#include <algorithm>
+
+#include "runtime/device/platform.h"
+#include "runtime/graph/hooks.h"
+#include "runtime/tensor/stream_use.h"
+
+namespace accrue::detail {
+
+void StreamJoin::note(Stream stream, bool is_end) {
+  // A user's node may have queued work through the stream's handle, unseen.
+  Platform::of("backward", stream).note_work(stream);
+  Used* known = std::find_if(used_.begin(), used_.end(),
+                             [&](const Used& each) { return each.stream == stream; });
+  (known == used_.end() ? used_.emplace_back(Used{stream, false}) : *known).is_end |= is_end;
+}
+
+void StreamJoin::join() {
+  // The ends go first, since they usually follow all the rest. One that they do not follow sent on
+  // no gradient, or was cut short by an error, and may still be reading what the caller next writes.
+  for (const bool ends : {true, false}) {
+    for (const Used& each : used_) {
+      if (each.is_end != ends) continue;
+      Platform& platform = Platform::of("backward", each.stream);
+      const Stream caller = current_stream(each.stream.device());
+      if (ends || !platform.follows(caller, each.stream)) platform.wait_stream(caller, each.stream);
+    }
+  }
+  used_.clear();
+}
+
+void keep_grads_for_caller(const Node& node) {
+  const auto keep = [](GradSlot& slot) {
+    const std::lock_guard lock(slot.mutex);
+    if (slot.value.defined()) keep_if_away(slot.value, current_stream(slot.value.device()));
+  };
+  if (state(node).is_accumulator) keep(*find_grad_state(leaf_of(node))->grad);
+  if (const NodeHooks* hooks = find_hooks(node)) {
+    hooks->retainers.for_each([&](Retainer& each) { keep(*each.slot); });
+  }
+}
+
+}  // namespace accrue::detail

@@ -1,0 +1,17 @@
+// Process-wide settings of the engine.
+#pragma once
+
+#include <atomic>
+
+namespace accrue::detail {
+
+struct EngineSwitches {
+  std::atomic<bool> accumulate_at_source = true;
+  std::atomic<bool> warn_on_stream_mismatch = true;
+  std::atomic<int> anomaly_guards = 0;
+  std::atomic<int> nan_checks = 0;
+};
+
+inline constinit EngineSwitches switches;
+
+}  // namespace accrue::detail

@@ -1,0 +1,69 @@
+#include "runtime/engine/task_graph.h"
+
+namespace accrue::detail {
+
+TaskGraph::~TaskGraph() {
+  while (first_) {
+    unstamp(*first_);
+    delete std::exchange(first_, first_->next);
+  }
+}
+
+Task* TaskGraph::find_shared(const Node& node) const {
+  const auto found = shared_->find(&node);
+  return found == shared_->end() ? nullptr : found->second;
+}
+
+Task& TaskGraph::add(Node& node) {
+  Task& task = *(*last_ = new Task(node));
+  last_ = &task.next;
+  void* unclaimed = nullptr;
+  task.stamped = state(node).stamp.compare_exchange_strong(unclaimed, this);
+  if (task.stamped) {
+    state(node).task = &task;
+  } else {
+    if (!shared_) shared_ = std::make_unique<decltype(shared_)::element_type>();
+    shared_->emplace(&node, &task);
+  }
+  return task;
+}
+
+void TaskGraph::discover(ArrayRef<Edge> roots) {
+  const auto count = [this](ArrayRef<Edge> edges) {
+    for (const Edge& edge : edges) {
+      if (!edge.is_valid()) continue;
+      Task* known = find(*edge.function);
+      ++(known ? *known : add(*edge.function)).pending;
+    }
+  };
+  count(roots);
+  for (const Task* task = first_; task; task = task->next) count(task->node.next_edges());
+}
+
+void TaskGraph::select(ArrayRef<Edge> roots) {
+  // Use up the counts to put every node before those that it leads to, then go back over that order
+  // and restore them.
+  SmallVector<Task*, 32> order;
+  const auto consume = [&](ArrayRef<Edge> edges) {
+    for (const Edge& edge : edges) {
+      if (!edge.is_valid()) continue;
+      if (Task* task = find(*edge.function); --task->pending == 0) order.push_back(task);
+    }
+  };
+  const auto restore = [&](ArrayRef<Edge> edges) {
+    bool useful = false;
+    for (const Edge& edge : edges) {
+      if (!edge.is_valid()) continue;
+      Task* task = find(*edge.function);
+      ++task->pending;
+      useful |= task->runs || task->captured;
+    }
+    return useful;
+  };
+  consume(roots);
+  for (std::size_t i = 0; i < order.size(); ++i) consume(order[i]->node.next_edges());
+  for (std::size_t i = order.size(); i-- > 0;) order[i]->runs |= restore(order[i]->node.next_edges());
+  restore(roots);
+}
+
+}  // namespace accrue::detail

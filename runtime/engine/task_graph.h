@@ -1,0 +1,61 @@
+// One backward pass's own state for each node that it can reach.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "runtime/graph/node.h"
+
+namespace accrue::detail {
+
+struct Task : Pooled {
+  explicit Task(Node& target) : node(target), inputs(target.num_inputs()) {}
+
+  Node& node;
+  Task* next = nullptr;       ///< In the order of discovery.
+  std::uint32_t pending = 0;  ///< Edges that have yet to deliver.
+  bool runs = false;          ///< In a selective pass, whether the node is to run.
+  bool captured = false;      ///< Whether the caller wants one of its inputs.
+  bool stamped = false;
+  autograd::InputBuffer inputs;
+};
+
+/// A node leads to its task through a stamp on the node itself. Nested and concurrent passes may
+/// share nodes, and whichever comes second uses a map.
+class TaskGraph {
+ public:
+  TaskGraph() = default;
+  TaskGraph(const TaskGraph&) = delete;
+  TaskGraph& operator=(const TaskGraph&) = delete;
+  ~TaskGraph();
+
+  /// Finds every node that `roots` lead to, and counts the edges into each. The roots must keep the
+  /// nodes alive for as long as this lives.
+  void discover(ArrayRef<Edge> roots);
+
+  /// Sets `runs` on every node that leads to one which runs or is captured.
+  void select(ArrayRef<Edge> roots);
+
+  /// Null if the roots do not lead to the node.
+  Task* find(const Node& node) const {
+    const NodeState& self = state(node);
+    if (self.stamp.load(std::memory_order_relaxed) == this) return static_cast<Task*>(self.task);
+    return shared_ ? find_shared(node) : nullptr;
+  }
+
+  /// Lets other passes stamp the task's node. This pass can no longer find it.
+  static void unstamp(Task& task) {
+    if (!std::exchange(task.stamped, false)) return;
+    state(task.node).stamp.store(nullptr, std::memory_order_release);
+  }
+
+ private:
+  Task* find_shared(const Node& node) const;
+  Task& add(Node& node);
+
+  Task* first_ = nullptr;
+  Task** last_ = &first_;
+  std::unique_ptr<std::unordered_map<const Node*, Task*>> shared_;
+};
+
+}  // namespace accrue::detail

@@ -1,0 +1,157 @@
+// The methods of Tensor that concern its history and its gradient.
+#include "runtime/graph/grad_state.h"
+
+#include "runtime/tensor/launch.h"
+#include "runtime/tensor/stream_use.h"
+
+namespace accrue {
+
+using namespace detail;
+
+namespace {
+
+TensorImpl& leaf_impl(const char* op, const Tensor& tensor) {
+  TensorImpl& self = defined_impl(op, tensor);
+  ACCRUE_CHECK(tensor.is_leaf(), op, ": ", Describe{tensor}, " is not a leaf: it was made by ",
+               name_of(*self.grad_fn), ". Call detach() first.");
+  return self;
+}
+
+void check_differentiable(const char* op, ScalarType type) {
+  ACCRUE_CHECK(isFloatingType(type), op, ": gradients need a floating type, not ", type, ".");
+}
+
+}  // namespace
+
+GradState& detail::grad_state(TensorImpl& tensor) {
+  GradState* state = find_grad_state(tensor);
+  if (state) return *state;
+  auto fresh = std::make_unique<GradState>();
+  return tensor.grad_state.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
+}
+
+void detail::release_grad_state(GradState* state) noexcept {
+  const std::unique_ptr<GradState> owner(state);
+  Tensor value;  // Dies after the lock is released.
+  const std::lock_guard lock(state->grad->mutex);
+  state->grad->orphaned = true;
+  value = std::move(state->grad->value);
+}
+
+void detail::forget_accumulator(const TensorImpl& leaf) {
+  if (GradState* state = find_grad_state(leaf)) {
+    const std::lock_guard lock(state->mutex);
+    state->accumulator = nullptr;
+  }
+}
+
+bool Tensor::requires_grad() const { return needs_grad(*this); }
+
+const Tensor& Tensor::requires_grad_(bool on) const {
+  if (on && requires_grad()) return *this;
+  TensorImpl& self = leaf_impl("requires_grad_", *this);
+  if (on) {
+    check_differentiable("requires_grad_", self.dtype);
+    // Its history starts here, so it stops following its base.
+    self.base.reset();
+    self.view_kind = ViewKind::Plain;
+  }
+  self.wants_grad = on;
+  return *this;
+}
+
+bool Tensor::is_leaf() const { return !grad_fn(); }
+
+const autograd::NodePtr& Tensor::grad_fn() const {
+  static const NodePtr kNone;
+  return defined() ? refresh_view(*this).grad_fn : kNone;
+}
+
+std::uint32_t Tensor::output_nr() const { return defined() ? refresh_view(*this).output_nr : 0; }
+
+const Tensor& Tensor::grad() const {
+  static const Tensor kNone;
+  const GradState* state = find_grad_state(defined_impl("grad", *this));
+  return state ? state->grad->value : kNone;
+}
+
+Tensor& Tensor::mutable_grad() const {
+  return grad_state(defined_impl("mutable_grad", *this)).grad->value;
+}
+
+ScalarType Tensor::grad_dtype() const {
+  return detail::grad_dtype(defined_impl("grad_dtype", *this));
+}
+
+const Tensor& Tensor::set_grad_dtype(ScalarType type) const {
+  constexpr const char* kOp = "set_grad_dtype";
+  TensorImpl& self = leaf_impl(kOp, *this);
+  check_differentiable(kOp, type);
+  GradState& state = grad_state(self);
+  ACCRUE_CHECK(!state.buffer.defined() || state.buffer.dtype() == type, kOp, ": ", Describe{*this},
+               " has a gradient buffer of type ", state.buffer.dtype(), ", not ", type,
+               ". Replace or remove the buffer.");
+  if (Tensor& value = state.grad->value; value.defined()) value = value.to(type);
+  if (detail::grad_dtype(self) != type) forget_accumulator(self);
+  state.grad_dtype = type;
+  return *this;
+}
+
+const Tensor& Tensor::set_grad_buffer(const Tensor& buffer) const {
+  constexpr const char* kOp = "set_grad_buffer";
+  TensorImpl& self = leaf_impl(kOp, *this);
+  GradState& state = grad_state(self);
+  Tensor memory;
+  if (buffer.defined()) {
+    const TensorImpl& given = floating_impl(kOp, buffer);
+    ACCRUE_CHECK(buffer.sizes() == sizes() && given.device == self.device, kOp, ": the buffer ",
+                 Describe{buffer}, " does not have the shape and device of ", Describe{*this}, ".");
+    ACCRUE_CHECK(!overlaps_itself(given.sizes, given.strides), kOp,
+                 ": elements of the buffer share memory, with shape ", given.sizes, " and strides ",
+                 given.strides, ".");
+    ACCRUE_CHECK(self.sparse || !may_overlap(given, self), kOp, ": the buffer overlaps ",
+                 Describe{*this}, " itself.");
+    memory = alias(given);
+    if (Tensor& value = state.grad->value; value.defined()) {
+      memory.copy_(value.detach().to_dense());
+      value = alias(given);
+    }
+  }
+  const ScalarType before = detail::grad_dtype(self);
+  state.buffer = std::move(memory);
+  if (detail::grad_dtype(self) != before) forget_accumulator(self);
+  return *this;
+}
+
+void Tensor::set_data(const Tensor& source) const {
+  constexpr const char* kOp = "set_data";
+  TensorImpl& self = leaf_impl(kOp, *this);
+  const TensorImpl& data = defined_impl(kOp, source);
+  if (&data == &self) return;
+  if (self.wants_grad) check_differentiable(kOp, data.dtype);
+  const GradState* state = find_grad_state(self);
+  ACCRUE_CHECK(!state || !state->buffer.defined() ||
+                   (source.sizes() == sizes() && data.device == self.device),
+               kOp, ": the gradient buffer of ", Describe{*this}, " does not suit ",
+               Describe{source}, ". Remove the buffer first.");
+  if (source.sizes() != sizes() || data.dtype != self.dtype || data.device != self.device) {
+    forget_accumulator(self);
+  }
+  assign_data(self, data);
+  self.base.reset();
+  self.view_kind = ViewKind::Plain;
+  if (!label().empty()) label_memory(*this, label());
+}
+
+std::string_view Tensor::label() const {
+  const GradState* state = find_grad_state(defined_impl("label", *this));
+  return state ? std::string_view(state->label) : std::string_view();
+}
+
+const Tensor& Tensor::set_label(std::string_view label) const {
+  grad_state(defined_impl("set_label", *this)).label = label;
+  label_memory(*this, this->label());
+  return *this;
+}
+
+}  // namespace accrue

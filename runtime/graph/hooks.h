@@ -1,0 +1,58 @@
+// Hooks on tensors and nodes, and running them.
+#pragma once
+
+#include <span>
+
+#include "runtime/graph/grad_state.h"
+
+namespace accrue::detail {
+
+/// Stores the gradient of a node's input in a tensor that called retain_grad.
+struct Retainer {
+  std::shared_ptr<GradSlot> slot;
+  std::uint32_t input;
+};
+
+/// In the order in which they run.
+struct NodeHooks {
+  HookList<TensorHook> tensor;
+  HookList<Retainer> retainers;
+  HookList<autograd::FunctionPreHook> pre;
+  HookList<autograd::FunctionPostHook> post;
+};
+
+inline NodeHooks* find_hooks(const Node& node) {
+  return state(node).hooks.load(std::memory_order_acquire);
+}
+
+/// The leaf of an AccumulateGrad node.
+inline TensorImpl& leaf_of(const Node& accumulator) {
+  return impl(static_cast<const autograd::AccumulateGrad&>(accumulator).variable);
+}
+
+/// Whether a hook of any kind would see the gradients that arrive at the node.
+inline bool is_watched(const Node& node) {
+  if (state(node).is_accumulator && !find_grad_state(leaf_of(node))->hooks.empty()) return true;
+  const NodeHooks* hooks = find_hooks(node);
+  return hooks && !(hooks->tensor.empty() && hooks->retainers.empty() && hooks->pre.empty() &&
+                    hooks->post.empty());
+}
+
+inline bool has_post_hooks(const Node& node) {
+  const NodeHooks* hooks = find_hooks(node);
+  return hooks && !hooks->post.empty();
+}
+
+/// Runs the hooks of the tensors whose gradients these are, then serves retain_grad.
+void run_tensor_hooks(Node& node, std::span<Tensor> grads);
+void run_pre_hooks(Node& node, std::span<Tensor> grads);
+void run_post_hooks(Node& node, std::span<Tensor> results, TensorList grads);
+
+/// Makes `tensor` the next result of `node` in place of its history so far. retain_grad moves
+/// along; hooks stay with the value that they were registered on.
+void replace_history(TensorImpl& tensor, NodePtr node);
+
+/// Notes that a graph holds a tensor that came from a user, who may know it as some leaf's `grad()`.
+void mark_in_graph(const Tensor& tensor);
+
+}  // namespace accrue::detail

@@ -1,0 +1,54 @@
+#include <accrue/detail/saved_data.h>
+
+#include "runtime/core/check.h"
+
+namespace accrue::detail {
+
+const SavedValue& SavedValue::as(Kind kind) const {
+  constexpr const char* kNames[] = {"nothing",           "a bool",   "an integer",
+                                    "a real number",     "a string", "a tensor",
+                                    "a list of tensors", "a list of integers", "a list of reals"};
+  ACCRUE_CHECK(kind == kind_, "saved_data: asked for ", kNames[kind], ", but the entry holds ",
+               kNames[kind_], ".");
+  return *this;
+}
+
+ScalarType SavedValue::toScalarType() const {
+  const std::int64_t code = toInt();
+  ACCRUE_CHECK(code >= 0 && code <= static_cast<int>(kFloat64), "saved_data: ", code,
+               " is not a ScalarType.");
+  return static_cast<ScalarType>(code);
+}
+
+std::vector<std::int64_t> SavedValue::toIntVector() const {
+  std::vector<std::int64_t> list;
+  for (const Scalar& each : as(Ints).numbers_) list.push_back(each.toLong());
+  return list;
+}
+
+std::vector<double> SavedValue::toDoubleVector() const {
+  std::vector<double> list;
+  for (const Scalar& each : as(Doubles).numbers_) list.push_back(each.toDouble());
+  return list;
+}
+
+SavedValue* SavedData::find(std::string_view key) const {
+  for (const Entry& entry : entries_) {
+    if (key == std::string_view(entry.key.data(), entry.key.size())) return entry.value.get();
+  }
+  return nullptr;
+}
+
+SavedValue& SavedData::operator[](std::string_view key) {
+  if (SavedValue* value = find(key)) return *value;
+  entries_.push_back({{key.begin(), key.end()}, std::make_unique<SavedValue>()});
+  return *entries_.back().value;
+}
+
+const SavedValue& SavedData::at(std::string_view key) const {
+  const SavedValue* value = find(key);
+  ACCRUE_CHECK(value, "saved_data: there is no entry \"", key, "\".");
+  return *value;
+}
+
+}  // namespace accrue::detail

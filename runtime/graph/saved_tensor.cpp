@@ -1,0 +1,51 @@
+#include "runtime/graph/saved_tensor.h"
+
+#include "runtime/tensor/stream_use.h"
+
+namespace accrue::detail {
+
+ACCRUE_THREAD_LOCAL SaveObserver* save_observer = nullptr;
+
+SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
+    : index_(index), role_(role) {
+  if (!tensor.defined()) return;
+  const TensorImpl& self = impl(tensor);
+  if (role == Role::Operand && self.wants_grad) role_ = Role::Itself;
+  data_ = role_ == Role::Itself ? tensor : alias(self);
+  version_ = self.storage->version();
+  self.storage->set_in_graph(true);
+  if (save_observer) [[unlikely]] {
+    deferred_ = save_observer->on_save(data_);
+    if (role_ == Role::Itself) deferred_.reset();
+    if (deferred_) data_.reset();
+  }
+}
+
+Tensor SavedTensor::unpack(Node& owner, bool with_history) const {
+  Tensor data = deferred_ ? deferred_->fetch(owner) : data_;
+  if (!data.defined()) return data;
+  if (!deferred_) check_unchanged(owner, data, version_);
+  // The pass frees it right after queueing this node's work, on whichever stream made it.
+  if (!impl(data).device.is_cpu()) keep_if_away(data, current_stream(impl(data).device));
+  if (!with_history || role_ == Role::Constant || role_ == Role::Itself) return data;
+  Edge edge = role_ == Role::Operand ? state(owner).edges[index_]
+                                     : Edge(NodePtr::share(&owner), index_);
+  Tensor restored = alias(impl(data));
+  impl(restored).grad_fn = std::move(edge.function);
+  impl(restored).output_nr = edge.input_nr;
+  return restored;
+}
+
+void fail_changed(const Node& node, const Tensor& data, std::uint64_t version) {
+  fail({"backward: ", name_of(node), " saved ", Describe{data},
+        ", which has since been changed in place (version ", version, " when saved, now ",
+        impl(data).storage->version(), "). Clone it first, or use the out-of-place operation."});
+}
+
+void fail_released(const Node& node) {
+  fail({"backward: ", name_of(node),
+        " is being run a second time, but the first pass freed its saved tensors. Set retain_graph "
+        "in every pass but the last."});
+}
+
+}  // namespace accrue::detail

@@ -1,0 +1,78 @@
+// Comparisons, and choosing by their results.
+#include "runtime/ops/arithmetic.h"
+
+namespace accrue {
+
+using namespace detail;
+
+namespace {
+
+// An operand is rounded to the common type before it is compared, so that a half-precision 0.1
+// equals 0.1. The kernel's own conversion only goes as far as float32.
+
+Scalar rounded(const Scalar& value, ScalarType type) {
+  if (type == kFloat16) return value.to<Half>();
+  return type == kBFloat16 ? Scalar(value.to<BFloat16>()) : value;
+}
+
+Tensor rounded(const Tensor& value, ScalarType type) {
+  const bool narrows = (type == kFloat16 || type == kBFloat16) && value.dtype() != type;
+  return narrows ? duplicate("compare", value, type) : value;
+}
+
+template <class A, class B>
+Tensor compare(const char* op, Op kernel, const A& a, const B& b) {
+  const ScalarType type = result_type(argument(op, a), argument(op, b));
+  return map(op, kernel, kBool, type, {}, argument(op, rounded(a, type)),
+             argument(op, rounded(b, type)));
+}
+
+template <class A, class B>
+Tensor choose(const Tensor& condition, const A& a, const B& b) {
+  constexpr const char* kOp = "where";
+  const TensorImpl& mask = strided_impl(kOp, condition);
+  ACCRUE_CHECK(mask.dtype == kBool, kOp, ": the condition must be bool, not ", Describe{condition},
+               ".");
+  const ScalarType type = result_type(argument(kOp, a), argument(kOp, b));
+  Tensor out = map(kOp, Op::Where, type, type, {}, mask, argument(kOp, a), argument(kOp, b));
+  if (Recorder rec{out, a, b}) {
+    rec.attach("WhereBackward0",
+               [saved = rec.save_constant(condition)](const Tensor& grad, InputGrads& grads) {
+                 const Tensor chosen = grads.load(saved);
+                 if (grads.needs(0)) grads[0] = where(chosen, grad, 0);
+                 if (grads.needs(1)) grads[1] = where(chosen, 0, grad);
+               });
+  }
+  return out;
+}
+
+}  // namespace
+
+Tensor Tensor::eq(const Tensor& other) const { return compare("eq", Op::Equal, *this, other); }
+Tensor Tensor::eq(const Scalar& other) const { return compare("eq", Op::Equal, *this, other); }
+Tensor Tensor::ne(const Tensor& other) const { return compare("ne", Op::NotEqual, *this, other); }
+Tensor Tensor::ne(const Scalar& other) const { return compare("ne", Op::NotEqual, *this, other); }
+Tensor Tensor::lt(const Tensor& other) const { return compare("lt", Op::Less, *this, other); }
+Tensor Tensor::lt(const Scalar& other) const { return compare("lt", Op::Less, *this, other); }
+Tensor Tensor::le(const Tensor& other) const { return compare("le", Op::LessEqual, *this, other); }
+Tensor Tensor::le(const Scalar& other) const { return compare("le", Op::LessEqual, *this, other); }
+Tensor Tensor::gt(const Tensor& other) const { return compare("gt", Op::Less, other, *this); }
+Tensor Tensor::gt(const Scalar& other) const { return compare("gt", Op::Less, other, *this); }
+Tensor Tensor::ge(const Tensor& other) const { return compare("ge", Op::LessEqual, other, *this); }
+Tensor Tensor::ge(const Scalar& other) const { return compare("ge", Op::LessEqual, other, *this); }
+
+Tensor Tensor::isnan() const { return compare("isnan", Op::NotEqual, *this, *this); }
+
+Tensor Tensor::isfinite() const {
+  const TensorImpl& self = strided_impl("isfinite", *this);
+  return map("isfinite", Op::IsFinite, kBool, self.dtype, {}, self);
+}
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) { return choose(condition, a, b); }
+Tensor where(const Tensor& condition, const Tensor& a, const Scalar& b) { return choose(condition, a, b); }
+Tensor where(const Tensor& condition, const Scalar& a, const Tensor& b) { return choose(condition, a, b); }
+Tensor where(const Tensor& condition, const Scalar& a, const Scalar& b) { return choose(condition, a, b); }
+Tensor Tensor::where(const Tensor& condition, const Tensor& other) const { return choose(condition, *this, other); }
+Tensor Tensor::where(const Tensor& condition, const Scalar& other) const { return choose(condition, *this, other); }
+
+}  // namespace accrue

@@ -1,0 +1,49 @@
+#include "runtime/ops/slices.h"
+
+#include "runtime/tensor/launch.h"
+
+namespace accrue::detail {
+namespace {
+
+Shape around(IntArrayRef sizes, std::size_t dim) {
+  return {product(sizes.slice(0, dim)), sizes[dim], product(sizes.slice(dim + 1))};
+}
+
+/// The tensor as [before, dim, after], or undefined if its strides do not allow that.
+Tensor view_around(const Tensor& tensor, std::size_t dim) {
+  const TensorImpl& self = impl(tensor);
+  const Shape sizes = around(self.sizes, dim);
+  const std::optional<Shape> strides = view_strides(self.sizes, self.strides, sizes);
+  return strides ? alias(self, sizes, *strides) : Tensor();
+}
+
+Tensor read_around(const char* op, const Tensor& tensor, std::size_t dim) {
+  if (Tensor view = view_around(tensor, dim); view.defined()) return view;
+  const Tensor packed = allocate(op, tensor.sizes(), tensor.dtype(), tensor.device());
+  copy(op, packed, tensor);
+  return view_around(packed, dim);
+}
+
+}  // namespace
+
+void gather_rows(const char* op, const Tensor& out, const Tensor& source, std::size_t dim,
+                 const Tensor& index, std::optional<std::int64_t> skip) {
+  Shape sizes = around(source.sizes(), dim);
+  sizes[1] = index.numel();
+  launch(op, Op::Gather, {operand(alias(impl(out), sizes, contiguous_strides(sizes)))},
+         {operand(read_around(op, source, dim)), operand(index)},
+         {integer(skip.value_or(0)), integer(skip.has_value())});
+}
+
+void scatter_add_rows(const char* op, const Tensor& target, std::size_t dim, const Tensor& index,
+                      const Tensor& values, std::optional<std::int64_t> skip) {
+  const Tensor slices = read_around(op, target, dim);
+  launch(op, Op::ScatterAdd, {operand(slices)},
+         {operand(read_around(op, values, dim)), operand(index)},
+         {integer(skip.value_or(0)), integer(skip.has_value())});
+  if (!slices.is_alias_of(target)) {
+    copy(op, target, alias(impl(slices), target.sizes(), contiguous_strides(target.sizes())));
+  }
+}
+
+}  // namespace accrue::detail

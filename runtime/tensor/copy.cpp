@@ -1,0 +1,121 @@
+// Filling tensors and copying between them, across devices too. Declared in launch.h.
+#include <cfloat>
+#include <cmath>
+
+#include "runtime/device/device_memory.h"
+#include "runtime/tensor/pointwise.h"
+
+namespace accrue {
+namespace detail {
+namespace {
+
+bool fits(const Scalar& value, ScalarType type) {
+  const double real = value.toDouble();
+  switch (type) {
+    case kUInt8: return real > -1 && real < 256;
+    case kInt64: return !value.isFloatingPoint() || (real >= -0x1p63 && real < 0x1p63);
+    case kFloat16: return !std::isfinite(real) || std::abs(real) < 65520;
+    case kBFloat16:
+    case kFloat32: return !std::isfinite(real) || std::abs(real) <= FLT_MAX;
+    default: return true;
+  }
+}
+
+/// Copies between dense tensors of one type and layout, of which at most one is on the CPU and the
+/// rest are on one platform.
+void transfer(const char* op, const TensorImpl& target, const TensorImpl& source) {
+  SmallVector<DeviceMemory*, 2> memory;
+  Platform* platform = nullptr;
+  for (const TensorImpl* side : {&target, &source}) {
+    if (side->device.is_cpu()) continue;
+    memory.push_back(side->storage->device_memory());
+    platform = &memory.back()->platform(op);
+  }
+  // The source's stream does the copy. The target's current stream must be done with the memory
+  // before that, and must not go on until after it.
+  const Stream copier = current_stream(source.device.is_cpu() ? target.device : source.device);
+  const Stream receiver = target.device.is_cpu() ? copier : current_stream(target.device);
+  const Queue queue = platform->queue(copier);
+  platform->wait_stream(copier, receiver);
+  platform->backend().transfer(op, {operand(target), target.device},
+                               {operand(source), source.device}, extent_bytes(target), queue);
+  platform->note_work(copier, {memory.data(), memory.size()});
+  platform->wait_stream(receiver, copier);
+  if (target.device.is_cpu()) platform->backend().synchronize(queue);
+}
+
+void copy_across(const char* op, const Tensor& target, const Tensor& source) {
+  const TensorImpl& to = impl(target);
+  const TensorImpl& from = impl(source);
+  const auto stage_on = [&](Device device) {
+    const Tensor staged =
+        allocate_strided(op, to.sizes, dense_strides_like(to.sizes, to.strides), to.dtype, device);
+    copy(op, staged, source);
+    copy(op, target, staged);
+  };
+  if (!to.dense) return stage_on(to.device);
+  if (from.dtype != to.dtype || from.sizes != IntArrayRef(to.sizes) ||
+      !same_layout(to.sizes, to.strides, from.strides)) {
+    return stage_on(from.device);
+  }
+  if (!to.device.is_cpu() && !from.device.is_cpu() && to.device.type() != from.device.type()) {
+    return stage_on(kCPU);
+  }
+  transfer(op, to, from);
+}
+
+template <class T>
+Scalar load(const TensorImpl& tensor) {
+  return *reinterpret_cast<const T*>(tensor.data);
+}
+
+}  // namespace
+
+void fill(const char* op, const Tensor& target, const Scalar& value) {
+  const TensorImpl& self = impl(target);
+  ACCRUE_CHECK(fits(value, self.dtype), op, ": ", value, " does not fit ", self.dtype, ".");
+  const Scalar stored = self.dtype == kBool ? value.toBool() : value;
+  map_into(op, Op::Copy, self, self.dtype, {}, stored);
+}
+
+void copy(const char* op, const Tensor& target, const Tensor& source) {
+  const TensorImpl& from = impl(source);
+  if (impl(target).device == from.device || (from.device.is_cpu() && from.rank() == 0)) {
+    const bool to_float = isFloatingType(impl(target).dtype) && !isFloatingType(from.dtype);
+    map_into(op, Op::Copy, impl(target), to_float ? impl(target).dtype : from.dtype, {}, from);
+  } else if (impl(target).count > 0) {
+    copy_across(op, target, source);
+  }
+}
+
+Tensor duplicate(const char* op, const Tensor& source, ScalarType dtype) {
+  Tensor result = allocate_like(op, impl(source), dtype);
+  copy(op, result, source);
+  return result;
+}
+
+Scalar first_element(const TensorImpl& tensor) {
+  switch (tensor.dtype) {
+    case kBool: return *tensor.data != std::byte{0};
+    case kUInt8: return load<std::uint8_t>(tensor);
+    case kInt64: return load<std::int64_t>(tensor);
+    case kFloat16: return load<Half>(tensor);
+    case kBFloat16: return load<BFloat16>(tensor);
+    case kFloat32: return load<float>(tensor);
+    default: return load<double>(tensor);
+  }
+}
+
+}  // namespace detail
+
+Scalar Tensor::item() const {
+  const detail::TensorImpl& self = detail::strided_impl("item", *this);
+  ACCRUE_CHECK(self.count == 1, "item: needs one element, but ", detail::Describe{*this}, " has ",
+               self.count, ".");
+  if (self.device.is_cpu()) return detail::first_element(self);
+  const Tensor host = detail::allocate("item", self.sizes, self.dtype, kCPU);
+  detail::copy("item", host, *this);
+  return detail::first_element(detail::impl(host));
+}
+
+}  // namespace accrue

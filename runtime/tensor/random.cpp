@@ -1,0 +1,28 @@
+#include "runtime/tensor/random.h"
+
+#include <accrue/ops.h>
+
+#include <mutex>
+
+namespace accrue {
+namespace {
+
+constinit std::mutex generator_mutex;
+constinit detail::RandomTicket next_ticket{0, 0};
+
+}  // namespace
+
+ACCRUE_THREAD_LOCAL detail::RandomTape* detail::random_tape = nullptr;
+
+void manual_seed(std::uint64_t seed) {
+  const std::lock_guard lock(generator_mutex);
+  next_ticket = {static_cast<std::int64_t>(seed), 0};
+}
+
+detail::RandomTicket detail::draw_random() {
+  if (random_tape) return random_tape->draw();
+  const std::lock_guard lock(generator_mutex);
+  return {next_ticket.seed, next_ticket.call++};
+}
+
+}  // namespace accrue

@@ -1,0 +1,44 @@
+#include "runtime/tensor/storage.h"
+
+#include <memory>
+
+#include "runtime/device/device_memory.h"
+#include "runtime/device/host_memory.h"
+
+namespace accrue::detail {
+
+Ref<Storage> Storage::allocate_apart(const char* op, std::size_t bytes, Device device) {
+  auto storage = Ref<Storage>::adopt(::new (pool::allocate(sizeof(Storage)))
+                                         Storage(Kind::Allocated, nullptr, bytes));
+  if (device.is_cpu()) {
+    storage->data_ = host_memory::allocate(op, bytes);
+  } else {
+    storage->device_memory_ = new DeviceMemory(op, device, bytes);
+    storage->data_ = storage->device_memory_->data();
+  }
+  return storage;
+}
+
+Ref<Storage> Storage::wrap(const char* op, void* data, std::size_t bytes, Device device) {
+  auto storage = Ref<Storage>::adopt(::new (pool::allocate(sizeof(Storage)))
+                                         Storage(Kind::Wrapped, data, bytes));
+  if (!device.is_cpu()) storage->device_memory_ = new DeviceMemory(op, device, data);
+  return storage;
+}
+
+void Storage::set_deleter(std::function<void(void*)> deleter) {
+  deleter_ = new std::function<void(void*)>(std::move(deleter));
+}
+
+void Storage::destroy_apart(Storage* storage) noexcept {
+  if (storage->owned() && !storage->device_memory_ && storage->data_) {
+    host_memory::free(storage->data_, storage->bytes_);
+  }
+  delete storage->device_memory_;
+  if (const std::unique_ptr<std::function<void(void*)>> deleter{storage->deleter_}) {
+    (*deleter)(storage->data_);
+  }
+  pool::free(storage, sizeof(Storage));
+}
+
+}  // namespace accrue::detail

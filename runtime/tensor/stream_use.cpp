@@ -1,0 +1,61 @@
+#include "runtime/tensor/stream_use.h"
+
+#include "runtime/device/device_memory.h"
+
+namespace accrue {
+namespace detail {
+namespace {
+
+constexpr const char* kOp = "record_stream";
+
+/// Calls `visit(strided tensor, its memory)` for each buffer that the tensor has on a device.
+template <class Visit>
+void for_each_buffer(const Tensor& tensor, const Visit& visit) {
+  const TensorImpl& self = impl(tensor);
+  if (self.device.is_cpu()) return;
+  if (!self.sparse) return visit(self, *self.storage->device_memory());
+  for (const Tensor* part : {&self.sparse->indices, &self.sparse->values}) {
+    visit(impl(*part), *impl(*part).storage->device_memory());
+  }
+}
+
+}  // namespace
+
+void keep_on(const Tensor& tensor, Stream stream) {
+  if (stream.device() == impl(tensor).device) tensor.record_stream(stream);
+}
+
+void keep_if_away(const Tensor& tensor, Stream stream) {
+  for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
+    if (stream.device() == part.device && stream != memory.home()) memory.keep_on(kOp, stream);
+  });
+}
+
+void claim(const Tensor& tensor) {
+  for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
+    Platform& platform = memory.platform("backward");
+    const Stream stream = current_stream(part.device);
+    for (const Stream user : platform.unordered_users(stream, memory)) {
+      platform.wait_stream(stream, user);
+    }
+    if (stream != memory.home()) memory.keep_on(kOp, stream);
+  });
+}
+
+void label_memory(const Tensor& tensor, std::string_view label) {
+  for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
+    memory.platform("set_label").backend().on_label(part.data, extent_bytes(part), label);
+  });
+}
+
+}  // namespace detail
+
+void Tensor::record_stream(Stream stream) const {
+  detail::defined_impl(detail::kOp, *this);
+  if (stream.device().is_cpu()) return;
+  detail::for_each_buffer(*this, [&](const detail::TensorImpl&, detail::DeviceMemory& memory) {
+    memory.keep_on(detail::kOp, stream);
+  });
+}
+
+}  // namespace accrue
