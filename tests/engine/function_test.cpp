@@ -283,6 +283,16 @@ TEST_F(FunctionTest, ResultThatIsAViewOfATemporaryMayChange) {
   EXPECT_THAT(grad_of(y.sum(), w), Holds({6, 3}));
 }
 
+TEST_F(FunctionTest, ResultsThatShareMemoryCannotChange) {
+  const auto forward = [](AutogradContext*, const variable_list& x) {
+    const Tensor whole = x[0] * 3;
+    return variable_list{whole, whole[0], whole.detach()};
+  };
+  for (const Tensor& result : call({leaf({1, 2})}, forward, tripled)) {
+    EXPECT_ERROR(result.mul_(2), "mul_", "custom Function");
+  }
+}
+
 TEST_F(FunctionTest, DirtyInputIsReturnedWithANewHistory) {
   const Tensor w = leaf({1, 2});
   const Tensor x = w * 1;

@@ -95,6 +95,15 @@ TEST_F(GradTypeTest, SettingItWhileAnOldGraphLivesHoldsForNewGraphs) {
   EXPECT_THAT(w.grad(), IsAll(301));
 }
 
+TEST_F(GradTypeTest, GradSeesUsesFromBeforeAndAfterItWasSet) {
+  const Tensor w = bf16_leaf({2}, kBFloat16);
+  const Tensor first = w.sum();
+  w.set_grad_dtype(kFloat32);
+  const Tensor second = w.sum() * 2;
+  w.set_grad_buffer(zeros({2}, options(kFloat64)));
+  EXPECT_THAT(grad_of(first + second + w.sum() * 4, w), IsAll(7));
+}
+
 TEST_F(GradTypeTest, MustBeFloatingAndOnALeaf) {
   const Tensor w = leaf({1});
   EXPECT_ERROR(w.set_grad_dtype(kInt64), "set_grad_dtype", "int64");

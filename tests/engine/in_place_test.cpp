@@ -205,6 +205,16 @@ TEST_F(InPlaceTest, ViewMadeWithoutRecordingCannotSilentlyCutTheBasesHistory) {
   EXPECT_THAT(base, Holds({1, 2, 3, 4}));
 }
 
+TEST_F(InPlaceTest, ResultThatOnlyHappensToBeAViewMayChange) {
+  Tensor features;
+  {
+    const NoGradGuard frozen;
+    features = matmul(constant({{{1}}, {{2}}}), constant({{1, 2}}));
+  }
+  features.mul_(w.view({2, 1, 2}));
+  EXPECT_THAT(weighted_grad(features, w), Holds({1, 20, 200, 4000}));
+}
+
 TEST_F(InPlaceTest, ChangedViewsHaveSecondDerivatives) {
   const Tensor base = w * w;
   base.narrow(0, 0, 2).mul_(w.narrow(0, 2, 2));
@@ -223,6 +233,24 @@ TEST_F(InPlaceTest, GradientFlowingThroughAChangedViewIsNotOverwritten) {
   EXPECT_THAT(w.grad(), Holds({5, 2, 3, 4}));
   EXPECT_THAT(other.grad(), Holds({1, 2, 3, 4}));
   EXPECT_THAT(seed, Holds({1, 2, 3, 4}));
+}
+
+TEST_F(InPlaceTest, SetDataOnASavedLeafIsAnErrorInBackward) {
+  const Tensor loss = (w * w).sum();
+  w.set_data(constant({5, 6, 7, 8}));
+  EXPECT_ERROR(loss.backward(), "MulBackward0", "set_data");
+}
+
+TEST_F(InPlaceTest, SetDataPartsABaseFromItsViews) {
+  const Tensor base = zeros({8}, options());
+  const Tensor written = base.narrow(0, 4, 4);
+  const Tensor read = base[0];
+  base.set_data(zeros({4}, options()));
+  written.add_(w);
+  EXPECT_FALSE(base.requires_grad());
+  EXPECT_THAT(weighted_grad(written, w), Holds({1, 10, 100, 1000}));
+  base.add_(w);
+  EXPECT_FALSE(read.requires_grad());
 }
 
 TEST_F(InPlaceTest, SetDataKeepsHooksAndServesNewGraphsOfAnotherShape) {
