@@ -11,8 +11,88 @@ else()
 endif()
 configure_file(include/accrue/detail/config.h.in include/accrue/detail/config.h @ONLY)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(accrue ${sources} $<TARGET_OBJECTS:accrue_kernels>)
+add_library(accrue
+  backends/cpu/cpu.cpp
+  core/check.cpp
+  core/pool.cpp
+  core/shape.cpp
+  core/stack.cpp
+  core/values.cpp
+  device/caching_allocator.cpp
+  device/current.cpp
+  device/device.cpp
+  device/device_memory.cpp
+  device/dispatch.cpp
+  device/host_memory.cpp
+  device/platform.cpp
+  device/stream.cpp
+  engine/accumulate_grad.cpp
+  engine/checkpoint.cpp
+  engine/clear_grad.cpp
+  engine/entry_points.cpp
+  engine/gradcheck.cpp
+  engine/input_buffer.cpp
+  engine/pass.cpp
+  engine/stream_join.cpp
+  engine/switches.cpp
+  engine/task_graph.cpp
+  engine/validate.cpp
+  graph/formula_node.cpp
+  graph/grad_state.cpp
+  graph/hooks.cpp
+  graph/in_place.cpp
+  graph/node.cpp
+  graph/saved_data.cpp
+  graph/saved_tensor.cpp
+  nn/containers.cpp
+  nn/functional.cpp
+  nn/init.cpp
+  nn/layers.cpp
+  nn/module.cpp
+  ops/arithmetic.cpp
+  ops/attention.cpp
+  ops/class_loss.cpp
+  ops/closeness.cpp
+  ops/comparison.cpp
+  ops/copies.cpp
+  ops/custom.cpp
+  ops/factories.cpp
+  ops/in_place.cpp
+  ops/indexing.cpp
+  ops/join.cpp
+  ops/layer_norm.cpp
+  ops/literal.cpp
+  ops/matmul.cpp
+  ops/mse_loss.cpp
+  ops/norm.cpp
+  ops/print.cpp
+  ops/reduced_dims.cpp
+  ops/sampling.cpp
+  ops/search.cpp
+  ops/sequences.cpp
+  ops/slices.cpp
+  ops/softmax.cpp
+  ops/sparse.cpp
+  ops/sum.cpp
+  ops/sum_to_size.cpp
+  ops/unary.cpp
+  ops/view_history.cpp
+  ops/views.cpp
+  optim/optimizer.cpp
+  optim/stepper.cpp
+  tensor/accessors.cpp
+  tensor/copy.cpp
+  tensor/launch.cpp
+  tensor/list_overlap.cpp
+  tensor/pointwise.cpp
+  tensor/random.cpp
+  tensor/raw_kernels.cpp
+  tensor/storage.cpp
+  tensor/stream_use.cpp
+  tensor/tensor_impl.cpp
+  train/clip.cpp
+  $<TARGET_OBJECTS:accrue_kernels>
+)
 add_library(accrue::accrue ALIAS accrue)
 accrue_configure_target(accrue)
 target_include_directories(accrue PUBLIC

@@ -45,8 +45,9 @@ std::int64_t checked_count(const char* op, IntArrayRef sizes) {
   for (const std::int64_t size : sizes) {
     ACCRUE_CHECK(size >= 0, op, ": shape ", sizes, " has a negative size.");
     empty |= size == 0;
-    ACCRUE_CHECK(size == 0 || (!__builtin_mul_overflow(count, size, &count) && count <= kMostElements),
-                 op, ": the size of shape ", sizes, " overflows 64 bits.");
+    ACCRUE_CHECK(
+        size == 0 || (!__builtin_mul_overflow(count, size, &count) && count <= kMostElements), op,
+        ": the size of shape ", sizes, " overflows 64 bits.");
   }
   return empty ? 0 : count;
 }
@@ -65,11 +66,11 @@ std::int64_t checked_extent(const char* op, IntArrayRef sizes, IntArrayRef strid
   for (std::size_t d = 0; d < sizes.size(); ++d) {
     ACCRUE_CHECK(strides[d] >= 0, op, ": strides ", strides, " include a negative one.");
     std::int64_t reach = 0;
-    ACCRUE_CHECK(strides[d] <= kMostElements &&
-                     !__builtin_mul_overflow(std::max<std::int64_t>(sizes[d] - 1, 0), strides[d],
-                                             &reach) &&
-                     reach <= kMostElements - extent,
-                 op, ": shape ", sizes, " with strides ", strides, " overflows 64 bits.");
+    ACCRUE_CHECK(
+        strides[d] <= kMostElements &&
+            !__builtin_mul_overflow(std::max<std::int64_t>(sizes[d] - 1, 0), strides[d], &reach) &&
+            reach <= kMostElements - extent,
+        op, ": shape ", sizes, " with strides ", strides, " overflows 64 bits.");
     extent += reach;
   }
   return count == 0 ? 0 : extent;

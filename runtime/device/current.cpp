@@ -48,7 +48,8 @@ Stream current_stream(Device device) {
 }
 
 DeviceGuard::DeviceGuard(Device device) : type_(device.type()), previous_(current_index(type_)) {
-  if (!device.is_cpu()) current_index(type_) = detail::resolve_device("DeviceGuard", device).index();
+  if (!device.is_cpu())
+    current_index(type_) = detail::resolve_device("DeviceGuard", device).index();
 }
 
 DeviceGuard::~DeviceGuard() { current_index(type_) = previous_; }

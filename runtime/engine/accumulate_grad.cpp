@@ -20,11 +20,13 @@ constexpr const char* kOp = "AccumulateGrad";
 bool has_leaf_layout(const TensorImpl& grad, const TensorImpl& leaf) {
   if (!leaf.dense) return grad.contiguous;
   return same_layout(leaf.sizes, leaf.strides, grad.strides) &&
-         (grad.count == 0 || std::find(grad.strides.begin(), grad.strides.end(), 0) == grad.strides.end());
+         (grad.count == 0 ||
+          std::find(grad.strides.begin(), grad.strides.end(), 0) == grad.strides.end());
 }
 
 void label_grad(const Tensor& grad, const GradState& state) {
-  if (!impl(grad).device.is_cpu() && !state.label.empty()) label_memory(grad, state.label + ".grad");
+  if (!impl(grad).device.is_cpu() && !state.label.empty())
+    label_memory(grad, state.label + ".grad");
 }
 
 /// Uninitialised memory for a leaf's first gradient.
@@ -53,9 +55,9 @@ Tensor start_sum(const Tensor& grad, const TensorImpl& leaf, const GradState& st
 }
 
 void check_matches(const char* what, const Tensor& grad, const Tensor& leaf) {
-  ACCRUE_CHECK(IntArrayRef(impl(grad).sizes) == impl(leaf).sizes &&
-                   impl(grad).device == impl(leaf).device,
-               kOp, ": ", what, " is ", Describe{grad}, ", but the leaf is ", Describe{leaf}, ".");
+  ACCRUE_CHECK(
+      IntArrayRef(impl(grad).sizes) == impl(leaf).sizes && impl(grad).device == impl(leaf).device,
+      kOp, ": ", what, " is ", Describe{grad}, ", but the leaf is ", Describe{leaf}, ".");
 }
 
 /// Returns whether the sum has a layout that will slow an optimizer down.

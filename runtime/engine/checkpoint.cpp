@@ -87,8 +87,8 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     if (next_entry_++ >= entries_.size()) return nullptr;
     Entry& entry = entries_[next_entry_ - 1];
     ACCRUE_CHECK(data.sizes() == entry.sizes && saved.dtype == entry.dtype,
-                 "checkpoint: the function saved ", entry.dtype, " ", entry.sizes, " at first, and ",
-                 Describe{data}, " when run again", kSameWork);
+                 "checkpoint: the function saved ", entry.dtype, " ", entry.sizes,
+                 " at first, and ", Describe{data}, " when run again", kSameWork);
     if (entry.wanted) entry.value = alias(saved);
     return nullptr;
   }

@@ -100,7 +100,9 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
 
   if (!total.defined()) {
     // Nothing waits yet, so that a second producer on the consumer's stream can overlap this one.
-    slot.adder = to.device() == device ? to : from.device() == device ? from : current_stream(device);
+    slot.adder = to.device() == device     ? to
+                 : from.device() == device ? from
+                                           : current_stream(device);
     slot.ready = from;
     if (slot.adder == to && to != from) keep_on(grad, to);
     if (from != to || from != slot.adder) slot.event.record(from);

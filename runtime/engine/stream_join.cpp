@@ -18,7 +18,8 @@ void StreamJoin::note(Stream stream, bool is_end) {
 
 void StreamJoin::join() {
   // The ends go first, since they usually follow all the rest. One that they do not follow sent on
-  // no gradient, or was cut short by an error, and may still be reading what the caller next writes.
+  // no gradient, or was cut short by an error, and may still be reading what the caller next
+  // writes.
   for (const bool ends : {true, false}) {
     for (const Used& each : used_) {
       if (each.is_end != ends) continue;

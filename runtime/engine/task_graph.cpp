@@ -62,7 +62,8 @@ void TaskGraph::select(ArrayRef<Edge> roots) {
   };
   consume(roots);
   for (std::size_t i = 0; i < order.size(); ++i) consume(order[i]->node.next_edges());
-  for (std::size_t i = order.size(); i-- > 0;) order[i]->runs |= restore(order[i]->node.next_edges());
+  for (std::size_t i = order.size(); i-- > 0;)
+    order[i]->runs |= restore(order[i]->node.next_edges());
   restore(roots);
 }
 

@@ -29,8 +29,8 @@ void conform_gradient(const Node* producer, std::size_t index, const InputMetada
 void check_for_nan(const Node& producer, std::size_t index, const Tensor& grad) {
   if (!grad.defined()) return;
   const NoGradGuard no_grad;
-  ACCRUE_CHECK(!(grad.is_sparse() ? grad._values() : grad).isnan().any().item<bool>(), "backward: ",
-               name_of(producer), " returned NaN values in its output ", index, ", ",
+  ACCRUE_CHECK(!(grad.is_sparse() ? grad._values() : grad).isnan().any().item<bool>(),
+               "backward: ", name_of(producer), " returned NaN values in its output ", index, ", ",
                Describe{grad}, ".");
 }
 

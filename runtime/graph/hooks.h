@@ -52,7 +52,8 @@ void run_post_hooks(Node& node, std::span<Tensor> results, TensorList grads);
 /// along; hooks stay with the value that they were registered on.
 void replace_history(TensorImpl& tensor, NodePtr node);
 
-/// Notes that a graph holds a tensor that came from a user, who may know it as some leaf's `grad()`.
+/// Notes that a graph holds a tensor that came from a user, who may know it as some leaf's
+/// `grad()`.
 void mark_in_graph(const Tensor& tensor);
 
 }  // namespace accrue::detail

@@ -146,8 +146,9 @@ Edge impl::gradient_edge(const Tensor& tensor) { return edge_of(tensor); }
 void set_history(const Tensor& result, const NodePtr& node) {
   TensorImpl& self = defined_impl("set_history", result);
   ACCRUE_CHECK(node, "set_history: the node is null.");
-  ACCRUE_CHECK(isFloatingType(self.dtype) && !result.requires_grad(), "set_history: ",
-               Describe{result}, " must be of a floating type, and have no history yet.");
+  ACCRUE_CHECK(isFloatingType(self.dtype) && !result.requires_grad(),
+               "set_history: ", Describe{result},
+               " must be of a floating type, and have no history yet.");
   if (self.base.defined()) self.view_kind = ViewKind::Custom;
   attach_result(self, node);
 }

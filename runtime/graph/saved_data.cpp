@@ -5,9 +5,10 @@
 namespace accrue::detail {
 
 const SavedValue& SavedValue::as(Kind kind) const {
-  constexpr const char* kNames[] = {"nothing",           "a bool",   "an integer",
-                                    "a real number",     "a string", "a tensor",
-                                    "a list of tensors", "a list of integers", "a list of reals"};
+  constexpr const char* kNames[] = {
+      "nothing",        "a bool",   "an integer",        "a real number",
+      "a string",       "a tensor", "a list of tensors", "a list of integers",
+      "a list of reals"};
   ACCRUE_CHECK(kind == kind_, "saved_data: asked for ", kNames[kind], ", but the entry holds ",
                kNames[kind_], ".");
   return *this;

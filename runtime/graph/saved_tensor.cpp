@@ -28,8 +28,8 @@ Tensor SavedTensor::unpack(Node& owner, bool with_history) const {
   // The pass frees it right after queueing this node's work, on whichever stream made it.
   if (!impl(data).device.is_cpu()) keep_if_away(data, current_stream(impl(data).device));
   if (!with_history || role_ == Role::Constant || role_ == Role::Itself) return data;
-  Edge edge = role_ == Role::Operand ? state(owner).edges[index_]
-                                     : Edge(NodePtr::share(&owner), index_);
+  Edge edge =
+      role_ == Role::Operand ? state(owner).edges[index_] : Edge(NodePtr::share(&owner), index_);
   Tensor restored = alias(impl(data));
   impl(restored).grad_fn = std::move(edge.function);
   impl(restored).output_nr = edge.input_nr;

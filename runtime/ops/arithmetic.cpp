@@ -117,9 +117,9 @@ Tensor operator/(const Scalar& a, const Tensor& b) { return divide("DivBackward0
 // exponent is zero, and for the exponent where the base is zero.
 
 Tensor pow(const Tensor& base, const Scalar& exponent) {
-  ACCRUE_CHECK(isFloatingType(result_type(strided_impl("pow", base), exponent)) ||
-                   exponent.toLong() >= 0,
-               "pow: ", Describe{base}, " cannot be raised to the negative integer ", exponent, ".");
+  ACCRUE_CHECK(
+      isFloatingType(result_type(strided_impl("pow", base), exponent)) || exponent.toLong() >= 0,
+      "pow: ", Describe{base}, " cannot be raised to the negative integer ", exponent, ".");
   Tensor out = pointwise("pow", Op::Pow, base, exponent);
   if (Recorder rec{out, base}) {
     rec.attach("PowBackward0", [saved = rec.save(0), n = exponent.toDouble()](const Tensor& grad,
@@ -146,8 +146,8 @@ Tensor pow(const Scalar& base, const Tensor& exponent) {
 Tensor pow(const Tensor& base, const Tensor& exponent) {
   Tensor out = pointwise("pow", Op::Pow, base, exponent);
   if (Recorder rec{out, base, exponent}) {
-    rec.attach("PowBackward1", [left = rec.save(0), right = rec.save(1), result = rec.save_result()](
-                                   const Tensor& grad, InputGrads& grads) {
+    rec.attach("PowBackward1", [left = rec.save(0), right = rec.save(1),
+                                result = rec.save_result()](const Tensor& grad, InputGrads& grads) {
       const Tensor x = grads.load(left).to(grad.dtype());
       const Tensor n = grads.load(right).to(grad.dtype());
       if (grads.needs(0)) grads[0] = where(n == 0, 0, grad * (n * pow(x, n - 1)));
@@ -166,10 +166,18 @@ Tensor minimum(const Tensor& a, const Tensor& b) {
   return extremum("minimum", "MinimumBackward0", Op::Minimum, a, b);
 }
 
-Tensor Tensor::add(const Tensor& other, const Scalar& alpha) const { return accrue::add(*this, other, alpha); }
-Tensor Tensor::add(const Scalar& other, const Scalar& alpha) const { return accrue::add(*this, other, alpha); }
-Tensor Tensor::sub(const Tensor& other, const Scalar& alpha) const { return accrue::sub(*this, other, alpha); }
-Tensor Tensor::sub(const Scalar& other, const Scalar& alpha) const { return accrue::sub(*this, other, alpha); }
+Tensor Tensor::add(const Tensor& other, const Scalar& alpha) const {
+  return accrue::add(*this, other, alpha);
+}
+Tensor Tensor::add(const Scalar& other, const Scalar& alpha) const {
+  return accrue::add(*this, other, alpha);
+}
+Tensor Tensor::sub(const Tensor& other, const Scalar& alpha) const {
+  return accrue::sub(*this, other, alpha);
+}
+Tensor Tensor::sub(const Scalar& other, const Scalar& alpha) const {
+  return accrue::sub(*this, other, alpha);
+}
 Tensor Tensor::mul(const Tensor& other) const { return accrue::mul(*this, other); }
 Tensor Tensor::mul(const Scalar& other) const { return accrue::mul(*this, other); }
 Tensor Tensor::div(const Tensor& other) const { return accrue::div(*this, other); }

@@ -68,11 +68,23 @@ Tensor Tensor::isfinite() const {
   return map("isfinite", Op::IsFinite, kBool, self.dtype, {}, self);
 }
 
-Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) { return choose(condition, a, b); }
-Tensor where(const Tensor& condition, const Tensor& a, const Scalar& b) { return choose(condition, a, b); }
-Tensor where(const Tensor& condition, const Scalar& a, const Tensor& b) { return choose(condition, a, b); }
-Tensor where(const Tensor& condition, const Scalar& a, const Scalar& b) { return choose(condition, a, b); }
-Tensor Tensor::where(const Tensor& condition, const Tensor& other) const { return choose(condition, *this, other); }
-Tensor Tensor::where(const Tensor& condition, const Scalar& other) const { return choose(condition, *this, other); }
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+  return choose(condition, a, b);
+}
+Tensor where(const Tensor& condition, const Tensor& a, const Scalar& b) {
+  return choose(condition, a, b);
+}
+Tensor where(const Tensor& condition, const Scalar& a, const Tensor& b) {
+  return choose(condition, a, b);
+}
+Tensor where(const Tensor& condition, const Scalar& a, const Scalar& b) {
+  return choose(condition, a, b);
+}
+Tensor Tensor::where(const Tensor& condition, const Tensor& other) const {
+  return choose(condition, *this, other);
+}
+Tensor Tensor::where(const Tensor& condition, const Scalar& other) const {
+  return choose(condition, *this, other);
+}
 
 }  // namespace accrue

@@ -66,8 +66,8 @@ class CustomNode final : public Node {
   void check_dirty(const variable_list& dirty, const variable_list& inputs,
                    const variable_list& results, bool recording) const;
   Tensor wrap(const Tensor& result, bool dirty, bool differentiable, const Tensor& shown_by);
-  void save(const variable_list& tensors, const variable_list& inputs,
-            const variable_list& results, const variable_list& wrapped);
+  void save(const variable_list& tensors, const variable_list& inputs, const variable_list& results,
+            const variable_list& wrapped);
 
   const std::type_info& type_;
   CustomCall::Backward backward_;

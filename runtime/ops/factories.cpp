@@ -85,9 +85,9 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides,
                " has elements.");
   ACCRUE_CHECK(reinterpret_cast<std::uintptr_t>(data) % elementSize(type) == 0, kOp, ": address ",
                data, " is not aligned for ", type, ".");
-  Tensor result = finish(
-      make_tensor(Storage::wrap(kOp, data, bytes, device), device, type, sizes, strides, 0),
-      options);
+  Tensor result =
+      finish(make_tensor(Storage::wrap(kOp, data, bytes, device), device, type, sizes, strides, 0),
+             options);
   if (deleter) impl(result).storage->set_deleter(std::move(deleter));
   return result;
 }

@@ -37,7 +37,8 @@ const Tensor& readable(const char* op, const TensorImpl& self, const Tensor& oth
   ACCRUE_CHECK(same_sizes || broadcasts_to(source.sizes, self.sizes), op, ": shape ", source.sizes,
                " does not broadcast to the destination's shape ", self.sizes, ".");
   const bool shared = source.storage == self.storage;
-  if (!shared && source.storage->owned() && self.storage->owned()) [[likely]] return other;
+  if (!shared && source.storage->owned() && self.storage->owned()) [[likely]]
+    return other;
   const bool same_elements = same_sizes && source.data == self.data && source.dtype == self.dtype &&
                              same_layout(self.sizes, self.strides, source.strides);
   const bool overlaps = may_overlap(self, source);
@@ -115,11 +116,11 @@ template <class Source>
 Tensor& overwritten(const char* name, const Tensor& self, const Source& source) {
   if (Recorder rec{self, self, source}) {
     const Tensor* origin = as_tensor(source);
-    rec.attach_in_place(name, [home = (origin ? *origin : self).device()](const Tensor& grad,
-                                                                          InputGrads& grads) {
-      if (grads.needs(0)) grads[0] = zeros_like(grad);
-      if (grads.needs(1)) grads[1] = grad.to(home);
-    });
+    rec.attach_in_place(
+        name, [home = (origin ? *origin : self).device()](const Tensor& grad, InputGrads& grads) {
+          if (grads.needs(0)) grads[0] = zeros_like(grad);
+          if (grads.needs(1)) grads[1] = grad.to(home);
+        });
   }
   return changed(self);
 }

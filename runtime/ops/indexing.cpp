@@ -91,7 +91,8 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, std::int64_t paddi
                  bool scale_grad_by_freq, bool sparse) {
   constexpr const char* kOp = "embedding";
   const TensorImpl& table = strided_impl(kOp, weight);
-  ACCRUE_CHECK(table.rank() == 2, kOp, ": the weight must be a matrix, not ", Describe{weight}, ".");
+  ACCRUE_CHECK(table.rank() == 2, kOp, ": the weight must be a matrix, not ", Describe{weight},
+               ".");
   const std::int64_t rows = table.sizes[0];
   const std::int64_t width = table.sizes[1];
   ACCRUE_CHECK(padding_idx < rows, kOp, ": padding_idx ", padding_idx, " is out of range [0, ",
@@ -103,16 +104,19 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, std::int64_t paddi
   gather_rows(kOp, out, weight, 0, list);
   if (Recorder rec{out, weight}) {
     const Skip skip = padding_idx >= 0 ? Skip(padding_idx) : Skip();
-    rec.attach("EmbeddingBackward0", [=, saved = rec.save_constant(list)](const Tensor& grad,
-                                                                          InputGrads& grads) {
-      const Tensor index = grads.load(saved);
-      Tensor values = grad.reshape({index.numel(), width});
-      if (scale_grad_by_freq) values = (values / frequencies(index, rows)).to(grad.dtype());
-      if (!sparse) return spread_gradient(kOp, grads, values, {rows, width}, 0, index, skip);
-      // Dropping the padding rows would need their number on the host, so they stay, as zeros.
-      if (skip) values = where((index == *skip).unsqueeze(1), 0, values);
-      grads[0] = sparse_coo_tensor(index.clone().unsqueeze(0), values, {rows, width});
-    });
+    rec.attach("EmbeddingBackward0",
+               [=, saved = rec.save_constant(list)](const Tensor& grad, InputGrads& grads) {
+                 const Tensor index = grads.load(saved);
+                 Tensor values = grad.reshape({index.numel(), width});
+                 if (scale_grad_by_freq)
+                   values = (values / frequencies(index, rows)).to(grad.dtype());
+                 if (!sparse)
+                   return spread_gradient(kOp, grads, values, {rows, width}, 0, index, skip);
+                 // Dropping the padding rows would need their number on the host, so they stay, as
+                 // zeros.
+                 if (skip) values = where((index == *skip).unsqueeze(1), 0, values);
+                 grads[0] = sparse_coo_tensor(index.clone().unsqueeze(0), values, {rows, width});
+               });
   }
   return out;
 }

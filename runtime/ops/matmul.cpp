@@ -54,7 +54,9 @@ void gemm(const char* op, const Factor& out, const Factor& a, const Factor& b, c
          {real(1), integer(add)});
 }
 
-bool is_column_major(const Tensor& matrix) { return impl(matrix).dense && !impl(matrix).contiguous; }
+bool is_column_major(const Tensor& matrix) {
+  return impl(matrix).dense && !impl(matrix).contiguous;
+}
 
 Tensor multiply(const char* op, const char* name, const Factor& a, const Factor& b,
                 const Tensor& bias = {});

@@ -50,7 +50,7 @@ class Printer {
 
   std::string separator(std::int64_t dims_left) const {
     if (dims_left == 1) return ", ";
-    return "," + std::string(dims_left > 2 ? 2 : 1, '\n') + std::string(rank_ - dims_left + 1, ' ');
+    return std::string(dims_left > 2 ? ",\n\n" : ",\n").append(rank_ - dims_left + 1, ' ');
   }
 
   void add_list(const Tensor& x) {

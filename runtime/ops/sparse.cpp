@@ -73,8 +73,9 @@ template <class Factor>
 Tensor detail::scale_sparse(const char* op, Op kernel, const Tensor& sparse, const Factor& factor) {
   if constexpr (std::is_same_v<Factor, Tensor>) {
     ACCRUE_CHECK(strided_impl(op, factor).rank() == 0 && !(grad_mode && factor.requires_grad()), op,
-                 ": ", Describe{sparse}, " can be scaled only by a constant without dimensions, not ",
-                 Describe{factor}, ". Call to_dense() first.");
+                 ": ", Describe{sparse},
+                 " can be scaled only by a constant without dimensions, not ", Describe{factor},
+                 ". Call to_dense() first.");
   }
   const SparseRows& rows = *impl(sparse).sparse;
   return make_sparse(op, sparse.sizes(), alias(impl(rows.indices)),

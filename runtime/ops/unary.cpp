@@ -136,8 +136,8 @@ Tensor sigmoid(const Tensor& x) {
 Tensor gelu(const Tensor& x, std::string_view approximate) {
   floating_impl("gelu", x);
   const bool exact = approximate == "none";
-  ACCRUE_CHECK(exact || approximate == "tanh", "gelu: approximate must be \"none\" or \"tanh\", not \"",
-               approximate, "\".");
+  ACCRUE_CHECK(exact || approximate == "tanh",
+               "gelu: approximate must be \"none\" or \"tanh\", not \"", approximate, "\".");
   return real_function("gelu", "GeluBackward0", exact ? Op::Gelu : Op::GeluTanh, x, Uses::Input,
                        exact ? gelu_gradient : gelu_tanh_gradient);
 }

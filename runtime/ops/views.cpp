@@ -232,8 +232,9 @@ Tensor Tensor::slice(std::int64_t dim, std::optional<std::int64_t> start,
   const std::int64_t first = place(start.value_or(0));
   const std::int64_t last = place(end.value_or(extent));
   const std::int64_t length = last > first ? (last - first - 1) / step + 1 : 0;
-  return record_part("SliceBackward0", range_view(*this, axis, first, length, step, ViewKind::Plain),
-                     *this, [=](const Tensor& x) { return x.slice(dim, first, last, step); });
+  return record_part("SliceBackward0",
+                     range_view(*this, axis, first, length, step, ViewKind::Plain), *this,
+                     [=](const Tensor& x) { return x.slice(dim, first, last, step); });
 }
 
 Tensor Tensor::narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const {
@@ -241,7 +242,8 @@ Tensor Tensor::narrow(std::int64_t dim, std::int64_t start, std::int64_t length)
   const std::int64_t extent = self.sizes[existing_dim("narrow", self, dim)];
   const std::int64_t first = start < 0 ? start + extent : start;
   ACCRUE_CHECK(first >= 0 && length >= 0 && length <= extent - first, "narrow: start ", start,
-               " and length ", length, " do not fit dimension ", dim, " of shape ", self.sizes, ".");
+               " and length ", length, " do not fit dimension ", dim, " of shape ", self.sizes,
+               ".");
   return slice(dim, first, first + length);
 }
 

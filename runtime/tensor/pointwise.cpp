@@ -3,9 +3,13 @@
 namespace accrue::detail {
 namespace {
 
-const TensorImpl* owner(const Operand& input) { return static_cast<const TensorImpl*>(input.owner); }
+const TensorImpl* owner(const Operand& input) {
+  return static_cast<const TensorImpl*>(input.owner);
+}
 
-bool is_cpu_scalar(const TensorImpl& tensor) { return tensor.rank() == 0 && tensor.device.is_cpu(); }
+bool is_cpu_scalar(const TensorImpl& tensor) {
+  return tensor.rank() == 0 && tensor.device.is_cpu();
+}
 
 Tensor allocate_mixed(const char* op, std::span<const Operand> inputs, ScalarType dtype) {
   Shape sizes;

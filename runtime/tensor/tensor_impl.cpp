@@ -129,8 +129,8 @@ Tensor make_sparse(const char* op, IntArrayRef sizes, Tensor indices, Tensor val
   self.strides = Shape(sizes.size());
   self.contiguous = self.dense = false;
   allocate_storage(op, self, 0);
-  self.sparse =
-      std::make_unique<SparseRows>(SparseRows{{}, std::move(indices), std::move(values), coalesced});
+  self.sparse = std::make_unique<SparseRows>(
+      SparseRows{{}, std::move(indices), std::move(values), coalesced});
   return result;
 }
 
