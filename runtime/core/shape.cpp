@@ -45,9 +45,8 @@ std::int64_t checked_count(const char* op, IntArrayRef sizes) {
   for (const std::int64_t size : sizes) {
     ACCRUE_CHECK(size >= 0, op, ": shape ", sizes, " has a negative size.");
     empty |= size == 0;
-    ACCRUE_CHECK(
-        size == 0 || (!__builtin_mul_overflow(count, size, &count) && count <= kMostElements), op,
-        ": the size of shape ", sizes, " overflows 64 bits.");
+    ACCRUE_CHECK(size == 0 || !__builtin_mul_overflow(count, size, &count), op,
+                 ": the size of shape ", sizes, " overflows 64 bits.");
   }
   return empty ? 0 : count;
 }

@@ -162,8 +162,9 @@ void AccumulateGrad::run(Tensor* grads, InputGrads& /*results*/) {
     check_matches("the gradient", grad, variable);
     if (grad.dtype() != grad_dtype(leaf)) grad = grad.to(grad_dtype(leaf));
     if (accumulate(variable, leaf_state, grad)) {
-      ACCRUE_WARN_ONCE(kOp, ": the gradient of ", Describe{variable},
-                       " does not have the leaf's layout. It is right, but slower to apply.");
+      ACCRUE_WARN_ONCE(kOp, ": the gradient of ", Describe{variable}, " has strides ",
+                       variable.grad().strides(), ", but the leaf's layout is ", leaf.strides,
+                       ". It is right, but slower to apply.");
     }
   }
   leaf_state.post_accumulate_hooks.for_each([&](const auto& hook) { hook(variable); });

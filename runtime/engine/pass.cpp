@@ -116,14 +116,20 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   if (post_hooks && !is_accumulator) kept = slots;
 
   InputGrads results(node, this);
+  // A user's hook or node may have left grad mode changed.
+  grad_mode = request_.create_graph;
   NodeAccess::run(node, grads.data(), results);
+  grad_mode = request_.create_graph;
   if (is_accumulator && post_hooks) kept = std::move(slots);
   slots.clear();
 
   const ArrayRef<Edge> edges = node.next_edges();
   for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
-  if (post_hooks) run_post_hooks(node, {results.values.data(), edges.size()}, kept);
-  kept.clear();
+  if (post_hooks) {
+    run_post_hooks(node, {results.values.data(), edges.size()}, kept);
+    grad_mode = request_.create_graph;
+    kept.clear();
+  }
   if (!request_.keep_graph) node.release_variables();
   for (std::size_t i = 0; check_nan_ && i < edges.size(); ++i) check_for_nan(node, i, results[i]);
   for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), stream);

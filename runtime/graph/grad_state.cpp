@@ -1,6 +1,7 @@
 // The methods of Tensor that concern its history and its gradient.
 #include "runtime/graph/grad_state.h"
 
+#include "runtime/graph/view.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -21,6 +22,22 @@ void check_differentiable(const char* op, ScalarType type) {
   ACCRUE_CHECK(isFloatingType(type), op, ": gradients need a floating type, not ", type, ".");
 }
 
+/// Makes the next use of a leaf create a new accumulator, for its new shape or device.
+void forget_accumulator(const TensorImpl& leaf) {
+  if (GradState* state = find_grad_state(leaf)) {
+    const std::lock_guard lock(state->mutex);
+    state->accumulator = nullptr;
+  }
+}
+
+/// Makes the graphs that already use a leaf deliver its present gradient type.
+void retype_accumulator(const TensorImpl& leaf) {
+  if (GradState* state = find_grad_state(leaf)) {
+    const std::lock_guard lock(state->mutex);
+    if (state->accumulator) detail::state(*state->accumulator).inputs[0].dtype = grad_dtype(leaf);
+  }
+}
+
 }  // namespace
 
 GradState& detail::grad_state(TensorImpl& tensor) {
@@ -38,13 +55,6 @@ void detail::release_grad_state(GradState* state) noexcept {
   value = std::move(state->grad->value);
 }
 
-void detail::forget_accumulator(const TensorImpl& leaf) {
-  if (GradState* state = find_grad_state(leaf)) {
-    const std::lock_guard lock(state->mutex);
-    state->accumulator = nullptr;
-  }
-}
-
 bool Tensor::requires_grad() const { return needs_grad(*this); }
 
 const Tensor& Tensor::requires_grad_(bool on) const {
@@ -53,8 +63,7 @@ const Tensor& Tensor::requires_grad_(bool on) const {
   if (on) {
     check_differentiable("requires_grad_", self.dtype);
     // Its history starts here, so it stops following its base.
-    self.base.reset();
-    self.view_kind = ViewKind::Plain;
+    unlink_view(self, ViewKind::Plain);
   }
   self.wants_grad = on;
   return *this;
@@ -92,8 +101,8 @@ const Tensor& Tensor::set_grad_dtype(ScalarType type) const {
                " has a gradient buffer of type ", state.buffer.dtype(), ", not ", type,
                ". Replace or remove the buffer.");
   if (Tensor& value = state.grad->value; value.defined()) value = value.to(type);
-  if (detail::grad_dtype(self) != type) forget_accumulator(self);
   state.grad_dtype = type;
+  retype_accumulator(self);
   return *this;
 }
 
@@ -117,9 +126,8 @@ const Tensor& Tensor::set_grad_buffer(const Tensor& buffer) const {
       value = alias(given);
     }
   }
-  const ScalarType before = detail::grad_dtype(self);
   state.buffer = std::move(memory);
-  if (detail::grad_dtype(self) != before) forget_accumulator(self);
+  retype_accumulator(self);
   return *this;
 }
 
@@ -134,12 +142,12 @@ void Tensor::set_data(const Tensor& source) const {
                    (source.sizes() == sizes() && data.device == self.device),
                kOp, ": the gradient buffer of ", Describe{*this}, " does not suit ",
                Describe{source}, ". Remove the buffer first.");
-  if (source.sizes() != sizes() || data.dtype != self.dtype || data.device != self.device) {
-    forget_accumulator(self);
-  }
+  if (source.sizes() != sizes() || data.device != self.device) forget_accumulator(self);
   assign_data(self, data);
-  self.base.reset();
-  self.view_kind = ViewKind::Plain;
+  unlink_view(self, ViewKind::Plain);
+  retype_accumulator(self);
+  ++self.data_changes;
+  ++self.history;
   if (!label().empty()) label_memory(*this, label());
 }
 

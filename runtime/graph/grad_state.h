@@ -60,7 +60,4 @@ inline ScalarType grad_dtype(const TensorImpl& leaf) {
   return state && state->grad_dtype ? *state->grad_dtype : leaf.dtype;
 }
 
-/// Makes the next use of a leaf create a new accumulator, for its new shape or type.
-void forget_accumulator(const TensorImpl& leaf);
-
 }  // namespace accrue::detail

@@ -1,5 +1,7 @@
 #include "runtime/graph/in_place.h"
 
+#include "runtime/graph/view.h"
+
 namespace accrue::detail {
 
 void fail_self_overlap(const char* op, const Tensor& tensor) {
@@ -8,22 +10,29 @@ void fail_self_overlap(const char* op, const Tensor& tensor) {
 }
 
 void check_history_writable(const char* op, const Tensor& tensor, bool source_needs_grad) {
-  const TensorImpl& self = impl(tensor);
+  TensorImpl& self = refresh_view(tensor);
   ACCRUE_CHECK(!self.wants_grad, op, ": ", Describe{tensor},
                " is a leaf that requires grad, and cannot be changed in place. Use a NoGradGuard, "
                "or the out-of-place operation.");
-  if (!self.base.defined()) return;
-  const TensorImpl& base = impl(self.base);
-  ACCRUE_CHECK(!base.wants_grad, op, ": ", Describe{tensor}, " is a view of ", Describe{self.base},
+  ACCRUE_CHECK(!self.base.defined() || !impl(self.base).wants_grad, op, ": ", Describe{tensor},
+               " is a view of ", Describe{self.base},
                ", a leaf that requires grad, and cannot be changed in place. Use a NoGradGuard, or "
                "the out-of-place operation.");
-  if (!source_needs_grad && !base.grad_fn && !self.grad_fn) return;
+  // Some results, such as a batched product, are views of a tensor that nobody else ever saw.
+  if (self.base.use_count() == 1 && impl(self.base).view_kind == ViewKind::Plain &&
+      (self.view_kind == ViewKind::Plain || self.view_kind == ViewKind::NoGrad)) {
+    unlink_view(self, ViewKind::Plain);
+  }
+  if (!source_needs_grad && !self.grad_fn && !needs_grad(self.base)) return;
   constexpr const char* kOrigins[] = {"", "is one of the views that split or chunk returned",
                                       "is a view that was made with grad mode off",
-                                      "is a view that a custom Function returned"};
+                                      "shares memory that a custom Function returned",
+                                      "is a view of a tensor that set_data has since changed"};
   ACCRUE_CHECK(self.view_kind == ViewKind::Plain, op, ": ", Describe{tensor}, " ",
                kOrigins[static_cast<int>(self.view_kind)],
                ", and cannot be changed in place while gradients are recorded. Clone it first.");
+  if (!self.base.defined()) return;
+  const TensorImpl& base = impl(self.base);
   if (!base.dense && overlaps_itself(base.sizes, base.strides)) fail_self_overlap(op, self.base);
 }
 

@@ -13,7 +13,7 @@ void check_history_writable(const char* op, const Tensor& tensor, bool source_ne
 inline TensorImpl& writable_impl(const char* op, const Tensor& tensor, const Tensor* source) {
   TensorImpl& self = strided_impl(op, tensor);
   if (!self.dense && overlaps_itself(self.sizes, self.strides)) fail_self_overlap(op, tensor);
-  if (grad_mode && (self.wants_grad || self.base.defined())) {
+  if (grad_mode && (self.wants_grad || self.base.defined() || self.view_kind != ViewKind::Plain)) {
     check_history_writable(op, tensor, source && needs_grad(*source));
   }
   return self;

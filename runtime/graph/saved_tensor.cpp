@@ -12,6 +12,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
   const TensorImpl& self = impl(tensor);
   if (role == Role::Operand && self.wants_grad) role_ = Role::Itself;
   data_ = role_ == Role::Itself ? tensor : alias(self);
+  data_changes_ = impl(data_).data_changes;
   version_ = self.storage->version();
   self.storage->set_in_graph(true);
   if (save_observer) [[unlikely]] {
@@ -24,7 +25,12 @@ SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
 Tensor SavedTensor::unpack(Node& owner, bool with_history) const {
   Tensor data = deferred_ ? deferred_->fetch(owner) : data_;
   if (!data.defined()) return data;
-  if (!deferred_) check_unchanged(owner, data, version_);
+  if (!deferred_) {
+    ACCRUE_CHECK(impl(data).data_changes == data_changes_, "backward: ", name_of(owner), " saved ",
+                 Describe{data},
+                 ", whose elements set_data has since replaced. Run the forward pass again.");
+    check_unchanged(owner, data, version_);
+  }
   // The pass frees it right after queueing this node's work, on whichever stream made it.
   if (!impl(data).device.is_cpu()) keep_if_away(data, current_stream(impl(data).device));
   if (!with_history || role_ == Role::Constant || role_ == Role::Itself) return data;

@@ -50,6 +50,7 @@ class SavedTensor {
   std::unique_ptr<DeferredTensor> deferred_;
   std::uint64_t version_ = 0;
   std::uint32_t index_ = 0;
+  std::uint16_t data_changes_ = 0;
   Role role_ = Role::Constant;
 };
 

@@ -25,6 +25,14 @@ bool contains(const variable_list& list, const Tensor& tensor) {
   return position(list, tensor) < list.size();
 }
 
+bool overlaps_another(const Tensor& tensor, const variable_list& list) {
+  const auto is_strided = [](const Tensor& each) { return each.defined() && !each.is_sparse(); };
+  return is_strided(tensor) && std::any_of(list.begin(), list.end(), [&](const Tensor& each) {
+           return is_strided(each) && !each.is_same(tensor) &&
+                  may_overlap(impl(each), impl(tensor));
+         });
+}
+
 }  // namespace
 
 class CustomNode final : public Node {
@@ -84,7 +92,8 @@ void CustomNode::check_dirty(const variable_list& dirty, const variable_list& in
                  "mark_dirty: in ", class_name(type_), ", ", Describe{each},
                  " must be both an argument and a result.");
     impl(each).storage->bump_version();
-    if (grad_mode) check_history_writable("mark_dirty", each, recording);
+    if (!grad_mode) continue;
+    check_history_writable(concat({"mark_dirty: in ", class_name(type_)}).c_str(), each, recording);
   }
 }
 
@@ -154,7 +163,14 @@ variable_list CustomNode::finish(const variable_list& inputs, const variable_lis
         result.defined() && result.is_floating_point() && !contains(noted.constant, result);
     wrapped.push_back(wrap(result, dirty, differentiable, shown_by));
   }
-  if (recording) save(noted.to_save, inputs, results, wrapped);
+  if (!recording) return wrapped;
+  for (const Tensor& each : wrapped) {
+    if (!contains(noted.dirty, each) &&
+        (overlaps_another(each, wrapped) || overlaps_another(each, inputs))) {
+      impl(each).view_kind = ViewKind::Custom;
+    }
+  }
+  save(noted.to_save, inputs, results, wrapped);
   return wrapped;
 }
 

@@ -105,6 +105,11 @@ void follow_base(const Tensor& view) {
   TensorImpl& self = impl(view);
   const std::uint32_t latest = impl(self.base).history;
   if (self.history == latest) return;
+  if (self.data_changes != impl(self.base).data_changes) {
+    self.view_kind = ViewKind::Parted;
+    self.history = latest;
+    return;
+  }
   if (self.view_kind == ViewKind::NoGrad || self.view_kind == ViewKind::Custom) {
     ACCRUE_CHECK(!grad_mode, "view: ", Describe{view}, " was made ",
                  self.view_kind == ViewKind::NoGrad ? "with grad mode off" : "by a custom Function",

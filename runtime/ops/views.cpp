@@ -50,7 +50,7 @@ Shape infer_sizes(const char* op, const TensorImpl& self, IntArrayRef sizes) {
 }
 
 std::size_t existing_dim(const char* op, const TensorImpl& self, std::int64_t dim) {
-  ACCRUE_CHECK(self.rank() > 0, op, ": the tensor has no dimensions.");
+  ACCRUE_CHECK(self.rank() > 0, op, ": shape [] has no dimension ", dim, ".");
   return wrap_dim(op, dim, self.rank());
 }
 

@@ -15,7 +15,11 @@ Tensor new_tensor(ScalarType dtype, Device device) {
 }
 
 void allocate_storage(const char* op, TensorImpl& self, std::int64_t elements) {
-  self.storage = Storage::allocate(op, elements * elementSize(self.dtype), self.device);
+  std::int64_t bytes = 0;
+  ACCRUE_CHECK(
+      !__builtin_mul_overflow(elements, elementSize(self.dtype), &bytes) && bytes <= INT64_MAX / 2,
+      op, ": the size in bytes of ", self.dtype, " ", self.sizes, " overflows 64 bits.");
+  self.storage = Storage::allocate(op, bytes, self.device);
   self.data = self.storage->data();
 }
 

@@ -33,6 +33,7 @@ enum class ViewKind : std::uint8_t {
   Split,   ///< One of several results of a single node.
   NoGrad,  ///< Made with grad mode off, so it does not follow its base.
   Custom,  ///< Returned by a user's Function, whose backward must not be bypassed.
+  Parted,  ///< Its base has moved to other memory, so nothing ties it to that base's other views.
 };
 
 struct TensorImpl : TensorBody, Pooled {
@@ -66,7 +67,9 @@ struct TensorImpl : TensorBody, Pooled {
   Tensor base;  ///< For a view. A base is never a view itself.
   /// In a base, how often its history was rewritten; in a view, the base's count that it follows.
   std::atomic<std::uint32_t> history = 0;
-  ViewKind view_kind = ViewKind::Plain;
+  /// In the same way, how often set_data replaced the elements.
+  std::uint16_t data_changes = 0;
+  ViewKind view_kind = ViewKind::Plain;  ///< May outlast `base`.
 };
 
 /// The tensor must be defined.

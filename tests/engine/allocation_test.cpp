@@ -52,6 +52,8 @@ class AllocationTest : public ::testing::Test {
  protected:
   void SetUp() override {
     if (!kCounts) GTEST_SKIP() << "counting needs glibc's allocator, which sanitizers replace";
+    // On a busy machine a worker may first run, and so first allocate, at any step.
+    set_num_threads(1);
   }
 
   static long calls_when_warm(const std::function<void()>& step) {

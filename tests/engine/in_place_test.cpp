@@ -246,9 +246,9 @@ TEST_F(InPlaceTest, SetDataPartsABaseFromItsViews) {
   const Tensor written = base.narrow(0, 4, 4);
   const Tensor read = base[0];
   base.set_data(zeros({4}, options()));
-  written.add_(w);
+  EXPECT_ERROR(written.add_(w), "add_", "set_data");
+  EXPECT_ERROR(written.t().add_(w), "add_", "set_data");
   EXPECT_FALSE(base.requires_grad());
-  EXPECT_THAT(weighted_grad(written, w), Holds({1, 10, 100, 1000}));
   base.add_(w);
   EXPECT_FALSE(read.requires_grad());
 }
@@ -261,6 +261,14 @@ TEST_F(InPlaceTest, SetDataKeepsHooksAndServesNewGraphsOfAnotherShape) {
   EXPECT_THAT(w.grad(), Holds({100, 120}));
   EXPECT_EQ(w.grad().scalar_type(), kFloat64);
   EXPECT_THROW(old_loss.backward(), Error);
+}
+
+TEST_F(InPlaceTest, OverlappingSourceIsReadAsItWasBefore) {
+  const Tensor x = constant({1, 2, 3, 4});
+  x.narrow(0, 1, 3).add_(x.narrow(0, 0, 3));
+  EXPECT_THAT(x, Holds({1, 3, 5, 7}));
+  x.narrow(0, 1, 3).copy_(x.narrow(0, 0, 3));
+  EXPECT_THAT(x, Holds({1, 1, 3, 5}));
 }
 
 }  // namespace

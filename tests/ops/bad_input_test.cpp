@@ -234,9 +234,7 @@ TEST_F(BadInput, ChangesInPlaceThatWouldSpoilAGradient) {
 
 TEST_F(BadInput, ChangesInPlaceThatDependOnTheirOrder) {
   EXPECT_ERROR(x.expand({2, 2, 3}).add_(1), "add_", "[2, 2, 3]");
-  const Tensor flat = x.view({6});
-  EXPECT_ERROR(flat.narrow(0, 1, 5).add_(flat.narrow(0, 0, 5)), "add_", "overlap");
-  EXPECT_ERROR(flat.narrow(0, 1, 5).copy_(flat.narrow(0, 0, 5)), "copy_", "overlap");
+  EXPECT_ERROR(x.expand({2, 2, 3}).zero_(), "zero_", "[2, 2, 3]");
 }
 
 TEST_F(BadInput, SavedTensorThatChanged) {

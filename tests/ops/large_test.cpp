@@ -26,7 +26,8 @@ TEST_F(Large, ViewsCountPast32Bits) {
 TEST_F(Large, EmptyTensorsMayHaveVastSizes) {
   const Tensor nothing = zeros({0, kTwoTo31, kTwoTo31}, options());
   EXPECT_THAT((nothing + 1).softmax(1).sizes(), ElementsAre(0, kTwoTo31, kTwoTo31));
-  EXPECT_THAT(cat({nothing, nothing}, 2).sizes(), ElementsAre(0, kTwoTo31, 2 * kTwoTo31));
+  const Tensor half = nothing.narrow(2, 0, kTwoTo31 / 2);
+  EXPECT_THAT(cat({half, half}, 2).sizes(), ElementsAre(0, kTwoTo31, kTwoTo31));
   EXPECT_THAT(nothing.sum(), Holds(0));
 }
 

@@ -272,7 +272,7 @@ class Tensor {
   bool retains_grad() const;
 
   /// The type in which a leaf's gradients are summed and kept: its own, unless set. Setting it
-  /// converts an existing `grad()`. Set it before the forward pass.
+  /// converts an existing `grad()`. Do not set it during a backward pass.
   ScalarType grad_dtype() const;
   const Tensor& set_grad_dtype(ScalarType type) const;
   /// Memory of the leaf's shape and device that becomes `grad()` whenever a gradient arrives and
