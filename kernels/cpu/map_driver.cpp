@@ -162,6 +162,10 @@ class Mapper {
   }
 
  private:
+  static constexpr std::int64_t kBeyondCaches = std::int64_t{1} << 22;
+  static constexpr std::int64_t kSequences = 4;
+  static constexpr std::int64_t kTurn = 64;
+
   // An input of one value is converted once, and then acts as a constant of the compute type.
   void set_single(int k, ScalarType type, const void* from) {
     Operand& single = singles_[k];
@@ -172,15 +176,26 @@ class Mapper {
   }
 
   void run_flat(std::int64_t count) const {
-    parallel_for(count, tile_, [this](std::int64_t begin, std::int64_t end) {
-      MapRun run{element(*operands_[0], begin), {}, 0, end - begin};
-      for (int k = 0; k < arguments_; ++k) {
-        const Operand& in = *operands_[1 + k];
-        run.in[k] = in.in_memory() ? element(in, begin) : &in.value;
-        if (!in.in_memory()) run.repeated |= 1U << k;
+    const bool from_memory = count >= kBeyondCaches && tile_ == kTileWork;
+    parallel_for(count, tile_, [=, this](std::int64_t begin, std::int64_t end) {
+      if (!from_memory || end - begin != kTileWork) return run_range(begin, end - begin);
+      // One core cannot fill the memory bus from a single sequence of addresses, because hardware
+      // prefetch stops at each page. Several sequences in turn keep more requests in flight.
+      constexpr std::int64_t kPart = kTileWork / kSequences;
+      for (std::int64_t first = begin; first < begin + kPart; first += kTurn) {
+        for (std::int64_t s = 0; s < kSequences; ++s) run_range(first + s * kPart, kTurn);
       }
-      loop_(run);
     });
+  }
+
+  void run_range(std::int64_t begin, std::int64_t count) const {
+    MapRun run{element(*operands_[0], begin), {}, 0, count};
+    for (int k = 0; k < arguments_; ++k) {
+      const Operand& in = *operands_[1 + k];
+      run.in[k] = in.in_memory() ? element(in, begin) : &in.value;
+      if (!in.in_memory()) run.repeated |= 1U << k;
+    }
+    loop_(run);
   }
 
   void run_block(Plane* planes, unsigned staged, std::int64_t rows, std::int64_t columns) const {

@@ -1,5 +1,6 @@
 // The out-of-line parts of ScalarType, Scalar, ArrayRef and Device.
 #include <accrue/device.h>
+#include <accrue/options.h>
 #include <accrue/values.h>
 
 #include <charconv>
@@ -62,6 +63,11 @@ Device::Device(std::string_view text) : type_(kCPU) {
 }
 
 std::ostream& operator<<(std::ostream& out, DeviceType type) { return out << toString(type); }
+std::ostream& operator<<(std::ostream& out, const TensorOptions& options) {
+  return out << options.dtype() << " on " << options.device()
+             << (options.requires_grad() ? ", requires grad" : "");
+}
+
 std::ostream& operator<<(std::ostream& out, Device device) { return out << device.str(); }
 
 }  // namespace accrue

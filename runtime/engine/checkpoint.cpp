@@ -31,6 +31,7 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     outer_tape_ = random_tape;
     variable_list results = call_body(inputs);
     stage_ = Stage::Recorded;
+    for (Entry& entry : entries_) entry.value.reset();
     return results;
   }
 
@@ -81,7 +82,8 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
   std::unique_ptr<DeferredTensor> on_save(const Tensor& data) override {
     const TensorImpl& saved = impl(data);
     if (stage_ == Stage::Recording) {
-      entries_.push_back({saved.sizes, saved.dtype, saved.storage->version(), true, {}});
+      // Kept until the function returns, in case it runs a backward pass of its own.
+      entries_.push_back({saved.sizes, saved.dtype, saved.storage->version(), true, alias(saved)});
       return std::make_unique<StandIn>(shared_from_this(), entries_.size() - 1);
     }
     if (next_entry_++ >= entries_.size()) return nullptr;
@@ -93,10 +95,19 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     return nullptr;
   }
 
+  static Tensor unpack(const Input& input, Node& owner) {
+    try {
+      return input.value.unpack(owner, false);
+    } catch (const Error& error) {
+      fail({"checkpoint: an input must stay as it is until the function runs again. ",
+            error.what()});
+    }
+  }
+
   void replay(Node& owner) {
     variable_list inputs;
     for (const Input& each : inputs_) {
-      Tensor& value = inputs.emplace_back(each.value.unpack(owner, false));
+      Tensor& value = inputs.emplace_back(unpack(each, owner));
       if (each.requires_grad) value = value.detach().requires_grad_();
     }
     next_ticket_ = next_entry_ = 0;
@@ -113,8 +124,9 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
       replay(owner);
       stage_ = Stage::Replayed;
     }
-    ACCRUE_CHECK(stage_ == Stage::Replayed,
-                 "checkpoint: the function must return before a backward pass runs through it.");
+    ACCRUE_CHECK(
+        stage_ != Stage::Replaying,
+        "checkpoint: the function ran a backward pass through a result of its first call.");
     // What the function makes has the same version both times, so a difference means a change:
     // within the function, or to a tensor that it captured.
     const Entry& entry = entries_[index];

@@ -1,6 +1,7 @@
 // What `zero_grad` does to one parameter.
 #include "runtime/engine/clear_grad.h"
 
+#include "runtime/graph/grad_state.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue::detail {
@@ -16,6 +17,10 @@ void clear_grad(const Tensor& parameter, bool set_to_none) {
     gradient = make_sparse(kOp, old.sizes, allocate(kOp, {0}, kInt64, old.device),
                            allocate(kOp, no_rows, old.dtype, old.device), true);
     return;
+  }
+  if (const Tensor& buffer = find_grad_state(impl(parameter))->buffer;
+      buffer.defined() && !gradient.is_alias_of(buffer)) {
+    gradient = alias(impl(buffer));
   }
   if (gradient.requires_grad()) gradient = gradient.detach();
   if (const TensorImpl& old = impl(gradient);

@@ -7,6 +7,7 @@
 #include "runtime/engine/accumulate_grad.h"
 #include "runtime/engine/switches.h"
 #include "runtime/engine/validate.h"
+#include "runtime/tensor/launch.h"
 
 namespace accrue::detail {
 namespace {
@@ -15,6 +16,12 @@ namespace {
 constexpr std::size_t kStackPerPass = std::size_t{96} << 10;
 
 ACCRUE_THREAD_LOCAL Pass* current_pass = nullptr;
+
+/// Whether `node`, or the node behind it if it only transposes, takes gradients of this type.
+bool ends_in(ScalarType type, const Node& node) {
+  const bool passes_on = state(node).relayout && node.next_edge(0).is_valid();
+  return state(passes_on ? *node.next_edge(0).function : node).inputs[0].dtype == type;
+}
 
 }  // namespace
 
@@ -120,7 +127,7 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   grad_mode = request_.create_graph;
   NodeAccess::run(node, grads.data(), results);
   grad_mode = request_.create_graph;
-  if (is_accumulator && post_hooks) kept = std::move(slots);
+  if (is_accumulator && post_hooks) kept = slots;
   slots.clear();
 
   const ArrayRef<Edge> edges = node.next_edges();
@@ -187,6 +194,10 @@ bool Pass::write_at_source(Node& producer, const Edge& edge, ScalarType type,
   Node& consumer = *edge.function;
   if (is_watched(consumer) || (selective && !wants(edge))) return false;
   if (state(producer).has_stream && producer.stream() != consumer.stream()) return false;
+  // Added one by one to a large half-precision total, small contributions would each be lost.
+  if (compute_type(type) != type && tasks_.find(consumer)->fans_in && ends_in(type, consumer)) {
+    return false;
+  }
   if (state(consumer).is_accumulator) return write_into_leaf(consumer, type, operands, writer);
 
   // A transpose on the way to the leaf, as in matmul(x, w.t()), is no obstacle.

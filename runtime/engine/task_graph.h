@@ -16,6 +16,7 @@ struct Task : Pooled {
   std::uint32_t pending = 0;  ///< Edges that have yet to deliver.
   bool runs = false;          ///< In a selective pass, whether the node is to run.
   bool captured = false;      ///< Whether the caller wants one of its inputs.
+  bool fans_in = false;       ///< Whether more than one edge leads here.
   bool stamped = false;
   autograd::InputBuffer inputs;
 };

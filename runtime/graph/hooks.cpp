@@ -34,6 +34,16 @@ void add_retainer(TensorImpl& tensor) {
           std::make_shared<Retainer>(Retainer{grad_state(tensor).grad, tensor.output_nr}));
 }
 
+/// Returns whether the tensor had one.
+bool remove_retainer(const TensorImpl& tensor) {
+  const GradState* state = find_grad_state(tensor);
+  if (!state || !state->retains_grad) return false;
+  hooks_of(*tensor.grad_fn).retainers.remove_if([&](const Retainer& each) {
+    return each.slot == state->grad;
+  });
+  return true;
+}
+
 void run_hook(const TensorHook& hook, Node& node, Tensor& grad) {
   Tensor changed = hook.call(grad);
   if (!changed.defined()) return;
@@ -107,15 +117,19 @@ void detail::run_post_hooks(Node& node, std::span<Tensor> results, TensorList gr
 }
 
 void detail::replace_history(TensorImpl& tensor, NodePtr node) {
-  const GradState* state = find_grad_state(tensor);
-  const bool retains = state && state->retains_grad;
-  if (retains) {
-    hooks_of(*tensor.grad_fn).retainers.remove_if([&](const Retainer& each) {
-      return each.slot == state->grad;
-    });
-  }
+  const bool retains = remove_retainer(tensor);
   attach_result(tensor, std::move(node));
   if (retains) add_retainer(tensor);
+}
+
+Tensor& Tensor::detach_() const {
+  TensorImpl& self = defined_impl("detach_", *this);
+  ACCRUE_CHECK(!is_view(), "detach_: ", Describe{*this}, " is a view. Use detach().");
+  if (remove_retainer(self)) grad_state(self).retains_grad = false;
+  self.grad_fn.reset();
+  self.output_nr = 0;
+  self.wants_grad = false;
+  return const_cast<Tensor&>(*this);
 }
 
 void Tensor::retain_grad() const {

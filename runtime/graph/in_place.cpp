@@ -24,9 +24,11 @@ void check_history_writable(const char* op, const Tensor& tensor, bool source_ne
     unlink_view(self, ViewKind::Plain);
   }
   if (!source_needs_grad && !self.grad_fn && !needs_grad(self.base)) return;
-  constexpr const char* kOrigins[] = {"", "is one of the views that split or chunk returned",
+  constexpr const char* kOrigins[] = {"",
+                                      "is one of the views that split or chunk returned",
                                       "is a view that was made with grad mode off",
                                       "shares memory that a custom Function returned",
+                                      "holds the values of a sparse tensor",
                                       "is a view of a tensor that set_data has since changed"};
   ACCRUE_CHECK(self.view_kind == ViewKind::Plain, op, ": ", Describe{tensor}, " ",
                kOrigins[static_cast<int>(self.view_kind)],

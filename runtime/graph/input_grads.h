@@ -40,6 +40,13 @@ class InputGrads {
     const Edge& edge = state(node_).edges[i];
     return edge.is_valid() && (!pass_ || !pass_->selective || pass_->wants(edge));
   }
+  /// Whether gradient `i`, which is needed, goes to a leaf that keeps a wider type than `type`. A
+  /// formula that sums must then not round to `type` on the way.
+  bool wants_wider(std::size_t i, ScalarType type) const {
+    const Edge& edge = state(node_).edges[i];
+    return elementSize(type) == 2 && state(*edge.function).inputs[edge.input_nr].dtype != type;
+  }
+
   Tensor& operator[](std::size_t i) { return values[i]; }
 
   /// A tensor that this node saved, with its history if the pass is being recorded.

@@ -46,6 +46,14 @@ SavedValue& SavedData::operator[](std::string_view key) {
   return *entries_.back().value;
 }
 
+std::vector<Tensor> SavedData::tensors() const {
+  std::vector<Tensor> all;
+  for (const Entry& entry : entries_) {
+    all.insert(all.end(), entry.value->tensors_.begin(), entry.value->tensors_.end());
+  }
+  return all;
+}
+
 const SavedValue& SavedData::at(std::string_view key) const {
   const SavedValue* value = find(key);
   ACCRUE_CHECK(value, "saved_data: there is no entry \"", key, "\".");

@@ -27,6 +27,12 @@ Tensor compare(const char* op, Op kernel, const A& a, const B& b) {
              argument(op, rounded(b, type)));
 }
 
+const Tensor& checked_bool(const char* op, const Tensor& x) {
+  ACCRUE_CHECK(strided_impl(op, x).dtype == kBool, op, ": needs bool tensors, not ", Describe{x},
+               ".");
+  return x;
+}
+
 template <class A, class B>
 Tensor choose(const Tensor& condition, const A& a, const B& b) {
   constexpr const char* kOp = "where";
@@ -62,6 +68,24 @@ Tensor Tensor::ge(const Tensor& other) const { return compare("ge", Op::LessEqua
 Tensor Tensor::ge(const Scalar& other) const { return compare("ge", Op::LessEqual, other, *this); }
 
 Tensor Tensor::isnan() const { return compare("isnan", Op::NotEqual, *this, *this); }
+
+Tensor Tensor::logical_and(const Tensor& other) const {
+  return pointwise("logical_and", Op::Minimum, ne(0), other.ne(0));
+}
+
+Tensor Tensor::logical_or(const Tensor& other) const {
+  return pointwise("logical_or", Op::Maximum, ne(0), other.ne(0));
+}
+
+Tensor operator&(const Tensor& a, const Tensor& b) {
+  return checked_bool("operator&", a).logical_and(checked_bool("operator&", b));
+}
+
+Tensor operator|(const Tensor& a, const Tensor& b) {
+  return checked_bool("operator|", a).logical_or(checked_bool("operator|", b));
+}
+
+Tensor operator~(const Tensor& x) { return checked_bool("operator~", x).logical_not(); }
 
 Tensor Tensor::isfinite() const {
   const TensorImpl& self = strided_impl("isfinite", *this);

@@ -171,6 +171,7 @@ variable_list CustomNode::finish(const variable_list& inputs, const variable_lis
     }
   }
   save(noted.to_save, inputs, results, wrapped);
+  for (const Tensor& each : context.saved_data.tensors()) mark_in_graph(each);
   return wrapped;
 }
 
@@ -205,6 +206,15 @@ void CustomCall::add_tensor(const Tensor& input) {
   custom(node_).is_tensor.push_back(true);
   node_->add_next_edge(grad_mode ? edge_of(input) : Edge());
   inputs_.push_back(input);
+}
+
+void CustomCall::add_vector(TensorList elements) {
+  if (grad_mode && std::any_of(elements.begin(), elements.end(), needs_grad)) {
+    ACCRUE_WARN_ONCE(node_->name(),
+                     ": tensors that require grad were passed in a std::vector, "
+                     "and will get no gradient. Pass a TensorList.");
+  }
+  add_other();
 }
 
 void CustomCall::add_other() { custom(node_).is_tensor.push_back(false); }

@@ -83,8 +83,14 @@ Tensor& add_in_place(const char* op, const char* name, const Tensor& self, const
 template <Op kKernel, class Other>
 Tensor& scale_in_place(const char* op, const char* name, const Tensor& self, const Other& other) {
   if (self.is_sparse()) {
-    assign_rows(op, writable_sparse(op, self, as_tensor(other)),
-                scale_sparse(op, kKernel, self, other));
+    const Tensor& values = impl(writable_sparse(op, self, as_tensor(other))).sparse->values;
+    const Tensor scaled = scale_sparse(op, kKernel, self, other);
+    // Written through where possible, so that a detached handle changes the original too.
+    if (impl(values).dense) {
+      copy(op, changed(values), impl(scaled).sparse->values);
+    } else {
+      assign_rows(op, self, scaled);
+    }
     return changed(self);
   }
   const TensorImpl& target = writable_impl(op, self, as_tensor(other));

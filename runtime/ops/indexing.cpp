@@ -4,6 +4,7 @@
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/slices.h"
+#include "runtime/ops/wide.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue {
@@ -47,7 +48,8 @@ void spread_gradient(const char* op, InputGrads& grads, const Tensor& values, In
     scatter_add_rows(op, target, dim, index, values, skip);
   };
   if (!grads.write_at_source(0, values.dtype(), {&values, &index}, write)) {
-    grads[0] = spread(op, values, sizes, dim, index, skip);
+    const bool wide = grads.wants_wider(0, values.dtype());
+    grads[0] = spread(op, wide ? widen(values) : values, sizes, dim, index, skip);
   }
 }
 

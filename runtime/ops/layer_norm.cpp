@@ -30,7 +30,10 @@ void check_parameter(const char* name, const Tensor& parameter, const Tensor& x,
 
 struct Backward {
   void operator()(const Tensor& grad, InputGrads& grads) const {
-    if (grad_mode) {
+    const auto wants_wider = [&](std::size_t i) {
+      return grads.needs(i) && grads.wants_wider(i, grad.dtype());
+    };
+    if (grad_mode || wants_wider(1) || wants_wider(2)) {
       differentiable(grad, grads);
     } else {
       fused(grad, grads);
@@ -99,7 +102,7 @@ Tensor normalize(const Tensor& x, std::size_t rank, const Tensor& weight, const 
 
 Tensor layer_norm(const Tensor& x, IntArrayRef normalized_shape,
                   const std::optional<Tensor>& weight, const std::optional<Tensor>& bias,
-                  double eps) {
+                  double eps, bool /*cudnn_enable*/) {
   const TensorImpl& self = floating_impl(kOp, x);
   const std::size_t rank = normalized_shape.size();
   ACCRUE_CHECK(rank > 0, "layer_norm: the normalized shape is []. It needs at least one size.");

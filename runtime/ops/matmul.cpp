@@ -5,6 +5,7 @@
 #include <array>
 
 #include "runtime/graph/recorder.h"
+#include "runtime/ops/wide.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue {
@@ -70,10 +71,14 @@ void product_gradient(const char* op, InputGrads& grads, std::size_t i, bool fli
     gemm(op, {target, false}, a, b, {}, add);
   };
   if (grads.write_at_source(i, a.tensor.dtype(), {&a.tensor, &b.tensor}, write)) return;
-  constexpr const char* kName = "MmBackward0";
-  Tensor result =
-      flipped != column_major ? multiply(op, kName, b.t(), a.t()) : multiply(op, kName, a, b);
-  grads[i] = column_major ? result.transpose(-2, -1) : std::move(result);
+  const auto compute = [&](const Factor& left, const Factor& right) {
+    constexpr const char* kName = "MmBackward0";
+    Tensor result = flipped != column_major ? multiply(op, kName, right.t(), left.t())
+                                            : multiply(op, kName, left, right);
+    grads[i] = column_major ? result.transpose(-2, -1) : std::move(result);
+  };
+  if (!grads.wants_wider(i, a.tensor.dtype())) return compute(a, b);
+  compute({widen(a.tensor), a.flipped}, {widen(b.tensor), b.flipped});
 }
 
 void bias_gradient(const char* op, InputGrads& grads, const Tensor& grad) {

@@ -79,6 +79,14 @@ Tensor Tensor::all(std::int64_t dim, bool keepdim) const {
   return truth("all", Op::All, *this, dim, keepdim);
 }
 
+Tensor Tensor::all(IntArrayRef dims, bool keepdim) const {
+  return dims.empty() ? unsqueeze(0).all(0) : truth("all", Op::All, *this, dims, keepdim);
+}
+
+Tensor Tensor::any(IntArrayRef dims, bool keepdim) const {
+  return dims.empty() ? unsqueeze(0).any(0) : truth("any", Op::Any, *this, dims, keepdim);
+}
+
 Tensor Tensor::any() const { return truth("any", Op::Any, *this, {}, false); }
 
 Tensor Tensor::any(std::int64_t dim, bool keepdim) const {

@@ -64,7 +64,10 @@ void detail::add_sparse_into(const char* op, const Tensor& target, const Tensor&
                              const Scalar& alpha) {
   check_addable(op, target, source);
   if (target.is_sparse()) return assign_rows(op, target, add_sparse(op, target, source, alpha));
-  Tensor values = scaled_values(op, source, alpha);
+  Tensor values = impl(source).sparse->values;
+  if (const ScalarType wide = compute_type(values.dtype()); alpha.toDouble() != 1) {
+    values = map(op, Op::Mul, wide, wide, {}, impl(values), alpha);
+  }
   if (may_overlap(impl(target), impl(values))) values = duplicate(op, values, values.dtype());
   scatter_add_rows(op, target, 0, impl(source).sparse->indices, values);
 }
@@ -155,6 +158,7 @@ Tensor Tensor::indices() const {
 
 Tensor Tensor::values() const {
   Tensor out = coalesced_rows_of("values", *this).values.detach();
+  impl(out).view_kind = ViewKind::Values;
   if (Recorder rec{out, *this}) {
     rec.attach("ValuesBackward0", [rows = rec.save_constant(_indices()), shape = to_shape(sizes())](
                                       const Tensor& grad, InputGrads& grads) {

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "runtime/ops/arithmetic.h"
+#include "runtime/ops/wide.h"
 
 namespace accrue {
 
@@ -34,20 +35,22 @@ Tensor same_type(const char* op, Op kernel, const Tensor& x) {
   return map(op, kernel, self.dtype, self.dtype, {}, self);
 }
 
-Tensor gelu_gradient(const Tensor& grad, const Tensor& x) {
-  if (!grad_mode) return pointwise("gelu", Op::GeluGrad, grad, x);
+Tensor gelu_gradient(const Tensor& grad, const Tensor& input) {
+  if (!grad_mode) return pointwise("gelu", Op::GeluGrad, grad, input);
+  const Tensor x = widen(input);
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   const Tensor density = exp(x * x * -0.5) * (inv_sqrtpi / sqrt2);
-  return grad * ((erf(x / sqrt2) + 1) * 0.5 + x * density);
+  return widen(grad) * ((erf(x / sqrt2) + 1) * 0.5 + x * density);
 }
 
-Tensor gelu_tanh_gradient(const Tensor& grad, const Tensor& x) {
-  if (!grad_mode) return pointwise("gelu", Op::GeluTanhGrad, grad, x);
+Tensor gelu_tanh_gradient(const Tensor& grad, const Tensor& input) {
+  if (!grad_mode) return pointwise("gelu", Op::GeluTanhGrad, grad, input);
+  const Tensor x = widen(input);
   constexpr double kLinear = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   constexpr double kCubic = 0.044715 * kLinear;
   const Tensor square = x * x;
   const Tensor y = tanh(x * (square * kCubic + kLinear));
-  return grad * (y + 1 + x * (1 - y * y) * (square * (3 * kCubic) + kLinear)) * 0.5;
+  return widen(grad) * (y + 1 + x * (1 - y * y) * (square * (3 * kCubic) + kLinear)) * 0.5;
 }
 
 }  // namespace

@@ -13,6 +13,8 @@ using namespace detail;
 
 namespace {
 
+constexpr std::int64_t kMostEmptyChunks = 1 << 20;
+
 Tensor make_view(const Tensor& source, IntArrayRef sizes, IntArrayRef strides,
                  std::int64_t shift = 0, ViewKind kind = ViewKind::Plain) {
   Tensor view = alias(impl(source), sizes, strides, shift);
@@ -152,6 +154,25 @@ Tensor Tensor::squeeze() const {
 Tensor Tensor::squeeze(std::int64_t dim) const {
   const std::size_t axis = wrap_dim("squeeze", dim, strided_impl("squeeze", *this).rank());
   return drop_unit_dims("SqueezeBackward1", *this, [&](std::size_t d) { return d == axis; });
+}
+
+Tensor Tensor::squeeze(IntArrayRef dims) const {
+  const std::size_t rank = strided_impl("squeeze", *this).rank();
+  std::uint32_t chosen = 0;
+  for (const std::int64_t dim : dims) {
+    const std::uint32_t bit = 1U << wrap_dim("squeeze", dim, rank);
+    ACCRUE_CHECK(!(chosen & bit), "squeeze: ", dims, " lists dimension ", dim, " twice.");
+    chosen |= bit;
+  }
+  return drop_unit_dims("SqueezeBackward2", *this, [&](std::size_t d) { return chosen >> d & 1; });
+}
+
+Tensor Tensor::operator[](const Tensor& index) const {
+  const TensorImpl& place = strided_impl("operator[]", index);
+  ACCRUE_CHECK(place.rank() == 0 && place.dtype == kInt64,
+               "operator[]: the index must be one int64 without dimensions, not ", Describe{index},
+               ". Use index_select.");
+  return select(0, index.item<std::int64_t>());
 }
 
 Tensor Tensor::unsqueeze(std::int64_t dim) const {
@@ -303,6 +324,8 @@ std::vector<Tensor> Tensor::chunk(std::int64_t chunks, std::int64_t dim) const {
   const TensorImpl& self = strided_impl("chunk", *this);
   const std::int64_t extent = self.sizes[existing_dim("chunk", self, dim)];
   ACCRUE_CHECK(chunks > 0, "chunk: the number of chunks must be positive, not ", chunks, ".");
+  ACCRUE_CHECK(extent > 0 || chunks <= kMostEmptyChunks, "chunk: an empty dimension would give ",
+               chunks, " tensors. The most allowed is ", kMostEmptyChunks, ".");
   if (extent == 0) return split(IntArrayRef(Shape(chunks)), dim);
   return split((extent - 1) / chunks + 1, dim);
 }

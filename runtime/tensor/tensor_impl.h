@@ -33,6 +33,7 @@ enum class ViewKind : std::uint8_t {
   Split,   ///< One of several results of a single node.
   NoGrad,  ///< Made with grad mode off, so it does not follow its base.
   Custom,  ///< Returned by a user's Function, whose backward must not be bypassed.
+  Values,  ///< The rows of a sparse tensor, whose history cannot follow a change.
   Parted,  ///< Its base has moved to other memory, so nothing ties it to that base's other views.
 };
 

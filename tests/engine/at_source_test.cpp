@@ -81,7 +81,8 @@ class AtSourceTest : public DeviceTest {
       SCOPED_TRACE(use.name);
       const Tensor fused = make_weight();
       const Tensor plain = make_weight();
-      EXPECT_EQ(run_two_passes(use, fused, true), 2);
+      // Several contributions to a half-precision total are summed apart first.
+      EXPECT_EQ(run_two_passes(use, fused, true), elementSize(fused.grad_dtype()) == 2 ? 1 : 2);
       EXPECT_EQ(run_two_passes(use, plain, false), 1);
       EXPECT_THAT(fused.grad(), IsCloseTo(plain.grad(), 0));
       EXPECT_EQ(fused.grad().scalar_type(), fused.grad_dtype());

@@ -121,7 +121,7 @@ TEST_F(CheckpointTest, ChangedInputIsAnError) {
   const Tensor input = x * 1;
   const Tensor loss = checkpoint([](const Tensor& in) { return (in + 1).exp(); }, input).sum();
   input.zero_();
-  EXPECT_ERROR(loss.backward(), "in place");
+  EXPECT_ERROR(loss.backward(), "checkpoint", "in place");
 }
 
 TEST_F(CheckpointTest, ChangedParameterIsAnError) {
@@ -171,6 +171,12 @@ TEST_F(CheckpointTest, KeepsOneSegmentsActivationsAtATime) {
   };
   EXPECT_GE(peak_tensors(segment), 64U);
   EXPECT_LE(peak_tensors([&](const Tensor& in) { return checkpoint(segment, in); }), 8U + 8 + 4);
+}
+
+TEST_F(CheckpointTest, FunctionMayTakeGradientsItself) {
+  const Block block = [](const Tensor& in) { return recorded_grad_of(in.sin().sum(), in) * in; };
+  expect_same_outcome([&](const Tensor& in) { return checkpoint(block, layer(in)); },
+                      [&](const Tensor& in) { return block(layer(in)); });
 }
 
 }  // namespace

@@ -14,9 +14,8 @@ using Body = std::function<variable_list(AutogradContext*, const variable_list&)
 struct Scripted : autograd::Function<Scripted> {
   static inline Body backward_body;
 
-  static variable_list forward(AutogradContext* ctx, const variable_list& operands,
-                               const Body& body) {
-    return body(ctx, operands);
+  static variable_list forward(AutogradContext* ctx, TensorList operands, const Body& body) {
+    return body(ctx, operands.vec());
   }
   static variable_list backward(AutogradContext* ctx, const variable_list& grads) {
     variable_list results = backward_body(ctx, grads);
@@ -27,7 +26,7 @@ struct Scripted : autograd::Function<Scripted> {
 
 variable_list call(const variable_list& operands, const Body& forward, Body backward) {
   Scripted::backward_body = std::move(backward);
-  return Scripted::apply(operands, forward);
+  return Scripted::apply(TensorList(operands), forward);
 }
 
 variable_list unchanged(AutogradContext* /*ctx*/, const variable_list& tensors) { return tensors; }
@@ -350,6 +349,33 @@ TEST_F(FunctionTest, MisuseIsAnErrorThatNamesTheFunction) {
     return variable_list(2, grads[0]);
   };
   EXPECT_ERROR(call({w}, tripled, one_too_many)[0].sum().backward(), "Scripted");
+}
+
+struct ScaleByFirst : autograd::Function<ScaleByFirst> {
+  static Tensor forward(AutogradContext* ctx, const variable_list& factors, const Tensor& x) {
+    ctx->saved_data["factor"] = factors[0];
+    return x * factors[0];
+  }
+  static variable_list backward(AutogradContext* ctx, const variable_list& grads) {
+    return {Tensor(), grads[0] * ctx->saved_data["factor"].toTensor()};
+  }
+};
+
+TEST_F(FunctionTest, VectorOfTensorsIsOneArgumentWithoutAGradient) {
+  const Warnings warnings;
+  const Tensor x = leaf({1});
+  const Tensor factor = leaf({3});
+  ScaleByFirst::apply(variable_list{factor, factor}, x).backward();
+  EXPECT_THAT(x.grad(), Holds({3}));
+  EXPECT_FALSE(factor.grad().defined());
+  EXPECT_THAT(warnings.messages(), ::testing::ElementsAre(HasSubstr("TensorList")));
+}
+
+TEST_F(FunctionTest, GradientHeldInSavedDataIsNotWrittenEarly) {
+  const Tensor w = leaf({{1}});
+  w.mutable_grad() = constant({{10}});
+  mm(constant({{1}}), ScaleByFirst::apply(variable_list{w.grad()}, w).mm(w)).backward();
+  EXPECT_THAT(w.grad(), IsAll(10 + 20));  // The loss is 10 w^2.
 }
 
 }  // namespace

@@ -182,5 +182,56 @@ TEST_F(GradBufferTest, MustFitTheLeaf) {
   EXPECT_ERROR((w * 2).set_grad_buffer(constant({1, 2})), "set_grad_buffer", "leaf");
 }
 
+TEST_F(GradTypeTest, ManyUsesInAPassAreSummedBeforeTheyMeetAHalfPrecisionTotal) {
+  for (const bool transposed : {false, true}) {
+    const Tensor w = bf16_leaf({1, 1}, kBFloat16);
+    for (int pass = 0; pass < 32; ++pass) {
+      const Tensor factor = transposed ? w.t() : w;
+      Tensor y = ones({1, 1}, options(kBFloat16));
+      for (int use = 0; use < 32; ++use) y = mm(y, factor);
+      y.sum().backward();
+    }
+    EXPECT_THAT(w.grad(), IsAll(1024));
+  }
+}
+
+// The largest float16 is 65,504.
+TEST_F(GradTypeTest, FormulasThatSumDoNotRoundOnTheWayToAWiderGradient) {
+  const AtSource mode(false);
+  const auto half_leaf = [](IntArrayRef sizes) {
+    return ones(sizes, options(kFloat16)).requires_grad_().set_grad_dtype(kFloat32);
+  };
+  const Tensor weight = half_leaf({1, 1});
+  linear(full({300, 1}, 300, options(kFloat16)), weight).backward(ones({300, 1}, options()));
+  EXPECT_THAT(weight.grad(), IsAll(90000));
+
+  const Tensor seed = full({100, 2}, 1000, options(kFloat16));
+  const Tensor table = half_leaf({1, 2});
+  embedding(table, zeros({100}, options(kInt64))).backward(seed);
+  EXPECT_THAT(table.grad(), IsAll(100000));
+
+  const Tensor gain = half_leaf({2});
+  const Tensor shift = half_leaf({2});
+  layer_norm(constant({-1, 1}, kFloat16).expand({100, 2}), {2}, gain, shift, 0).backward(seed);
+  EXPECT_THAT(gain.grad(), Holds({-100000, 100000}, 1e-6));
+  EXPECT_THAT(shift.grad(), IsAll(100000));
+}
+
+TEST_F(GradTypeTest, RecordedGeluGradientDoesNotOverflowHalfPrecision) {
+  for (const char* form : {"none", "tanh"}) {
+    const Tensor x = leaf({256, -256}, kFloat16);
+    EXPECT_THAT(recorded_grad_of(gelu(x, form).sum(), x), Holds({1, 0})) << form;
+  }
+}
+
+TEST_F(GradBufferTest, ZeroingReturnsToItAfterARecordedPass) {
+  const Tensor buffer = constant({7});
+  const Tensor w = leaf({3}).set_grad_buffer(buffer);
+  backward_recording(w * w);
+  optim::SGD({w}, 0.1).zero_grad(/*set_to_none=*/false);
+  (w * 5).backward();
+  EXPECT_THAT(buffer, Holds({5}));
+}
+
 }  // namespace
 }  // namespace accrue::test

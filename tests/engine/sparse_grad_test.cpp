@@ -135,5 +135,26 @@ TEST_F(SparseGradTest, DenseSumTakesTheLeafsLayout) {
   EXPECT_EQ(warnings.messages(), Log{});
 }
 
+using SparseInPlace = DeviceTest;
+
+TEST_F(SparseInPlace, ScalingADetachedGradientScalesTheGradient) {
+  const Tensor table = leaf({{1}, {2}});
+  sparse_lookup(table, indices({1, 1})).sum().backward();
+  table.grad().detach().div_(4);
+  EXPECT_THAT(table.grad(), Holds({{0}, {0.5}}));
+}
+
+TEST_F(SparseInPlace, ValuesCannotChangeBehindARecordedTensor) {
+  const Tensor rows = sparse_coo_tensor(indices({{0}}), leaf({{1}}) * 2, {2, 1});
+  EXPECT_ERROR(rows.values().mul_(3), "mul_", "sparse");
+}
+
+TEST_F(SparseInPlace, HalfPrecisionRowsAreScaledWithoutRounding) {
+  // Each scaled row, 2^-26, is below the smallest float16.
+  const Tensor rows = sparse_coo_tensor(zeros({1, 1024}, options(kInt64)),
+                                        full({1024, 1}, 0x1p-13, options(kFloat16)), {1, 1});
+  EXPECT_THAT(zeros({1, 1}, options(kFloat16)).add_(rows, 0x1p-13), IsAll(0x1p-16));
+}
+
 }  // namespace
 }  // namespace accrue::test

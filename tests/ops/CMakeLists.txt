@@ -17,5 +17,6 @@ accrue_add_test(op_tests
     reference.cpp
     sparse_test.cpp
     special_values_test.cpp
+    spelling_test.cpp
   LIBRARIES test_support
 )

@@ -95,5 +95,13 @@ TEST_F(Large, BitsDoNotDependOnTheThreadCount) {
   set_num_threads(before);
 }
 
+// Beyond the caches, the loop visits the elements in another order.
+TEST_F(Large, SumOfMillionsOfElementsReachesEachOnce) {
+  const std::int64_t count = (1 << 22) + 40'001;
+  const Tensor sum = arange(count, options(kFloat32));
+  sum.add_(arange(count, options(kFloat32)), 2).add_(3);
+  EXPECT_TRUE(equal(sum.to(kInt64), arange(3, 3 * count + 3, 3, options(kInt64))));
+}
+
 }  // namespace
 }  // namespace accrue::test

@@ -62,7 +62,7 @@ class DetectAnomalyGuard {
 /// Returns `function(inputs)`, but keeps none of the tensors that it saves for backward: the first
 /// pass that needs one calls `function` again, with the same random numbers. The function may use
 /// parameters that are not among `inputs`, and must do the same work both times. It is copied, so
-/// whatever it refers to must live until backward.
+/// whatever it refers to must live, unchanged, until backward.
 variable_list checkpoint(std::function<variable_list(const variable_list&)> function,
                          const variable_list& inputs);
 

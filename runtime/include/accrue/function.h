@@ -66,9 +66,10 @@ class CustomCall {
       add_tensor(argument);
     } else if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
       argument && argument->defined() ? add_tensor(*argument) : add_other();
-    } else if constexpr (std::is_same_v<T, autograd::variable_list> ||
-                         std::is_same_v<T, TensorList>) {
+    } else if constexpr (std::is_same_v<T, TensorList>) {
       for (const Tensor& element : argument) add_tensor(element);
+    } else if constexpr (std::is_same_v<T, autograd::variable_list>) {
+      add_vector(argument);
     } else {
       add_other();
     }
@@ -79,6 +80,7 @@ class CustomCall {
 
  private:
   void add_tensor(const Tensor& input);
+  void add_vector(TensorList elements);
   void add_other();
 
   autograd::NodePtr node_;
@@ -95,7 +97,8 @@ namespace autograd {
 ///     static variable_list backward(AutogradContext* ctx, variable_list grads);
 ///
 /// `forward` runs with grad mode off. `backward` gets one gradient for each result, and returns one
-/// for each argument: undefined for what is not a tensor, and one for each element of a list.
+/// for each argument: undefined for what is not a tensor, and one for each element of a
+/// TensorList. As in libtorch, a `std::vector` is one argument, whose elements get no gradient.
 template <class T>
 struct Function {
   template <class... Args>

@@ -76,6 +76,11 @@ bool equal(const Tensor& a, const Tensor& b);
 bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8,
               bool equal_nan = false);
 
+inline std::int64_t numel(const Tensor& x) { return x.numel(); }
+inline std::int64_t size(const Tensor& x, std::int64_t dim) { return x.size(dim); }
+inline Tensor& zero_(Tensor& x) { return x.zero_(); }
+inline Tensor& fill_(Tensor& x, const Scalar& value) { return x.fill_(value); }
+
 // Copies and views.
 
 inline Tensor clone(const Tensor& x) { return x.clone(); }
@@ -101,6 +106,7 @@ inline Tensor select(const Tensor& x, std::int64_t dim, std::int64_t index) {
 }
 inline Tensor squeeze(const Tensor& x) { return x.squeeze(); }
 inline Tensor squeeze(const Tensor& x, std::int64_t dim) { return x.squeeze(dim); }
+inline Tensor squeeze(const Tensor& x, IntArrayRef dims) { return x.squeeze(dims); }
 inline Tensor unsqueeze(const Tensor& x, std::int64_t dim) { return x.unsqueeze(dim); }
 inline std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim = 0) {
   return x.split(size, dim);
@@ -197,6 +203,13 @@ inline Tensor ge(const Tensor& a, const Scalar& b) { return a.ge(b); }
 inline Tensor operator>=(const Tensor& a, const Tensor& b) { return a.ge(b); }
 inline Tensor operator>=(const Tensor& a, const Scalar& b) { return a.ge(b); }
 inline Tensor operator>=(const Scalar& a, const Tensor& b) { return b.le(a); }
+inline Tensor logical_and(const Tensor& a, const Tensor& b) { return a.logical_and(b); }
+inline Tensor logical_or(const Tensor& a, const Tensor& b) { return a.logical_or(b); }
+inline Tensor logical_not(const Tensor& x) { return x.logical_not(); }
+/// These three take bool tensors only.
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, const Tensor& b);
+Tensor operator~(const Tensor& x);
 inline Tensor isfinite(const Tensor& x) { return x.isfinite(); }
 inline Tensor isnan(const Tensor& x) { return x.isnan(); }
 /// `a` where the bool tensor `condition` holds, and `b` elsewhere.
@@ -205,7 +218,7 @@ Tensor where(const Tensor& condition, const Tensor& a, const Scalar& b);
 Tensor where(const Tensor& condition, const Scalar& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Scalar& a, const Scalar& b);
 
-// Reductions. An empty list of dimensions means all of them.
+// Reductions. An empty list of dimensions means all of them, but none for `all` and `any`.
 
 /// Integers and booleans sum to int64.
 inline Tensor sum(const Tensor& x, std::optional<ScalarType> type = {}) { return x.sum(type); }
@@ -237,13 +250,20 @@ inline Tensor all(const Tensor& x) { return x.all(); }
 inline Tensor all(const Tensor& x, std::int64_t dim, bool keepdim = false) {
   return x.all(dim, keepdim);
 }
+inline Tensor all(const Tensor& x, IntArrayRef dims, bool keepdim = false) {
+  return x.all(dims, keepdim);
+}
+inline Tensor any(const Tensor& x, IntArrayRef dims, bool keepdim = false) {
+  return x.any(dims, keepdim);
+}
 inline Tensor any(const Tensor& x) { return x.any(); }
 inline Tensor any(const Tensor& x, std::int64_t dim, bool keepdim = false) {
   return x.any(dim, keepdim);
 }
 
-// Products, of one floating type. A leaf's gradient is summed straight into its `grad()` when
-// nothing could tell: see autograd::set_accumulate_at_source.
+// Products, of one floating type. On CUDA, cuda::set_allow_tf32 lowers the precision of float32
+// ones. A leaf's gradient is summed straight into its `grad()` when nothing could tell: see
+// autograd::set_accumulate_at_source.
 
 Tensor mm(const Tensor& a, const Tensor& b);
 /// Vectors, matrices, or batches of matrices whose leading dimensions broadcast.
@@ -267,14 +287,16 @@ inline Tensor softmax(const Tensor& x, std::int64_t dim, std::optional<ScalarTyp
 inline Tensor log_softmax(const Tensor& x, std::int64_t dim, std::optional<ScalarType> type = {}) {
   return x.log_softmax(dim, type);
 }
-/// Normalises over the trailing dimensions, whose sizes are `normalized_shape`.
+/// Normalises over the trailing dimensions, whose sizes are `normalized_shape`. The last
+/// argument is ignored.
 Tensor layer_norm(const Tensor& x, IntArrayRef normalized_shape,
                   const std::optional<Tensor>& weight = {}, const std::optional<Tensor>& bias = {},
-                  double eps = 1e-5);
+                  double eps = 1e-5, bool cudnn_enable = true);
 /// If `train`, zeroes each element with probability `p` and scales the rest by 1 / (1 - p).
 Tensor dropout(const Tensor& x, double p, bool train);
 /// softmax(query @ key^T * scale + mask) @ value, over the last two dimensions. A bool mask says
-/// which positions take part. A query that sees no position gives zeros.
+/// which positions take part. A query that sees no position gives zeros. Its products follow
+/// cuda::set_allow_tf32.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask = {},
                                     double dropout_p = 0.0, bool is_causal = false,

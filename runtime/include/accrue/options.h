@@ -50,7 +50,13 @@ class TensorOptions {
   bool requires_grad_ = false;
 };
 
+std::ostream& operator<<(std::ostream& out, const TensorOptions& options);
+
 inline TensorOptions dtype(ScalarType type) { return type; }
+template <class T>
+TensorOptions dtype() {
+  return scalar_type_of<T>();
+}
 inline TensorOptions device(Device where) { return where; }
 inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
 

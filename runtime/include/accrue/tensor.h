@@ -107,6 +107,8 @@ class Tensor {
   Tensor contiguous() const;
   /// The same memory, without history.
   Tensor detach() const;
+  /// The same as `detach`: changes through it count as changes to this tensor.
+  Tensor data() const { return detach(); }
   Tensor to(TensorOptions options, bool non_blocking = false, bool copy = false) const;
   Tensor to(ScalarType type, bool non_blocking = false, bool copy = false) const {
     return to(TensorOptions(type), non_blocking, copy);
@@ -149,7 +151,10 @@ class Tensor {
   Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
   Tensor select(std::int64_t dim, std::int64_t index) const;
   Tensor operator[](std::int64_t index) const { return select(0, index); }
+  /// `index` is an integer tensor without dimensions. Waits for the current stream.
+  Tensor operator[](const Tensor& index) const;
   Tensor squeeze() const;
+  Tensor squeeze(IntArrayRef dims) const;
   Tensor squeeze(std::int64_t dim) const;
   Tensor unsqueeze(std::int64_t dim) const;
   std::vector<Tensor> split(std::int64_t size, std::int64_t dim = 0) const;
@@ -195,6 +200,9 @@ class Tensor {
   Tensor gt(const Scalar& other) const;
   Tensor ge(const Tensor& other) const;
   Tensor ge(const Scalar& other) const;
+  Tensor logical_and(const Tensor& other) const;
+  Tensor logical_or(const Tensor& other) const;
+  Tensor logical_not() const { return eq(0); }
   Tensor isfinite() const;
   Tensor isnan() const;
   Tensor where(const Tensor& condition, const Tensor& other) const;
@@ -219,7 +227,9 @@ class Tensor {
   Tensor argmax(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
   Tensor all() const;
   Tensor all(std::int64_t dim, bool keepdim = false) const;
+  Tensor all(IntArrayRef dims, bool keepdim = false) const;
   Tensor any() const;
+  Tensor any(IntArrayRef dims, bool keepdim = false) const;
   Tensor any(std::int64_t dim, bool keepdim = false) const;
 
   // In place. The history of the tensor, of its base and of the base's other views follows. While
@@ -256,6 +266,8 @@ class Tensor {
   bool requires_grad() const;
   const Tensor& requires_grad_(bool on = true) const;
   const Tensor& set_requires_grad(bool on) const { return requires_grad_(on); }
+  /// Drops the history of a tensor that is not a view, which then requires no grad.
+  Tensor& detach_() const;
   /// Whether the tensor has no history.
   bool is_leaf() const;
   /// The node that made this tensor, and which of its outputs this is. Null for a leaf.

@@ -52,6 +52,8 @@ class SavedValue {
   std::vector<double> toDoubleVector() const;
 
  private:
+  friend class SavedData;
+
   enum Kind { None, Bool, Int, Double, String, OneTensor, Tensors, Ints, Doubles };
 
   const SavedValue& as(Kind kind) const;
@@ -72,6 +74,8 @@ class SavedData {
   std::size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }
   void clear() { entries_.clear(); }
+  /// Of all entries.
+  std::vector<Tensor> tensors() const;
 
  private:
   struct Entry {
