@@ -84,6 +84,14 @@ if(ACCRUE_BUILD_TESTS)
                     81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2)
     accrue_build_download(googletest TURN_OFF INSTALL_GTEST)
   endif()
+
+  find_package(nlohmann_json 3.10 QUIET)
+  if(NOT TARGET nlohmann_json::nlohmann_json)
+    accrue_download(json nlohmann-json3-dev
+      https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+      d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
+    accrue_header_only(nlohmann_json::nlohmann_json "${source_dir}/include")
+  endif()
 endif()
 
 if(ACCRUE_BUILD_EXAMPLES)

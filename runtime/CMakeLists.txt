@@ -13,10 +13,22 @@ configure_file(include/accrue/detail/config.h.in include/accrue/detail/config.h 
 
 add_library(accrue
   backends/cpu/cpu.cpp
+  backends/registry.cpp
+  backends/sim/checker.cpp
+  backends/sim/environment.cpp
+  backends/sim/machine.cpp
+  backends/sim/memory.cpp
+  backends/sim/places.cpp
+  backends/sim/report.cpp
+  backends/sim/scheduler.cpp
+  backends/sim/shadow.cpp
+  backends/sim/simulator.cpp
+  backends/sim/symbols.cpp
   core/check.cpp
   core/pool.cpp
   core/shape.cpp
   core/stack.cpp
+  core/text.cpp
   core/values.cpp
   device/caching_allocator.cpp
   device/current.cpp
@@ -26,9 +38,11 @@ add_library(accrue
   device/host_memory.cpp
   device/platform.cpp
   device/stream.cpp
+  device/trace_log.cpp
   engine/accumulate_grad.cpp
   engine/checkpoint.cpp
   engine/clear_grad.cpp
+  engine/dot.cpp
   engine/entry_points.cpp
   engine/gradcheck.cpp
   engine/input_buffer.cpp
@@ -36,6 +50,8 @@ add_library(accrue
   engine/stream_join.cpp
   engine/switches.cpp
   engine/task_graph.cpp
+  engine/trace.cpp
+  engine/trace_json.cpp
   engine/validate.cpp
   graph/formula_node.cpp
   graph/grad_state.cpp
@@ -90,7 +106,9 @@ add_library(accrue
   tensor/storage.cpp
   tensor/stream_use.cpp
   tensor/tensor_impl.cpp
+  tensor/user_kernels.cpp
   train/clip.cpp
+  train/explore.cpp
   $<TARGET_OBJECTS:accrue_kernels>
 )
 add_library(accrue::accrue ALIAS accrue)
@@ -99,7 +117,7 @@ target_include_directories(accrue PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>")
 target_compile_options(accrue PRIVATE -fno-semantic-interposition)
-target_link_libraries(accrue PRIVATE hwy::hwy Threads::Threads)
+target_link_libraries(accrue PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 if(OpenMP_CXX_FOUND)
   target_link_libraries(accrue PRIVATE ${OpenMP_CXX_LIBRARIES})
 endif()

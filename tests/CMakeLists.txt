@@ -28,11 +28,28 @@ function(accrue_add_test name)
                        PROPERTIES LABELS "${name}" TIMEOUT 600)
 endfunction()
 
+# accrue_add_device_suite(<name> <VARIABLE=value>...) runs the tests of operations, the engine and
+# modules again in that environment. Each program is one CTest entry, and prints what it skipped.
+function(accrue_add_device_suite name)
+  foreach(program IN ITEMS engine_tests nn_tests op_tests)
+    add_test(NAME Device.${name}.${program} COMMAND ${program} --gtest_brief=1 --gtest_filter=-*Huge*)
+    set_tests_properties(Device.${name}.${program} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 1200
+                         LABELS ${program})
+  endforeach()
+endfunction()
+
 if(TARGET accrue)
   add_subdirectory(support)
   add_subdirectory(engine)
   add_subdirectory(nn)
   add_subdirectory(ops)
+  add_subdirectory(streams)
+  foreach(device IN ITEMS sim:0 sim:2)
+    foreach(stream IN ITEMS default side)
+      accrue_add_device_suite(${device}.${stream} ACCRUE_TEST_DEVICE=${device}
+                              ACCRUE_TEST_STREAM=${stream} ACCRUE_TEST_SEEDS=60)
+    endforeach()
+  endforeach()
 endif()
 add_subdirectory(kernels)
 add_subdirectory(layering)

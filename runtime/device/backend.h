@@ -5,13 +5,13 @@
 #include <accrue/stream.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <string_view>
 
 #include "kernels/api.h"
 
 namespace accrue::detail {
-
-class DeviceMemory;
 
 /// A stream, and the back end's handle for it.
 struct Queue {
@@ -33,6 +33,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual int device_count() const = 0;
+  /// Starts nothing on the device.
+  virtual DeviceProperties properties(int device) const = 0;
   virtual bool can_access_peer(int device, int peer) const = 0;
 
   /// Null if the device is full.
@@ -57,21 +59,31 @@ class Backend {
 
   /// Queues a kernel. The call's arrays live only until this returns; `op` is a literal.
   virtual void launch(const char* op, kernel::Op kernel, const kernel::Call& call, Queue queue) = 0;
+  /// Queues a program's own code, which works on the memory in `uses` as the host would.
+  virtual void launch_host_code(std::string_view op, const kernel::Call& uses,
+                                std::function<void()> code, Queue queue) = 0;
   /// Queues a copy between two devices, or one and the CPU. A CPU source may be changed as soon as
   /// this returns; a CPU target is complete once the stream has been synchronised.
   virtual void transfer(const char* op, const Endpoint& target, const Endpoint& source,
                         std::size_t bytes, Queue queue) = 0;
 
-  // The rest tells a back end that checks programs what the allocator is doing.
+  // The rest is for a back end that checks programs. `data` is a block from `allocate`, except
+  // where a size comes with it.
 
-  /// Tensor::record_stream. The default defers the memory's reuse, and an override calls it.
-  virtual void record_stream(DeviceMemory& memory, Queue queue);
+  /// Tensor::record_stream. Returns whether the allocator has to defer the memory's reuse.
+  virtual bool record_stream(void* /*data*/, Queue /*queue*/) { return true; }
   /// `query`, asked only to learn whether the work before `event` has finished with `data`.
   virtual bool finished_with(void* event, void* /*data*/) { return query(event); }
-  /// A block from `allocate` has been given to a new tensor, for use on `queue`. May throw to
-  /// refuse it.
-  virtual void on_assign(const char* /*op*/, void* /*data*/, Queue /*queue*/) {}
+  /// The block has been given to a new tensor, for use on `home`. May throw to refuse it.
+  virtual void on_assign(const char* /*op*/, void* /*data*/, Stream /*home*/) {}
+  /// The block is about to go back to the cache.
+  virtual void on_release(void* /*data*/) noexcept {}
+  /// No tensor wraps this memory any longer.
+  virtual void on_unwrap(const void* /*data*/, std::size_t /*bytes*/) noexcept {}
   virtual void on_label(const void* /*data*/, std::size_t /*bytes*/, std::string_view /*label*/) {}
+  virtual void on_host_access(std::string_view /*op*/, const kernel::Call& /*uses*/) {}
+  /// A number for the caller's place in the program, to come back in an Activity.
+  virtual std::uint32_t call_site() { return 0; }
 };
 
 }  // namespace accrue::detail

@@ -1,6 +1,7 @@
 // The public functions about whole devices.
 #include <accrue/device.h>
 
+#include "runtime/core/check.h"
 #include "runtime/device/caching_allocator.h"
 #include "runtime/device/host_memory.h"
 #include "runtime/device/platform.h"
@@ -30,6 +31,14 @@ bool can_device_access_peer(DeviceType type, int device, int peer) {
     detail::check_device_index("can_device_access_peer", type, *index, device_count(type));
   }
   return device != peer && Platform::find(type)->backend().can_access_peer(device, peer);
+}
+
+DeviceProperties device_properties(Device device) {
+  constexpr const char* kOp = "device_properties";
+  ACCRUE_CHECK(!device.is_cpu(), kOp, ": the CPU has none.");
+  const int index = device.has_index() ? device.index() : current_device(device.type());
+  detail::check_device_index(kOp, device.type(), index, device_count(device.type()));
+  return Platform::find(device.type())->properties(index);
 }
 
 void synchronize(Device device) {

@@ -6,24 +6,33 @@
 
 namespace accrue::detail {
 
-DeviceMemory::DeviceMemory(const char* op, Device device, void* data)
+DeviceMemory::DeviceMemory(const char* op, Device device, void* data, std::size_t bytes)
     : platform_(Ref<Platform>::share(&Platform::of(op, device))),
       home_(current_stream(device)),
-      data_(data) {}
+      data_(data),
+      wrapped_bytes_(bytes) {}
 
 DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
-    : DeviceMemory(op, device, nullptr) {
+    : DeviceMemory(op, device, nullptr, 0) {
   if (bytes == 0) return;
-  data_ = platform_->allocator(device.index()).allocate(op, bytes, home_);
+  CachingAllocator& allocator = platform_->allocator(device.index());
+  data_ = allocator.allocate(op, bytes, home_);
+  try {
+    platform_->backend().on_assign(op, data_, home_);
+  } catch (...) {
+    allocator.free(data_, bytes, home_, {});
+    throw;
+  }
   cached_bytes_ = bytes;
-  platform_->backend().on_assign(op, data_, platform_->queue(home_));
   // The block's last owner may still have work queued on the home stream.
   DeviceMemory* const self[] = {this};
   platform_->note_work(home_, self);
 }
 
 DeviceMemory::~DeviceMemory() {
+  if (wrapped_bytes_ > 0) platform_->backend().on_unwrap(data_, wrapped_bytes_);
   if (cached_bytes_ == 0) return;
+  platform_->backend().on_release(data_);
   platform_->allocator(home_.device().index()).free(data_, cached_bytes_, home_, kept_on_);
 }
 
@@ -31,15 +40,10 @@ void DeviceMemory::keep_on(const char* op, Stream stream) {
   Platform& owner = platform(op);
   ACCRUE_CHECK(&Platform::of(op, stream) == &owner, op, ": a tensor on ", home_.device(),
                " cannot be used on ", stream, ".");
-  owner.backend().record_stream(*this, owner.queue(stream));
-}
-
-void Backend::record_stream(DeviceMemory& memory, Queue queue) {
-  const std::lock_guard lock(memory.mutex_);
-  auto& streams = memory.kept_on_;
-  if (queue.stream != memory.home_ &&
-      std::find(streams.begin(), streams.end(), queue.stream) == streams.end()) {
-    streams.push_back(queue.stream);
+  if (cached_bytes_ == 0 || !owner.backend().record_stream(data_, owner.queue(stream))) return;
+  const std::lock_guard lock(mutex_);
+  if (stream != home_ && std::find(kept_on_.begin(), kept_on_.end(), stream) == kept_on_.end()) {
+    kept_on_.push_back(stream);
   }
 }
 

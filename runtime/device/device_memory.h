@@ -14,7 +14,7 @@ class DeviceMemory : public Pooled {
   /// A block of the device's cache, for use on its current stream.
   DeviceMemory(const char* op, Device device, std::size_t bytes);
   /// Somebody else's memory.
-  DeviceMemory(const char* op, Device device, void* data);
+  DeviceMemory(const char* op, Device device, void* data, std::size_t bytes);
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory();
@@ -32,7 +32,6 @@ class DeviceMemory : public Pooled {
   void keep_on(const char* op, Stream stream);
 
  private:
-  friend class Backend;
   friend class Platform;
 
   /// The latest work on one stream that used the memory.
@@ -45,7 +44,8 @@ class DeviceMemory : public Pooled {
   Stream home_;
   void* data_ = nullptr;
   std::size_t cached_bytes_ = 0;  // 0 unless the block belongs to the cache.
-  SmallVector<Use, 2> uses_;      // Guarded by the platform.
+  std::size_t wrapped_bytes_ = 0;
+  SmallVector<Use, 2> uses_;  // Guarded by the platform.
   std::mutex mutex_;
   SmallVector<Stream, 2> kept_on_;
 };

@@ -7,6 +7,8 @@
 #include "runtime/core/check.h"
 #include "runtime/device/caching_allocator.h"
 #include "runtime/device/device_memory.h"
+#include "runtime/device/registry.h"
+#include "runtime/device/trace_log.h"
 
 namespace accrue::detail {
 namespace {
@@ -20,9 +22,7 @@ constinit std::atomic<std::uint32_t> last_epoch = 0;
 
 std::atomic<Platform*>& slot(DeviceType type) { return platforms[static_cast<int>(type)]; }
 
-const char* missing_hint(DeviceType type) {
-  return type == kSim ? " They exist while a sim::Machine lives." : " This build has no CUDA.";
-}
+constexpr Capability kOldestCapability = {7, 0};
 
 [[noreturn]] void fail_outlived(const char* op, const char* what, DeviceType type) {
   fail({op, ": this ", what, " has outlived the ", type == kSim ? "sim::Machine" : "back end",
@@ -33,7 +33,8 @@ const char* missing_hint(DeviceType type) {
 
 void check_device_index(const char* op, DeviceType type, int index, int count) {
   ACCRUE_CHECK(index >= 0 && index < count, op, ": Invalid device id ", index, ": there are ",
-               count, " ", type, " devices.", count == 0 ? missing_hint(type) : "");
+               count, " ", type, " devices.",
+               count == 0 ? concat({" ", why_no_devices(type)}) : "");
 }
 
 void ReturnMarker::operator()(Marker* marker) const noexcept {
@@ -47,6 +48,10 @@ Platform::Platform(DeviceType type, std::unique_ptr<Backend> backend)
       backend_(std::move(backend)),
       devices_(backend_->device_count()) {
   for (int i = 0; i < device_count(); ++i) {
+    DeviceProperties& properties = devices_[i].properties = backend_->properties(i);
+    if (properties.capability < kOldestCapability) {
+      properties.refusal = "accrue needs compute capability 7.0 or later";
+    }
     devices_[i].streams.resize(kPooledStreams + 1);
     devices_[i].allocator = std::make_unique<CachingAllocator>(*this, Device(type, i));
   }
@@ -57,33 +62,44 @@ Platform::~Platform() {
   for (PerDevice& device : devices_) device.allocator.reset();
 }
 
-Ref<Platform> Platform::install(DeviceType type, std::unique_ptr<Backend> backend) {
+Ref<Platform> Platform::install(const char* op, DeviceType type, std::unique_ptr<Backend> backend) {
   auto platform = Ref<Platform>::adopt(new Platform(type, std::move(backend)));
   Platform* none = nullptr;
-  ACCRUE_CHECK(slot(type).compare_exchange_strong(none, platform.get()), "install: the ", type,
+  ACCRUE_CHECK(slot(type).compare_exchange_strong(none, platform.get()), op, ": the ", type,
                " devices already exist. Only one machine can live at a time.");
   return platform;
 }
 
 void Platform::retire() noexcept { slot(type_) = nullptr; }
 
-Platform* Platform::find(DeviceType type) { return slot(type).load(std::memory_order_acquire); }
+Platform* Platform::installed(DeviceType type) {
+  return slot(type).load(std::memory_order_acquire);
+}
+
+Platform* Platform::find(DeviceType type) {
+  if (!installed(type)) load_backend(type);
+  return installed(type);
+}
 
 Platform& Platform::of(const char* op, Device& device) {
   Platform* platform = find(device.type());
   if (!device.has_index()) device = Device(device.type(), current_device(device.type()));
   check_device_index(op, device.type(), device.index(), platform ? platform->device_count() : 0);
+  const DeviceProperties& card = platform->properties(device.index());
+  ACCRUE_CHECK(card.refusal.empty(), op, ": cannot use ", device, ", ", card.name,
+               " with compute capability ", card.capability.first, ".", card.capability.second,
+               ": ", card.refusal, ".");
   return *platform;
 }
 
 Platform& Platform::of(const char* op, Stream stream) {
-  Platform* platform = find(stream.device().type());
+  Platform* platform = installed(stream.device().type());
   if (!platform || !platform->owns(stream)) fail_outlived(op, "stream", stream.device().type());
   return *platform;
 }
 
 void Platform::check_live(const char* op, const char* what) const {
-  if (find(type_) != this) fail_outlived(op, what, type_);
+  if (installed(type_) != this) fail_outlived(op, what, type_);
 }
 
 Stream Platform::make_stream(int device, int id) const {
@@ -141,6 +157,7 @@ MarkerPtr Platform::record(Stream stream) {
   Marker* idle = device.idle_markers.back();
   idle->clock = line.clock;
   idle->stream = stream;
+  idle->traced_at = trace::is_on() ? trace::now() : 0;
   device.idle_markers.pop_back();
   lock.unlock();
   MarkerPtr marker(idle, {this});
@@ -150,6 +167,7 @@ MarkerPtr Platform::record(Stream stream) {
 
 void Platform::wait(Stream stream, const Marker& marker) {
   backend_->wait(queue(stream), marker.handle);
+  if (trace::is_on()) trace::note_wait(stream, marker.stream, marker.traced_at);
   const std::lock_guard lock(mutex_);
   timeline(stream).clock.join(marker.clock);
 }

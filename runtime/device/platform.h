@@ -26,6 +26,7 @@ struct Marker {
   int device;
   Stream stream;
   VectorClock clock;
+  std::int64_t traced_at = 0;
 };
 
 /// Returns its marker to the pool when it dies.
@@ -43,13 +44,15 @@ using MarkerPtr = std::unique_ptr<Marker, ReturnMarker>;
 class Platform : public Counted {
  public:
   /// Makes `backend` serve its type until `retire`. It is an error if another one does.
-  static Ref<Platform> install(DeviceType type, std::unique_ptr<Backend> backend);
+  static Ref<Platform> install(const char* op, DeviceType type, std::unique_ptr<Backend> backend);
   void retire() noexcept;
   static void destroy(Platform* platform) noexcept { delete platform; }
 
-  /// Null if no back end serves the type.
+  /// Null if no back end serves the type now.
+  static Platform* installed(DeviceType type);
+  /// The same, after loading one if there was none.
   static Platform* find(DeviceType type);
-  /// The platform of a device that exists, whose index is filled in if it had none.
+  /// The platform of a device that exists and can be used. Its index is filled in if it had none.
   static Platform& of(const char* op, Device& device);
   /// The platform of a stream that has not outlived it.
   static Platform& of(const char* op, Stream stream);
@@ -59,6 +62,7 @@ class Platform : public Counted {
   Backend& backend() { return *backend_; }
   CachingAllocator& allocator(int device) { return *devices_[device].allocator; }
   int device_count() const { return static_cast<int>(devices_.size()); }
+  const DeviceProperties& properties(int device) const { return devices_[device].properties; }
 
   bool owns(Stream stream) const { return stream.epoch_ == epoch_; }
   Stream default_stream(int device) const { return make_stream(device, 0); }
@@ -87,6 +91,7 @@ class Platform : public Counted {
     VectorClock clock;
   };
   struct PerDevice {
+    DeviceProperties properties;
     std::vector<Timeline*> streams;  // By id. Null until first used.
     int handed_out = 0;
     std::vector<std::unique_ptr<Marker>> markers;

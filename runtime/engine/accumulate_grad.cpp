@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/engine/outcome.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -39,19 +40,55 @@ Tensor first_grad(const TensorImpl& leaf, const GradState& state) {
                     : allocate(kOp, leaf.sizes, grad_dtype(leaf), leaf.device);
 }
 
-bool can_adopt(const Tensor& grad, const TensorImpl& leaf, const GradState& state) {
-  if (grad_mode || state.buffer.defined() || sharing(grad) != Sharing::None) return false;
-  const TensorImpl& self = impl(grad);
-  return self.sparse ? impl(self.sparse->indices).contiguous && impl(self.sparse->values).contiguous
-                     : has_leaf_layout(self, leaf);
+void report(Outcome outcome, const TensorImpl& leaf, const GradState& state) {
+  if (!trace::is_on()) [[likely]]
+    return;
+  trace::note_sum(state.label.empty() ? concat({"grad of ", leaf.dtype, " ", leaf.sizes})
+                                      : state.label + ".grad",
+                  true, outcome.action, outcome.reason, current_stream(leaf.device));
 }
 
-Tensor start_sum(const Tensor& grad, const TensorImpl& leaf, const GradState& state) {
-  if (can_adopt(grad, leaf, state)) return alias(impl(grad));
-  if (grad.is_sparse() && !state.buffer.defined()) return grad.clone();
-  Tensor total = first_grad(leaf, state);
-  grad.is_sparse() ? total.zero_().add_(grad) : total.copy_(grad);
-  return total;
+/// Null if `grad` can become the leaf's `grad()` as it is.
+const char* why_not_adopt(const Tensor& grad, const TensorImpl& leaf, const GradState& state) {
+  if (grad_mode) return "create_graph records the copy";
+  if (state.buffer.defined()) return "the leaf has a gradient buffer";
+  if (const char* shared = obstacle(sharing(grad))) return shared;
+  const TensorImpl& self = impl(grad);
+  const bool suits =
+      self.sparse ? impl(self.sparse->indices).contiguous && impl(self.sparse->values).contiguous
+                  : has_leaf_layout(self, leaf);
+  return suits ? nullptr : "the layout is not the leaf's";
+}
+
+Outcome start_sum(Tensor& total, const Tensor& grad, const TensorImpl& leaf,
+                  const GradState& state) {
+  const char* reason = why_not_adopt(grad, leaf, state);
+  if (!reason) {
+    total = alias(impl(grad));
+  } else if (!grad.is_sparse()) {
+    total = first_grad(leaf, state).copy_(grad);
+  } else {
+    total = state.buffer.defined() ? first_grad(leaf, state).zero_().add_(grad) : grad.clone();
+  }
+  label_grad(total, state);
+  return reason ? Outcome{Action::Copied, reason}
+                : Outcome{Action::Adopted, "nothing else can see the memory"};
+}
+
+Outcome continue_sum(Tensor& total, const Tensor& grad, const TensorImpl& leaf,
+                     const GradState& state) {
+  claim(total);
+  if (grad_mode) {
+    total = total + grad;
+    return {Action::AddedToCopy, kRecording};
+  }
+  if (total.is_sparse() && !grad.is_sparse()) {
+    total = first_grad(leaf, state).copy_(grad).add_(total);
+    label_grad(total, state);
+    return {Action::AddedToCopy, "grad() was sparse, and the gradient is dense"};
+  }
+  total.add_(grad);
+  return {Action::AddedInPlace, "the leaf had a grad()"};
 }
 
 void check_matches(const char* what, const Tensor& grad, const Tensor& leaf) {
@@ -66,20 +103,11 @@ bool accumulate(const Tensor& variable, GradState& state, const Tensor& grad) {
   const std::lock_guard lock(state.grad->mutex);
   Tensor& total = state.grad->value;
   if (!total.defined()) {
-    total = start_sum(grad, leaf, state);
-    label_grad(total, state);
+    report(start_sum(total, grad, leaf, state), leaf, state);
     return false;
   }
   check_matches("grad()", total, variable);
-  claim(total);
-  if (grad_mode) {
-    total = total + grad;
-  } else if (total.is_sparse() && !grad.is_sparse()) {
-    total = first_grad(leaf, state).copy_(grad).add_(total);
-    label_grad(total, state);
-  } else {
-    total.add_(grad);
-  }
+  report(continue_sum(total, grad, leaf, state), leaf, state);
   return !total.is_sparse() && !has_leaf_layout(impl(total), leaf);
 }
 
@@ -124,6 +152,7 @@ bool detail::write_into_leaf(const Node& accumulator, ScalarType type,
     total = fresh;
     label_grad(total, state);
   }
+  report({Action::Fused, "nothing can see the gradient apart"}, leaf, state);
   return true;
 }
 

@@ -94,7 +94,8 @@ variable_list autograd::grad(const variable_list& outputs, const variable_list& 
     ACCRUE_CHECK(allow_unused || results[i].defined(), kOp, ": input ", i, ", ",
                  Describe{inputs[i]},
                  ", got no gradient from the outputs. Set allow_unused if that is expected.");
-    if (results[i].defined()) keep_if_away(results[i], current_stream(results[i].device()));
+    if (!results[i].defined()) continue;
+    keep_if_away(results[i], current_stream(results[i].device()), Purpose::CallerResult);
   }
   return results;
 }

@@ -1,6 +1,7 @@
 #include <accrue/graph.h>
 #include <accrue/ops.h>
 
+#include "runtime/engine/outcome.h"
 #include "runtime/engine/switches.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/tensor/stream_use.h"
@@ -24,26 +25,50 @@ struct detail::SlotStreams : Pooled {
 
 namespace {
 
-/// Whether `total + other` can be written over `total` without anyone noticing.
-bool can_hold_sum(const Tensor& total, const Tensor& other) {
+/// Why `total + other` cannot be written over `total`. Null if nobody would notice.
+const char* why_not_in_place(const Tensor& total, const Tensor& other) {
   const TensorImpl& self = impl(total);
-  return !grad_mode && self.dense && self.dtype == impl(other).dtype &&
-         self.device == impl(other).device && IntArrayRef(self.sizes) == impl(other).sizes &&
-         sharing(total) == Sharing::None;
+  if (grad_mode) return kRecording;
+  if (!self.dense) return "the slot's gradient is sparse, broadcast or has gaps";
+  if (self.dtype != impl(other).dtype || self.device != impl(other).device ||
+      IntArrayRef(self.sizes) != impl(other).sizes) {
+    return "the two differ in type, shape or device";
+  }
+  return obstacle(sharing(total));
 }
 
-void sum_into(Tensor& slot, Tensor& grad) {
-  if (can_hold_sum(slot, grad)) {
+Outcome sum_into(Tensor& slot, Tensor& grad) {
+  const char* reason = why_not_in_place(slot, grad);
+  if (!reason) {
     slot.add_(grad);
-  } else if (slot.is_sparse() && can_hold_sum(grad, slot)) {
-    slot = std::move(grad.add_(slot));
-  } else {
-    slot = slot + grad;
+    return {Action::AddedInPlace, "nothing else can see the slot's memory"};
   }
+  if (slot.is_sparse() && !why_not_in_place(grad, slot)) {
+    slot = std::move(grad.add_(slot));
+    return {Action::AddedInPlace, "the sparse gradient went into the new, dense one"};
+  }
+  slot = slot + grad;
+  return {Action::AddedToCopy, reason};
+}
+
+constexpr Outcome kFirst = {Action::Adopted, "the slot was empty"};
+
+void report(Outcome outcome, std::size_t pos, const Node* node, Stream stream) {
+  if (!trace::is_on()) [[likely]]
+    return;
+  const std::string_view label =
+      node && state(*node).is_accumulator
+          ? static_cast<const autograd::AccumulateGrad*>(node)->variable.label()
+          : "";
+  trace::note_sum(concat({"input ", pos, " of ", node ? name_of(*node) : "a buffer",
+                          label.empty() ? "" : " for ", label}),
+                  false, outcome.action, outcome.reason, stream);
 }
 
 void warn_of_mismatch(const Node* node, Stream producer, Stream consumer) {
   if (!node || !state(*node).is_accumulator || !switches.warn_on_stream_mismatch) return;
+  // A gradient that comes back from another device always changes streams.
+  if (producer.device() != consumer.device()) return;
   const Tensor& leaf = static_cast<const autograd::AccumulateGrad*>(node)->variable;
   ACCRUE_WARN_ONCE("backward: a gradient of ", Describe{leaf}, " was made on ", producer,
                    ", but its accumulator runs on ", consumer,
@@ -57,7 +82,8 @@ Stream or_current(const std::optional<Stream>& stream, Device device) {
 }
 
 /// A stream can wait only for its own kind of device; between kinds, the host steps in.
-void wait_for(Stream waiter, const Event& event, Stream recorded_on) {
+void wait_for(Stream waiter, const Event& event, Stream recorded_on, Purpose purpose) {
+  const ForPurpose scope(purpose);
   if (waiter.device().type() == recorded_on.device().type()) return waiter.wait_event(event);
   event.synchronize();
 }
@@ -81,9 +107,10 @@ void InputBuffer::add(std::size_t pos, Tensor&& grad, const std::optional<Stream
   if (!detail::impl(owned).device.is_cpu()) {
     add_on_device(pos, std::move(owned), producer, consumer, node);
   } else if (buffer[pos].defined()) {
-    sum_into(buffer[pos], owned);
+    report(sum_into(buffer[pos], owned), pos, node, {});
   } else {
     buffer[pos] = std::move(owned);
+    report(kFirst, pos, node, {});
   }
 }
 
@@ -94,6 +121,7 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
   const Stream from = or_current(producer, device);
   const Stream to = or_current(consumer, device);
   if (from != to) warn_of_mismatch(node, from, to);
+  if (trace::is_on()) trace::forget_waits();
   if (!streams_) streams_.reset(new SlotStreams(buffer.size()));
   SlotStreams::Slot& slot = streams_->slots[pos];
   Tensor& total = buffer[pos];
@@ -104,10 +132,10 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
                  : from.device() == device ? from
                                            : current_stream(device);
     slot.ready = from;
-    if (slot.adder == to && to != from) keep_on(grad, to);
+    if (slot.adder == to && to != from) keep_on(grad, to, Purpose::FirstGradient);
     if (from != to || from != slot.adder) slot.event.record(from);
     total = std::move(grad);
-    return;
+    return report(kFirst, pos, node, from);
   }
 
   ACCRUE_CHECK(total.device() == device, "InputBuffer::add: slot ", pos, " holds a gradient on ",
@@ -116,16 +144,16 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
   if (from != slot.adder) {
     Event made;
     made.record(from);
-    wait_for(slot.adder, made, from);
-    keep_on(grad, slot.adder);
+    wait_for(slot.adder, made, from, Purpose::NewGradient);
+    keep_on(grad, slot.adder, Purpose::NewGradient);
   }
   if (slot.ready != slot.adder) {
-    wait_for(slot.adder, slot.event, slot.ready);
-    keep_on(total, slot.adder);
+    wait_for(slot.adder, slot.event, slot.ready, Purpose::HeldGradient);
+    keep_on(total, slot.adder, Purpose::HeldGradient);
   }
   {
     const StreamGuard guard(slot.adder);
-    sum_into(total, grad);
+    report(sum_into(total, grad), pos, node, slot.adder);
   }
   slot.ready = slot.adder;
   slot.event = {};
@@ -140,8 +168,8 @@ void InputBuffer::wait(const std::optional<Stream>& consumer) {
     if (to == slot.ready) continue;
     // Only a consumer that `add` was not told of can find no event.
     if (!slot.event.is_recorded()) slot.event.record(slot.ready);
-    wait_for(to, slot.event, slot.ready);
-    if (to != slot.adder) keep_on(buffer[i], to);
+    wait_for(to, slot.event, slot.ready, Purpose::Consumer);
+    if (to != slot.adder) keep_on(buffer[i], to, Purpose::Consumer);
   }
 }
 

@@ -4,10 +4,12 @@
 
 #include "runtime/core/scoped_value.h"
 #include "runtime/core/stack.h"
+#include "runtime/device/trace_log.h"
 #include "runtime/engine/accumulate_grad.h"
 #include "runtime/engine/switches.h"
 #include "runtime/engine/validate.h"
 #include "runtime/tensor/launch.h"
+#include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
 namespace {
@@ -31,7 +33,8 @@ Pass::Pass(const Request& request)
     : request_(request),
       check_nan_(switches.nan_checks > 0),
       fuse_(switches.accumulate_at_source && switches.anomaly_guards == 0 &&
-            !request.create_graph && request.captures.empty()) {
+            !request.create_graph && request.captures.empty()),
+      traced_(trace::is_on()) {
   selective = !request.targets.empty();
 }
 
@@ -89,12 +92,22 @@ void Pass::drain() {
     Task& task = *ready_.back().task;
     ready_.pop_back();
     TaskGraph::unstamp(task);
-    if (state(task.node).has_stream) {
+    if (traced_) [[unlikely]] {
+      evaluate_traced(task);
+    } else if (state(task.node).has_stream) {
       evaluate_on_stream(task);
     } else {
       evaluate(task, std::nullopt);
     }
   }
+}
+
+void Pass::evaluate_traced(Task& task) {
+  const std::optional<Stream> stream = task.node.stream();
+  const std::int64_t start = trace::now();
+  trace::forget_waits();
+  stream ? evaluate_on_stream(task) : evaluate(task, stream);
+  trace::note_node(name_of(task.node), stream.value_or(Stream()), start);
 }
 
 void Pass::evaluate_on_stream(Task& task) {
@@ -103,7 +116,16 @@ void Pass::evaluate_on_stream(Task& task) {
   streams_.note(*stream, is_end);
   {
     const StreamGuard guard(*stream);
+    const auto name = [&] { return name_of(task.node); };
+    const Activity activity{name, state(task.node).inputs[0].site};
+    const ScopedValue scope(current_activity, &activity);
     task.inputs.wait(stream);
+    // A user's node or hook may read its gradients in a kernel of its own, and then let go of them.
+    if (!state(task.node).label || is_watched(task.node) || has_post_hooks(task.node)) {
+      for (const Tensor& grad : task.inputs.buffer) {
+        if (grad.defined()) note_use(grad, *stream);
+      }
+    }
     evaluate(task, stream);
   }
   keep_grads_for_caller(task.node);
@@ -170,7 +192,7 @@ void Pass::deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>&
   Node& node = *edge.function;
   Task& task = *tasks_.find(node);
   if (selective && !task.runs && !task.captured) return grad.reset();
-  if (state(node).has_stream) {
+  if (state(node).has_stream || traced_) {
     task.inputs.add(edge.input_nr, std::move(grad), producer, node.stream(), &node);
   } else if (Tensor& slot = task.inputs.buffer[edge.input_nr]; !slot.defined()) {
     slot = std::move(grad);

@@ -43,6 +43,7 @@ class Pass final : private PassView {
 
   void start();
   void drain();
+  void evaluate_traced(Task& task);
   void evaluate_on_stream(Task& task);
   void evaluate(Task& task, const std::optional<Stream>& stream);
   bool prepare(Task& task, std::span<Tensor> grads);
@@ -56,6 +57,7 @@ class Pass final : private PassView {
   const Request& request_;
   const bool check_nan_;
   const bool fuse_;
+  const bool traced_;
   TaskGraph tasks_;
   SmallVector<Ready, 16> ready_;  // A heap.
   /// Positions in the request's targets, sorted by node.

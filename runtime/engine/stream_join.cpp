@@ -21,6 +21,7 @@ void StreamJoin::join() {
   // no gradient, or was cut short by an error, and may still be reading what the caller next
   // writes.
   for (const bool ends : {true, false}) {
+    const ForPurpose scope(ends ? Purpose::CallerResult : Purpose::CallerCleanup);
     for (const Used& each : used_) {
       if (each.is_end != ends) continue;
       Platform& platform = Platform::of("backward", each.stream);
@@ -34,7 +35,8 @@ void StreamJoin::join() {
 void keep_grads_for_caller(const Node& node) {
   const auto keep = [](GradSlot& slot) {
     const std::lock_guard lock(slot.mutex);
-    if (slot.value.defined()) keep_if_away(slot.value, current_stream(slot.value.device()));
+    if (!slot.value.defined()) return;
+    keep_if_away(slot.value, current_stream(slot.value.device()), Purpose::CallerResult);
   };
   if (state(node).is_accumulator) keep(*find_grad_state(leaf_of(node))->grad);
   if (const NodeHooks* hooks = find_hooks(node)) {

@@ -7,6 +7,7 @@
 #include <typeinfo>
 
 #include "runtime/core/scoped_value.h"
+#include "runtime/device/device_memory.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/input_grads.h"
 
@@ -41,6 +42,13 @@ std::string detail::class_name(const std::type_info& type) {
   const std::unique_ptr<char, void (*)(void*)> readable(
       abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
   return readable ? readable.get() : type.name();
+}
+
+void detail::place_on_stream(NodeState& node, const TensorImpl& result) {
+  Platform& platform = result.storage->device_memory()->platform("autograd");
+  node.inputs.back().stream = current_stream(result.device);
+  node.inputs.back().site = platform.backend().call_site();
+  node.has_stream = true;
 }
 
 std::string detail::name_of(const Node& node) {

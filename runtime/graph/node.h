@@ -39,15 +39,16 @@ std::string class_name(const std::type_info& type);
 /// Node::name, for nodes of programs with either string layout.
 std::string name_of(const Node& node);
 
+/// Ties a node's last input to the current stream of `result`, which is not on the CPU.
+void place_on_stream(NodeState& node, const TensorImpl& result);
+
 /// Adds an input to `node` that takes gradients of type `dtype` for `result`.
 inline std::uint32_t add_input(Node& node, const TensorImpl& result, ScalarType dtype) {
   NodeState& self = state(node);
-  const Stream stream = result.device.is_cpu() ? Stream() : current_stream(result.device);
   InputMetadata& input = self.inputs.emplace_back();
   input.sizes = result.sizes;
-  input.stream = stream;
   input.dtype = dtype;
-  self.has_stream |= !result.device.is_cpu();
+  if (!result.device.is_cpu()) place_on_stream(self, result);
   return static_cast<std::uint32_t>(self.inputs.size() - 1);
 }
 

@@ -32,7 +32,9 @@ Tensor SavedTensor::unpack(Node& owner, bool with_history) const {
     check_unchanged(owner, data, version_);
   }
   // The pass frees it right after queueing this node's work, on whichever stream made it.
-  if (!impl(data).device.is_cpu()) keep_if_away(data, current_stream(impl(data).device));
+  if (const Device device = impl(data).device; !device.is_cpu()) {
+    keep_if_away(data, current_stream(device), Purpose::SavedTensor);
+  }
   if (!with_history || role_ == Role::Constant || role_ == Role::Itself) return data;
   Edge edge =
       role_ == Role::Operand ? state(owner).edges[index_] : Edge(NodePtr::share(&owner), index_);

@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "runtime/device/activity.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/tensor/pointwise.h"
 
@@ -36,10 +37,12 @@ void transfer(const char* op, const TensorImpl& target, const TensorImpl& source
   const Stream copier = current_stream(source.device.is_cpu() ? target.device : source.device);
   const Stream receiver = target.device.is_cpu() ? copier : current_stream(target.device);
   const Queue queue = platform->queue(copier);
+  const ForPurpose before(Purpose::BeforeCopy);
   platform->wait_stream(copier, receiver);
   platform->backend().transfer(op, {operand(target), target.device},
                                {operand(source), source.device}, extent_bytes(target), queue);
   platform->note_work(copier, {memory.data(), memory.size()});
+  const ForPurpose after(Purpose::AfterCopy);
   platform->wait_stream(receiver, copier);
   if (target.device.is_cpu()) platform->backend().synchronize(queue);
 }

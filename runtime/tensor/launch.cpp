@@ -4,10 +4,8 @@
 
 namespace accrue::detail {
 
-void launch_on_device(const char* op, Op kernel, const kernel::Call& call) {
+Placement::Placement(const char* op, const kernel::Call& call) {
   const TensorImpl* first = nullptr;
-  Platform* platform = nullptr;
-  SmallVector<DeviceMemory*, 8> memory;
   for (const std::span<const Operand> operands : {call.writes, call.reads}) {
     for (const Operand& each : operands) {
       const auto* tensor = static_cast<const TensorImpl*>(each.owner);
@@ -19,9 +17,13 @@ void launch_on_device(const char* op, Op kernel, const kernel::Call& call) {
       platform = &memory.back()->platform(op);
     }
   }
-  const Stream stream = current_stream(first->device);
-  platform->backend().launch(op, kernel, call, platform->queue(stream));
-  platform->note_work(stream, {memory.data(), memory.size()});
+  if (platform) queue = platform->queue(current_stream(first->device));
+}
+
+void launch_on_device(const char* op, Op kernel, const kernel::Call& call) {
+  Placement placement(op, call);
+  placement.platform->backend().launch(op, kernel, call, placement.queue);
+  placement.note_work();
 }
 
 void fail_devices(const char* op, Device a, Device b) {

@@ -6,6 +6,7 @@
 
 #include "kernels/api.h"
 #include "runtime/device/dispatch.h"
+#include "runtime/device/platform.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue::detail {
@@ -50,6 +51,17 @@ constexpr ScalarType compute_type(ScalarType type) {
 }
 
 [[noreturn]] void fail_devices(const char* op, Device a, Device b);
+
+/// Where a call on tensors goes. It is an error if they are on different devices.
+struct Placement {
+  Placement(const char* op, const kernel::Call& call);
+  /// To be called once the work is queued.
+  void note_work() { platform->note_work(queue.stream, {memory.data(), memory.size()}); }
+
+  Platform* platform = nullptr;  ///< Null on the CPU.
+  Queue queue{};
+  SmallVector<DeviceMemory*, 8> memory;
+};
 
 /// Runs a call with an operand that is not on the CPU.
 void launch_on_device(const char* op, Op kernel, const kernel::Call& call);

@@ -15,8 +15,17 @@ constinit detail::RandomTicket next_ticket{0, 0};
 ACCRUE_THREAD_LOCAL detail::RandomTape* detail::random_tape = nullptr;
 
 void manual_seed(std::uint64_t seed) {
+  detail::set_random_state({static_cast<std::int64_t>(seed), 0});
+}
+
+detail::RandomTicket detail::random_state() {
   const std::lock_guard lock(generator_mutex);
-  next_ticket = {static_cast<std::int64_t>(seed), 0};
+  return next_ticket;
+}
+
+void detail::set_random_state(RandomTicket state) {
+  const std::lock_guard lock(generator_mutex);
+  next_ticket = state;
 }
 
 detail::RandomTicket detail::draw_random() {

@@ -27,4 +27,8 @@ ACCRUE_THREAD_LOCAL extern RandomTape* random_tape;
 /// Reserves the numbers for one call. It happens when work is queued, so schedules do not matter.
 RandomTicket draw_random();
 
+/// The ticket that the generator would give next.
+RandomTicket random_state();
+void set_random_state(RandomTicket state);
+
 }  // namespace accrue::detail

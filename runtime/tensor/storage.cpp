@@ -22,7 +22,7 @@ Ref<Storage> Storage::allocate_apart(const char* op, std::size_t bytes, Device d
 Ref<Storage> Storage::wrap(const char* op, void* data, std::size_t bytes, Device device) {
   auto storage = Ref<Storage>::adopt(::new (pool::allocate(sizeof(Storage)))
                                          Storage(Kind::Wrapped, data, bytes));
-  if (!device.is_cpu()) storage->device_memory_ = new DeviceMemory(op, device, data);
+  if (!device.is_cpu()) storage->device_memory_ = new DeviceMemory(op, device, data, bytes);
   return storage;
 }
 

@@ -21,17 +21,27 @@ void for_each_buffer(const Tensor& tensor, const Visit& visit) {
 
 }  // namespace
 
-void keep_on(const Tensor& tensor, Stream stream) {
+void keep_on(const Tensor& tensor, Stream stream, Purpose purpose) {
+  const ForPurpose scope(purpose);
   if (stream.device() == impl(tensor).device) tensor.record_stream(stream);
 }
 
-void keep_if_away(const Tensor& tensor, Stream stream) {
+void keep_if_away(const Tensor& tensor, Stream stream, Purpose purpose) {
+  const ForPurpose scope(purpose);
   for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
     if (stream.device() == part.device && stream != memory.home()) memory.keep_on(kOp, stream);
   });
 }
 
+void note_use(const Tensor& tensor, Stream stream) {
+  for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
+    DeviceMemory* const used[] = {&memory};
+    if (stream.device() == part.device) memory.platform("backward").note_work(stream, used);
+  });
+}
+
 void claim(const Tensor& tensor) {
+  const ForPurpose scope(Purpose::Claim);
   for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
     Platform& platform = memory.platform("backward");
     const Stream stream = current_stream(part.device);

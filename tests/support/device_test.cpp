@@ -32,8 +32,28 @@ Tensor DeviceTest::random_leaf(IntArrayRef sizes, ScalarType type) {
   return randn(sizes, options(type)).requires_grad_();
 }
 
+DeviceTest::DeviceTest() {
+  if (device().type() == kSim) {
+    const std::string_view name = ::testing::UnitTest::GetInstance()->current_test_info()->name();
+    machine_.emplace(sim::Options{.devices = 4,
+                                  .seed = std::hash<std::string_view>()(name),
+                                  .reuse_at_once = true,
+                                  .locations = false});
+  }
+  const char* stream = std::getenv("ACCRUE_TEST_STREAM");
+  if (!stream || std::string_view(stream) != "side") return;
+  stream_.emplace(Stream(device()));
+  current_.emplace(Device(device().type(), 0));
+}
+
 void DeviceTest::SetUp() { manual_seed(0); }
 
-void DeviceTest::TearDown() { synchronize(device()); }
+void DeviceTest::TearDown() {
+  synchronize(device());
+  EXPECT_EQ(current_device(device().type()), 0);
+  if (!machine_) return;
+  EXPECT_THAT(machine_->races(), ::testing::IsEmpty());
+  EXPECT_EQ(machine_->counts(), machine_->counts(device().index())) << "Another device was used.";
+}
 
 }  // namespace accrue::test

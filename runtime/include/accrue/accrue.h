@@ -2,9 +2,12 @@
 #pragma once
 
 #include <accrue/autograd.h>
+#include <accrue/cuda.h>
 #include <accrue/kernels.h>
 #include <accrue/nn.h>
 #include <accrue/ops.h>
 #include <accrue/optim.h>
+#include <accrue/sim.h>
 #include <accrue/stream.h>
 #include <accrue/tensor.h>
+#include <accrue/trace.h>

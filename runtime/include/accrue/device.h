@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace accrue {
 
@@ -57,6 +58,20 @@ int current_device(DeviceType type);
 /// Whether kernels on `device` can reach memory on `peer`. -1 is the current device. A device is
 /// not its own peer.
 bool can_device_access_peer(DeviceType type, int device, int peer);
+/// A compute capability: its major and minor number.
+using Capability = std::pair<int, int>;
+
+struct DeviceProperties {
+  std::string_view name;
+  Capability capability;
+  std::int64_t memory = 0;  ///< In bytes.
+  /// Why accrue refuses to work on the device. Empty if it does not.
+  std::string_view refusal;
+};
+
+/// Of a device other than the CPU. Asking starts nothing on it. The texts live as long as it does.
+DeviceProperties device_properties(Device device);
+
 /// Blocks until all work queued on the device is done, and raises any error that it met.
 void synchronize(Device device);
 

@@ -63,6 +63,7 @@ struct InputMetadata {
   Shape sizes;
   Stream stream;  ///< Current in the forward pass. Its device is the gradient's.
   ScalarType dtype;
+  std::uint32_t site;  ///< Where the forward pass was, for a back end that reports it.
 };
 
 /// Selects the constructor for the library's own nodes.

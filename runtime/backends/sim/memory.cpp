@@ -1,0 +1,55 @@
+#include "runtime/backends/sim/memory.h"
+
+#include <cstring>
+#include <new>
+
+namespace accrue::detail::simulated {
+namespace {
+
+constexpr std::align_val_t kAlignment{256};
+
+}  // namespace
+
+std::string_view Tenancy::label_at(Address address) const {
+  const auto after = labels.upper_bound(address);
+  if (after == labels.begin()) return {};
+  const Label& label = std::prev(after)->second;
+  return address < label.end ? label.text : std::string_view();
+}
+
+Memory::Memory(int devices, std::int64_t capacity)
+    : room_(devices, capacity), foreign_(std::make_shared<Tenancy>()) {}
+
+void* Memory::allocate(int device, std::size_t bytes) {
+  void* data = bytes <= room_[device] ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr;
+  if (!data) return nullptr;
+  poison(data, bytes);
+  const Address first = address_of(data);
+  blocks_.emplace(first, Block{device, {first, first + bytes}, std::make_shared<Tenancy>()});
+  room_[device] -= bytes;
+  return data;
+}
+
+void Memory::free(void* data) noexcept {
+  const auto entry = blocks_.find(address_of(data));
+  const Block& block = entry->second;
+  room_[block.device] += block.bytes.end - block.bytes.begin;
+  blocks_.erase(entry);
+  ::operator delete(data, kAlignment);
+}
+
+Block* Memory::find(const void* data) {
+  const auto after = blocks_.upper_bound(address_of(data));
+  if (after == blocks_.begin()) return nullptr;
+  Block& block = std::prev(after)->second;
+  return address_of(data) < block.bytes.end ? &block : nullptr;
+}
+
+const std::shared_ptr<Tenancy>& Memory::tenancy_at(const void* data) {
+  const Block* block = find(data);
+  return block ? block->tenancy : foreign_;
+}
+
+void Memory::poison(void* data, std::size_t bytes) { std::memset(data, 0xFF, bytes); }
+
+}  // namespace accrue::detail::simulated

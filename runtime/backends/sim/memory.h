@@ -1,0 +1,57 @@
+// The simulated devices' memory, which is the host's.
+#pragma once
+
+#include <accrue/stream.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/backends/sim/shadow.h"
+
+namespace accrue::detail::simulated {
+
+/// The time for which a block belongs to one storage. Reports may need it after it has ended.
+struct Tenancy {
+  struct Label {
+    Address end;
+    std::string text;
+  };
+
+  /// The name given to the memory at `address`, or nothing.
+  std::string_view label_at(Address address) const;
+
+  Stream home;
+  std::vector<Stream> kept_on;
+  std::map<Address, Label> labels;
+};
+
+struct Block {
+  int device;
+  Bytes bytes;
+  std::shared_ptr<Tenancy> tenancy;
+};
+
+class Memory {
+ public:
+  Memory(int devices, std::int64_t capacity);
+
+  /// Poisoned memory, or null if the device is full.
+  void* allocate(int device, std::size_t bytes);
+  void free(void* data) noexcept;
+
+  /// Null for memory that no device allocated.
+  Block* find(const void* data);
+  const std::shared_ptr<Tenancy>& tenancy_at(const void* data);
+
+  /// Makes every float a NaN and every index -1.
+  static void poison(void* data, std::size_t bytes);
+
+ private:
+  std::vector<std::size_t> room_;
+  std::map<Address, Block> blocks_;
+  const std::shared_ptr<Tenancy> foreign_;  // Stands for all memory that is in no block.
+};
+
+}  // namespace accrue::detail::simulated

@@ -1,0 +1,93 @@
+// The back end of simulated devices. It runs the CPU's kernels, late, and checks their order.
+#pragma once
+
+#include <accrue/sim.h>
+
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "runtime/backends/sim/checker.h"
+#include "runtime/backends/sim/scheduler.h"
+#include "runtime/device/backend.h"
+
+namespace accrue::detail {
+
+/// It has no threads: queued work runs inside the calls that the program makes.
+class Simulator : public Backend {
+ public:
+  /// It is an error if the options describe no machine.
+  explicit Simulator(const sim::Options& options);
+
+  std::vector<sim::Race> races();
+  sim::Counts counts(int device);
+  std::uint64_t operations();
+  void inject(sim::Faults faults);
+  /// Drops the queued work, and with it any tensors that a user's kernel captured.
+  void shut_down() noexcept;
+
+  int device_count() const override { return options_.devices; }
+  DeviceProperties properties(int device) const override;
+  bool can_access_peer(int device, int peer) const override;
+
+  void* allocate(int device, std::size_t bytes) override;
+  void free(int device, void* data) noexcept override;
+
+  void* open_stream(Stream stream, void* external) override;
+  void* create_event(int device) override;
+  void record(void* event, Queue queue) override;
+  void wait(Queue queue, void* event) override;
+  bool query(void* event) override;
+  void synchronize(void* event) override;
+  void synchronize(Queue queue) override;
+  void synchronize(int device) override;
+
+  void launch(const char* op, kernel::Op kernel, const kernel::Call& call, Queue queue) override;
+  void launch_host_code(std::string_view op, const kernel::Call& uses, std::function<void()> code,
+                        Queue queue) override;
+  void transfer(const char* op, const Endpoint& target, const Endpoint& source, std::size_t bytes,
+                Queue queue) override;
+
+  bool record_stream(void* data, Queue queue) override;
+  bool finished_with(void* event, void* data) override;
+  void on_assign(const char* op, void* data, Stream home) override;
+  void on_release(void* data) noexcept override;
+  void on_unwrap(const void* data, std::size_t bytes) noexcept override;
+  void on_label(const void* data, std::size_t bytes, std::string_view label) override;
+  void on_host_access(std::string_view op, const kernel::Call& uses) override;
+  std::uint32_t call_site() override;
+
+ private:
+  using Timeline = simulated::Timeline;
+  using Work = simulated::Scheduler::Work;
+  class Call;
+
+  /// An event is its stream's timeline, as it was when recorded.
+  static Timeline& as_event(void* event) { return *static_cast<Timeline*>(event); }
+  static simulated::Position end_of(const Timeline& line) {
+    return {line.index, line.clock[line.index]};
+  }
+
+  Timeline& timeline(Stream stream);
+  sim::Counts& counts_of(Stream stream) { return counts_[stream.device().index()]; }
+  void push(Timeline& line, Work work, simulated::Position after = {});
+  Timeline& admit(std::string_view op, Queue queue);
+  void check_reach(std::string_view op, const kernel::Call& uses, Device device);
+  void block_on(const Timeline& line);
+  void raise_failure();
+
+  const sim::Options options_;
+  // Recursive, so that a user's kernel which calls the library gets an error and does not hang.
+  std::recursive_mutex mutex_;
+  simulated::Memory memory_;
+  simulated::Checker checker_;
+  simulated::Scheduler scheduler_;
+  /// What any thread has seen finish. Work queued afterwards is ordered after it.
+  Timeline host_;
+  std::map<std::pair<int, int>, Timeline> timelines_;  // By device and stream id.
+  std::deque<Timeline> events_;
+  std::vector<sim::Counts> counts_;
+  sim::Faults faults_;
+};
+
+}  // namespace accrue::detail

@@ -1,0 +1,130 @@
+#include "runtime/backends/sim/symbols.h"
+
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <sstream>
+
+#include <utility>
+#include "runtime/core/check.h"
+
+namespace accrue::detail::simulated {
+namespace {
+
+/// What a program prints. Nothing, if it cannot be started.
+std::string output_of(std::vector<std::string> command) {
+  std::vector<char*> arguments(command.size() + 1);
+  for (std::size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return {};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  pid_t child = 0;
+  const bool started =
+      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0;
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+
+  std::string output;
+  char buffer[4096];
+  for (ssize_t count = 0; (count = read(ends[0], buffer, sizeof buffer)) != 0;) {
+    if (count < 0 && errno != EINTR) break;
+    if (count > 0) output.append(buffer, count);
+  }
+  close(ends[0]);
+  if (started) waitpid(child, nullptr, 0);
+  return output;
+}
+
+std::string program_path() {
+  char path[4096];
+  const ssize_t length = readlink("/proc/self/exe", path, sizeof path);
+  return length > 0 ? std::string(path, length) : std::string();
+}
+
+using Known = std::map<void*, std::vector<Frame>>;
+
+/// A call in one binary, and where its frames go.
+struct Query {
+  std::string offset;
+  std::vector<Frame>* frames;
+};
+
+/// For each address, addr2line prints the address and then two lines for each frame.
+void ask_addr2line(const std::string& binary, const std::vector<Query>& queries) {
+  std::vector<std::string> command = {"addr2line", "-a", "-f", "-i", "-e", binary};
+  for (const Query& query : queries) command.push_back(query.offset);
+  std::istringstream lines(output_of(std::move(command)));
+
+  std::size_t answered = 0;
+  Frame fallback;
+  for (Frame frame; std::getline(lines, frame.symbol);) {
+    if (frame.symbol.starts_with("0x") && answered < queries.size()) {
+      fallback = std::exchange(*queries[answered++].frames, {}).front();
+    } else if (answered > 0 && std::getline(lines, frame.source)) {
+      frame.source.resize(std::min(frame.source.find(" (discriminator"), frame.source.size()));
+      const bool has_line = !frame.source.ends_with(":?") && !frame.source.ends_with(":0");
+      if (!has_line) frame.source = fallback.source;
+      if (frame.symbol == "??") frame.symbol = fallback.symbol;
+      queries[answered - 1].frames->push_back(frame);
+    }
+  }
+}
+
+void look_up(std::span<void* const> stack, Known& known) {
+  std::map<std::string, std::vector<Query>> by_binary;
+  for (void* address : stack) {
+    const auto [entry, is_new] = known.try_emplace(address);
+    Dl_info info;
+    void* found = nullptr;
+    if (!is_new || dladdr1(address, &info, &found, RTLD_DL_LINKMAP) == 0) continue;
+    const link_map& module = *static_cast<link_map*>(found);
+    const std::string binary = *module.l_name ? module.l_name : program_path();
+    // A return address is just past its call.
+    std::ostringstream offset;
+    offset << "0x" << std::hex << reinterpret_cast<std::uintptr_t>(address) - module.l_addr - 1;
+    entry->second = {{info.dli_sname ? info.dli_sname : "", concat({binary, "+", offset.str()})}};
+    by_binary[binary].push_back({offset.str(), &entry->second});
+  }
+  for (const auto& [binary, queries] : by_binary) ask_addr2line(binary, queries);
+}
+
+}  // namespace
+
+std::string Frame::text() const {
+  if (symbol.empty()) return source;
+  const std::unique_ptr<char, void (*)(void*)> readable(
+      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
+                               : nullptr,
+      std::free);
+  return concat({source, " in ", readable ? readable.get() : symbol.c_str()});
+}
+
+std::vector<Frame> symbolize(std::span<void* const> stack) {
+  // Never destroyed: reports are also made when the program exits.
+  static auto* const known = new Known;
+  static constinit std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  look_up(stack, *known);
+  std::vector<Frame> frames;
+  for (void* address : stack) {
+    const std::vector<Frame>& more = (*known)[address];
+    frames.insert(frames.end(), more.begin(), more.end());
+  }
+  return frames;
+}
+
+}  // namespace accrue::detail::simulated
