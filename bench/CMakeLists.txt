@@ -11,7 +11,7 @@ add_library(bench_measure OBJECT measure.cpp memory_probe.cpp)
 accrue_configure_target(bench_measure)
 target_link_libraries(bench_measure PUBLIC benchmark::benchmark)
 
-add_executable(bench_accrue workloads.cpp vector_loop.cpp)
+add_executable(bench_accrue stream_workloads.cpp workloads.cpp vector_loop.cpp)
 accrue_configure_target(bench_accrue)
 target_link_libraries(bench_accrue PRIVATE bench_measure accrue::accrue
                       $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)

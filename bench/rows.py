@@ -53,6 +53,11 @@ def speed_line(ours: float, peer: float, target: float | None, beside: str = "li
     return Line(duration(ours), duration(peer), shown, goal, met, beside)
 
 
+def warm_step(program: Program, threads: int, workload: str) -> float:
+    runs = program.measure("time", threads, workload)["benchmarks"]
+    return float(min(run["real_time"] for run in runs if run["run_type"] == "iteration"))
+
+
 @dataclass(frozen=True)
 class Row:
     name: str
@@ -85,8 +90,7 @@ class Speed(Row):
         for turn in range(context.rounds):
             # Alternate, so that a drift in the machine's speed favours nobody.
             for program, workload in entrants[:: 1 if turn % 2 == 0 else -1]:
-                runs = program.measure("time", context.threads, workload)["benchmarks"]
-                fastest = min(run["real_time"] for run in runs if run["run_type"] == "iteration")
+                fastest = warm_step(program, context.threads, workload)
                 best[program, workload] = min(best[program, workload], fastest / self.units)
 
         peer, ours, *by_hand = best.values()
@@ -170,6 +174,38 @@ class Growth(Row):
         yield Line(f"{ours} KiB", f"{peer} KiB", target="< 128 KiB", met=ours < 128)
 
 
+class CrossStream(Row):
+    """Host time for each gradient that reaches a slot, made on another stream or on the same."""
+
+    def measure(self, context: Context) -> Iterator[Line]:
+        branches, ours = 256, context.programs.ours
+        turns = [
+            [warm_step(ours, 1, f"fan_in {branches} {streams}") / branches for streams in (2, 1)]
+            for _ in range(context.rounds)
+        ]
+        across, within = map(min, zip(*turns, strict=True))
+        extra = f"+{duration(across - within)}"
+        yield Line(duration(across), duration(within), extra, beside="one stream")
+
+
+@dataclass(frozen=True)
+class Checker(Row):
+    """Time per operation and memory of a million simulated operations, beside 10,000."""
+
+    family: str
+
+    def measure(self, context: Context) -> Iterator[Line]:
+        def cost(count: int) -> tuple[float, int]:
+            program, rounds = context.programs.ours, min(context.rounds, 2)
+            runs = [program.measure("first-step", 1, f"{self.family} {count}") for _ in range(rounds)]
+            return min(run["ns"] for run in runs) / count, min(run["bytes"] for run in runs) // KIB
+
+        (time, size), (base_time, base_size) = cost(10**6), cost(10**4)
+        line = Line("", "", target="< 2x", beside="1e4 ops")
+        yield replace(line, ours=duration(time), peer=duration(base_time), met=time < 2 * base_time)
+        yield replace(line, ours=f"{size} KiB", peer=f"{base_size} KiB", met=size < 2 * base_size)
+
+
 class BinarySize(Row):
     """The stripped Fashion-MNIST example, beside the libraries that it would need otherwise."""
 
@@ -244,6 +280,9 @@ ROWS: list[Row] = [
     Speed("embedding/50257x768", "embedding 50257 768 8 128", 5),
     *(Scaling(f"scaling/1e{power}-nodes", 10**power) for power in range(4, 8)),
     Growth("resident/10000-steps", "mlp_adamw 64 32 64 10"),
+    CrossStream("sim/cross-stream-sum"),
+    Checker("sim/checker-1e6-ops", "checked_operations"),
+    Checker("sim/checker-with-locations", "located_operations"),
     BinarySize("binary-size"),
     CompileTime("compile-time"),
 ]

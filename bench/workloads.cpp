@@ -9,6 +9,7 @@
 
 #include "bench/library.h"
 #include "bench/random.h"
+#include "bench/stream_workloads.h"
 #include "bench/vector_loop.h"
 
 namespace bench {
@@ -180,6 +181,11 @@ constexpr Family kFamilies[] = {
     {"mlp", 3, mlp<torch::optim::SGD>},
     {"mlp_adamw", 3, mlp<torch::optim::AdamW>},
     {"embedding", 4, embedding},
+#ifndef BENCH_LIBTORCH
+    {"fan_in", 2, fan_in},
+    {"checked_operations", 1, checked_operations},
+    {"located_operations", 1, located_operations},
+#endif
 };
 
 }  // namespace

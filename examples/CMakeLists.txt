@@ -1,4 +1,4 @@
-foreach(example IN ITEMS quickstart custom_op)
+foreach(example IN ITEMS quickstart custom_op two_devices)
   add_executable(${example} ${example}.cpp)
   accrue_configure_target(${example})
   target_link_libraries(${example} PRIVATE accrue::accrue)

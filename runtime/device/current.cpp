@@ -1,6 +1,6 @@
 #include "runtime/device/current.h"
 
-#include <array>
+#include <utility>
 
 #include "runtime/core/check.h"
 #include "runtime/device/platform.h"
@@ -11,12 +11,17 @@ using detail::Platform;
 
 namespace {
 
-ACCRUE_THREAD_LOCAL std::array<int, 3> current_devices{};
+// The innermost of this thread's guards. Each links to the one around it.
+ACCRUE_THREAD_LOCAL const DeviceGuard* innermost_device = nullptr;
+ACCRUE_THREAD_LOCAL const StreamGuard* innermost_stream = nullptr;
 
-/// The innermost of this thread's guards. Each links to the one around it.
-ACCRUE_THREAD_LOCAL const StreamGuard* innermost_guard = nullptr;
-
-int& current_index(DeviceType type) { return current_devices[static_cast<int>(type)]; }
+/// Guards held in containers or on the heap need not die innermost first.
+template <class Guard>
+void unlink(const Guard*& innermost, const Guard* guard, const Guard* Guard::*outer) {
+  const Guard** link = &innermost;
+  while (*link && *link != guard) link = &(const_cast<Guard*>(*link)->*outer);
+  if (*link) *link = guard->*outer;
+}
 
 Device live_device(Stream stream) {
   if (!stream.device().is_cpu()) Platform::of("StreamGuard", stream);
@@ -30,7 +35,12 @@ Device detail::resolve_accelerator(const char* op, Device device) {
   return device;
 }
 
-int current_device(DeviceType type) { return current_index(type); }
+int current_device(DeviceType type) {
+  for (const DeviceGuard* guard = innermost_device; guard; guard = guard->outer_) {
+    if (guard->device_.type() == type && type != kCPU) return guard->device_.index();
+  }
+  return 0;
+}
 
 Stream default_stream(Device device) {
   if (device.is_cpu()) return {};
@@ -41,29 +51,23 @@ Stream default_stream(Device device) {
 Stream current_stream(Device device) {
   if (device.is_cpu()) return {};
   const Platform& platform = Platform::of("current_stream", device);
-  for (const StreamGuard* guard = innermost_guard; guard; guard = guard->outer_) {
+  for (const StreamGuard* guard = innermost_stream; guard; guard = guard->outer_) {
     if (guard->stream_.device() == device && platform.owns(guard->stream_)) return guard->stream_;
   }
   return platform.default_stream(device.index());
 }
 
-DeviceGuard::DeviceGuard(Device device) : type_(device.type()), previous_(current_index(type_)) {
-  if (!device.is_cpu())
-    current_index(type_) = detail::resolve_device("DeviceGuard", device).index();
-}
+DeviceGuard::DeviceGuard(Device device)
+    : device_(detail::resolve_device("DeviceGuard", device)),
+      outer_(std::exchange(innermost_device, this)) {}
 
-DeviceGuard::~DeviceGuard() { current_index(type_) = previous_; }
+DeviceGuard::~DeviceGuard() { unlink(innermost_device, this, &DeviceGuard::outer_); }
 
 StreamGuard::StreamGuard(Stream stream)
-    : stream_(stream), device_(live_device(stream)), outer_(innermost_guard) {
-  innermost_guard = this;
-}
+    : stream_(stream),
+      device_(live_device(stream)),
+      outer_(std::exchange(innermost_stream, this)) {}
 
-StreamGuard::~StreamGuard() {
-  // Guards held in optionals or on the heap need not die innermost first.
-  const StreamGuard** link = &innermost_guard;
-  while (*link && *link != this) link = &(*link)->outer_;
-  if (*link) *link = outer_;
-}
+StreamGuard::~StreamGuard() { unlink(innermost_stream, this, &StreamGuard::outer_); }
 
 }  // namespace accrue

@@ -53,13 +53,26 @@ void Pass::run(const Request& request) {
     // The next step must not race with what was queued. If that fails too, the first error is still
     // the one to report.
     try {
-      pass.streams_.join();
+      pass.join_after_error();
     } catch (const Error&) {
     }
     throw;
   }
   // By index and by value, because a callback may queue another.
   for (std::size_t i = 0; i < pass.callbacks_.size(); ++i) std::exchange(pass.callbacks_[i], {})();
+}
+
+void Pass::join_after_error() {
+  // A node that never ran may have had gradients summed on its stream.
+  for (const Task* task = tasks_.first(); task; task = task->next) {
+    const auto& slots = task->inputs.buffer;
+    if (state(task->node).has_stream &&
+        std::any_of(slots.begin(), slots.end(),
+                    [](const Tensor& each) { return each.defined(); })) {
+      streams_.note(*task->node.stream(), false);
+    }
+  }
+  streams_.join();
 }
 
 void Pass::start() {

@@ -43,6 +43,7 @@ class Pass final : private PassView {
 
   void start();
   void drain();
+  void join_after_error();
   void evaluate_traced(Task& task);
   void evaluate_on_stream(Task& task);
   void evaluate(Task& task, const std::optional<Stream>& stream);

@@ -44,6 +44,9 @@ class TaskGraph {
     return shared_ ? find_shared(node) : nullptr;
   }
 
+  /// The start of the list of all tasks.
+  const Task* first() const { return first_; }
+
   /// Lets other passes stamp the task's node. This pass can no longer find it.
   static void unstamp(Task& task) {
     if (!std::exchange(task.stamped, false)) return;

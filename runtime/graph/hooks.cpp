@@ -1,5 +1,6 @@
 #include "runtime/graph/hooks.h"
 
+#include "runtime/device/trace_log.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue {
@@ -63,8 +64,13 @@ void retain(GradSlot& slot, const Tensor& grad) {
   if (!grad.defined()) return;
   const std::lock_guard lock(slot.mutex);
   if (slot.orphaned) return;
-  if (slot.value.defined()) claim(slot.value);
-  slot.value = slot.value.defined() ? slot.value.add(grad) : grad.clone();
+  const bool first = !slot.value.defined();
+  if (!first) claim(slot.value);
+  slot.value = first ? grad.clone() : slot.value.add(grad);
+  if (!trace::is_on()) return;
+  trace::note_sum(concat({"grad of ", grad.dtype(), " ", grad.sizes()}), true,
+                  first ? Action::Copied : Action::AddedToCopy, "retain_grad keeps its own copy",
+                  current_stream(grad.device()));
 }
 
 void replace_all(const char* kind, Node& node, std::span<Tensor> grads, variable_list changed) {

@@ -203,7 +203,7 @@ TEST_F(FunctionTest, UnusedResultGetsZerosUnlessThatIsSwitchedOff) {
 
 TEST_F(FunctionTest, MarkedIntegerAndUndefinedResultsHaveNoHistory) {
   const auto forward = [](AutogradContext* ctx, const variable_list& x) {
-    const variable_list results = {x[0] + 1, x[0].to(kInt64), Tensor(), x[0] * 2, x[0]};
+    variable_list results = {x[0] + 1, x[0].to(kInt64), Tensor(), x[0] * 2, x[0]};
     ctx->mark_non_differentiable({results[0], results[4]});
     return results;
   };

@@ -10,6 +10,7 @@ add_test(NAME Examples.ReadmeShowsTheQuickstart
 
 add_test(NAME Examples.CustomOpPassesGradcheck COMMAND custom_op)
 
+add_test(NAME Examples.TwoDevicesLearnWithoutARace COMMAND two_devices)
 add_test(NAME Examples.QuickstartFindsTheWeights COMMAND quickstart)
 set(near_one "[^0-9.-]+(1|1\\.|1\\.000[0-9]*|0\\.999[0-9]*)")
 set_tests_properties(Examples.QuickstartFindsTheWeights PROPERTIES PASS_REGULAR_EXPRESSION

@@ -150,7 +150,7 @@ TEST_F(Module, ContainersFindModulesByPositionAndType) {
 
 TEST_F(Module, CopyingAHolderSharesTheModule) {
   nn::Sequential first(nn::ReLU{});
-  const nn::Sequential second(first);
+  const nn::Sequential second(first);  // NOLINT(performance-unnecessary-copy-initialization)
   EXPECT_EQ(second.get(), first.get());
 }
 

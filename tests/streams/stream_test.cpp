@@ -223,4 +223,15 @@ TEST(Streams, ThreadsOnTheirOwnStreamsShareALeaf) {
   EXPECT_THAT(machine.races(), IsEmpty());
 }
 
+TEST(Guards, MayDieInAnyOrder) {
+  const sim::Machine machine({.devices = 3});
+  const Stream two(sim_device(2));
+  std::optional<StreamGuard> outer(Stream(sim_device(1)));
+  std::optional<StreamGuard> inner(two);
+  outer.reset();
+  EXPECT_EQ(current_stream(kSim), two);
+  inner.reset();
+  EXPECT_EQ(current_stream(kSim), default_stream(sim_device(0)));
+}
+
 }  // namespace

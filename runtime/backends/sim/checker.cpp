@@ -50,7 +50,8 @@ void Checker::on_reuse(const Block& block, const VectorClock& clock) {
 
 void Checker::check(const std::shared_ptr<const Operation>& operation, const kernel::Call& uses,
                     const Timeline& line, bool remember) {
-  for (const bool writes : {false, true}) {
+  // Writes go first, so that an operation in place is reported as one.
+  for (const bool writes : {true, false}) {
     for (const kernel::Operand& operand : writes ? uses.writes : uses.reads) {
       if (!has_bytes(operand)) continue;
       const auto access = std::make_shared<Access>();
@@ -78,8 +79,8 @@ void Checker::found(const TouchPtr& earlier, const std::shared_ptr<const Access>
                 each.stream.id());
   };
   const Kind kind = kind_of(*first, *second);
-  const auto [entry, is_new] = known_.try_emplace(
-      {kind, side(*first->operation), side(*second->operation)}, findings_.size());
+  const auto [entry, is_new] =
+      known_.try_emplace({side(*first->operation), side(*second->operation)}, findings_.size());
   Finding& finding =
       is_new ? findings_.emplace_back(Finding{kind, first, second}) : findings_[entry->second];
   if (std::exchange(finding.last_seen, serial_) != serial_) ++finding.count;

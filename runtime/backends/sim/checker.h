@@ -79,7 +79,7 @@ class Checker {
   Places places_;
   std::uint64_t serial_ = 0;
   std::vector<Finding> findings_;
-  std::map<std::tuple<sim::Race::Kind, Side, Side>, std::size_t> known_;
+  std::map<std::pair<Side, Side>, std::size_t> known_;
 };
 
 }  // namespace accrue::detail::simulated

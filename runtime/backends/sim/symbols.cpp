@@ -15,6 +15,7 @@
 #include <mutex>
 #include <sstream>
 
+#include <filesystem>
 #include <utility>
 #include "runtime/core/check.h"
 
@@ -77,7 +78,8 @@ void ask_addr2line(const std::string& binary, const std::vector<Query>& queries)
     } else if (answered > 0 && std::getline(lines, frame.source)) {
       frame.source.resize(std::min(frame.source.find(" (discriminator"), frame.source.size()));
       const bool has_line = !frame.source.ends_with(":?") && !frame.source.ends_with(":0");
-      if (!has_line) frame.source = fallback.source;
+      frame.source = has_line ? std::filesystem::path(frame.source).lexically_normal().string()
+                              : fallback.source;
       if (frame.symbol == "??") frame.symbol = fallback.symbol;
       queries[answered - 1].frames->push_back(frame);
     }
@@ -110,7 +112,9 @@ std::string Frame::text() const {
       symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
                                : nullptr,
       std::free);
-  return concat({source, " in ", readable ? readable.get() : symbol.c_str()});
+  constexpr std::size_t kLongest = 100;
+  const std::string_view name = readable ? readable.get() : symbol.c_str();
+  return concat({source, " in ", name.substr(0, kLongest), name.size() > kLongest ? "..." : ""});
 }
 
 std::vector<Frame> symbolize(std::span<void* const> stack) {

@@ -89,8 +89,10 @@ class DeviceGuard {
   ~DeviceGuard();
 
  private:
-  DeviceType type_;
-  int previous_ = 0;
+  friend int current_device(DeviceType type);
+
+  Device device_;
+  mutable const DeviceGuard* outer_;
 };
 
 /// Makes a stream, and its device, current on this thread while it lives.
