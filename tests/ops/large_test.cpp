@@ -95,7 +95,7 @@ TEST_F(Large, BitsDoNotDependOnTheThreadCount) {
   set_num_threads(before);
 }
 
-// Beyond the caches, the loop visits the elements in another order.
+// Beyond the caches, the loop may visit the elements in another order.
 TEST_F(Large, SumOfMillionsOfElementsReachesEachOnce) {
   const std::int64_t count = (1 << 22) + 40'001;
   const Tensor sum = arange(count, options(kFloat32));
