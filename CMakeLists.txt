@@ -5,6 +5,7 @@ project(accrue VERSION 0.1.0 LANGUAGES CXX
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(AccrueOptions)
 include(AccrueDependencies)
+include(AccrueCuda)
 
 add_subdirectory(kernels)
 add_subdirectory(runtime)

@@ -24,8 +24,9 @@ function(accrue_configure_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
-                         -Wno-missing-field-initializers $<$<BOOL:${ACCRUE_WERROR}>:-Werror>)
+  set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+               $<$<BOOL:${ACCRUE_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
   # A parent project that chose no build type should still get fast kernels.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3>)
   if(ACCRUE_SANITIZE)

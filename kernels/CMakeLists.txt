@@ -19,7 +19,7 @@ add_library(accrue_kernels OBJECT
   cpu/reductions.cpp
   cpu/scratch.cpp
   cpu/softmax.cpp
-  cpu/walk.cpp
+  walk.cpp
 )
 accrue_configure_target(accrue_kernels)
 target_include_directories(accrue_kernels PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include")
@@ -40,4 +40,8 @@ include(cpu/gemm/sources.cmake)
 # ThreadSanitizer cannot see the barriers inside the OpenMP library, and would report false races.
 if(OpenMP_CXX_FOUND AND NOT ACCRUE_SANITIZE MATCHES "thread")
   target_link_libraries(accrue_kernels PRIVATE OpenMP::OpenMP_CXX)
+endif()
+
+if(ACCRUE_HAS_CUDA)
+  add_subdirectory(cuda)
 endif()

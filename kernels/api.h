@@ -168,7 +168,6 @@ struct Call {
   std::span<const Operand> reads;
   std::span<const Value> params;  ///< Every one that the operation's note names.
   ScalarType compute = kFloat32;  ///< kFloat32, kFloat64 or kInt64, for operations that name it.
-  void* stream = nullptr;  ///< The back end's own queue and scratch memory. CPU kernels ignore it.
 };
 
 struct Status {

@@ -13,6 +13,7 @@ configure_file(include/accrue/detail/config.h.in include/accrue/detail/config.h 
 
 add_library(accrue
   backends/cpu/cpu.cpp
+  backends/cuda/loader.cpp
   backends/registry.cpp
   backends/sim/checker.cpp
   backends/sim/environment.cpp
@@ -25,6 +26,7 @@ add_library(accrue
   backends/sim/simulator.cpp
   backends/sim/symbols.cpp
   core/check.cpp
+  core/paths.cpp
   core/pool.cpp
   core/shape.cpp
   core/stack.cpp
@@ -121,4 +123,8 @@ target_compile_options(accrue PRIVATE -fno-semantic-interposition)
 target_link_libraries(accrue PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 if(OpenMP_CXX_FOUND)
   target_link_libraries(accrue PRIVATE ${OpenMP_CXX_LIBRARIES})
+endif()
+
+if(ACCRUE_HAS_CUDA)
+  add_subdirectory(backends/cuda)
 endif()

@@ -10,7 +10,7 @@
 #include <hwy/highway.h>
 
 #include "kernels/cpu/movers.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/walk.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {

@@ -61,9 +61,7 @@ Status arange(const Call& call) noexcept {
 
 template <class T>
 Status uniform_in(const Call& call) {
-  // Rounding to half precision would otherwise reach 1.
-  const ScalarType type = call.writes[0].dtype;
-  const T limit = type == kFloat16 ? 1 - 0x1p-11 : type == kBFloat16 ? 1 - 0x1p-8 : 1;
+  const T limit = random::uniform_limit<T>(call.writes[0].dtype);
   return draw<T, random::kPerBlock<T>>(call, [limit](const random::Block& block, T* values) {
     for (int i = 0; i < random::kPerBlock<T>; ++i)
       values[i] = std::min(random::uniform<T>(block, i), limit);
@@ -74,10 +72,15 @@ Status uniform(const Call& call) noexcept {
   return call.writes[0].dtype == kFloat64 ? uniform_in<double>(call) : uniform_in<float>(call);
 }
 
+struct Trig {
+  static auto sin(auto x) { return std::sin(x); }
+  static auto cos(auto x) { return std::cos(x); }
+};
+
 template <class T>
 Status normal_in(const Call& call) {
   return draw<T, random::kPerBlock<T>>(
-      call, [](const random::Block& block, T* values) { random::normals(block, values); });
+      call, [](const random::Block& block, T* values) { random::normals<Trig>(block, values); });
 }
 
 Status normal(const Call& call) noexcept {

@@ -1,8 +1,8 @@
 // The maps in kInt64. They mostly work on labels and indices, so one scalar build serves.
 #include <utility>
 
-#include "kernels/cpu/integer.h"
 #include "kernels/cpu/map_driver.h"
+#include "kernels/functors/integer.h"
 #include "kernels/functors/map.h"
 
 #define ACCRUE_FN inline
@@ -10,6 +10,8 @@
 namespace accrue::detail::kernel::cpu {
 namespace integer {
 namespace {
+
+using wrapping::Int;
 
 #include "kernels/functors/maps.inl"
 

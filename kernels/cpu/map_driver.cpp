@@ -3,8 +3,8 @@
 #include "kernels/cpu/map_driver.h"
 
 #include "kernels/cpu/parallel.h"
-#include "kernels/cpu/walk.h"
 #include "kernels/functors/map.h"
+#include "kernels/walk.h"
 
 namespace accrue::detail::kernel::cpu {
 namespace {

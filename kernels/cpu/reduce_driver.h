@@ -3,7 +3,7 @@
 
 #include "kernels/api.h"
 #include "kernels/cpu/movers.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/walk.h"
 
 namespace accrue::detail::kernel::cpu {
 

@@ -1,14 +1,12 @@
 // Counter-based random numbers: each depends only on its seed, call and position, so any number of
-// threads or devices produce the same ones. Plain scalar code; a back end may define
-// ACCRUE_SCALAR_FN.
+// threads or devices produce the same ones.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
-#ifndef ACCRUE_SCALAR_FN
-#define ACCRUE_SCALAR_FN inline
-#endif
+#include <accrue/dtype.h>
+#include "kernels/functors/scalar_fn.h"
 
 namespace accrue::detail::kernel::random {
 
@@ -54,14 +52,20 @@ ACCRUE_SCALAR_FN T uniform(const Block& block, int which) {
   }
 }
 
-/// Box and Muller's transform, a pair at a time.
+/// The most that `uniform` may give for `type`. Rounding to half precision would otherwise reach 1.
 template <class T>
+constexpr T uniform_limit(ScalarType type) {
+  return type == kFloat16 ? 1 - 0x1p-11 : type == kBFloat16 ? 1 - 0x1p-8 : 1;
+}
+
+/// Box and Muller's transform, a pair at a time. `Trig` has the back end's `sin` and `cos`.
+template <class Trig, class T>
 ACCRUE_SCALAR_FN void normals(const Block& block, T* out) {
   for (int i = 0; i < kPerBlock<T>; i += 2) {
     const T radius = std::sqrt(T(-2) * std::log(T(1) - uniform<T>(block, i)));
     const T angle = T(6.2831853071795865) * uniform<T>(block, i + 1);
-    out[i] = radius * std::cos(angle);
-    out[i + 1] = radius * std::sin(angle);
+    out[i] = radius * Trig::cos(angle);
+    out[i + 1] = radius * Trig::sin(angle);
   }
 }
 

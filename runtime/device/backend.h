@@ -9,14 +9,28 @@
 #include <functional>
 #include <string_view>
 
+#include <accrue/values.h>
 #include "kernels/api.h"
 
 namespace accrue::detail {
+
+/// A device's cache of memory, from which a launch may take scratch space.
+class BlockCache {
+ public:
+  /// When the device is full, returns the cache to it and tries again before it throws.
+  virtual void* allocate(const char* op, std::size_t bytes, Stream stream) = 0;
+  virtual void free(void* data, std::size_t bytes, Stream home,
+                    ArrayRef<Stream> kept_on) noexcept = 0;
+
+ protected:
+  ~BlockCache() = default;
+};
 
 /// A stream, and the back end's handle for it.
 struct Queue {
   Stream stream;
   void* handle;
+  BlockCache* cache;
 };
 
 /// One side of a transfer: `bytes` consecutive bytes from `memory.data` on.
@@ -41,6 +55,8 @@ class Backend {
   virtual void* allocate(int device, std::size_t bytes) = 0;
   /// Blocks until queued work has finished with the memory.
   virtual void free(int device, void* data) noexcept = 0;
+  /// It is an error if the device cannot use this memory, which the program is about to wrap.
+  virtual void check_foreign(const char* /*op*/, int /*device*/, const void* /*data*/) {}
 
   /// The handle of a stream that is being used for the first time: `external` if it is the host
   /// program's, else the device's default stream for id 0, else a new one that does not wait for

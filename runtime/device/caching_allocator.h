@@ -18,16 +18,15 @@ namespace accrue::detail {
 /// A freed block goes back to the stream that it was allocated for. Work there runs in order, so
 /// the block is reused at once, with no event. A block that other streams were told to keep waits
 /// until each of them has passed the point of its release.
-class CachingAllocator {
+class CachingAllocator final : public BlockCache {
  public:
   CachingAllocator(Platform& platform, Device device) : platform_(platform), device_(device) {}
   CachingAllocator(const CachingAllocator&) = delete;
   CachingAllocator& operator=(const CachingAllocator&) = delete;
   ~CachingAllocator();
 
-  /// When the device is full, returns the cache to it and tries again before it throws.
-  void* allocate(const char* op, std::size_t bytes, Stream stream);
-  void free(void* data, std::size_t bytes, Stream home, ArrayRef<Stream> kept_on) noexcept;
+  void* allocate(const char* op, std::size_t bytes, Stream stream) override;
+  void free(void* data, std::size_t bytes, Stream home, ArrayRef<Stream> kept_on) noexcept override;
 
   void empty_cache() noexcept;
   MemoryStats stats();

@@ -10,7 +10,9 @@ DeviceMemory::DeviceMemory(const char* op, Device device, void* data, std::size_
     : platform_(Ref<Platform>::share(&Platform::of(op, device))),
       home_(current_stream(device)),
       data_(data),
-      wrapped_bytes_(bytes) {}
+      wrapped_bytes_(bytes) {
+  if (bytes > 0) platform_->backend().check_foreign(op, device.index(), data);
+}
 
 DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
     : DeviceMemory(op, device, nullptr, 0) {

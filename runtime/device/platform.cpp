@@ -130,7 +130,8 @@ Stream Platform::external_stream(int device, void* handle) {
 Platform::Timeline& Platform::timeline(Stream stream, void* external) {
   Timeline*& known = devices_[stream.device().index()].streams[stream.id()];
   if (!known) {
-    const Queue opened{stream, backend_->open_stream(stream, external)};
+    const Queue opened{stream, backend_->open_stream(stream, external),
+                       &allocator(stream.device().index())};
     known = &timelines_.emplace_back(Timeline{opened, timelines_.size(), {}});
   }
   return *known;

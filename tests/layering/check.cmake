@@ -40,7 +40,8 @@ layer(optim "^runtime/optim/" ${below})
 layer(train "^runtime/train/" ${below} nn optim)
 
 layer(examples "^examples/" dtype public)
-layer(bench "^bench/" dtype public torch)
+layer(cli "^cli/" dtype public)
+layer(bench "^bench/" dtype public torch cuda)
 
 layer(highway "^hwy/")
 layer(eigen "^(unsupported/)?Eigen/")
@@ -77,7 +78,7 @@ endfunction()
 
 get_filename_component(ROOT "${ROOT}" ABSOLUTE)
 file(GLOB_RECURSE sources RELATIVE "${ROOT}" "${ROOT}/kernels/*" "${ROOT}/runtime/*"
-     "${ROOT}/compat/*" "${ROOT}/examples/*" "${ROOT}/bench/*")
+     "${ROOT}/cli/*" "${ROOT}/compat/*" "${ROOT}/examples/*" "${ROOT}/bench/*")
 list(FILTER sources INCLUDE REGEX "\\.(h|inl|cpp|cu|cuh)(\\.in)?$")
 if(NOT sources)
   message(FATAL_ERROR "no sources under ${ROOT}")

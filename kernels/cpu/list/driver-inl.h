@@ -14,7 +14,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/simd-inl.h"
-#include "kernels/cpu/walk.h"
+#include "kernels/walk.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {

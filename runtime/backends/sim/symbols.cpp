@@ -1,9 +1,7 @@
 #include "runtime/backends/sim/symbols.h"
 
 #include <cxxabi.h>
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +16,7 @@
 #include <filesystem>
 #include <utility>
 #include "runtime/core/check.h"
+#include "runtime/core/paths.h"
 
 namespace accrue::detail::simulated {
 namespace {
@@ -48,12 +47,6 @@ std::string output_of(std::vector<std::string> command) {
   close(ends[0]);
   if (started) waitpid(child, nullptr, 0);
   return output;
-}
-
-std::string program_path() {
-  char path[4096];
-  const ssize_t length = readlink("/proc/self/exe", path, sizeof path);
-  return length > 0 ? std::string(path, length) : std::string();
 }
 
 using Known = std::map<void*, std::vector<Frame>>;
@@ -90,15 +83,13 @@ void look_up(std::span<void* const> stack, Known& known) {
   std::map<std::string, std::vector<Query>> by_binary;
   for (void* address : stack) {
     const auto [entry, is_new] = known.try_emplace(address);
-    Dl_info info;
-    void* found = nullptr;
-    if (!is_new || dladdr1(address, &info, &found, RTLD_DL_LINKMAP) == 0) continue;
-    const link_map& module = *static_cast<link_map*>(found);
-    const std::string binary = *module.l_name ? module.l_name : program_path();
+    if (!is_new) continue;
+    const auto [binary, base, symbol] = binary_of(address);
+    if (binary.empty()) continue;
     // A return address is just past its call.
     std::ostringstream offset;
-    offset << "0x" << std::hex << reinterpret_cast<std::uintptr_t>(address) - module.l_addr - 1;
-    entry->second = {{info.dli_sname ? info.dli_sname : "", concat({binary, "+", offset.str()})}};
+    offset << "0x" << std::hex << reinterpret_cast<std::uintptr_t>(address) - base - 1;
+    entry->second = {{symbol ? symbol : "", concat({binary, "+", offset.str()})}};
     by_binary[binary].push_back({offset.str(), &entry->second});
   }
   for (const auto& [binary, queries] : by_binary) ask_addr2line(binary, queries);

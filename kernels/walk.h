@@ -9,7 +9,7 @@
 
 #include "kernels/api.h"
 
-namespace accrue::detail::kernel::cpu {
+namespace accrue::detail::kernel {
 
 /// The address `offset` elements into an operand.
 inline void* element(const Operand& operand, std::int64_t offset) {
@@ -89,4 +89,4 @@ class Walk {
   Dim dims_[kMaxRank];
 };
 
-}  // namespace accrue::detail::kernel::cpu
+}  // namespace accrue::detail::kernel

@@ -1,7 +1,7 @@
 // Orders and merges the dimensions of a Walk.
-#include "kernels/cpu/walk.h"
+#include "kernels/walk.h"
 
-namespace accrue::detail::kernel::cpu {
+namespace accrue::detail::kernel {
 
 int memory_order(const Operand& operand, int* order) {
   int used = 0;
@@ -78,4 +78,4 @@ Walk::Offsets Walk::locate(std::int64_t position, std::int64_t* index) const {
   return at;
 }
 
-}  // namespace accrue::detail::kernel::cpu
+}  // namespace accrue::detail::kernel

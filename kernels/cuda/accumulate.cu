@@ -1,0 +1,185 @@
+// sum += scale * term, at the speed of memory, for one tensor or hundreds in a launch.
+#include "kernels/cuda/elements.cuh"
+
+namespace accrue::detail::kernel::cuda {
+namespace {
+
+/// Each thread has this many vectors of terms in flight.
+constexpr int kPacksPerThread = 2;
+constexpr int kListCapacity = kParameterBytes > 4096 ? 384 : 128;
+
+template <class T>
+using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class T>
+constexpr int kPerVector = sizeof(uint4) / sizeof(T);
+
+/// A tensor is packs, each as many elements as one vector of terms, between two short edges. The
+/// packs start where the sums are aligned.
+struct Job {
+  void* sums;
+  const void* terms;
+  std::int64_t count;
+};
+
+template <int kCapacity>
+struct Jobs {
+  Job jobs[kCapacity];
+  unsigned first_blocks[kCapacity];
+  int size;
+};
+
+/// The 16 bytes at `address`, which is even. If it is not aligned, they are cut from the two
+/// vectors around it, so 16 bytes on each side must be readable.
+ACCRUE_FN uint4 load_vector(const void* address) {
+  const auto shift = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address) % 16);
+  const auto* aligned = reinterpret_cast<const uint4*>(static_cast<const char*>(address) - shift);
+  __builtin_assume(__isGlobal(aligned));
+  uint4 low = aligned[0];
+  if (shift == 0) return low;
+  uint4 high = aligned[1];
+  if (shift & 8) low = {low.z, low.w, high.x, high.y}, high = {high.z, high.w};
+  if (shift & 4) low = {low.y, low.z, low.w, high.x}, high = {high.y};
+  const unsigned bits = shift % 4 * 8;
+  return {__funnelshift_r(low.x, low.y, bits), __funnelshift_r(low.y, low.z, bits),
+          __funnelshift_r(low.z, low.w, bits), __funnelshift_r(low.w, high.x, bits)};
+}
+
+template <class T, int kCount>
+union Pack {
+  static constexpr int kVectors = kCount / kPerVector<T>;
+
+  ACCRUE_FN Pack() {}
+
+  uint4 vectors[kVectors];
+  T elements[kCount];
+};
+
+template <class Sum, class Term, int kCapacity>
+__global__ void __launch_bounds__(kThreads)
+    accumulate_kernel(const __grid_constant__ Jobs<kCapacity> list, Wide<Sum> scale,
+                      bool* non_finite) {
+  constexpr int kPack = kPerVector<Term>;
+  using Sums = Pack<Sum, kPack>;
+  const auto which = kCapacity == 1 ? 0 : last_at_most(list.first_blocks, list.size, blockIdx.x);
+  const Job job = list.jobs[which];
+  const unsigned block = blockIdx.x - list.first_blocks[which];
+  auto* const sums = static_cast<Sum*>(job.sums);
+  const auto* const terms = static_cast<const Term*>(job.terms);
+  __builtin_assume(__isGlobal(sums) && __isGlobal(terms));
+
+  bool finite = true;
+  const auto add = [&](Sum& sum, Term term) {
+    sum = Sum(fma(scale, Wide<Sum>(term), Wide<Sum>(sum)));
+    finite &= isfinite(Wide<Sum>(sum));
+  };
+
+  const int to_aligned = -reinterpret_cast<std::uintptr_t>(sums) % 16 / sizeof(Sum);
+  const int margin = reinterpret_cast<std::uintptr_t>(terms + to_aligned) % 16 == 0 ? 0 : kPack;
+  const std::int64_t head = min(job.count, std::int64_t{to_aligned + margin});
+  const std::int64_t packs = max(job.count - head - margin, std::int64_t{0}) / kPack;
+  const std::int64_t first = std::int64_t{block} * blockDim.x * kPacksPerThread + threadIdx.x;
+  const auto sum_vectors = [&](int turn) {
+    return reinterpret_cast<uint4*>(sums + head + (first + turn * blockDim.x) * kPack);
+  };
+
+  // All loads go before the first store, which might otherwise have to be waited for.
+  Sums totals[kPacksPerThread];
+  Pack<Term, kPack> addends[kPacksPerThread];
+#pragma unroll
+  for (int turn = 0; turn < kPacksPerThread; ++turn) {
+    const std::int64_t pack = first + turn * blockDim.x;
+    if (pack >= packs) break;
+#pragma unroll
+    for (int v = 0; v < Sums::kVectors; ++v) totals[turn].vectors[v] = sum_vectors(turn)[v];
+    addends[turn].vectors[0] = load_vector(terms + head + pack * kPack);
+  }
+#pragma unroll
+  for (int turn = 0; turn < kPacksPerThread; ++turn) {
+    if (first + turn * blockDim.x >= packs) break;
+#pragma unroll
+    for (int i = 0; i < kPack; ++i) add(totals[turn].elements[i], addends[turn].elements[i]);
+#pragma unroll
+    for (int v = 0; v < Sums::kVectors; ++v) sum_vectors(turn)[v] = totals[turn].vectors[v];
+  }
+
+  // Each edge is under two packs, so one warp covers both.
+  static_assert(4 * kPack <= kWarp);
+  const std::int64_t edge = threadIdx.x < head ? threadIdx.x : threadIdx.x + packs * kPack;
+  if (block == 0 && edge < job.count) add(sums[edge], terms[edge]);
+  if (!finite && non_finite) *non_finite = true;
+}
+
+bool is_flat_pair(const Operand& sum, const Operand& term) {
+  if (sum.kind == Operand::Kind::Contiguous && term.kind == sum.kind) return true;
+  const Operand* const both[] = {&sum, &term};
+  return is_flat(Walk(both), both);
+}
+
+/// Adds the flat tensors of one pair of types.
+template <class Sum, class Term>
+void add_all(const Call& call, ScalarType sum_type, ScalarType term_type, Context& context) {
+  const auto scale = static_cast<Wide<Sum>>(call.params[0].real);
+  auto* const flag = static_cast<bool*>(Elements(call.writes.back()).data);
+  Jobs<kListCapacity> list;
+  list.size = 0;
+  std::int64_t blocks = 0;
+  const auto flush = [&] {
+    if (list.size > 1) {
+      start(context, {blocks, kThreads}, accumulate_kernel<Sum, Term, kListCapacity>, list, scale,
+            flag);
+    } else if (list.size == 1) {
+      // Small parameters launch faster.
+      const Grid grid{blocks, grid_for(list.jobs[0].count, context).threads};
+      start(context, grid, accumulate_kernel<Sum, Term, 1>, {{list.jobs[0]}, {0}, 1}, scale, flag);
+    }
+    blocks = list.size = 0;
+  };
+  for (std::size_t i = 0; i < call.reads.size(); ++i) {
+    const Operand& sum = call.writes[i];
+    const Operand& term = call.reads[i];
+    if (sum.dtype != sum_type || term.dtype != term_type) continue;
+    if (sum.count == 0 || !is_flat_pair(sum, term)) continue;
+    list.jobs[list.size] = {sum.data, term.data, sum.count};
+    list.first_blocks[list.size++] = static_cast<unsigned>(blocks);
+    blocks += ceil_div(sum.count, kThreads * kPacksPerThread * kPerVector<Term>);
+    if (list.size == kListCapacity) flush();
+  }
+  flush();
+}
+
+struct TypePair {
+  ScalarType sum;
+  ScalarType term;
+  void (*add)(const Call&, ScalarType, ScalarType, Context&);
+};
+
+constexpr TypePair kPairs[] = {{kFloat32, kFloat32, add_all<float, float>},
+                               {kFloat32, kBFloat16, add_all<float, __nv_bfloat16>},
+                               {kFloat32, kFloat16, add_all<float, __half>},
+                               {kBFloat16, kBFloat16, add_all<__nv_bfloat16, __nv_bfloat16>},
+                               {kFloat16, kFloat16, add_all<__half, __half>},
+                               {kFloat64, kFloat64, add_all<double, double>}};
+
+}  // namespace
+
+void run_accumulate(Op /*op*/, const Call& call, Context& context) {
+  bool used[std::size(kPairs)] = {};
+  for (std::size_t i = 0; i < call.reads.size(); ++i) {
+    const Operand& sum = call.writes[i];
+    const Operand& term = call.reads[i];
+    const TypePair* pair = std::find_if(std::begin(kPairs), std::end(kPairs), [&](TypePair each) {
+      return each.sum == sum.dtype && each.term == term.dtype;
+    });
+    if (pair != std::end(kPairs) && is_flat_pair(sum, term)) {
+      used[pair - kPairs] = true;
+    } else {
+      accumulate_any(sum, term, call.params[0].real, call.writes.back(), context);
+    }
+  }
+  for (const TypePair& pair : kPairs) {
+    if (used[&pair - kPairs]) pair.add(call, pair.sum, pair.term, context);
+  }
+}
+
+}  // namespace accrue::detail::kernel::cuda

@@ -1,0 +1,121 @@
+// Sum, Norm, All, Any and Max.
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/scalar.cuh"
+
+namespace accrue::detail::kernel::cuda {
+namespace {
+
+#include "kernels/functors/reduction.inl"
+
+/// Operand 0 is the input, and the others are the outputs.
+struct Rows {
+  Rows(const Call& call, bool row_major) : in(call.reads[0]) {
+    const Operand& input = call.reads[0];
+    const Operand& shape = call.writes[call.writes[0].present() ? 0 : 1];
+    int order[kMaxRank];
+    const int used = memory_order(input, order);
+    if (row_major) std::sort(order, order + used, std::greater());
+    Walk across;
+    Walk along;
+    for (const int d : std::span(order, used)) {
+      Walk::Dim dim{input.sizes[d], {input.strides[d]}};
+      const bool is_kept = shape.sizes[d] != 1;
+      for (std::size_t k = 0; is_kept && k < call.writes.size(); ++k) {
+        if (call.writes[k].present()) dim.strides[1 + k] = call.writes[k].strides[d];
+      }
+      (is_kept ? across : along).add_outer(dim);
+    }
+    kept = Layout<3>(across);
+    reduced = Layout<1>(along);
+    along_memory = along.stride(0) <= across.stride(0);
+  }
+
+  ACCRUE_FN Offsets<3> row(std::int64_t output) const { return kept.offsets(output); }
+
+  template <class T>
+  ACCRUE_FN T element(Offsets<3> at, std::int64_t i) const {
+    return in.load<T>(at.of[0] + reduced.offsets(i).of[0]);
+  }
+
+  Elements in;
+  Layout<3> kept;
+  Layout<1> reduced;
+  bool along_memory;
+};
+
+template <class T>
+struct Sums : Rows {
+  using Partial = T;
+
+  ACCRUE_FN T identity() const { return 0; }
+  ACCRUE_FN T operator()(T a, T b) const { return a + b; }
+
+  ACCRUE_FN T term(Offsets<3> at, std::int64_t i) const {
+    const T x = element<T>(at, i);
+    if (op == Op::Sum) return PlainTerm()(x);
+    if (op == Op::Norm) return SquareTerm()(x);
+    return op == Op::All ? ZeroTerm()(x) : NonzeroTerm()(x);
+  }
+
+  ACCRUE_FN void finish(Offsets<3> at, T sum) const {
+    if constexpr (std::is_floating_point_v<T>) sum = op == Op::Norm ? sqrt(sum) : sum / divisor;
+    if (op == Op::All || op == Op::Any) sum = (sum == 0) == (op == Op::All) ? 1 : 0;
+    out.store(at.of[1], adds ? out.load<T>(at.of[1]) + sum : sum);
+  }
+
+  Op op;
+  Elements out;
+  T divisor;
+  bool adds;
+};
+
+template <class T>
+struct Maxima : Rows {
+  struct Partial {
+    T value;
+    std::int64_t position;
+  };
+
+  ACCRUE_FN Partial identity() const { return {0, -1}; }
+  ACCRUE_FN Partial term(Offsets<3> at, std::int64_t i) const { return {element<T>(at, i), i}; }
+
+  ACCRUE_FN Partial operator()(Partial a, Partial b) const {
+    const bool tied = a.value == b.value || (is_nan(a.value) && is_nan(b.value));
+    const bool b_leads = tied ? b.position < a.position : b.value > a.value || is_nan(b.value);
+    const bool take_b = a.position < 0 || (b.position >= 0 && b_leads);
+    return {take_b ? b.value : a.value, take_b ? b.position : a.position};
+  }
+
+  ACCRUE_FN void finish(Offsets<3> at, Partial best) const {
+    if (values) values.store(at.of[1], best.value);
+    if (positions) positions.store(at.of[2], best.position);
+  }
+
+  Elements values;
+  Elements positions;
+};
+
+template <class T>
+void reduce_in(Op op, const Call& call, Context& context) {
+  const Rows rows(call, op == Op::Max);
+  const auto run = [&](const auto& reducer) {
+    reduce(reducer, rows.kept.count, rows.reduced.count, rows.along_memory, context);
+  };
+  if (op == Op::Max) return run(Maxima<T>{rows, call.writes[0], call.writes[1]});
+  const bool is_sum = op == Op::Sum;
+  const T divisor = is_sum && std::is_floating_point_v<T> ? static_cast<T>(call.params[0].real) : 1;
+  run(Sums<T>{rows, op, call.writes[0], divisor, is_sum && call.params[1].integer != 0});
+}
+
+}  // namespace
+
+void run_reduction(Op op, const Call& call, Context& context) {
+  if (op == Op::Max && !call.writes[0].present() && !call.writes[1].present()) return;
+  const bool logical = op == Op::All || op == Op::Any;
+  const ScalarType compute = logical ? wide_type(call.reads[0].dtype) : call.compute;
+  if (compute == kInt64) return reduce_in<std::int64_t>(op, call, context);
+  with_wide_type(compute, [&]<class T>(T) { reduce_in<T>(op, call, context); });
+}
+
+}  // namespace accrue::detail::kernel::cuda

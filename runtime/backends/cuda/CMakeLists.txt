@@ -1,0 +1,14 @@
+# The CUDA back end, which the runtime loads on first use.
+add_library(accrue_cuda MODULE card.cpp context.cpp cuda_backend.cpp staging.cpp)
+accrue_configure_cuda_target(accrue_cuda)
+target_link_libraries(accrue_cuda PRIVATE accrue_cuda_kernels Threads::Threads)
+target_include_directories(accrue_cuda PRIVATE "${PROJECT_BINARY_DIR}/runtime/include")
+target_link_options(accrue_cuda PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags)
+set_target_properties(accrue_cuda PROPERTIES
+  CXX_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/runtime/accrue>"
+  INSTALL_RPATH_USE_LINK_PATH ON)
+
+# CMake puts a link directory into a program's run path, which is where the loader then looks.
+add_dependencies(accrue accrue_cuda)
+target_link_directories(accrue INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/runtime/accrue>")

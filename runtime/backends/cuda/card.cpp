@@ -1,0 +1,81 @@
+#include "runtime/backends/cuda/card.h"
+
+namespace accrue::detail::gpu {
+
+using kernel::cuda::Fault;
+
+void check_blas(Site site, cublasStatus_t status, const char* call) {
+  if (status != CUBLAS_STATUS_SUCCESS) site.fail(call, cublasGetStatusString(status));
+}
+
+Card::Card(int index) : index_(index) {
+  cudaDeviceProp found{};
+  ACCRUE_CUDA((Site{"cuda", index}), cudaGetDeviceProperties, &found, index);
+  name_ = found.name;
+  multiprocessors_ = found.multiProcessorCount;
+  // The lowest architecture's PTX is always embedded, and any later card can compile that.
+  const int lowest = kernel::cuda::lowest_architecture();
+  if (const int own = 10 * found.major + found.minor; own < lowest) {
+    refusal_ = "this build has code only from " + std::to_string(lowest / 10) + "." +
+               std::to_string(lowest % 10) +
+               " on. Build with -DACCRUE_CUDA_ARCHITECTURES=" + std::to_string(own);
+  }
+  properties_ = {
+      name_, {found.major, found.minor}, static_cast<std::int64_t>(found.totalGlobalMem), refusal_};
+}
+
+CUcontext Card::context(std::string_view op) {
+  const Site site{op, index_};
+  if (!context_.load(std::memory_order_acquire)) {
+    const std::lock_guard lock(mutex_);
+    if (!context_) {
+      CUcontext opened = open_context(site);
+      const ContextGuard guard(site, opened);
+      void* memory = nullptr;
+      ACCRUE_CUDA(site, cudaHostAlloc, &memory, sizeof(Fault),
+                  cudaHostAllocMapped | cudaHostAllocPortable);
+      fault_ = new (memory) Fault{};
+      context_ = opened;
+    }
+  }
+  return context_;
+}
+
+void Card::raise_fault() {
+  if (!context_.load(std::memory_order_acquire)) return;
+  const std::lock_guard lock(mutex_);
+  volatile Fault& fault = *fault_;
+  const char* const op = fault.op;
+  if (!op) return;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  const std::string text = std::string(op) + ": index " + std::to_string(fault.index) +
+                           " is out of range [0, " + std::to_string(fault.limit) + ").";
+  fault.op = nullptr;
+  throw Error(text);
+}
+
+void Card::reach_out_to(Site site, int peer) {
+  const std::lock_guard lock(mutex_);
+  if (!peers_tried_.insert(peer).second) return;
+  int possible = 0;
+  ACCRUE_CUDA(site, cudaDeviceCanAccessPeer, &possible, index_, peer);
+  if (possible == 0) return;
+  const cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
+  // The host program may have enabled it, and a card can have only so many peers.
+  if (status == cudaErrorPeerAccessAlreadyEnabled || status == cudaErrorTooManyPeers) {
+    cudaGetLastError();
+  } else {
+    site.check(status, "cudaDeviceEnablePeerAccess");
+  }
+}
+
+cublasHandle_t Card::blas(Site site) {
+  if (blas_) return blas_;
+  cublasHandle_t handle = nullptr;
+  check_blas(site, cublasCreate(&handle), "cublasCreate");
+  check_blas(site, cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+             "cublasSetMathMode");
+  return blas_ = handle;
+}
+
+}  // namespace accrue::detail::gpu

@@ -1,0 +1,86 @@
+#include "runtime/backends/cuda/context.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <future>
+
+namespace accrue::detail::gpu {
+namespace {
+
+constinit std::atomic<bool> exiting = false;
+
+/// The main thread's own objects die before any static one does.
+struct ExitWatch {
+  ~ExitWatch() {
+    if (gettid() == getpid()) exiting = true;
+  }
+};
+
+/// Asked of the runtime, so that the library does not link the driver and loads without one.
+template <class Function>
+Function* driver_function(Site site, const char* name) {
+  void* function = nullptr;
+  cudaDriverEntryPointQueryResult found{};
+#if CUDART_VERSION >= 12050
+  ACCRUE_CUDA(site, cudaGetDriverEntryPointByVersion, name, &function, 12000, cudaEnableDefault,
+              &found);
+#else
+  ACCRUE_CUDA(site, cudaGetDriverEntryPoint, name, &function, cudaEnableDefault, &found);
+#endif
+  if (!function) site.fail(name, "the driver does not have it");
+  return reinterpret_cast<Function*>(function);
+}
+
+struct Driver {
+  explicit Driver(Site site)
+      : get_current(driver_function<decltype(cuCtxGetCurrent)>(site, "cuCtxGetCurrent")),
+        set_current(driver_function<decltype(cuCtxSetCurrent)>(site, "cuCtxSetCurrent")) {
+    // For a main thread that never used a device. It runs before CUDA's own, earlier handlers.
+    std::atexit([] { exiting = true; });
+  }
+
+  decltype(cuCtxGetCurrent)* get_current;
+  decltype(cuCtxSetCurrent)* set_current;
+};
+
+const Driver& driver(Site site) {
+  static const Driver functions(site);
+  return functions;
+}
+
+void check(Site site, CUresult status, const char* call) {
+  if (status != CUDA_SUCCESS) site.fail(call, "driver error " + std::to_string(status));
+}
+
+}  // namespace
+
+bool is_exiting() { return exiting.load(std::memory_order_relaxed); }
+
+CUcontext open_context(Site site) {
+  if (is_exiting()) site.fail("cudaSetDevice", "the program is exiting");
+  const auto open = [site] {
+    CUcontext context = nullptr;
+    ACCRUE_CUDA(site, cudaSetDevice, site.device);
+    check(site, driver(site).get_current(&context), "cuCtxGetCurrent");
+    return context;
+  };
+  // On a thread of its own, whose current device is of no concern to the host program.
+  return std::async(std::launch::async, open).get();
+}
+
+ContextGuard::ContextGuard(Site site, CUcontext context) : Site(site) {
+  if (is_exiting()) fail("using the device", "the program is exiting");
+  [[maybe_unused]] static thread_local const ExitWatch watch;
+  gpu::check(site, driver(site).get_current(&previous_), "cuCtxGetCurrent");
+  if (previous_ == context) return;
+  gpu::check(site, driver(site).set_current(context), "cuCtxSetCurrent");
+  switched_ = true;
+}
+
+ContextGuard::~ContextGuard() {
+  if (switched_) driver(*this).set_current(previous_);
+}
+
+}  // namespace accrue::detail::gpu

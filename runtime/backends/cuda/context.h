@@ -1,0 +1,30 @@
+// Making a device current for a while, without touching any other.
+#pragma once
+
+#include <cuda.h>
+
+#include "runtime/backends/cuda/errors.h"
+
+namespace accrue::detail::gpu {
+
+/// Whether `main` has returned, after which CUDA must not be called.
+bool is_exiting();
+
+/// Creates the device's primary context, which the host program shares.
+CUcontext open_context(Site site);
+
+/// Switches contexts through the driver. Going back with cudaSetDevice would create a context on
+/// device 0 in a thread that never had one.
+class ContextGuard : public Site {
+ public:
+  ContextGuard(Site site, CUcontext context);
+  ContextGuard(const ContextGuard&) = delete;
+  ContextGuard& operator=(const ContextGuard&) = delete;
+  ~ContextGuard();
+
+ private:
+  CUcontext previous_ = nullptr;
+  bool switched_ = false;
+};
+
+}  // namespace accrue::detail::gpu

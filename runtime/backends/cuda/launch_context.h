@@ -1,0 +1,64 @@
+// What the kernels of one call get from the back end.
+#pragma once
+
+#include <vector>
+
+#include "runtime/backends/cuda/card.h"
+#include "runtime/device/backend.h"
+
+namespace accrue::detail::gpu {
+
+/// Scratch memory comes from the device's cache, and goes back as soon as the work is queued: the
+/// block's next owner comes later in the same stream.
+class LaunchContext final : public kernel::cuda::Context {
+ public:
+  LaunchContext(const char* name, Site site, Card& card, Queue queue)
+      : site_(site), card_(card), queue_(queue) {
+    op = name;
+    stream = static_cast<cudaStream_t>(queue.handle);
+    fault = card.fault();
+    multiprocessors = card.multiprocessors();
+  }
+  LaunchContext(const LaunchContext&) = delete;
+  LaunchContext& operator=(const LaunchContext&) = delete;
+
+  ~LaunchContext() {
+    for (const Block& block : blocks_) {
+      if (block.data) queue_.cache->free(block.data, block.bytes, queue_.stream, {});
+    }
+  }
+
+  void* scratch(std::size_t bytes) override {
+    Block& block = blocks_.emplace_back(Block{nullptr, bytes});
+    return block.data = queue_.cache->allocate(op, bytes, queue_.stream);
+  }
+
+  cublasHandle_t blas() override {
+    // The sizes that cuBLAS recommends. Its own pool would make results depend on other streams.
+    const std::size_t bytes = std::size_t{card_.properties().capability.first >= 9 ? 32U : 4U}
+                              << 20;
+    void* workspace = scratch(bytes);
+    if (!blas_lock_) blas_lock_ = std::unique_lock(card_.blas_mutex);
+    cublasHandle_t handle = card_.blas(site_);
+    check(cublasSetStream(handle, stream), "cublasSetStream");
+    check(cublasSetWorkspace(handle, workspace, bytes), "cublasSetWorkspace");
+    return handle;
+  }
+
+  void check(cudaError_t status, const char* call) override { site_.check(status, call); }
+  void check(cublasStatus_t status, const char* call) override { check_blas(site_, status, call); }
+
+ private:
+  struct Block {
+    void* data;
+    std::size_t bytes;
+  };
+
+  const Site site_;
+  Card& card_;
+  const Queue queue_;
+  std::vector<Block> blocks_;
+  std::unique_lock<std::mutex> blas_lock_;
+};
+
+}  // namespace accrue::detail::gpu

@@ -1,0 +1,52 @@
+#include "runtime/backends/cuda/loader.h"
+
+#include <accrue/cuda.h>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "runtime/backends/cuda/plugin.h"
+#include "runtime/core/check.h"
+#include "runtime/core/paths.h"
+#include "runtime/device/platform.h"
+
+namespace accrue::detail::gpu {
+namespace {
+
+/// A path, or else the bare name, which the dynamic loader looks for in the usual places.
+std::string find_library() {
+  constexpr const char* kName = "libaccrue_cuda.so";
+  if (const char* chosen = secure_getenv("ACCRUE_CUDA_LIBRARY")) return chosen;
+  const std::string binary = binary_of(reinterpret_cast<const void*>(&find_library)).path;
+  const std::string folder = binary.substr(0, binary.rfind('/') + 1);
+  for (const char* place : {"", "accrue/", "../lib/accrue/"}) {
+    std::string path = concat({folder, place, kName});
+    if (!folder.empty() && access(path.c_str(), F_OK) == 0) return path;
+  }
+  return kName;
+}
+
+std::string install() {
+  void* library = dlopen(find_library().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library ? dlsym(library, ACCRUE_CUDA_ENTRY_NAME) : nullptr;
+  if (!entry) {
+    return concat({"The CUDA back end could not be loaded: ", dlerror(),
+                   ". It is built where CMake finds a CUDA Toolkit, and ACCRUE_CUDA_LIBRARY can "
+                   "give its path."});
+  }
+  const Opened opened = reinterpret_cast<Open*>(entry)({.allow_tf32 = cuda::allow_tf32});
+  if (!opened.backend) return concat({"CUDA says: ", opened.problem, "."});
+  // Never destroyed, since CUDA must not be called once `main` has returned.
+  Platform::install("cuda", kCUDA, std::unique_ptr<Backend>(opened.backend)).release();
+  return {};
+}
+
+}  // namespace
+
+const std::string& load() {
+  static const auto* const problem = new std::string(install());
+  return *problem;
+}
+
+}  // namespace accrue::detail::gpu
