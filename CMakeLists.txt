@@ -3,6 +3,7 @@ project(accrue VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A small autograd runtime for fast, correct gradient accumulation")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(GNUInstallDirs)
 include(AccrueOptions)
 include(AccrueDependencies)
 include(AccrueCuda)
@@ -10,6 +11,10 @@ include(AccrueCuda)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
 add_subdirectory(compat)
+
+if(ACCRUE_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
 
 if(ACCRUE_BUILD_EXAMPLES)
   add_subdirectory(examples)

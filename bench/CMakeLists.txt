@@ -20,6 +20,12 @@ add_library(bench_one_file OBJECT one_file.cpp)
 accrue_configure_target(bench_one_file)
 target_link_libraries(bench_one_file PRIVATE accrue::accrue)
 
+if(ACCRUE_HAS_CUDA)
+  add_executable(bench_gpu gpu/cub_add.cu gpu/main.cpp)
+  accrue_configure_cuda_target(bench_gpu)
+  target_link_libraries(bench_gpu PRIVATE accrue::accrue CUDA::cudart CUDA::cublas)
+endif()
+
 if(ACCRUE_BENCH_LIBTORCH)
   set(torch "${ACCRUE_BENCH_LIBTORCH}")
   # TorchConfig.cmake itself is not used: a CUDA build's would insist on a CUDA toolkit.

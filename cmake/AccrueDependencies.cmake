@@ -84,7 +84,9 @@ if(ACCRUE_BUILD_TESTS)
                     81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2)
     accrue_build_download(googletest TURN_OFF INSTALL_GTEST)
   endif()
+endif()
 
+if(ACCRUE_BUILD_TESTS OR ACCRUE_BUILD_CLI)
   find_package(nlohmann_json 3.10 QUIET)
   if(NOT TARGET nlohmann_json::nlohmann_json)
     accrue_download(json nlohmann-json3-dev
@@ -94,7 +96,7 @@ if(ACCRUE_BUILD_TESTS)
   endif()
 endif()
 
-if(ACCRUE_BUILD_EXAMPLES)
+if(ACCRUE_BUILD_EXAMPLES OR ACCRUE_BUILD_CLI)
   find_package(CLI11 2.1 QUIET)
   if(NOT TARGET CLI11::CLI11)
     accrue_download(cli11 libcli11-dev
@@ -102,7 +104,9 @@ if(ACCRUE_BUILD_EXAMPLES)
                     aac0ab42108131ac5d3344a9db0fdf25c4db652296641955720a4fbe52334e22)
     accrue_header_only(CLI11::CLI11 "${source_dir}/include")
   endif()
+endif()
 
+if(ACCRUE_BUILD_EXAMPLES)
   find_package(ZLIB QUIET)
   if(NOT TARGET ZLIB::ZLIB)
     accrue_download(zlib zlib1g-dev

@@ -1,7 +1,7 @@
 # Installs the library, its headers and the files that find_package(accrue) reads.
 
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
+
 
 set(accrue_config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/accrue")
 get_target_property(accrue_library_type accrue TYPE)
@@ -37,6 +37,9 @@ if(accrue_library_type STREQUAL "STATIC_LIBRARY")
   set_property(TARGET accrue APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${installed_links})
 endif()
 
+if(TARGET accrue_cli)
+  install(TARGETS accrue_cli)
+endif()
 if(TARGET accrue_cuda)
   install(TARGETS accrue_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/accrue")
   target_link_directories(accrue INTERFACE "$<INSTALL_INTERFACE:${CMAKE_INSTALL_LIBDIR}/accrue>")

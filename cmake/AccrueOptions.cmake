@@ -13,6 +13,7 @@ endif()
 
 option(ACCRUE_BUILD_TESTS "Build the tests" ${accrue_extras})
 option(ACCRUE_BUILD_EXAMPLES "Build the examples" ${accrue_extras})
+option(ACCRUE_BUILD_CLI "Build the accrue program" ${accrue_extras})
 option(ACCRUE_BUILD_BENCH "Build the benchmarks" ${accrue_extras})
 option(ACCRUE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(ACCRUE_WERROR "Treat warnings as errors" OFF)

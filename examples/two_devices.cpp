@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iostream>
 #include <optional>
+#include "examples/usable.h"
 
 namespace {
 
@@ -86,8 +87,9 @@ int main(int argc, char** argv) try {
   if (device_count(type) < 2) {
     std::cout << "Skipped: this needs 2 " << type << " devices, and there are "
               << device_count(type) << ".\n";
-    return 77;
+    return kSkipped;
   }
+  if (is_refused({type, 0}) || is_refused({type, 1})) return kSkipped;
   const float loss = train(type, argc > 2 ? argv[2] : nullptr);
   const std::vector<sim::Race> races = machine ? machine->races() : std::vector<sim::Race>();
   for (const sim::Race& race : races) std::cerr << race << '\n';

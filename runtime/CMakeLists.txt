@@ -33,7 +33,7 @@ add_library(accrue
   core/text.cpp
   core/values.cpp
   device/caching_allocator.cpp
-  device/cuda_settings.cpp
+  device/cuda.cpp
   device/current.cpp
   device/device.cpp
   device/device_memory.cpp

@@ -9,6 +9,7 @@
 
 #include "examples/fashion_mnist/dataset.h"
 #include "examples/fashion_mnist/training.h"
+#include "examples/usable.h"
 
 namespace {
 
@@ -29,12 +30,15 @@ CLI::Validator within(double low, double high, const std::string& wanted) {
 int run(int argc, char** argv) {
   fashion_mnist::Settings settings;
   std::string folder = fashion_mnist::kDebianFolder;
+  std::string device = "cpu";
   int threads = accrue::get_num_threads();
   double min_accuracy = 0;
 
   const CLI::Validator count = within(1, 1e9, "a whole number from 1 to 1000000000");
   CLI::App app("Trains a 784-256-128-10 MLP on Fashion-MNIST, accumulating over micro-batches.");
-  app.footer("Exit status: 0 on success, 1 below --min-accuracy, 2 for any error.");
+  app.footer(
+      "Exit status: 0 on success, 1 below --min-accuracy, 2 for any error, 77 if the GPU is too "
+      "old.");
   app.add_option("--max-steps", settings.max_steps, "Stop after this many optimizer steps")
       ->check(count);
   app.option_defaults()->always_capture_default();
@@ -47,6 +51,7 @@ int run(int argc, char** argv) {
       ->check(within(std::numeric_limits<double>::min(), std::numeric_limits<float>::max(),
                      "a finite number above 0"));
   app.add_option("--seed", settings.seed, "Sets the first weights and the order of samples");
+  app.add_option("--device", device, "Where to train, such as cuda:1");
   app.add_option("--threads", threads, "Threads for large kernels")
       ->check(within(1, 1024, "a whole number from 1 to 1024"));
   app.add_option("--data", folder, "Folder of the four IDX files, gzipped or plain");
@@ -59,10 +64,15 @@ int run(int argc, char** argv) {
   }
 
   accrue::set_num_threads(threads);
+  settings.device = device;
+  if (is_refused(settings.device)) return kSkipped;
+  const std::string hardware(settings.device.is_cpu()
+                                 ? accrue::cpu_target_name()
+                                 : accrue::device_properties(settings.device).name);
   const fashion_mnist::Dataset data = fashion_mnist::load_dataset(folder);
   std::printf("%lld training images, %d micro-batches of %d per step; %s, threads: %d\n",
               static_cast<long long>(data.train.count()), settings.micro_batches,
-              settings.micro_batch_size, accrue::cpu_target_name(), accrue::get_num_threads());
+              settings.micro_batch_size, hardware.c_str(), accrue::get_num_threads());
   const double accuracy = fashion_mnist::train(data, settings, stdout);
   if (accuracy >= min_accuracy) return EXIT_SUCCESS;
   std::fflush(stdout);

@@ -49,7 +49,8 @@ nn::Sequential make_model() {
 
 double accumulate_gradients(nn::Sequential& model, const Samples& samples, const Tensor& window,
                             int64_t micro_batch_size) {
-  double window_loss = 0;
+  // Summed on the device, so that the host waits once for the window and not for each micro-batch.
+  const Tensor window_loss = accrue::zeros({}, window.options().dtype(accrue::kFloat64));
   for (const Tensor& rows : window.split(micro_batch_size)) {
     const Tensor logits = model->forward(normalize(samples.images.index_select(0, rows)));
     // Dividing by the number of micro-batches instead would overweight a short last one.
@@ -57,14 +58,19 @@ double accumulate_gradients(nn::Sequential& model, const Samples& samples, const
     const Tensor loss =
         nn::functional::cross_entropy(logits, samples.labels.index_select(0, rows)) * share;
     loss.backward();
-    window_loss += loss.item<double>();
+    window_loss.add_(loss.detach());
   }
-  return window_loss;
+  return window_loss.item<double>();
 }
 
-double train(const Dataset& data, const Settings& settings, std::FILE* out) {
+double train(const Dataset& on_host, const Settings& settings, std::FILE* out) {
+  const auto moved = [&](const Samples& samples) -> Samples {
+    return {samples.images.to(settings.device), samples.labels.to(settings.device)};
+  };
+  const Dataset data{moved(on_host.train), moved(on_host.test)};
   accrue::manual_seed(settings.seed);
   nn::Sequential model = make_model();
+  model->to(settings.device);
   accrue::optim::AdamW optimizer(model->parameters(),
                                  accrue::optim::AdamWOptions(settings.learning_rate));
 
@@ -80,7 +86,8 @@ double train(const Dataset& data, const Settings& settings, std::FILE* out) {
   double test_accuracy = 0;
   for (int epoch = 1; epoch <= epochs; ++epoch) {
     const int64_t epoch_steps = std::min(steps_per_epoch, steps - step);
-    const Tensor order = accrue::randperm(count).slice(0, 0, epoch_steps * window_size);
+    const Tensor order =
+        accrue::randperm(count, data.train.labels.options()).slice(0, 0, epoch_steps * window_size);
     Progress progress(out, epoch, epochs, order.numel());
     for (const Tensor& window : order.split(window_size)) {
       const double remaining = static_cast<double>(steps - step) / static_cast<double>(steps);

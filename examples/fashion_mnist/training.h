@@ -17,6 +17,7 @@ struct Settings {
   int64_t max_steps = std::numeric_limits<int64_t>::max();
   double learning_rate = 2e-3;
   int64_t seed = 0;
+  accrue::Device device = accrue::kCPU;
 };
 
 accrue::nn::Sequential make_model();
@@ -27,6 +28,6 @@ double accumulate_gradients(accrue::nn::Sequential& model, const Samples& sample
                             const accrue::Tensor& window, int64_t micro_batch_size);
 
 // Trains a new model, reporting to `out`. Returns its test accuracy, in percent.
-double train(const Dataset& data, const Settings& settings, std::FILE* out);
+double train(const Dataset& on_host, const Settings& settings, std::FILE* out);
 
 }  // namespace fashion_mnist

@@ -10,8 +10,11 @@ void load_backend(DeviceType type) {
   if (type == kCUDA) gpu::load();
 }
 
-std::string why_no_devices(DeviceType type) {
-  return type == kSim ? "They exist while a sim::Machine lives." : gpu::load();
+std::string_view why_no_devices(DeviceType type) {
+  if (type == kCUDA) return gpu::load();
+  return "They exist while a sim::Machine lives, and what has outlived the sim::Machine that made "
+         "it "
+         "cannot be used.";
 }
 
 }  // namespace accrue::detail

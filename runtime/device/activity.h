@@ -26,7 +26,9 @@ enum class Purpose : std::uint8_t {
   NewGradient,    ///< A later gradient goes to the stream that adds.
   HeldGradient,   ///< So does the one that the slot held.
   Consumer,       ///< A slot's sum goes to the node.
+  OtherDevice,    ///< A user's node has a gradient on another device than its stream's.
   SavedTensor,
+  Captured,       ///< A program's own code uses a tensor within the pass.
   Claim,          ///< Memory that other streams have used is about to be written.
   CallerResult,   ///< The caller of backward will read a gradient.
   CallerCleanup,  ///< The caller may overwrite what a node is reading.
@@ -47,7 +49,9 @@ constexpr const char* describe(Purpose purpose) {
                                     "a new gradient",
                                     "the gradient in the slot",
                                     "a node's input",
+                                    "a node's other device",
                                     "a saved tensor",
+                                    "a captured tensor",
                                     "earlier uses of the target",
                                     "the gradients for the caller",
                                     "unfinished nodes",

@@ -55,6 +55,8 @@ class Backend {
   virtual void* allocate(int device, std::size_t bytes) = 0;
   /// Blocks until queued work has finished with the memory.
   virtual void free(int device, void* data) noexcept = 0;
+  /// It is an error if memory cannot be found for this stream now. Asked when the cache has none.
+  virtual void check_stream(const char* /*op*/, Queue /*queue*/) {}
   /// It is an error if the device cannot use this memory, which the program is about to wrap.
   virtual void check_foreign(const char* /*op*/, int /*device*/, const void* /*data*/) {}
 
@@ -94,8 +96,8 @@ class Backend {
   virtual void on_assign(const char* /*op*/, void* /*data*/, Stream /*home*/) {}
   /// The block is about to go back to the cache.
   virtual void on_release(void* /*data*/) noexcept {}
-  /// No tensor wraps this memory any longer.
-  virtual void on_unwrap(const void* /*data*/, std::size_t /*bytes*/) noexcept {}
+  /// A tensor over foreign memory has died. If `deleted`, its deleter is about to run.
+  virtual void on_unwrap(const void* /*data*/, std::size_t /*bytes*/, bool /*deleted*/) noexcept {}
   virtual void on_label(const void* /*data*/, std::size_t /*bytes*/, std::string_view /*label*/) {}
   virtual void on_host_access(std::string_view /*op*/, const kernel::Call& /*uses*/) {}
   /// A number for the caller's place in the program, to come back in an Activity.

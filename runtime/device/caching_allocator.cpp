@@ -7,23 +7,28 @@
 
 namespace accrue::detail {
 
-CachingAllocator::~CachingAllocator() { release_all(); }
+CachingAllocator::~CachingAllocator() { empty_cache(); }
 
 void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream stream) {
   const std::size_t rounded = SizeClass(bytes).bytes;
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   std::vector<void*>& bin = bins_[{stream.id(), rounded}];
-  if (bin.empty()) collect();
+  if (bin.empty()) {
+    platform_.backend().check_stream(op, platform_.queue(stream));
+    collect();
+  }
   void* data = nullptr;
   if (!bin.empty()) {
     data = bin.back();
     bin.pop_back();
   } else {
+    lock.unlock();
     data = platform_.backend().allocate(device_.index(), rounded);
     if (!data) {
-      release_all();
+      empty_cache();
       data = platform_.backend().allocate(device_.index(), rounded);
     }
+    lock.lock();
     ACCRUE_CHECK(data, op, ": out of memory on ", device_, ": the device refused ", bytes,
                  " bytes, with ", totals_.in_use,
                  " in use by tensors. Use smaller tensors or micro-batches.");
@@ -37,7 +42,7 @@ void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream strea
 void CachingAllocator::free(void* data, std::size_t bytes, Stream home,
                             ArrayRef<Stream> kept_on) noexcept {
   const Bin bin{home.id(), SizeClass(bytes).bytes};
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   totals_.in_use -= static_cast<std::int64_t>(bin.second);
   try {
     if (kept_on.empty()) {
@@ -47,6 +52,7 @@ void CachingAllocator::free(void* data, std::size_t bytes, Stream home,
     }
   } catch (...) {
     // Without a fence, the only safe place for the block is the device, which waits for its users.
+    lock.unlock();
     release(data, bin.second);
   }
 }
@@ -78,25 +84,23 @@ void CachingAllocator::collect() {
 
 void CachingAllocator::release(void* data, std::size_t bytes) noexcept {
   platform_.backend().free(device_.index(), data);
+  const std::lock_guard lock(mutex_);
   totals_.reserved -= static_cast<std::int64_t>(bytes);
 }
 
-void CachingAllocator::release_all() noexcept {
-  for (const Fences& fences : fences_) {
+void CachingAllocator::empty_cache() noexcept {
+  std::unique_lock lock(mutex_);
+  const auto bins = std::exchange(bins_, {});
+  const auto all_fences = std::exchange(fences_, {});
+  lock.unlock();
+  for (const Fences& fences : all_fences) {
     for (const Fence& fence : fences.pending) {
       if (--fence.block->streams_left == 0) release(fence.block->data, fence.block->bin.second);
     }
   }
-  fences_.clear();
-  for (auto& [bin, blocks] : bins_) {
+  for (const auto& [bin, blocks] : bins) {
     for (void* data : blocks) release(data, bin.second);
-    blocks.clear();
   }
-}
-
-void CachingAllocator::empty_cache() noexcept {
-  const std::lock_guard lock(mutex_);
-  release_all();
 }
 
 MemoryStats CachingAllocator::stats() {

@@ -53,7 +53,7 @@ class CachingAllocator final : public BlockCache {
 
   void defer(void* data, Bin bin, ArrayRef<Stream> kept_on);
   void collect();
-  void release_all() noexcept;
+  /// It waits for the device, so it is called without the lock.
   void release(void* data, std::size_t bytes) noexcept;
 
   Platform& platform_;

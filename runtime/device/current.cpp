@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include <list>
 #include "runtime/core/check.h"
+#include "runtime/core/scoped_value.h"
 #include "runtime/device/platform.h"
 
 namespace accrue {
@@ -55,6 +57,23 @@ Stream current_stream(Device device) {
     if (guard->stream_.device() == device && platform.owns(guard->stream_)) return guard->stream_;
   }
   return platform.default_stream(device.index());
+}
+
+detail::CurrentStreams::CurrentStreams() {
+  for (const StreamGuard* guard = innermost_stream; guard; guard = guard->outer_) {
+    streams_.push_back(guard->stream_);
+  }
+  for (const DeviceGuard* guard = innermost_device; guard; guard = guard->outer_) {
+    devices_.push_back(guard->device_);
+  }
+}
+
+void detail::CurrentStreams::apply(FunctionRef<void()> work) const {
+  const ScopedValue no_streams(innermost_stream, nullptr);
+  const ScopedValue no_devices(innermost_device, nullptr);
+  const std::list<StreamGuard> streams(streams_.rbegin(), streams_.rend());
+  const std::list<DeviceGuard> devices(devices_.rbegin(), devices_.rend());
+  work();
 }
 
 DeviceGuard::DeviceGuard(Device device)

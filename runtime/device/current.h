@@ -2,6 +2,8 @@
 #pragma once
 
 #include <accrue/stream.h>
+#include <vector>
+#include "runtime/core/function_ref.h"
 
 namespace accrue::detail {
 
@@ -11,5 +13,19 @@ Device resolve_accelerator(const char* op, Device device);
 inline Device resolve_device(const char* op, Device device) {
   return device.is_cpu() ? Device(kCPU) : resolve_accelerator(op, device);
 }
+
+/// The thread's current devices and streams, as they were when this was made.
+class CurrentStreams {
+ public:
+  CurrentStreams();
+
+  /// Runs `work` with those current, and no others.
+  void apply(FunctionRef<void()> work) const;
+
+ private:
+  // Innermost first.
+  std::vector<Stream> streams_;
+  std::vector<Device> devices_;
+};
 
 }  // namespace accrue::detail

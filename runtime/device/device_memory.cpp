@@ -27,15 +27,33 @@ DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
   }
   cached_bytes_ = bytes;
   // The block's last owner may still have work queued on the home stream.
-  DeviceMemory* const self[] = {this};
-  platform_->note_work(home_, self);
+  const auto* first = static_cast<const std::byte*>(data_);
+  const MemoryRange all[] = {{this, first, first + bytes}};
+  platform_->note_work(home_, all);
 }
 
 DeviceMemory::~DeviceMemory() {
-  if (wrapped_bytes_ > 0) platform_->backend().on_unwrap(data_, wrapped_bytes_);
+  if (wrapped_bytes_ > 0) platform_->backend().on_unwrap(data_, wrapped_bytes_, has_deleter);
   if (cached_bytes_ == 0) return;
   platform_->backend().on_release(data_);
   platform_->allocator(home_.device().index()).free(data_, cached_bytes_, home_, kept_on_);
+}
+
+// Ranges are kept apart so that streams which fill slices of one buffer need not wait for each
+// other. Beyond a limit, a stream's ranges are merged, which can only add waits.
+void DeviceMemory::note(Use use) {
+  constexpr std::size_t kMostUses = 512;
+  const bool merges = uses_.size() >= kMostUses;
+  for (std::size_t i = uses_.size(); i-- > 0;) {
+    const Use& old = uses_[i];
+    if (old.timeline != use.timeline) continue;
+    if (!merges && (old.begin < use.begin || old.end > use.end)) continue;
+    use.begin = std::min(use.begin, old.begin);
+    use.end = std::max(use.end, old.end);
+    uses_[i] = uses_.back();
+    uses_.pop_back();
+  }
+  uses_.push_back(use);
 }
 
 void DeviceMemory::keep_on(const char* op, Stream stream) {

@@ -31,14 +31,20 @@ class DeviceMemory : public Pooled {
   /// Defers the block's reuse until `stream` has caught up with its release.
   void keep_on(const char* op, Stream stream);
 
+  bool has_deleter = false;
+
  private:
   friend class Platform;
 
-  /// The latest work on one stream that used the memory.
+  /// The latest work on one stream that used some of the bytes.
   struct Use {
     std::size_t timeline;
     std::uint64_t time;
+    const std::byte* begin;
+    const std::byte* end;
   };
+
+  void note(Use use);
 
   Ref<Platform> platform_;
   Stream home_;

@@ -177,15 +177,12 @@ void Platform::wait_stream(Stream stream, Stream other) {
   if (stream != other) wait(stream, *record(other));
 }
 
-void Platform::note_work(Stream stream, std::span<DeviceMemory* const> memory) {
+void Platform::note_work(Stream stream, std::span<const MemoryRange> ranges) {
   const std::lock_guard lock(mutex_);
   Timeline& line = timeline(stream);
   const std::uint64_t time = line.clock.tick(line.index);
-  for (DeviceMemory* each : memory) {
-    auto* use = std::find_if(each->uses_.begin(), each->uses_.end(),
-                             [&](const auto& known) { return known.timeline == line.index; });
-    (use == each->uses_.end() ? each->uses_.emplace_back() : *use) = {line.index, time};
-  }
+  for (const MemoryRange& each : ranges)
+    each.memory->note({line.index, time, each.begin, each.end});
 }
 
 bool Platform::follows(Stream stream, Stream other) {
@@ -194,12 +191,15 @@ bool Platform::follows(Stream stream, Stream other) {
   return timeline(stream).clock[leader.index] >= leader.clock[leader.index];
 }
 
-SmallVector<Stream, 2> Platform::unordered_users(Stream stream, const DeviceMemory& memory) {
+SmallVector<Stream, 2> Platform::unordered_users(Stream stream, MemoryRange range) {
   const std::lock_guard lock(mutex_);
   const VectorClock& clock = timeline(stream).clock;
   SmallVector<Stream, 2> users;
-  for (const auto& use : memory.uses_) {
-    if (clock[use.timeline] < use.time) users.push_back(timelines_[use.timeline].queue.stream);
+  for (const auto& use : range.memory->uses_) {
+    if (clock[use.timeline] >= use.time || use.end <= range.begin || range.end <= use.begin)
+      continue;
+    const Stream user = timelines_[use.timeline].queue.stream;
+    if (std::find(users.begin(), users.end(), user) == users.end()) users.push_back(user);
   }
   return users;
 }

@@ -36,6 +36,13 @@ struct ReturnMarker {
 };
 using MarkerPtr = std::unique_ptr<Marker, ReturnMarker>;
 
+/// Some of a storage's bytes.
+struct MemoryRange {
+  DeviceMemory* memory;
+  const std::byte* begin;
+  const std::byte* end;
+};
+
 /// Tensors and events share ownership of their platform, so that one which outlives it can still be
 /// freed, and can be told from those of its successor.
 ///
@@ -75,12 +82,12 @@ class Platform : public Counted {
   /// Does nothing if they are the same.
   void wait_stream(Stream stream, Stream other);
 
-  /// Notes that work which uses `memory` has just been queued on `stream`.
-  void note_work(Stream stream, std::span<DeviceMemory* const> memory = {});
+  /// Notes that work which uses `ranges` has just been queued on `stream`.
+  void note_work(Stream stream, std::span<const MemoryRange> ranges = {});
   /// Whether `stream` is ordered after all the work noted on `other`.
   bool follows(Stream stream, Stream other);
-  /// The streams with a use of `memory` that `stream` is not ordered after.
-  SmallVector<Stream, 2> unordered_users(Stream stream, const DeviceMemory& memory);
+  /// The streams with a use of `range` that `stream` is not ordered after.
+  SmallVector<Stream, 2> unordered_users(Stream stream, MemoryRange range);
 
  private:
   friend struct ReturnMarker;

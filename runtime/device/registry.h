@@ -3,7 +3,7 @@
 
 #include <accrue/device.h>
 
-#include <string>
+#include <string_view>
 
 namespace accrue::detail {
 
@@ -11,6 +11,6 @@ namespace accrue::detail {
 void load_backend(DeviceType type);
 
 /// A sentence that says why there are no devices of this type.
-std::string why_no_devices(DeviceType type);
+std::string_view why_no_devices(DeviceType type);
 
 }  // namespace accrue::detail

@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "runtime/core/scoped_value.h"
+#include "runtime/device/current.h"
+#include "runtime/engine/pass.h"
 #include "runtime/graph/saved_tensor.h"
 #include "runtime/tensor/random.h"
 #include "runtime/tensor/stream_use.h"
@@ -113,7 +115,10 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     next_ticket_ = next_entry_ = 0;
     const ScopedValue stage(stage_, Stage::Replaying);
     const ScopedValue mode(grad_mode, true);
-    call_body(inputs);
+    const ScopedValue watcher(stream_watcher,
+                              Pass::current() ? &Pass::current()->streams() : nullptr);
+    // The function's own waits are right only for the streams that it first ran on.
+    streams_.apply([&] { call_body(inputs); });
     ACCRUE_CHECK(next_entry_ == entries_.size(), "checkpoint: the function saved ", entries_.size(),
                  " tensors at first, and ", next_entry_, " when run again", kSameWork);
   }
@@ -142,6 +147,7 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
   }
 
   Body body_;
+  const CurrentStreams streams_;
   std::vector<Input> inputs_;
   RandomTape* outer_tape_ = nullptr;
   std::vector<RandomTicket> tickets_;

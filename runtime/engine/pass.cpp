@@ -25,6 +25,18 @@ bool ends_in(ScalarType type, const Node& node) {
   return state(passes_on ? *node.next_edge(0).function : node).inputs[0].dtype == type;
 }
 
+/// The stream on which the next operation on `grad`, which is ready on a node's stream, will run.
+/// On another device, it is made to wait for the node's.
+Stream hand_over(const Tensor& grad, Stream node_stream) {
+  const Stream next = current_stream(grad.device());
+  if (next == node_stream || next.device().is_cpu()) return next;
+  const ForPurpose scope(Purpose::OtherDevice);
+  next.device().type() == node_stream.device().type() ? next.wait_stream(node_stream)
+                                                      : node_stream.synchronize();
+  keep_if_away(grad, next, Purpose::OtherDevice);
+  return next;
+}
+
 }  // namespace
 
 Pass* Pass::current() { return current_pass; }
@@ -43,17 +55,18 @@ void Pass::run(const Request& request) {
                "backward: passes are nested too deeply: the thread has ", stack_left(),
                " bytes of stack left. Nest fewer, or use a thread with a larger stack.");
   Pass pass(request);
+  StreamJoin* const outer = current_pass ? &current_pass->streams_ : nullptr;
   const ScopedValue running(current_pass, &pass);
   const ScopedValue mode(grad_mode, request.create_graph);
   try {
     pass.start();
     pass.drain();
-    pass.streams_.join();
+    pass.streams_.join(outer);
   } catch (...) {
     // The next step must not race with what was queued. If that fails too, the first error is still
     // the one to report.
     try {
-      pass.join_after_error();
+      pass.join_after_error(outer);
     } catch (const Error&) {
     }
     throw;
@@ -62,7 +75,7 @@ void Pass::run(const Request& request) {
   for (std::size_t i = 0; i < pass.callbacks_.size(); ++i) std::exchange(pass.callbacks_[i], {})();
 }
 
-void Pass::join_after_error() {
+void Pass::join_after_error(StreamJoin* outer) {
   // A node that never ran may have had gradients summed on its stream.
   for (const Task* task = tasks_.first(); task; task = task->next) {
     const auto& slots = task->inputs.buffer;
@@ -72,7 +85,7 @@ void Pass::join_after_error() {
       streams_.note(*task->node.stream(), false);
     }
   }
-  streams_.join();
+  streams_.join(outer);
 }
 
 void Pass::start() {
@@ -93,10 +106,7 @@ void Pass::start() {
     });
     tasks_.select(roots);
   }
-  // With no producer named, a seed counts as made on the caller's current stream.
-  for (std::size_t i = 0; i < roots.size(); ++i) {
-    deliver(roots[i], std::move(request_.seeds[i]), std::nullopt);
-  }
+  for (std::size_t i = 0; i < roots.size(); ++i) deliver(roots[i], std::move(request_.seeds[i]));
 }
 
 void Pass::drain() {
@@ -124,24 +134,25 @@ void Pass::evaluate_traced(Task& task) {
 }
 
 void Pass::evaluate_on_stream(Task& task) {
-  const std::optional<Stream> stream = task.node.stream();
-  const bool is_end = task.captured || task.node.num_outputs() == 0;
-  streams_.note(*stream, is_end);
-  {
-    const StreamGuard guard(*stream);
-    const auto name = [&] { return name_of(task.node); };
-    const Activity activity{name, state(task.node).inputs[0].site};
-    const ScopedValue scope(current_activity, &activity);
-    task.inputs.wait(stream);
-    // A user's node or hook may read its gradients in a kernel of its own, and then let go of them.
-    if (!state(task.node).label || is_watched(task.node) || has_post_hooks(task.node)) {
-      for (const Tensor& grad : task.inputs.buffer) {
-        if (grad.defined()) note_use(grad, *stream);
-      }
-    }
-    evaluate(task, stream);
+  Node& node = task.node;
+  const std::optional<Stream> stream = node.stream();
+  streams_.note(*stream, task.captured || node.num_outputs() == 0);
+  streams_.note_grads(node);
+
+  const StreamGuard guard(*stream);
+  const auto name = [&] { return name_of(node); };
+  const Activity activity{name, state(node).inputs[0].site};
+  const ScopedValue scope(current_activity, &activity);
+  const bool runs_program = !state(node).label || is_watched(node) || has_post_hooks(node);
+  const ScopedValue watcher(stream_watcher, runs_program ? &streams_ : nullptr);
+
+  task.inputs.wait(stream);
+  for (const Tensor& grad : task.inputs.buffer) {
+    if (!runs_program || !grad.defined()) continue;
+    // The program may read it in a kernel of its own, and then let go of it.
+    note_use(grad, hand_over(grad, *stream));
   }
-  keep_grads_for_caller(task.node);
+  evaluate(task, stream);
 }
 
 void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
@@ -166,6 +177,11 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   slots.clear();
 
   const ArrayRef<Edge> edges = node.next_edges();
+  // From here on, each result is ready on its device's current stream. The library's own nodes
+  // leave it so.
+  for (std::size_t i = 0; stream && !state(node).label && i < edges.size(); ++i) {
+    if (results[i].defined()) hand_over(results[i], *stream);
+  }
   for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
   if (post_hooks) {
     run_post_hooks(node, {results.values.data(), edges.size()}, kept);
@@ -174,7 +190,7 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   }
   if (!request_.keep_graph) node.release_variables();
   for (std::size_t i = 0; check_nan_ && i < edges.size(); ++i) check_for_nan(node, i, results[i]);
-  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), stream);
+  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]));
 }
 
 /// Runs what comes before a node, and says whether the node itself is to run.
@@ -200,13 +216,14 @@ void Pass::capture(const Task& task, std::span<Tensor> grads) {
   }
 }
 
-void Pass::deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer) {
+// The producer is the current stream of the gradient's device: the node's, or the caller's.
+void Pass::deliver(const Edge& edge, Tensor&& grad) {
   if (!edge.is_valid()) return grad.reset();
   Node& node = *edge.function;
   Task& task = *tasks_.find(node);
   if (selective && !task.runs && !task.captured) return grad.reset();
   if (state(node).has_stream || traced_) {
-    task.inputs.add(edge.input_nr, std::move(grad), producer, node.stream(), &node);
+    task.inputs.add(edge.input_nr, std::move(grad), std::nullopt, node.stream(), &node);
   } else if (Tensor& slot = task.inputs.buffer[edge.input_nr]; !slot.defined()) {
     slot = std::move(grad);
   } else {
@@ -233,7 +250,10 @@ bool Pass::write_at_source(Node& producer, const Edge& edge, ScalarType type,
   if (compute_type(type) != type && tasks_.find(consumer)->fans_in && ends_in(type, consumer)) {
     return false;
   }
-  if (state(consumer).is_accumulator) return write_into_leaf(consumer, type, operands, writer);
+  if (state(consumer).is_accumulator) {
+    if (state(consumer).has_stream) streams_.note_grads(consumer);
+    return write_into_leaf(consumer, type, operands, writer);
+  }
 
   // A transpose on the way to the leaf, as in matmul(x, w.t()), is no obstacle.
   const auto relayout = state(consumer).relayout;

@@ -29,6 +29,8 @@ class Pass final : private PassView {
 
   /// The innermost pass that this thread is running, if any.
   static Pass* current();
+  StreamJoin& streams() { return streams_; }
+
   void queue_callback(std::function<void()> callback) { callbacks_.push_back(std::move(callback)); }
 
  private:
@@ -43,13 +45,13 @@ class Pass final : private PassView {
 
   void start();
   void drain();
-  void join_after_error();
+  void join_after_error(StreamJoin* outer);
   void evaluate_traced(Task& task);
   void evaluate_on_stream(Task& task);
   void evaluate(Task& task, const std::optional<Stream>& stream);
   bool prepare(Task& task, std::span<Tensor> grads);
   void capture(const Task& task, std::span<Tensor> grads);
-  void deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer);
+  void deliver(const Edge& edge, Tensor&& grad);
 
   bool wants(const Edge& edge) override;
   bool write_at_source(Node& producer, const Edge& edge, ScalarType type,

@@ -8,15 +8,26 @@
 
 namespace accrue::detail {
 
+StreamJoin::Used& StreamJoin::entry(Stream stream) {
+  Used* known = std::find_if(used_.begin(), used_.end(),
+                             [&](const Used& each) { return each.stream == stream; });
+  return known == used_.end() ? used_.emplace_back(Used{stream, false}) : *known;
+}
+
 void StreamJoin::note(Stream stream, bool is_end) {
   // A user's node may have queued work through the stream's handle, unseen.
   Platform::of("backward", stream).note_work(stream);
-  Used* known = std::find_if(used_.begin(), used_.end(),
-                             [&](const Used& each) { return each.stream == stream; });
-  (known == used_.end() ? used_.emplace_back(Used{stream, false}) : *known).is_end |= is_end;
+  entry(stream).is_end |= is_end;
 }
 
-void StreamJoin::join() {
+void StreamJoin::note_grads(const Node& node) {
+  if (state(node).is_accumulator) grads_.push_back(find_grad_state(leaf_of(node))->grad);
+  if (const NodeHooks* hooks = find_hooks(node)) {
+    hooks->retainers.for_each([&](Retainer& each) { grads_.push_back(each.slot); });
+  }
+}
+
+void StreamJoin::join(StreamJoin* outer) {
   // The ends go first, since they usually follow all the rest. One that they do not follow sent on
   // no gradient, or was cut short by an error, and may still be reading what the caller next
   // writes.
@@ -30,17 +41,12 @@ void StreamJoin::join() {
     }
   }
   used_.clear();
-}
 
-void keep_grads_for_caller(const Node& node) {
-  const auto keep = [](GradSlot& slot) {
-    const std::lock_guard lock(slot.mutex);
-    if (!slot.value.defined()) return;
-    keep_if_away(slot.value, current_stream(slot.value.device()), Purpose::CallerResult);
-  };
-  if (state(node).is_accumulator) keep(*find_grad_state(leaf_of(node))->grad);
-  if (const NodeHooks* hooks = find_hooks(node)) {
-    hooks->retainers.for_each([&](Retainer& each) { keep(*each.slot); });
+  for (std::shared_ptr<GradSlot>& slot : std::exchange(grads_, {})) {
+    if (const std::lock_guard lock(slot->mutex); slot->value.defined()) {
+      keep_if_away(slot->value, current_stream(slot->value.device()), Purpose::CallerResult);
+    }
+    if (outer) outer->grads_.push_back(std::move(slot));
   }
 }
 

@@ -3,18 +3,25 @@
 
 #include <accrue/stream.h>
 
+#include "runtime/graph/grad_state.h"
 #include "runtime/graph/node.h"
+#include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
 
-class StreamJoin {
+class StreamJoin final : public StreamWatcher {
  public:
   /// Notes that a node has queued work on `stream`. If `is_end`, the caller may read its results.
   void note(Stream stream, bool is_end);
+  void saw(Stream stream) override { entry(stream); }
+
+  /// Notes each `grad()` that `node` may write, of its leaf or for retain_grad.
+  void note_grads(const Node& node);
 
   /// Makes the current stream of each device wait for that device's noted streams, unless it
-  /// already follows them by way of another. The host does not block.
-  void join();
+  /// already follows them by way of another, and keeps the noted gradients on it. The host does not
+  /// block. `outer`, if not null, then does the same for its own caller.
+  void join(StreamJoin* outer);
 
  private:
   struct Used {
@@ -22,11 +29,10 @@ class StreamJoin {
     bool is_end;
   };
 
-  SmallVector<Used, 4> used_;
-};
+  Used& entry(Stream stream);
 
-/// Keeps the `grad()` that `node` wrote, of its leaf or for retain_grad, on the current stream,
-/// where the caller will read it.
-void keep_grads_for_caller(const Node& node);
+  SmallVector<Used, 4> used_;
+  std::vector<std::shared_ptr<GradSlot>> grads_;
+};
 
 }  // namespace accrue::detail

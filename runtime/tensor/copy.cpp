@@ -5,6 +5,7 @@
 #include "runtime/device/activity.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/tensor/pointwise.h"
+#include "runtime/tensor/stream_use.h"
 
 namespace accrue {
 namespace detail {
@@ -25,12 +26,12 @@ bool fits(const Scalar& value, ScalarType type) {
 /// Copies between dense tensors of one type and layout, of which at most one is on the CPU and the
 /// rest are on one platform.
 void transfer(const char* op, const TensorImpl& target, const TensorImpl& source) {
-  SmallVector<DeviceMemory*, 2> memory;
+  SmallVector<MemoryRange, 2> ranges;
   Platform* platform = nullptr;
   for (const TensorImpl* side : {&target, &source}) {
     if (side->device.is_cpu()) continue;
-    memory.push_back(side->storage->device_memory());
-    platform = &memory.back()->platform(op);
+    ranges.push_back(range_of(*side));
+    platform = &ranges.back().memory->platform(op);
   }
   // The source's stream does the copy. The target's current stream must be done with the memory
   // before that, and must not go on until after it.
@@ -41,7 +42,7 @@ void transfer(const char* op, const TensorImpl& target, const TensorImpl& source
   platform->wait_stream(copier, receiver);
   platform->backend().transfer(op, {operand(target), target.device},
                                {operand(source), source.device}, extent_bytes(target), queue);
-  platform->note_work(copier, {memory.data(), memory.size()});
+  note_operands(*platform, copier, {ranges.data(), ranges.size()});
   const ForPurpose after(Purpose::AfterCopy);
   platform->wait_stream(receiver, copier);
   if (target.device.is_cpu()) platform->backend().synchronize(queue);

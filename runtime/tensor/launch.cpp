@@ -1,6 +1,7 @@
 #include "runtime/tensor/launch.h"
 
 #include "runtime/device/device_memory.h"
+#include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
 
@@ -13,11 +14,15 @@ Placement::Placement(const char* op, const kernel::Call& call) {
       if (!first) first = tensor;
       if (tensor->device != first->device) fail_devices(op, first->device, tensor->device);
       if (tensor->device.is_cpu()) continue;
-      memory.push_back(tensor->storage->device_memory());
-      platform = &memory.back()->platform(op);
+      ranges.push_back(range_of(*tensor));
+      platform = &ranges.back().memory->platform(op);
     }
   }
   if (platform) queue = platform->queue(current_stream(first->device));
+}
+
+void Placement::note_work() {
+  note_operands(*platform, queue.stream, {ranges.data(), ranges.size()});
 }
 
 void launch_on_device(const char* op, Op kernel, const kernel::Call& call) {

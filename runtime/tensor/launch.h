@@ -56,11 +56,11 @@ constexpr ScalarType compute_type(ScalarType type) {
 struct Placement {
   Placement(const char* op, const kernel::Call& call);
   /// To be called once the work is queued.
-  void note_work() { platform->note_work(queue.stream, {memory.data(), memory.size()}); }
+  void note_work();
 
   Platform* platform = nullptr;  ///< Null on the CPU.
   Queue queue{};
-  SmallVector<DeviceMemory*, 8> memory;
+  SmallVector<MemoryRange, 8> ranges;
 };
 
 /// Runs a call with an operand that is not on the CPU.

@@ -28,6 +28,7 @@ Ref<Storage> Storage::wrap(const char* op, void* data, std::size_t bytes, Device
 
 void Storage::set_deleter(std::function<void(void*)> deleter) {
   deleter_ = new std::function<void(void*)>(std::move(deleter));
+  if (device_memory_) device_memory_->has_deleter = true;
 }
 
 void Storage::destroy_apart(Storage* storage) noexcept {

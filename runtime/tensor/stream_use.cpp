@@ -21,6 +21,17 @@ void for_each_buffer(const Tensor& tensor, const Visit& visit) {
 
 }  // namespace
 
+void note_operands(Platform& platform, Stream stream, std::span<const MemoryRange> ranges) {
+  platform.note_work(stream, ranges);
+  if (!stream_watcher) return;
+  stream_watcher->saw(stream);
+  const ForPurpose scope(Purpose::Captured);
+  for (const MemoryRange& each : ranges) {
+    const Stream home = each.memory->home();
+    if (home != stream && home.device() == stream.device()) each.memory->keep_on(kOp, stream);
+  }
+}
+
 void keep_on(const Tensor& tensor, Stream stream, Purpose purpose) {
   const ForPurpose scope(purpose);
   if (stream.device() == impl(tensor).device) tensor.record_stream(stream);
@@ -35,7 +46,7 @@ void keep_if_away(const Tensor& tensor, Stream stream, Purpose purpose) {
 
 void note_use(const Tensor& tensor, Stream stream) {
   for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
-    DeviceMemory* const used[] = {&memory};
+    const MemoryRange used[] = {range_of(part)};
     if (stream.device() == part.device) memory.platform("backward").note_work(stream, used);
   });
 }
@@ -45,7 +56,7 @@ void claim(const Tensor& tensor) {
   for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
     Platform& platform = memory.platform("backward");
     const Stream stream = current_stream(part.device);
-    for (const Stream user : platform.unordered_users(stream, memory)) {
+    for (const Stream user : platform.unordered_users(stream, range_of(part))) {
       platform.wait_stream(stream, user);
     }
     if (stream != memory.home()) memory.keep_on(kOp, stream);

@@ -2,9 +2,31 @@
 #pragma once
 
 #include "runtime/device/activity.h"
+#include "runtime/device/platform.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue::detail {
+
+/// Of a strided tensor on a device.
+inline MemoryRange range_of(const TensorImpl& tensor) {
+  return {tensor.storage->device_memory(), tensor.data, tensor.data + extent_bytes(tensor)};
+}
+
+/// Hears of the streams that a program's own code uses within a backward pass.
+class StreamWatcher {
+ public:
+  virtual void saw(Stream stream) = 0;
+
+ protected:
+  ~StreamWatcher() = default;
+};
+
+/// Not null while such code runs. The pass may free what that code captured at any moment, so all
+/// its operands are kept on the streams that use them.
+ACCRUE_THREAD_LOCAL inline StreamWatcher* stream_watcher = nullptr;
+
+/// To be called once work on these ranges has been queued.
+void note_operands(Platform& platform, Stream stream, std::span<const MemoryRange> ranges);
 
 /// Tensor::record_stream, if `stream` is on the tensor's device.
 void keep_on(const Tensor& tensor, Stream stream, Purpose purpose);

@@ -167,12 +167,11 @@ Sharing sharing(const Tensor& tensor) {
   // A base that only this view keeps alive shows its memory to nobody.
   const bool lone_base = self.base.use_count() == 1 && impl(self.base).storage == self.storage;
   if (self.storage.use_count() != (lone_base ? 2 : 1)) return Sharing::Storage;
-  const DeviceMemory* memory = self.storage->device_memory();
-  if (memory &&
-      !memory->platform("backward").unordered_users(current_stream(self.device), *memory).empty()) {
-    return Sharing::Stream;
-  }
-  return Sharing::None;
+  DeviceMemory* memory = self.storage->device_memory();
+  if (!memory) return Sharing::None;
+  const MemoryRange all{memory, self.storage->data(), self.storage->data() + self.storage->bytes()};
+  const auto users = memory->platform("backward").unordered_users(current_stream(self.device), all);
+  return users.empty() ? Sharing::None : Sharing::Stream;
 }
 
 }  // namespace accrue::detail

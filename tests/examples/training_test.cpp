@@ -87,6 +87,25 @@ TEST_F(ExampleTraining, SeedDecidesTheResult) {
   EXPECT_NE(first_loss("--seed 1"), first_loss("--seed 2"));
 }
 
+TEST_F(ExampleTraining, LossOnTheDeviceFollowsTheCpus) {
+  const char* chosen = std::getenv("ACCRUE_TEST_DEVICE");
+  if (!chosen) setenv("ACCRUE_SIM", "1", 1);
+  const auto losses = [&](const std::string& device) {
+    std::istringstream words(
+        run("--epochs 3 --micro-batch-size 12 --micro-batches 2 --device " + device).output);
+    std::vector<double> found;
+    for (std::string word; words >> word;) {
+      if (word == "loss") words >> found.emplace_back();
+    }
+    return found;
+  };
+  const std::vector<double> expected = losses("cpu");
+  ASSERT_EQ(expected.size(), 3U);
+  EXPECT_THAT(losses(chosen ? chosen : "sim:1"),
+              testing::Pointwise(testing::DoubleNear(2e-4), expected));
+  unsetenv("ACCRUE_SIM");
+}
+
 TEST_F(ExampleTraining, MissedAccuracySetsTheExitStatus) {
   const Outcome outcome = run("--max-steps 1 --lr 1e-9 --min-accuracy 99");
   EXPECT_EQ(outcome.status, 1);

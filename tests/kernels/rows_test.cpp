@@ -135,7 +135,7 @@ TEST_P(Rows, LayerNormAndItsGradientsFollowTheirDefinitions) {
   check_layer_norm(kBFloat16, {100, 520}, true);
 }
 
-TEST_P(Rows, SoftmaxCopesWithHugeAndMaskedScores) {
+TEST_P(Rows, SoftmaxCopesWithVastAndMaskedScores) {
   const double nan = std::nan("");
   Array x(kFloat32, {4, 2});
   const Array y(kFloat32, {4, 2});

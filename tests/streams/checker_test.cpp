@@ -144,6 +144,25 @@ TEST(CheckerOfPointers, RefusesMemoryThatAKernelCannotReach) {
   const Tensor x = zeros({64}, sim_device(0));
   EXPECT_ERROR(from_blob(x.data_ptr(), {64}, sim_device(1)).add_(1), "add_", "cannot reach");
   EXPECT_ERROR(from_blob(x.data_ptr(), {65}, sim_device(0)).add_(1), "4 bytes past");
+  EXPECT_ERROR(from_blob(x.data_ptr(), {65}, sim_device(0)).cpu(), "4 bytes past");
+}
+
+TEST_F(Checker, RemembersForeignMemoryBetweenItsTensors) {
+  std::vector<float> buffer(8);
+  for (const Stream stream : {a, b}) {
+    on(stream, [&] { from_blob(buffer.data(), {8}, sim_device()).fill_(1); });
+  }
+  EXPECT_THAT(machine.races(), IsA(Kind::WriteAfterWrite));
+}
+
+TEST(Schedules, KernelThatAllocatesWhileTheCacheIsReturnedGetsAnError) {
+  const auto program = [] {
+    const Tensor x = ones({1}, sim_device()) + 1;
+    sim::launch("allocates", {.writes = {x}}, [] { ones({8}, sim_device()); });
+    empty_cache(sim_device());
+    EXPECT_ERROR(synchronize(sim_device()), "pointers only");
+  };
+  EXPECT_FALSE(sim::explore(program, 8));
 }
 
 TEST(CheckerOfViews, ReportsTwoViewsExactlyWhenTheyShareAnElement) {

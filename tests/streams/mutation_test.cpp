@@ -101,10 +101,29 @@ variable_list supplied_gradient() {
   return {seen.to(kCPU)};
 }
 
+/// A node on device 0 has a hook on a gradient on device 1, and drops a tensor that it has read.
+variable_list users_node() {
+  const Device far = sim_device(1);
+  const Tensor x = ones({4}, far).requires_grad_();
+  const variable_list results = {ones({}, sim_device()), x.detach() * 1};
+  const Stream side(sim_device());
+  Tensor captured = ones({}, sim_device());
+  side.wait_stream(default_stream(sim_device()));
+  on(side, [&] {
+    attach_probe({x}, results, [&](const variable_list& grads) {
+      std::exchange(captured, Tensor()) * 2;
+      return variable_list{grads[1].clone()};
+    });
+  });
+  results[1].register_hook([](const Tensor& grad) { return grad * 2; });
+  fork_join(Stream(far), [&] { return results[1] * 3; }).sum().backward();
+  return {x.grad().to(kCPU)};
+}
+
 TEST(Mutation, EveryDroppedWaitOrKeepIsReportedOrChangesNothing) {
   const Warnings quiet;
-  std::vector<Program> programs = {dead_end, unannounced_consumer, third_stream, freed_results,
-                                   supplied_gradient};
+  std::vector<Program> programs = {dead_end,      unannounced_consumer, third_stream,
+                                   freed_results, supplied_gradient,    users_node};
   for (std::uint64_t seed = 0; seed < 8; ++seed) {
     programs.emplace_back([=] { return spread_gradients(seed, kSim, 1 + seed % 2); });
   }
@@ -139,7 +158,7 @@ TEST(Mutation, EveryDroppedWaitOrKeepIsReportedOrChangesNothing) {
                 tally.reported, tally.redundant);
     EXPECT_GT(tally.reported, 0) << describe(site.second);
   }
-  EXPECT_THAT(tallies, SizeIs(15));
+  EXPECT_THAT(tallies, SizeIs(18));
 }
 
 }  // namespace

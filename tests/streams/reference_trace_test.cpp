@@ -149,4 +149,24 @@ TEST_F(Waiting, UsersNodeCountsAsReadingItsGradientEvenUnseen) {
   EXPECT_NE(b.grad().data_ptr(), read);
 }
 
+TEST_F(Waiting, SlicesOfOneGradientBufferDoNotSerialiseStreams) {
+  const auto waits_with = [](bool one_buffer) {
+    const sim::Machine machine;
+    const Stream streams[] = {Stream(sim_device()), Stream(sim_device())};
+    const Tensor flat = zeros({16, 4}, sim_device());
+    variable_list roots;
+    for (int i = 0; i < 16; ++i) {
+      const Tensor w = ones({4}, sim_device()).requires_grad_();
+      w.set_grad_buffer(one_buffer ? flat[i] : flat[i].clone());
+      streams[i % 2].wait_stream(default_stream(sim_device()));
+      roots.push_back(on(streams[i % 2], [&] { return (w * 2).sum(); }));
+    }
+    const std::int64_t before = machine.counts().waits;
+    autograd::backward(roots);
+    EXPECT_THAT(machine.races(), IsEmpty());
+    return machine.counts().waits - before;
+  };
+  EXPECT_EQ(waits_with(true), waits_with(false));
+}
+
 }  // namespace

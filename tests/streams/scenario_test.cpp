@@ -198,6 +198,111 @@ TEST_F(StreamScenario, StaleAccumulatorWarnsWithTheParameterAndBothStreams) {
   });
 }
 
+TEST_F(StreamScenario, GradientIsConvertedSafelyOnItsWayBackFromAnotherDevice) {
+  const std::function<Tensor(const Tensor&)> moves[] = {
+      [](const Tensor& h) { return h.to(device(1), kBFloat16); },
+      [](const Tensor& h) {
+        return empty({2, 1024}, device(1)).copy_(h) / 2;
+      },
+      [](const Tensor& h) {
+        Tensor moved = h.to(device(1));
+        moved.grad_fn()->add_post_hook([](const variable_list& out, const variable_list&) {
+          return variable_list{out[0] * 1};
+        });
+        return moved;
+      }};
+  for (const auto& move : moves) {
+    run(2, [&] {
+      const Stream side(device(0));
+      const Tensor x = on(side, [] { return leaf_on(device(0)); });
+      (on(side, [&] { return move(x * 2); }) * 3).sum().backward();
+      EXPECT_THAT(x.grad(), IsAll(6));
+    });
+  }
+}
+
+TEST_F(StreamScenario, CheckpointKeepsWhatItsFunctionCaptured) {
+  run(1, [] {
+    const Tensor x = leaf_on(device());
+    const Tensor near = x * 5;
+    const Tensor far = fork_join(Stream(device()), [&, bias = ones({1024}, device())] {
+      const auto square = [bias](const variable_list& v) {
+        const Tensor h = v[0] + bias;
+        return variable_list{h * h};
+      };
+      return autograd::checkpoint(square, variable_list{x})[0];
+    });
+    (near + far).sum().backward();
+    EXPECT_THAT(x.grad(), IsAll(5 + 4));
+  });
+}
+
+TEST_F(StreamScenario, CheckpointReplaysOnTheStreamsOfItsFirstRun) {
+  run(1, [] {
+    const Tensor x = leaf_on(device());
+    const Stream main = current_stream(device());
+    const Stream sides[] = {Stream(device()), Stream(device())};
+    const auto body = [&](const variable_list& v) {
+      const Tensor h = v[0] * 2;
+      variable_list branches;
+      for (const Stream side : sides) {
+        side.wait_stream(main);
+        branches.push_back(on(side, [&] { return h * h * h; }));
+        branches.back().record_stream(main);
+      }
+      for (const Stream side : sides) main.wait_stream(side);
+      return variable_list{branches[0] + branches[1]};
+    };
+    autograd::checkpoint(body, variable_list{x})[0].sum().backward();
+    x.detach().zero_();
+    EXPECT_THAT(x.grad(), IsAll(48));
+  });
+}
+
+TEST_F(StreamScenario, CallerMayFreeGradientsAfterAFailedOrANestedPass) {
+  const auto fail = [] { throw std::bad_cast(); };
+  const std::function<Tensor(const Tensor&)> losses[] = {
+      [&](const Tensor& w) {
+        w.register_post_accumulate_grad_hook([&](const Tensor&) { fail(); });
+        return (w * 3).sum();
+      },
+      [&](const Tensor& w) {
+        const Tensor unused = on_backward(w, fail).sum();
+        return unused + mm(full({1, 4}, 3.0, device()), w).sum();
+      },
+      [](const Tensor& w) {
+        return on_backward(ones({}, device()).requires_grad_(), [w] {
+          const AutoGradMode on_again(true);
+          (w * 3).sum().backward();
+        });
+      }};
+  for (const auto& loss_of : losses) {
+    run(1, [&] {
+      const Stream side(device());
+      const Tensor w = on(side, [] { return ones({4, 4}, device()).requires_grad_(); });
+      try {
+        on(side, [&] { return loss_of(w); }).backward();
+      } catch (const std::bad_cast&) {
+      }
+      const Tensor copy = std::exchange(w.mutable_grad(), Tensor()).clone();
+      EXPECT_THAT(copy, IsAll(3));
+    });
+  }
+}
+
+TEST_F(StreamScenario, HooksOfANodeOnTwoDevicesSeeFinishedGradients) {
+  run(2, [] {
+    const variable_list leaves = {leaf_on(device(0)), leaf_on(device(1))};
+    const variable_list results = {leaves[0].detach() * 1, leaves[1].detach() * 1};
+    attach_probe(leaves, results, [](variable_list grads) { return grads; });
+    results[1].retain_grad();
+    const Tensor far = fork_join(Stream(device(1)), [&] { return results[1] * 3; });
+    autograd::backward({results[0].sum(), far.sum()});
+    EXPECT_THAT(results[1].grad(), IsAll(3));
+    EXPECT_THAT(leaves[1].grad(), IsAll(3));
+  });
+}
+
 // ACCRUE_TEST_SEEDS sets how many graphs are drawn.
 TEST_F(StreamScenario, RandomGraphsMatchTheCpu) {
   const char* const wanted = std::getenv("ACCRUE_TEST_SEEDS");

@@ -112,7 +112,7 @@ TEST(Devices, WhatOutlivesItsMachineIsAnErrorEvenUnderTheNext) {
   event.record(stream);
   machine.reset();
   for (int round = 0; round < 2; ++round, machine.emplace()) {
-    const char* gone = round == 0 ? "sim::Machine" : "outlived the sim::Machine";
+    const char* gone = "outlived the sim::Machine";
     EXPECT_ERROR(w * 2, gone);
     EXPECT_ERROR(w.to(kCPU), gone);
     EXPECT_ERROR(loss.item<float>(), gone);

@@ -54,6 +54,9 @@ class CudaBackend final : public Backend {
     }
   }
 
+  // cudaMalloc, or an event's query, would spoil a capture.
+  void check_stream(const char* op, Queue queue) override { const Entered guard(*this, op, queue); }
+
   void check_foreign(const char* op, int device, const void* data) override {
     const ContextGuard guard = cards_[device].enter(op);
     cudaPointerAttributes found{};

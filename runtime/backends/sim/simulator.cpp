@@ -162,12 +162,12 @@ void Simulator::on_release(void* data) noexcept {
 }
 
 // The owner may now give the memory back to the system, where late work would crash the program.
-void Simulator::on_unwrap(const void* data, std::size_t bytes) noexcept {
+void Simulator::on_unwrap(const void* data, std::size_t bytes, bool deleted) noexcept {
   const std::lock_guard lock(mutex_);
   if (memory_.find(data)) return;
   scheduler_.run_all();
   const Bytes range{address_of(data), address_of(data) + bytes};
-  checker_.shadow().forget(range);
+  if (deleted) checker_.shadow().forget(range);
   auto& labels = memory_.tenancy_at(data)->labels;
   labels.erase(labels.lower_bound(range.begin), labels.lower_bound(range.end));
 }
@@ -305,6 +305,9 @@ void Simulator::launch_host_code(std::string_view op, const kernel::Call& uses,
 void Simulator::transfer(const char* op, const Endpoint& target, const Endpoint& source,
                          std::size_t bytes, Queue queue) {
   const Call call(*this, op);
+  for (const Endpoint* side : {&target, &source}) {
+    if (!side->device.is_cpu()) check_reach(op, {.reads = {&side->memory, 1}}, side->device);
+  }
   Timeline& line = admit(op, queue);
   void* to = target.memory.data;
   const auto* from = static_cast<const std::byte*>(source.memory.data);

@@ -9,6 +9,9 @@ namespace accrue::cuda {
 inline int device_count() { return accrue::device_count(kCUDA); }
 inline bool is_available() { return device_count() > 0; }
 
+/// A sentence that says why there are no devices. Empty if there are some.
+std::string_view why_unavailable();
+
 // In these, -1 is the current device.
 
 inline Capability get_device_capability(int device = -1) {

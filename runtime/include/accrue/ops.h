@@ -261,14 +261,16 @@ inline Tensor any(const Tensor& x, std::int64_t dim, bool keepdim = false) {
   return x.any(dim, keepdim);
 }
 
-// Products, of one floating type. On CUDA, cuda::set_allow_tf32 lowers the precision of float32
-// ones. A leaf's gradient is summed straight into its `grad()` when nothing could tell: see
-// autograd::set_accumulate_at_source.
+// Products, of one floating type. A leaf's gradient is summed straight into its `grad()` when
+// nothing could tell: see autograd::set_accumulate_at_source.
 
+/// On CUDA, cuda::set_allow_tf32 lowers its precision, and that of its gradients, in float32.
 Tensor mm(const Tensor& a, const Tensor& b);
 /// Vectors, matrices, or batches of matrices whose leading dimensions broadcast.
+/// On CUDA, cuda::set_allow_tf32 lowers its precision, and that of its gradients, in float32.
 Tensor matmul(const Tensor& a, const Tensor& b);
 /// x @ weight.t() + bias.
+/// On CUDA, cuda::set_allow_tf32 lowers its precision, and that of its gradients, in float32.
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = {});
 
 // Indexing. Indices are int64, and one out of range is an error.

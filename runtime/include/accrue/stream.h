@@ -13,6 +13,7 @@ class Event;
 
 namespace detail {
 class Platform;
+class CurrentStreams;
 struct EventState;
 }  // namespace detail
 
@@ -90,6 +91,7 @@ class DeviceGuard {
 
  private:
   friend int current_device(DeviceType type);
+  friend class detail::CurrentStreams;
 
   Device device_;
   mutable const DeviceGuard* outer_;
@@ -105,6 +107,7 @@ class StreamGuard {
 
  private:
   friend Stream current_stream(Device device);
+  friend class detail::CurrentStreams;
 
   Stream stream_;
   DeviceGuard device_;

@@ -207,8 +207,8 @@ class Tensor {
   Tensor isnan() const;
   Tensor where(const Tensor& condition, const Tensor& other) const;
   Tensor where(const Tensor& condition, const Scalar& other) const;
-  Tensor matmul(const Tensor& other) const;
-  Tensor mm(const Tensor& other) const;
+  Tensor matmul(const Tensor& other) const;  ///< On CUDA, it follows cuda::set_allow_tf32.
+  Tensor mm(const Tensor& other) const;      ///< On CUDA, it follows cuda::set_allow_tf32.
   Tensor index_select(std::int64_t dim, const Tensor& index) const;
   Tensor softmax(std::int64_t dim, std::optional<ScalarType> type = {}) const;
   Tensor log_softmax(std::int64_t dim, std::optional<ScalarType> type = {}) const;

@@ -11,7 +11,8 @@
 
 namespace accrue::nn {
 
-/// input @ weight.t() + bias. Both start uniform within 1 / sqrt(in_features) of zero.
+/// input @ weight.t() + bias. Both start uniform within 1 / sqrt(in_features) of zero. On CUDA,
+/// cuda::set_allow_tf32 lowers its precision in float32.
 class LinearImpl : public Module {
  public:
   LinearImpl(std::int64_t in_features, std::int64_t out_features)

@@ -1,7 +1,8 @@
-// Settings of CUDA devices, which can be made before any back end is loaded.
+// The functions of cuda.h that are not inline.
 #include <accrue/cuda.h>
 
 #include <atomic>
+#include "runtime/device/registry.h"
 
 namespace accrue::cuda {
 namespace {
@@ -9,6 +10,10 @@ namespace {
 constinit std::atomic<bool> tf32_allowed = false;
 
 }  // namespace
+
+std::string_view why_unavailable() {
+  return is_available() ? std::string_view() : detail::why_no_devices(kCUDA);
+}
 
 void set_allow_tf32(bool on) { tf32_allowed = on; }
 bool allow_tf32() { return tf32_allowed; }

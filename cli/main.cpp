@@ -1,0 +1,24 @@
+// The accrue program.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  constexpr int kError = 2;
+  try {
+    CLI::App program("Tools for accrue, a small autograd runtime.", "accrue");
+    program.set_version_flag("--version", ACCRUE_PROGRAM_VERSION);
+    program.require_subcommand(1);
+    cli::add_devices_command(program);
+    try {
+      program.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return program.exit(error) == 0 ? EXIT_SUCCESS : kError;
+    }
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return kError;
+  }
+}

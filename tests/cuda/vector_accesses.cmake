@@ -1,0 +1,18 @@
+# Every accumulation kernel loads and stores 128 bits at a time: cmake -DOBJECTS=<list> -P ...
+cmake_minimum_required(VERSION 3.22)
+
+list(FILTER OBJECTS INCLUDE REGEX "accumulate\\.cu")
+file(STRINGS "${OBJECTS}" lines REGEX "\\.entry |(ld|st)\\.global[.a-z]*\\.(v4\\..32|v2\\..64)")
+string(REGEX MATCHALL "entry [_A-Za-z0-9]+|(ld|st)\\.global" marks "${lines}")
+list(JOIN marks " " marks)
+string(REPLACE "entry " ";" kernels "${marks}")
+list(FILTER kernels INCLUDE REGEX "accumulate_kernel")
+list(LENGTH kernels count)
+if(count LESS 12)
+  message(FATAL_ERROR "Only ${count} accumulation kernels were found in the PTX of ${OBJECTS}")
+endif()
+foreach(kernel IN LISTS kernels)
+  if(NOT kernel MATCHES "ld\\.global.*ld\\.global.*st\\.global")
+    message(SEND_ERROR "Too few 128-bit accesses: ${kernel}")
+  endif()
+endforeach()
