@@ -31,9 +31,11 @@ standin_add_library(cudart
   api/streams.cpp
   model/kernels.cpp model/machine.cpp model/memory.cpp model/settings.cpp model/transfers.cpp
   model/work.cpp
-  ptx/access.cpp ptx/assembler.cpp ptx/block.cpp ptx/collective.cpp ptx/comparison.cpp
-  ptx/conversion.cpp ptx/floating.cpp ptx/integer.cpp ptx/lexer.cpp ptx/module.cpp ptx/move.cpp
-  ptx/scope.cpp ptx/shared_memory.cpp ptx/statement.cpp ptx/warp.cpp
+  ptx/access.cpp ptx/assembler.cpp ptx/async_copy.cpp ptx/block.cpp ptx/collective.cpp
+  ptx/comparison.cpp ptx/conversion.cpp ptx/floating.cpp ptx/integer.cpp ptx/lexer.cpp
+  ptx/module.cpp ptx/move.cpp ptx/scope.cpp ptx/shared_memory.cpp ptx/statement.cpp ptx/warp.cpp
   stop.cpp "${PROJECT_SOURCE_DIR}/runtime/backends/sim/shadow.cpp")
 standin_add_library(cublas api/cublas.cpp)
 target_link_libraries(standin_cublas PRIVATE standin_cudart)
+
+add_subdirectory(tests)

@@ -1,6 +1,7 @@
 // One kernel, copy or library call, and the exact bytes that it uses.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -23,7 +24,8 @@ class Work {
 
   /// Checks bounds and ownership, and returns where the bytes are kept. Strong uses of pinned
   /// memory may race: that is how kernels on any stream raise a flag for the host.
-  std::byte* use(Address address, std::size_t size, bool writes, bool is_strong = false) {
+  [[gnu::always_inline]] std::byte* use(Address address, std::size_t size, bool writes,
+                                        bool is_strong = false) {
     Allocation& last = last_[writes];
     if (address < last.address || address + size > last.bytes().end || last.is_pinned()) {
       last = admit({address, address + size}, writes);

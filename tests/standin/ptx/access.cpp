@@ -2,56 +2,18 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tests/standin/ptx/block.h"
 #include "tests/standin/ptx/lanewise.h"
-#include "tests/standin/stop.h"
+#include "tests/standin/ptx/locate.h"
 
 namespace standin::ptx {
 namespace {
 
-constexpr std::array kSpaceNames{"global", "shared", "local", "parameter", "constant"};
-
-const char* name_of(Space space) { return kSpaceNames.at(static_cast<std::size_t>(space)); }
-
-/// Checks one thread's access at the address in the first operand, and returns the bytes.
+/// For the address in the first operand.
 template <bool kWrites>
 [[gnu::always_inline]] inline auto locate(Warp& warp, const Instruction& instruction, int lane,
-                                          std::size_t bytes)
-    -> std::conditional_t<kWrites, std::byte*, const std::byte*> {
-  u64 address = warp[instruction.operands[0]][lane] + instruction.immediate;
-  if (instruction.space == Space::Shared) address = static_cast<u32>(address);
-  if ((address & (bytes - 1)) != 0) {
-    stop("misaligned ", kWrites ? "store" : "load", " of ", bytes, " bytes at 0x", std::hex,
-         address);
-  }
-  const Space space = space_of(address);
-  // A module's global variables are kept with its constants.
-  if (space != instruction.space && instruction.space != Space::Generic &&
-      (space != Space::Table || instruction.space != Space::Global)) {
-    stop("out of bounds: 0x", std::hex, address, " is not in ", name_of(instruction.space),
-         " memory");
-  }
-
-  Block& block = warp.block();
-  const std::size_t offset = address % kWindowBytes;
-  const auto within = [&](auto* data, std::size_t size) {
-    if (offset + bytes > size)
-      stop("out of bounds: byte ", offset, " of ", name_of(space), " memory");
-    return data + offset;
-  };
-  switch (space) {
-    case Space::Global: return block.global.use(address, bytes, kWrites, instruction.is_strong);
-    case Space::Local: return within(warp.local_memory(lane), block.program.local_bytes);
-    case Space::Shared:
-      return block.shared.use(offset, bytes, {warp.thread(lane), kWrites, instruction.is_strong});
-    default: break;
-  }
-  if constexpr (kWrites) {
-    stop("store to ", name_of(space), " memory");
-  } else {
-    const std::span table = space == Space::Table ? block.program.tables : block.parameters;
-    return within(table.data(), table.size());
-  }
+                                          std::size_t bytes) {
+  const u64 address = warp[instruction.operands[0]][lane] + instruction.immediate;
+  return ptx::locate<kWrites>(warp, lane, instruction.space, address, bytes, instruction.is_strong);
 }
 
 template <class T>
@@ -84,8 +46,7 @@ void load_parameter(Warp& warp, const Instruction& instruction, Lanes lanes) {
   const std::byte* from = locate<false>(warp, instruction, first, instruction.count * sizeof(T));
   for (std::size_t i = 0; i < instruction.count; ++i) {
     const u64 value = to_bits(read<T>(from + i * sizeof(T)));
-    Row& result = warp[instruction.operands[i + 1]];
-    for_each_lane(lanes, [&](int lane) { result[lane] = value; });
+    set_lanes(warp[instruction.operands[i + 1]], lanes, [&](int) { return value; });
   }
 }
 
@@ -203,7 +164,7 @@ bool decode_access(Statement& s) {
     decode_atomic(s);
   } else if (s.is("membar") || s.is("fence")) {
     take_ordering(s);
-    s.take_any({"gl", "sc"});
+    for (const char* scope : {"gl", "sc", "proxy", "async", "shared::cta"}) s.take(scope);
   } else if (s.is("prefetch")) {
     s.take("global");
     s.take_any({"L1", "L2"});

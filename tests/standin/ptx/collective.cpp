@@ -84,6 +84,11 @@ void reduce(Warp& warp, const Instruction& instruction, Lanes lanes) {
   });
 }
 
+void elect(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  set_lanes(warp[instruction.operands[1]], lanes, [&](int) { return std::countr_zero(lanes); });
+  warp.set_predicate(instruction.operands[2], lanes, lanes & -lanes);
+}
+
 void warp_barrier(Warp& warp, const Instruction&, Lanes lanes) {
   warp.block().shared.on_warp_barrier(warp.thread(0), lanes);
 }
@@ -150,6 +155,8 @@ bool decode_warp_operation(Statement& s) {
     const bool is_signed = take_mode(s, {"s32", "u32", "b32"}) == 0;
     s.emit(is_signed ? together<reduce<std::int32_t>> : together<reduce<u32>>, {s[2], s[0], s[1]})
         .immediate = take_mode(s, {"add", "min", "max", "and", "or", "xor"});
+  } else if (s.is("elect")) {
+    s.emit(together<elect>, {s[1], s[0], s.arguments[0].parts.at(1)});
   } else if (s.is("bar") && s.take("warp")) {
     s.emit(together<warp_barrier>);
   } else {

@@ -47,8 +47,8 @@ Handler lanewise(Result (Function::*)(Sources...) const, std::index_sequence<kIn
     if constexpr (std::is_same_v<Result, bool>) {
       warp.set_predicate(instruction.operands[0], lanes, lanes_where(lanes, value));
     } else {
-      Row& result = warp[instruction.operands[0]];
-      for_each_lane(lanes, [&](int lane) { result[lane] = to_bits(value(lane)); });
+      set_lanes(warp[instruction.operands[0]], lanes,
+                [&](int lane) { return to_bits(value(lane)); });
     }
   };
 }

@@ -74,6 +74,7 @@ struct Statement {
 
 // Each returns false for a statement that is not of its kind.
 bool decode_access(Statement& statement);
+bool decode_async_copy(Statement& statement);
 bool decode_collective(Statement& statement);
 bool decode_comparison(Statement& statement);
 bool decode_conversion(Statement& statement);

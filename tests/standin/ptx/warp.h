@@ -17,6 +17,20 @@ template <class Visit>
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
+template <class Value>
+[[gnu::always_inline]] inline void set_lanes(Row& row, Lanes lanes, Value value) {
+  if (lanes != kAllLanes) return for_each_lane(lanes, [&](int lane) { row[lane] = value(lane); });
+    // Reading two before writing either lets the compiler use vectors, though `row` may be a
+    // source.
+#pragma GCC unroll 4
+  for (int lane = 0; lane < kWarpSize; lane += 2) {
+    const std::uint64_t first = value(lane);
+    const std::uint64_t second = value(lane + 1);
+    row[lane] = first;
+    row[lane + 1] = second;
+  }
+}
+
 template <class Test>
 Lanes lanes_where(Lanes lanes, Test test) {
   Lanes found = 0;
