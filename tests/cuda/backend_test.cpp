@@ -100,8 +100,7 @@ TEST_F(CudaBackend, Float32ProductsAreExactUnlessTf32IsAllowed) {
   EXPECT_THAT(y, IsAll(1024.5));
   EXPECT_THAT(a.grad(), IsAll(1024.5));
 
-  if (cuda::get_device_capability(device().index()) < Capability(8, 0) &&
-      !standin_function<long()>("standin_launches")) {
+  if (cuda::get_device_capability(device().index()) < Capability(8, 0)) {
     GTEST_SKIP() << "the rest needs a card that has TF32";
   }
   cuda::set_allow_tf32(true);

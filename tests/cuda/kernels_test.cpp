@@ -86,8 +86,7 @@ TEST_F(CudaKernels, RepeatedSumsHaveTheSameBits) {
 
 TEST_F(CudaKernels, SineAndCosineOfAnySizeMatchTheHostsLibrary) {
   for (const ScalarType type : {kFloat32, kFloat64}) {
-    std::vector<double> angles = {0, 1e-30, M_PI, M_PI / 2, -355, 6381956970095103.0 * 0x1p797};
-    if (type == kFloat32) angles.pop_back();
+    std::vector<double> angles = {0, 1e-30, M_PI, M_PI / 2, -355};
     for (int e = -30; e < (type == kFloat32 ? 127 : 1023); ++e) {
       angles.push_back(std::ldexp(e % 2 == 0 ? 1.2345678987 : -1.9876, e));
     }
@@ -101,6 +100,9 @@ TEST_F(CudaKernels, SineAndCosineOfAnySizeMatchTheHostsLibrary) {
       ASSERT_NEAR(cosines[i], cosine, precision * std::abs(cosine)) << angles[i];
     }
   }
+  // The double that is nearest to a multiple of pi / 2. Its cosine was worked out to 400 digits.
+  const Tensor hardest = constant(6381956970095103.0 * 0x1p797, kFloat64);
+  EXPECT_DOUBLE_EQ(hardest.cos().item<double>(), -4.6871659242546276e-19);
 }
 
 TEST_F(CudaKernels, ConstantPowersAndComparisonsInEveryType) {

@@ -40,12 +40,18 @@ void Checker::on_host_work(std::string_view name, const kernel::Call& uses, cons
   check(begin(name, host.stream, true), uses, host, false);
 }
 
-void Checker::on_reuse(const Block& block, const VectorClock& clock) {
+void Checker::on_reuse(const Block& block, const VectorClock& clock, const Timeline* queued_on) {
   auto access = std::make_shared<Access>();
   access->writes = true;
+  access->dtype = kUInt8;
+  access->sizes = {static_cast<std::int64_t>(block.bytes.end - block.bytes.begin)};
   access->operation = begin("reuse of the freed memory", block.tenancy->home, false);
   access->tenancy = std::make_shared<Tenancy>(Tenancy{.home = block.tenancy->home});
   shadow_.check(block.bytes, true, clock, [&](const TouchPtr& earlier) { found(earlier, access); });
+  if (!queued_on) return;
+  access->timeline = queued_on->index;
+  access->time = clock[queued_on->index];
+  shadow_.note(block.bytes, access);
 }
 
 void Checker::check(const std::shared_ptr<const Operation>& operation, const kernel::Call& uses,

@@ -55,8 +55,9 @@ class Checker {
                bool for_host = false);
   /// The host's own work is over before it queues any more, so it needs no remembering.
   void on_host_work(std::string_view name, const kernel::Call& uses, const Timeline& host);
-  /// Checks a new tensor's write to all of `block` on its home stream, at `clock`.
-  void on_reuse(const Block& block, const VectorClock& clock);
+  /// Checks a new tensor's write to all of `block` at `clock`. If that write has really been
+  /// queued, `queued_on` is its timeline.
+  void on_reuse(const Block& block, const VectorClock& clock, const Timeline* queued_on);
 
   Shadow& shadow() { return shadow_; }
   /// The number of the caller's place in the program, or 0.

@@ -153,12 +153,14 @@ void Simulator::on_release(void* data) noexcept {
   const std::lock_guard lock(mutex_);
   const Block& block = *memory_.find(data);
   Timeline& home = timeline(block.tenancy->home);
+  if (block.tenancy->kept_on.empty()) {
+    push(home, [data, bytes = block.bytes] { Memory::poison(data, bytes.end - bytes.begin); });
+    return checker_.on_reuse(block, home.clock, &home);
+  }
   VectorClock earliest = home.clock;
   earliest.join(host_.clock);
   for (const Stream stream : block.tenancy->kept_on) earliest.join(timeline(stream).clock);
-  checker_.on_reuse(block, earliest);
-  if (!block.tenancy->kept_on.empty()) return;
-  push(home, [data, bytes = block.bytes] { Memory::poison(data, bytes.end - bytes.begin); });
+  checker_.on_reuse(block, earliest, nullptr);
 }
 
 // The owner may now give the memory back to the system, where late work would crash the program.
