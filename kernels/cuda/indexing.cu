@@ -22,21 +22,32 @@ class Index {
   /// `limit` for an entry that is to be skipped, or is out of range.
   ACCRUE_FN std::int64_t operator[](std::int64_t i) const {
     const std::int64_t entry = data_[i * stride_];
-    if (skips_ && entry == skipped_) return limit;
-    if (entry >= 0 && entry < limit) return entry;
-    if (!fault_->op) {
-      fault_->index = entry;
-      fault_->limit = limit;
-      __threadfence_system();
-      fault_->op = op_;
-    }
-    return limit;
+    if (is_bad(entry)) report(i);
+    return is_bad(entry) || is_skipped(entry) ? limit : entry;
   }
 
   std::int64_t count;
   std::int64_t limit;
 
  private:
+  ACCRUE_FN bool is_skipped(std::int64_t entry) const { return skips_ && entry == skipped_; }
+  ACCRUE_FN bool is_bad(std::int64_t entry) const {
+    return (entry < 0 || entry >= limit) && !is_skipped(entry);
+  }
+
+  /// Only the first bad entry is reported, so that the message is the same every time.
+  ACCRUE_FN void report(std::int64_t i) const {
+#pragma unroll 1
+    for (std::int64_t earlier = i - 1; earlier >= 0; --earlier) {
+      if (is_bad(data_[earlier * stride_])) return;
+    }
+    if (fault_->op) return;
+    fault_->index = data_[i * stride_];
+    fault_->limit = limit;
+    __threadfence_system();
+    fault_->op = op_;
+  }
+
   const std::int64_t* data_;
   std::int64_t stride_;
   std::int64_t skipped_;

@@ -199,7 +199,8 @@ TEST_F(AtSourceTest, NeedsNoMemoryForASeparateGradient) {
     return static_cast<std::size_t>(memory_stats(device()).peak - start);
   };
   table.sum().backward();
-  EXPECT_LT(extra_bytes(true), table.nbytes() / 4);
+  // Beside the other way, since a GPU's products take scratch memory either way.
+  EXPECT_GT(extra_bytes(false) - extra_bytes(true), table.nbytes() * 3 / 4);
   EXPECT_GE(extra_bytes(false), table.nbytes());
 }
 

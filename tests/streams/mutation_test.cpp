@@ -101,7 +101,8 @@ variable_list supplied_gradient() {
   return {seen.to(kCPU)};
 }
 
-/// A node on device 0 has a hook on a gradient on device 1, and drops a tensor that it has read.
+/// A node on device 0 has a hook whose own kernel reads a gradient on device 1, and drops a tensor
+/// that it has read.
 variable_list users_node() {
   const Device far = sim_device(1);
   const Tensor x = ones({4}, far).requires_grad_();
@@ -110,14 +111,17 @@ variable_list users_node() {
   Tensor captured = ones({}, sim_device());
   side.wait_stream(default_stream(sim_device()));
   on(side, [&] {
-    attach_probe({x}, results, [&](const variable_list& grads) {
+    attach_probe({x}, results, [&](const variable_list& /*grads*/) {
       std::exchange(captured, Tensor()) * 2;
-      return variable_list{grads[1].clone()};
+      return variable_list{Tensor()};
     });
   });
-  results[1].register_hook([](const Tensor& grad) { return grad * 2; });
+  const Tensor seen = zeros({4}, far);
+  results[1].register_hook([&](const Tensor& grad) {
+    kernels::accumulate(seen.data_ptr<float>(), grad.data_ptr<float>(), 4, 1, current_stream(far));
+  });
   fork_join(Stream(far), [&] { return results[1] * 3; }).sum().backward();
-  return {x.grad().to(kCPU)};
+  return {seen.to(kCPU)};
 }
 
 TEST(Mutation, EveryDroppedWaitOrKeepIsReportedOrChangesNothing) {
