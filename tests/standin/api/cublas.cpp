@@ -24,8 +24,8 @@ auto with_element(cudaDataType type, Visit visit) {
   switch (type) {
     case CUDA_R_16F: return visit(Half());
     case CUDA_R_16BF: return visit(BFloat());
-    case CUDA_R_32F: return visit(float());
-    case CUDA_R_64F: return visit(double());
+    case CUDA_R_32F: return visit(0.0F);
+    case CUDA_R_64F: return visit(0.0);
     default: stop("unknown cuBLAS data type ", type);
   }
 }

@@ -65,7 +65,7 @@ void store(Warp& warp, const Instruction& instruction, Lanes lanes) {
 template <class Make>
 Handler with_bits(Type type, Make make) {
   const bool is_signed = type.kind == Type::Signed;
-  if (type.bytes == 1) return is_signed ? make(std::int8_t()) : make(std::uint8_t());
+  if (type.bytes == 1) return is_signed ? make(std::int8_t{0}) : make(std::uint8_t{0});
   return with_integer({is_signed ? Type::Signed : Type::Unsigned, type.bytes}, make);
 }
 

@@ -8,7 +8,7 @@ namespace {
 template <class Make>
 Handler with_any_integer(Type type, Make make) {
   if (type.bytes != 1) return with_integer(type, make);
-  return type.kind == Type::Signed ? make(std::int8_t()) : make(std::uint8_t());
+  return type.kind == Type::Signed ? make(std::int8_t{0}) : make(std::uint8_t{0});
 }
 
 template <class Make>

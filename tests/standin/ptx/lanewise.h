@@ -71,9 +71,9 @@ Handler with_integer(Type type, Make make) {
   if (!type.is_integer()) return nullptr;
   const bool is_signed = type.kind == Type::Signed;
   switch (type.bytes) {
-    case 2: return is_signed ? make(std::int16_t()) : make(u16());
-    case 4: return is_signed ? make(std::int32_t()) : make(u32());
-    case 8: return is_signed ? make(s64()) : make(u64());
+    case 2: return is_signed ? make(std::int16_t{0}) : make(u16{0});
+    case 4: return is_signed ? make(std::int32_t{0}) : make(u32{0});
+    case 8: return is_signed ? make(s64{0}) : make(u64{0});
     default: return nullptr;
   }
 }
@@ -81,7 +81,7 @@ Handler with_integer(Type type, Make make) {
 template <class Make>
 Handler with_float(Type type, Make make) {
   if (type.kind != Type::Float || type.bytes < 4) return nullptr;
-  return type.bytes == 4 ? make(float()) : make(double());
+  return type.bytes == 4 ? make(float{0}) : make(double{0});
 }
 
 }  // namespace standin::ptx

@@ -47,6 +47,8 @@ standin_expect(CublasHandleOfAnotherDevice "${stops} wrong device: a cuBLAS hand
 standin_expect(CublasMissingWait "${stops} race: .* write by fill.* in cublasGemm")
 standin_expect(MissingBarrier "${stops} missing barrier: .* in reverse")
 standin_expect(MissingBarrierInOneWarp "${stops} missing barrier: .* in reverse")
+standin_expect(DeviceTooOld "^refused with cudaErrorNoKernelImageForDevice" STANDIN_CAPABILITY=6.1)
+standin_expect(CallAfterMain "${stops} a CUDA call after the end of main, in cudaFree")
 standin_expect(UnknownInstruction "${stops} unknown instruction `pmevent`, in unknown_instruction")
 standin_expect(UnknownModifier "${stops} unknown instruction `add.sat.s32`, in unknown_modifier")
 

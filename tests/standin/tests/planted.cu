@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <string>
 
 constexpr int kCount = 64;
@@ -94,6 +95,8 @@ void control(Scene& s) {
   if (s.pinned[0] == kCount / 2 - 1 && s.pinned[kCount - 1] == 0) std::puts("the result is right");
 }
 
+std::unique_ptr<void, cudaError_t (*)(void*)> outlives_main(nullptr, cudaFree);
+
 const std::map<std::string, void (*)(Scene&)> kCases = {
     {"Control", control},
     {"MissingWait",
@@ -170,6 +173,8 @@ const std::map<std::string, void (*)(Scene&)> kCases = {
      }},
     {"MissingBarrier", [](Scene& s) { reverse<<<1, kCount>>>(s.data, false); }},
     {"MissingBarrierInOneWarp", [](Scene& s) { reverse<<<1, 32>>>(s.data, false); }},
+    {"DeviceTooOld", [](Scene& s) { s.produce(); }},
+    {"CallAfterMain", [](Scene& s) { outlives_main.reset(s.data); }},
     {"UnknownInstruction", [](Scene&) { unknown_instruction<<<1, 1>>>(); }},
     {"UnknownModifier",
      [](Scene& s) { unknown_modifier<<<1, 1>>>(reinterpret_cast<int*>(s.data)); }},
