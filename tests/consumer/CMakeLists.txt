@@ -26,6 +26,9 @@ foreach(abi IN ITEMS 0 1)
   add_test(NAME Consumer.WorksWithStringAbi${abi} COMMAND consumer_abi${abi})
 endforeach()
 
+add_executable(count_gpus count_gpus.cpp)
+target_link_libraries(count_gpus PRIVATE accrue::accrue)
+
 # The compat headers need neither the runtime nor C++20.
 add_library(compat_only OBJECT compat_only.cpp)
 target_link_libraries(compat_only PRIVATE accrue::compat)

@@ -36,6 +36,8 @@ if(NOT "${minor} ${memory} ${peer} ${refusal}" STREQUAL "1 4096 OFF NULL")
   message(SEND_ERROR "accrue devices --json printed\n${output}")
 endif()
 
+expect(0 "cuda:0" ${standin} STANDIN_DECODE_ALL=1 "${CLI}" devices)
+
 # Only the device in use counts.
 set(old_first ${standin} STANDIN_DEVICES=3 STANDIN_CAPABILITY=6.1,12.1,7.0)
 expect(77 "Skipped.*cuda:0, Stand-in.*6\\.1.*7\\.0 or later" ${old_first} "${TRAIN}" --device cuda:0)

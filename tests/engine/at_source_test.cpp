@@ -199,9 +199,10 @@ TEST_F(AtSourceTest, NeedsNoMemoryForASeparateGradient) {
     return static_cast<std::size_t>(memory_stats(device()).peak - start);
   };
   table.sum().backward();
-  // Beside the other way, since a GPU's products take scratch memory either way.
-  EXPECT_GT(extra_bytes(false) - extra_bytes(true), table.nbytes() * 3 / 4);
-  EXPECT_GE(extra_bytes(false), table.nbytes());
+  const std::size_t fused = extra_bytes(true);
+  // On CUDA, every product also takes a workspace of some MiB.
+  EXPECT_LT(device().is_cuda() ? fused % (1 << 20) : fused, table.nbytes() / 4);
+  EXPECT_GT(extra_bytes(false), fused + table.nbytes() * 3 / 4);
 }
 
 TEST_F(AtSourceTest, PostAccumulateHookRunsOnceAfterTheLastContribution) {
