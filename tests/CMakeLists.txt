@@ -45,6 +45,7 @@ endfunction()
 
 if(TARGET accrue)
   add_subdirectory(support)
+  add_subdirectory(conformance)
   add_subdirectory(engine)
   add_subdirectory(nn)
   add_subdirectory(ops)
