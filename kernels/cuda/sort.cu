@@ -9,6 +9,7 @@ namespace {
 /// Calls `algorithm(storage, bytes)` to learn its needs, and again to run it.
 template <class Algorithm>
 void with_storage(const char* name, Context& context, const Algorithm& algorithm) {
+  cudaGetLastError();  // CUB would take an unread error of the host program's for its own.
   std::size_t bytes = 0;
   context.check(algorithm(nullptr, bytes), name);
   context.check(algorithm(context.scratch(bytes), bytes), name);

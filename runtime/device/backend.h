@@ -96,8 +96,10 @@ class Backend {
   virtual void on_assign(const char* /*op*/, void* /*data*/, Stream /*home*/) {}
   /// The block is about to go back to the cache.
   virtual void on_release(void* /*data*/) noexcept {}
-  /// A tensor over foreign memory has died. If `deleted`, its deleter is about to run.
-  virtual void on_unwrap(const void* /*data*/, std::size_t /*bytes*/, bool /*deleted*/) noexcept {}
+  /// A tensor over foreign memory has died. If `deleted`, its deleter is about to run, so queued
+  /// work has to finish first.
+  virtual void on_unwrap(int /*device*/, const void* /*data*/, std::size_t /*bytes*/,
+                         bool /*deleted*/) noexcept {}
   virtual void on_label(const void* /*data*/, std::size_t /*bytes*/, std::string_view /*label*/) {}
   virtual void on_host_access(std::string_view /*op*/, const kernel::Call& /*uses*/) {}
   /// A number for the caller's place in the program, to come back in an Activity.

@@ -42,7 +42,7 @@ void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream strea
 void CachingAllocator::free(void* data, std::size_t bytes, Stream home,
                             ArrayRef<Stream> kept_on) noexcept {
   const Bin bin{home.id(), SizeClass(bytes).bytes};
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   totals_.in_use -= static_cast<std::int64_t>(bin.second);
   try {
     if (kept_on.empty()) {
@@ -51,9 +51,9 @@ void CachingAllocator::free(void* data, std::size_t bytes, Stream home,
       defer(data, bin, kept_on);
     }
   } catch (...) {
-    // Without a fence, the only safe place for the block is the device, which waits for its users.
-    lock.unlock();
-    release(data, bin.second);
+    // Without a fence the block cannot be reused. It stays in a bin that no stream has, until the
+    // cache goes back to the device.
+    bins_[{-1, bin.second}].push_back(data);
   }
 }
 

@@ -19,10 +19,15 @@ class CurrentStreams {
  public:
   CurrentStreams();
 
+  /// Those of a new thread.
+  static CurrentStreams defaults() { return CurrentStreams(nullptr); }
+
   /// Runs `work` with those current, and no others.
   void apply(FunctionRef<void()> work) const;
 
  private:
+  explicit CurrentStreams(std::nullptr_t) {}
+
   // Innermost first.
   std::vector<Stream> streams_;
   std::vector<Device> devices_;

@@ -33,7 +33,8 @@ DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
 }
 
 DeviceMemory::~DeviceMemory() {
-  if (wrapped_bytes_ > 0) platform_->backend().on_unwrap(data_, wrapped_bytes_, has_deleter);
+  if (wrapped_bytes_ > 0)
+    platform_->backend().on_unwrap(home_.device().index(), data_, wrapped_bytes_, has_deleter);
   if (cached_bytes_ == 0) return;
   platform_->backend().on_release(data_);
   platform_->allocator(home_.device().index()).free(data_, cached_bytes_, home_, kept_on_);

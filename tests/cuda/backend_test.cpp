@@ -63,13 +63,45 @@ TEST_F(CudaBackend, CapturingStreamIsAnErrorThatLeavesTheCaptureValid) {
   const OwnStream own(device().index());
   const StreamGuard guard(Stream::external(own.handle, device()));
   const Tensor x = ones({4}, options());
+  Tensor kept = on(default_stream(device()), [] { return empty({4}, options()); });
+  kept.record_stream(stream());
   ASSERT_EQ(cudaStreamBeginCapture(own.handle, cudaStreamCaptureModeGlobal), cudaSuccess);
+  kept.reset();
   EXPECT_ERROR(x.add_(1), "add_", "capturing");
   EXPECT_ERROR(ones({12345}, options()), "ones", "capturing");
   cudaGraph_t graph = nullptr;
   ASSERT_EQ(cudaStreamEndCapture(own.handle, &graph), cudaSuccess);
   EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
   EXPECT_THAT(x.add_(1), IsAll(2));
+}
+
+TEST_F(CudaBackend, BadIndexIsRaisedOnlyByWaitsThatFollowIt) {
+  const Stream failing(device()), unrelated(device()), follower(device());
+  on(failing, [] { return embedding(ones({3, 2}, options()), indices({1, 99})); });
+  while (!failing.query()) std::this_thread::yield();
+  EXPECT_THAT(on(unrelated, [] { return ones({2}, options()).cpu(); }), IsAll(1));
+  follower.wait_stream(failing);
+  EXPECT_ERROR(follower.synchronize(), "embedding", "index 99", device().str());
+  EXPECT_NO_THROW(failing.synchronize());
+}
+
+TEST_F(CudaBackend, DeleterRunsAfterTheWorkOnItsMemory) {
+  const OwnStream pool(device().index());
+  void* memory = nullptr;
+  ASSERT_EQ(cudaMalloc(&memory, 16), cudaSuccess);
+  const auto reuse = [&](void* data) {
+    EXPECT_EQ(cudaMemsetAsync(data, 0, 16, pool.handle), cudaSuccess);
+  };
+  const Tensor y = from_blob(memory, {4}, reuse, options()).fill_(2) + 1;
+  EXPECT_THAT(y, IsAll(3));
+}
+
+TEST_F(CudaBackend, HostProgramsUnreadErrorIsNotTakenForOurs) {
+  const Tensor table = random_leaf({3, 1});
+  const Tensor loss = embedding(table, zeros({100}, options(kInt64))).sum();
+  ASSERT_NE(cudaSetDevice(1000), cudaSuccess);
+  loss.backward();
+  EXPECT_THAT(table.grad(), Holds({{100}, {0}, {0}}));
 }
 
 TEST_F(CudaBackend, RunningOutOfMemoryIsAnErrorAndTheNextStepWorks) {

@@ -50,4 +50,5 @@ if(BENCH)
   expect(0 "TF32 off.*cublasAxpyEx +checked.*simulated" ${old_first} "${BENCH}" cuda:1)
 endif()
 
-expect(0 "freed unfenced\nones: .*the program is exiting" ${standin} "${STATIC_TENSOR}")
+# The stand-in stops at any CUDA call after main.
+expect(0 "peer: [^\n]*exiting.\nones: [^\n]*the program is exiting" ${standin} "${STATIC_TENSOR}")

@@ -7,12 +7,15 @@ namespace {
 
 struct Holder {
   ~Holder() {
-    const std::int64_t before = accrue::memory_stats(tensor.device()).reserved;
     const accrue::Device device = tensor.device();
     tensor.reset();
     accrue::synchronize(device);
-    std::printf("freed %s\n",
-                accrue::memory_stats(device).reserved < before ? "unfenced" : "fenced");
+    accrue::empty_cache(device);
+    try {
+      accrue::cuda::can_device_access_peer(0, 1);
+    } catch (const accrue::Error& error) {
+      std::puts(error.what());
+    }
     try {
       accrue::ones({1}, device);
     } catch (const accrue::Error& error) {

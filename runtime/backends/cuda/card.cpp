@@ -2,8 +2,6 @@
 
 namespace accrue::detail::gpu {
 
-using kernel::cuda::Fault;
-
 void check_blas(Site site, cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS) site.fail(call, cublasGetStatusString(status));
 }
@@ -25,33 +23,10 @@ Card::Card(int index) : index_(index) {
 }
 
 CUcontext Card::context(std::string_view op) {
-  const Site site{op, index_};
-  if (!context_.load(std::memory_order_acquire)) {
-    const std::lock_guard lock(mutex_);
-    if (!context_) {
-      CUcontext opened = open_context(site);
-      const ContextGuard guard(site, opened);
-      void* memory = nullptr;
-      ACCRUE_CUDA(site, cudaHostAlloc, &memory, sizeof(Fault),
-                  cudaHostAllocMapped | cudaHostAllocPortable);
-      fault_ = new (memory) Fault{};
-      context_ = opened;
-    }
-  }
-  return context_;
-}
-
-void Card::raise_fault() {
-  if (!context_.load(std::memory_order_acquire)) return;
+  if (CUcontext known = context_.load(std::memory_order_acquire)) return known;
   const std::lock_guard lock(mutex_);
-  volatile Fault& fault = *fault_;
-  const char* const op = fault.op;
-  if (!op) return;
-  std::atomic_thread_fence(std::memory_order_acquire);
-  const std::string text = std::string(op) + ": index " + std::to_string(fault.index) +
-                           " is out of range [0, " + std::to_string(fault.limit) + ").";
-  fault.op = nullptr;
-  throw Error(text);
+  if (!context_) context_ = open_context({op, index_});
+  return context_;
 }
 
 void Card::reach_out_to(Site site, int peer) {

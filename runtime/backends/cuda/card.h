@@ -24,12 +24,8 @@ class Card {
   ContextGuard enter(std::string_view op) { return {{op, index_}, context(op)}; }
   CUcontext context(std::string_view op);
 
-  /// Throws if a kernel has met an index that is out of range, and forgets that it has.
-  void raise_fault();
-
   // For the rest, the card is current.
 
-  kernel::cuda::Fault* fault() { return fault_; }
   Staging& staging() { return staging_; }
   /// Lets copies to `peer` go directly, if they can.
   void reach_out_to(Site site, int peer);
@@ -47,7 +43,7 @@ class Card {
 
   std::mutex mutex_;
   std::atomic<CUcontext> context_ = nullptr;
-  kernel::cuda::Fault* fault_ = nullptr;
+
   std::set<int> peers_tried_;
   Staging staging_;
   cublasHandle_t blas_ = nullptr;

@@ -58,8 +58,14 @@ void check(Site site, CUresult status, const char* call) {
 
 bool is_exiting() { return exiting.load(std::memory_order_relaxed); }
 
+void check_not_exiting(Site site) {
+  if (is_exiting()) site.fail("calling CUDA", "the program is exiting");
+}
+
+void watch_for_exit() { [[maybe_unused]] static thread_local const ExitWatch watch; }
+
 CUcontext open_context(Site site) {
-  if (is_exiting()) site.fail("cudaSetDevice", "the program is exiting");
+  check_not_exiting(site);
   const auto open = [site] {
     CUcontext context = nullptr;
     ACCRUE_CUDA(site, cudaSetDevice, site.device);
@@ -71,8 +77,8 @@ CUcontext open_context(Site site) {
 }
 
 ContextGuard::ContextGuard(Site site, CUcontext context) : Site(site) {
-  if (is_exiting()) fail("using the device", "the program is exiting");
-  [[maybe_unused]] static thread_local const ExitWatch watch;
+  check_not_exiting(site);
+  watch_for_exit();
   gpu::check(site, driver(site).get_current(&previous_), "cuCtxGetCurrent");
   if (previous_ == context) return;
   gpu::check(site, driver(site).set_current(context), "cuCtxSetCurrent");

@@ -9,6 +9,9 @@ namespace accrue::detail::gpu {
 
 /// Whether `main` has returned, after which CUDA must not be called.
 bool is_exiting();
+void check_not_exiting(Site site);
+/// On the main thread, makes `is_exiting` true before any static object is destroyed.
+void watch_for_exit();
 
 /// Creates the device's primary context, which the host program shares.
 CUcontext open_context(Site site);

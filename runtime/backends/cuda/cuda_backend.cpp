@@ -1,6 +1,7 @@
 // The Backend of NVIDIA GPUs.
 #include <deque>
 
+#include "runtime/backends/cuda/faults.h"
 #include "runtime/backends/cuda/launch_context.h"
 #include "runtime/backends/cuda/plugin.h"
 
@@ -10,10 +11,35 @@ namespace {
 struct DeviceEvent {
   cudaEvent_t handle;
   int device;
+  Faults::Sources sources;
 };
 
 DeviceEvent& as_event(void* event) { return *static_cast<DeviceEvent*>(event); }
 cudaStream_t stream_of(Queue queue) { return static_cast<cudaStream_t>(queue.handle); }
+
+/// For the default stream, this fails if a stream that it is ordered with is capturing.
+void check_not_capturing(Site site, cudaStream_t stream) {
+  cudaStreamCaptureStatus status{};
+  ACCRUE_CUDA(site, cudaStreamIsCapturing, stream, &status);
+  if (status != cudaStreamCaptureStatusNone) {
+    site.fail("queueing work",
+              "the stream is capturing a CUDA graph, which accrue does not support");
+  }
+}
+
+void check_external(Site site, cudaStream_t stream) {
+  if (stream == cudaStreamPerThread) {
+    site.fail("adopting cudaStreamPerThread",
+              "it is another stream on each thread. Create one with cudaStreamCreate");
+  }
+  check_not_capturing(site, stream);
+#if CUDART_VERSION >= 12080
+  int owner = site.device;
+  ACCRUE_CUDA(site, cudaStreamGetDevice, stream, &owner);
+  if (owner != site.device)
+    site.fail("adopting a stream", "it is on cuda:" + std::to_string(owner));
+#endif
+}
 
 class CudaBackend final : public Backend {
  public:
@@ -25,9 +51,10 @@ class CudaBackend final : public Backend {
   DeviceProperties properties(int device) const override { return cards_[device].properties(); }
 
   bool can_access_peer(int device, int peer) const override {
+    const Site site{"can_device_access_peer", device};
+    check_not_exiting(site);
     int possible = 0;
-    ACCRUE_CUDA((Site{"can_device_access_peer", device}), cudaDeviceCanAccessPeer, &possible,
-                device, peer);
+    ACCRUE_CUDA(site, cudaDeviceCanAccessPeer, &possible, device, peer);
     return possible != 0;
   }
 
@@ -44,14 +71,13 @@ class CudaBackend final : public Backend {
   }
 
   void free(int device, void* data) noexcept override {
-    try {
-      const ContextGuard guard = cards_[device].enter("free");
-      // cudaFree does not promise to wait for the memory's users.
-      ACCRUE_CUDA(guard, cudaDeviceSynchronize);
-      ACCRUE_CUDA(guard, cudaFree, data);
-    } catch (const std::exception&) {
-      // The program is exiting, or the device has failed for good and its next use will say so.
-    }
+    // cudaFree does not promise to wait for the memory's users.
+    when_idle(device, [&] { cudaFree(data); });
+  }
+
+  void on_unwrap(int device, const void* /*data*/, std::size_t /*bytes*/,
+                 bool deleted) noexcept override {
+    if (deleted) when_idle(device, [] {});
   }
 
   // cudaMalloc, or an event's query, would spoil a capture.
@@ -70,12 +96,14 @@ class CudaBackend final : public Backend {
   }
 
   void* open_stream(Stream stream, void* external) override {
-    const int device = stream.device().index();
-    if (external) return adopt(device, static_cast<cudaStream_t>(external));
-    cudaStream_t handle = nullptr;
-    if (stream.id() == 0) return handle;
-    const ContextGuard guard = cards_[device].enter("Stream");
-    ACCRUE_CUDA(guard, cudaStreamCreateWithFlags, &handle, cudaStreamNonBlocking);
+    const ContextGuard guard =
+        cards_[stream.device().index()].enter(external ? "Stream::external" : "Stream");
+    auto* handle = static_cast<cudaStream_t>(external);
+    if (external) check_external(guard, handle);
+    faults_.add(guard, stream);
+    if (!external && stream.id() != 0) {
+      ACCRUE_CUDA(guard, cudaStreamCreateWithFlags, &handle, cudaStreamNonBlocking);
+    }
     return handle;
   }
 
@@ -90,11 +118,13 @@ class CudaBackend final : public Backend {
   void record(void* event, Queue queue) override {
     const Entered guard(*this, "Event::record", queue);
     ACCRUE_CUDA(guard, cudaEventRecord, as_event(event).handle, stream_of(queue));
+    as_event(event).sources = faults_.sources(queue.stream);
   }
 
   void wait(Queue queue, void* event) override {
     const Entered guard(*this, "Stream::wait_event", queue);
     ACCRUE_CUDA(guard, cudaStreamWaitEvent, stream_of(queue), as_event(event).handle, 0);
+    faults_.follow(queue.stream, as_event(event).sources);
   }
 
   bool query(void* event) override {
@@ -108,26 +138,27 @@ class CudaBackend final : public Backend {
     if (is_exiting()) return;
     const ContextGuard guard = cards_[as_event(event).device].enter("Event::synchronize");
     ACCRUE_CUDA(guard, cudaEventSynchronize, as_event(event).handle);
-    raise_faults();
+    faults_.raise(as_event(event).sources);
   }
 
   void synchronize(Queue queue) override {
     if (is_exiting()) return;
     const Entered guard(*this, "Stream::synchronize", queue);
     ACCRUE_CUDA(guard, cudaStreamSynchronize, stream_of(queue));
-    raise_faults();
+    faults_.raise(faults_.sources(queue.stream));
   }
 
   void synchronize(int device) override {
     if (is_exiting()) return;
     const ContextGuard guard = cards_[device].enter("synchronize");
     ACCRUE_CUDA(guard, cudaDeviceSynchronize);
-    raise_faults();
+    faults_.raise(device);
   }
 
   void launch(const char* op, kernel::Op kernel, const kernel::Call& call, Queue queue) override {
     const Entered guard(*this, op, queue);
     LaunchContext context(op, guard, cards_[guard.device], queue);
+    context.fault = faults_.own(queue.stream);
     context.allow_tf32 = host_.allow_tf32();
     kernel::cuda::run(kernel, call, context);
   }
@@ -162,37 +193,24 @@ class CudaBackend final : public Backend {
     Entered(CudaBackend& backend, const char* name, Queue queue)
         : ContextGuard({name, queue.stream.device().index()},
                        backend.cards_[queue.stream.device().index()].context(name)) {
-      if (!queue.handle) return;
-      cudaStreamCaptureStatus status{};
-      ACCRUE_CUDA(*this, cudaStreamIsCapturing, stream_of(queue), &status);
-      if (status != cudaStreamCaptureStatusNone) {
-        fail("queueing work",
-             "the stream is capturing a CUDA graph, which accrue does not support");
-      }
+      check_not_capturing(*this, stream_of(queue));
     }
   };
 
-  cudaStream_t adopt(int device, cudaStream_t stream) {
-    const ContextGuard guard = cards_[device].enter("Stream::external");
-    if (stream == cudaStreamPerThread) {
-      guard.fail("adopting cudaStreamPerThread",
-                 "it is another stream on each thread. Create one with cudaStreamCreate");
+  template <class Action>
+  void when_idle(int device, const Action& action) noexcept {
+    try {
+      const ContextGuard guard = cards_[device].enter("free");
+      ACCRUE_CUDA(guard, cudaDeviceSynchronize);
+      action();
+    } catch (const std::exception&) {
+      // The program is exiting, or the device has failed for good and its next use will say so.
     }
-#if CUDART_VERSION >= 12080
-    int owner = device;
-    ACCRUE_CUDA(guard, cudaStreamGetDevice, stream, &owner);
-    if (owner != device) guard.fail("adopting a stream", "it is on cuda:" + std::to_string(owner));
-#endif
-    return stream;
-  }
-
-  // Of every card, since the work that was waited for may itself have waited for any.
-  void raise_faults() {
-    for (Card& card : cards_) card.raise_fault();
   }
 
   const Host host_;
   std::deque<Card> cards_;
+  Faults faults_;
   std::mutex mutex_;
   std::deque<DeviceEvent> events_;
 };
@@ -200,6 +218,7 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] Opened ACCRUE_CUDA_ENTRY(const Host& host) {
+  watch_for_exit();
   int count = 0;
   // No driver, an old one, and no card all mean no devices.
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess || count == 0) {

@@ -16,7 +16,7 @@ class LaunchContext final : public kernel::cuda::Context {
       : site_(site), card_(card), queue_(queue) {
     op = name;
     stream = static_cast<cudaStream_t>(queue.handle);
-    fault = card.fault();
+
     multiprocessors = card.multiprocessors();
   }
   LaunchContext(const LaunchContext&) = delete;

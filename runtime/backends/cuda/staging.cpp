@@ -6,16 +6,20 @@
 namespace accrue::detail::gpu {
 
 Staging::Buffer& Staging::Pool::next(Site site) {
-  bool reuse =
-      !buffers.empty() && site.is_done(cudaEventQuery(buffers.front().emptied), "cudaEventQuery");
-  if (!reuse && buffers.size() == most_buffers) {
-    ACCRUE_CUDA(site, cudaEventSynchronize, buffers.front().emptied);
-    reuse = true;
+  // Only a full pool is searched beyond its oldest buffer, which a stalled stream may be holding.
+  const bool is_full = buffers.size() == most_buffers;
+  const auto last = is_full || buffers.empty() ? buffers.end() : buffers.begin() + 1;
+  auto found = std::find_if(buffers.begin(), last, [&](const Buffer& each) {
+    return site.is_done(cudaEventQuery(each.emptied), "cudaEventQuery");
+  });
+  if (found == last && is_full) {
+    found = buffers.begin();
+    ACCRUE_CUDA(site, cudaEventSynchronize, found->emptied);
   }
-  if (reuse) {
-    buffers.push_back(buffers.front());
-    buffers.pop_front();
-    return buffers.back();
+  if (found != last) {
+    const Buffer idle = *found;
+    buffers.erase(found);
+    return buffers.emplace_back(idle);
   }
   Buffer buffer;
   ACCRUE_CUDA(site, cudaEventCreateWithFlags, &buffer.emptied, cudaEventDisableTiming);

@@ -8,7 +8,7 @@
 
 namespace accrue::detail::gpu {
 
-/// Of one device. It keeps up to 80 MiB, and blocks only if all of that is still being read.
+/// Of one device. It blocks only if every buffer of the size that it needs is still being read.
 class Staging {
  public:
   /// The device is current. `source` may change once this returns.

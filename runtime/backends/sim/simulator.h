@@ -52,7 +52,7 @@ class Simulator : public Backend {
   bool finished_with(void* event, void* data) override;
   void on_assign(const char* op, void* data, Stream home) override;
   void on_release(void* data) noexcept override;
-  void on_unwrap(const void* data, std::size_t bytes, bool deleted) noexcept override;
+  void on_unwrap(int device, const void* data, std::size_t bytes, bool deleted) noexcept override;
   void on_label(const void* data, std::size_t bytes, std::string_view label) override;
   void on_host_access(std::string_view op, const kernel::Call& uses) override;
   std::uint32_t call_site() override;
