@@ -197,7 +197,9 @@ class Checker(Row):
     def measure(self, context: Context) -> Iterator[Line]:
         def cost(count: int) -> tuple[float, int]:
             program, rounds = context.programs.ours, min(context.rounds, 2)
-            runs = [program.measure("first-step", 1, f"{self.family} {count}") for _ in range(rounds)]
+            runs = [
+                program.measure("first-step", 1, f"{self.family} {count}") for _ in range(rounds)
+            ]
             return min(run["ns"] for run in runs) / count, min(run["bytes"] for run in runs) // KIB
 
         (time, size), (base_time, base_size) = cost(10**6), cost(10**4)

@@ -35,23 +35,23 @@ gtest() {
 }
 
 step Devices $build/cli/accrue devices
-count=$($build/cli/accrue devices | grep -c '^cuda:.*capability' || true)
-if ((count == 0)); then
-  echo "There is no GPU to test." >&2
+mapfile -t cards < <($build/cli/accrue devices | sed -n '/refused/d; s/^\(cuda:[0-9]*\) .*capability.*/\1/p')
+if ((${#cards[@]} == 0)); then
+  echo "There is no GPU that accrue can use." >&2
   exit 1
 fi
-last=cuda:$((count - 1))
-suite=(engine/engine_tests nn/nn_tests ops/op_tests cuda/cuda_tests)
+first=${cards[0]} last=${cards[-1]}
+suite=(compat/compat_tests engine/engine_tests nn/nn_tests ops/op_tests cuda/cuda_tests)
 
 runner=(env)
 step "The stand-in's assumptions" gtest standin/cuda_conformance '*'
 for program in "${suite[@]}"; do
-  runner=(env ACCRUE_TEST_DEVICE=cuda:0 ACCRUE_TEST_SEEDS=200)
-  step "$program on cuda:0" gtest "$program" '*'
+  runner=(env "ACCRUE_TEST_DEVICE=$first" ACCRUE_TEST_SEEDS=200)
+  step "$program on $first" gtest "$program" '*'
   runner=(env "ACCRUE_TEST_DEVICE=$last" ACCRUE_TEST_STREAM=side ACCRUE_TEST_SEEDS=200)
   step "$program on a side stream of $last" gtest "$program" '-*Huge*'
 done
-runner=(env ACCRUE_TEST_DEVICE=cuda:0 ACCRUE_TEST_STALL=1)
+runner=(env "ACCRUE_TEST_DEVICE=$first" ACCRUE_TEST_STALL=1)
 step "Streams and devices" gtest streams/stream_tests 'StreamScenario.*'
 step "Training on $last" $build/examples/fashion_mnist --device "$last" --data "$data" --min-accuracy 87
 

@@ -88,6 +88,23 @@ void wait_for(Stream waiter, const Event& event, Stream recorded_on, Purpose pur
   event.synchronize();
 }
 
+/// StreamDesign::Torch27: every call picks its stream afresh, and waits at once. Returns that
+/// stream.
+Stream wait_at_once(const Tensor& grad, const std::optional<Stream>& producer,
+                    const std::optional<Stream>& consumer) {
+  const Stream fallback = default_stream(grad.device());
+  const bool at_producer = producer && producer->device() == grad.device();
+  const bool at_consumer = consumer && consumer->device() == grad.device();
+  const Stream adder = at_consumer ? *consumer : fallback;
+  const Stream source = at_producer ? *producer : fallback;
+  if (adder != source) {
+    const ForPurpose scope(Purpose::NewGradient);
+    adder.wait_stream(source);
+    keep_on(grad, adder, Purpose::NewGradient);
+  }
+  return adder;
+}
+
 }  // namespace
 
 namespace autograd {
@@ -120,11 +137,23 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
   const Device device = grad.device();
   const Stream from = or_current(producer, device);
   const Stream to = or_current(consumer, device);
-  if (from != to) warn_of_mismatch(node, from, to);
+  const bool old_design = switches.old_stream_design;
+  if (from != to && !old_design) warn_of_mismatch(node, from, to);
   if (trace::is_on()) trace::forget_waits();
   if (!streams_) streams_.reset(new SlotStreams(buffer.size()));
   SlotStreams::Slot& slot = streams_->slots[pos];
   Tensor& total = buffer[pos];
+  ACCRUE_CHECK(!total.defined() || total.device() == device, "InputBuffer::add: slot ", pos,
+               " holds a gradient on ", total.device(), ", and was given one on ", device, ".");
+
+  if (old_design) {
+    slot.adder = slot.ready = wait_at_once(grad, producer, consumer);
+    slot.event = {};
+    const StreamGuard guard(slot.adder);
+    const Outcome outcome = total.defined() ? sum_into(total, grad) : kFirst;
+    if (!total.defined()) total = std::move(grad);
+    return report(outcome, pos, node, slot.adder);
+  }
 
   if (!total.defined()) {
     // Nothing waits yet, so that a second producer on the consumer's stream can overlap this one.
@@ -138,8 +167,6 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
     return report(kFirst, pos, node, from);
   }
 
-  ACCRUE_CHECK(total.device() == device, "InputBuffer::add: slot ", pos, " holds a gradient on ",
-               total.device(), ", and was given one on ", device, ".");
   if (slot.adder.device().is_cpu()) slot.adder = slot.ready = current_stream(device);
   if (from != slot.adder) {
     Event made;

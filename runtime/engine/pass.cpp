@@ -4,6 +4,7 @@
 
 #include "runtime/core/scoped_value.h"
 #include "runtime/core/stack.h"
+#include "runtime/device/current.h"
 #include "runtime/device/trace_log.h"
 #include "runtime/engine/accumulate_grad.h"
 #include "runtime/engine/switches.h"
@@ -46,7 +47,8 @@ Pass::Pass(const Request& request)
       check_nan_(switches.nan_checks > 0),
       fuse_(switches.accumulate_at_source && switches.anomaly_guards == 0 &&
             !request.create_graph && request.captures.empty()),
-      traced_(trace::is_on()) {
+      traced_(trace::is_on()),
+      old_design_(switches.old_stream_design) {
   selective = !request.targets.empty();
 }
 
@@ -106,7 +108,10 @@ void Pass::start() {
     });
     tasks_.select(roots);
   }
-  for (std::size_t i = 0; i < roots.size(); ++i) deliver(roots[i], std::move(request_.seeds[i]));
+  for (std::size_t i = 0; i < roots.size(); ++i) {
+    const Stream made_on = current_stream(request_.seeds[i].device());
+    deliver(roots[i], std::move(request_.seeds[i]), made_on);
+  }
 }
 
 void Pass::drain() {
@@ -134,23 +139,28 @@ void Pass::evaluate_traced(Task& task) {
 }
 
 void Pass::evaluate_on_stream(Task& task) {
-  Node& node = task.node;
-  const std::optional<Stream> stream = node.stream();
-  streams_.note(*stream, task.captured || node.num_outputs() == 0);
-  streams_.note_grads(node);
+  const Stream stream = *task.node.stream();
+  streams_.note(stream, task.captured || task.node.num_outputs() == 0);
+  streams_.note_grads(task.node);
+  if (!old_design_) return evaluate_guarded(task, stream);
+  // That design relies on its worker threads having the default streams of other devices current.
+  CurrentStreams::defaults().apply([&] { evaluate_guarded(task, stream); });
+}
 
-  const StreamGuard guard(*stream);
+void Pass::evaluate_guarded(Task& task, Stream stream) {
+  Node& node = task.node;
+  const StreamGuard guard(stream);
   const auto name = [&] { return name_of(node); };
   const Activity activity{name, state(node).inputs[0].site};
   const ScopedValue scope(current_activity, &activity);
   const bool runs_program = !state(node).label || is_watched(node) || has_post_hooks(node);
   const ScopedValue watcher(stream_watcher, runs_program ? &streams_ : nullptr);
 
-  task.inputs.wait(stream);
+  if (!old_design_) task.inputs.wait(stream);
   for (const Tensor& grad : task.inputs.buffer) {
     if (!runs_program || !grad.defined()) continue;
     // The program may read it in a kernel of its own, and then let go of it.
-    note_use(grad, hand_over(grad, *stream));
+    note_use(grad, old_design_ ? stream : hand_over(grad, stream));
   }
   evaluate(task, stream);
 }
@@ -179,7 +189,7 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   const ArrayRef<Edge> edges = node.next_edges();
   // From here on, each result is ready on its device's current stream. The library's own nodes
   // leave it so.
-  for (std::size_t i = 0; stream && !state(node).label && i < edges.size(); ++i) {
+  for (std::size_t i = 0; stream && !state(node).label && !old_design_ && i < edges.size(); ++i) {
     if (results[i].defined()) hand_over(results[i], *stream);
   }
   for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
@@ -190,7 +200,7 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   }
   if (!request_.keep_graph) node.release_variables();
   for (std::size_t i = 0; check_nan_ && i < edges.size(); ++i) check_for_nan(node, i, results[i]);
-  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]));
+  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), stream);
 }
 
 /// Runs what comes before a node, and says whether the node itself is to run.
@@ -216,14 +226,15 @@ void Pass::capture(const Task& task, std::span<Tensor> grads) {
   }
 }
 
-// The producer is the current stream of the gradient's device: the node's, or the caller's.
-void Pass::deliver(const Edge& edge, Tensor&& grad) {
+void Pass::deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer) {
   if (!edge.is_valid()) return grad.reset();
   Node& node = *edge.function;
   Task& task = *tasks_.find(node);
   if (selective && !task.runs && !task.captured) return grad.reset();
   if (state(node).has_stream || traced_) {
-    task.inputs.add(edge.input_nr, std::move(grad), std::nullopt, node.stream(), &node);
+    // Left out, it is the current stream of the gradient's device, which `evaluate` has made right.
+    task.inputs.add(edge.input_nr, std::move(grad), old_design_ ? producer : std::nullopt,
+                    node.stream(), &node);
   } else if (Tensor& slot = task.inputs.buffer[edge.input_nr]; !slot.defined()) {
     slot = std::move(grad);
   } else {

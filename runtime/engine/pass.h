@@ -48,10 +48,11 @@ class Pass final : private PassView {
   void join_after_error(StreamJoin* outer);
   void evaluate_traced(Task& task);
   void evaluate_on_stream(Task& task);
+  void evaluate_guarded(Task& task, Stream stream);
   void evaluate(Task& task, const std::optional<Stream>& stream);
   bool prepare(Task& task, std::span<Tensor> grads);
   void capture(const Task& task, std::span<Tensor> grads);
-  void deliver(const Edge& edge, Tensor&& grad);
+  void deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer);
 
   bool wants(const Edge& edge) override;
   bool write_at_source(Node& producer, const Edge& edge, ScalarType type,
@@ -61,6 +62,7 @@ class Pass final : private PassView {
   const bool check_nan_;
   const bool fuse_;
   const bool traced_;
+  const bool old_design_;
   TaskGraph tasks_;
   SmallVector<Ready, 16> ready_;  // A heap.
   /// Positions in the request's targets, sorted by node.

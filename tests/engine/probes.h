@@ -51,6 +51,18 @@ void backward_recording(const Tensor& root, const Tensor& seed = {});
 Tensor grad_of(const Tensor& root, const Tensor& input);
 Tensor recorded_grad_of(const Tensor& root, const Tensor& input);
 
+/// Follows a stream design while it lives.
+class Following {
+ public:
+  explicit Following(autograd::StreamDesign design) { autograd::set_stream_design(design); }
+  Following(const Following&) = delete;
+  Following& operator=(const Following&) = delete;
+  ~Following() { autograd::set_stream_design(previous_); }
+
+ private:
+  autograd::StreamDesign previous_ = autograd::stream_design();
+};
+
 /// Switches accumulation at the source while it lives.
 class AtSource {
  public:

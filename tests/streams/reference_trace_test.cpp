@@ -1,84 +1,84 @@
-// The events, waits and keeps of InputBuffer::add, against those that PyTorch 2.8 to 2.13 make.
+// The events, waits and keeps of InputBuffer::add, against those that PyTorch makes.
 #include <set>
 
+#include "compat/suite/reference_traces.h"
 #include "tests/streams/support.h"
 #include "tests/streams/tapped_machine.h"
 
 namespace {
 
-class ReferenceTrace : public ::testing::Test {
- protected:
-  /// Adds two gradients on `home`. Each call starts with a bar; `wait` is listed third.
-  std::string trace(Device home, Stream p1, Stream p2, Stream c) {
-    const std::pair<Stream, const char*> names[] = {
-        {c, "C"}, {p1, "P1"}, {p2, "P2"}, {current_stream(home), "K"}};
-    const auto name = [&](Stream stream) -> std::string {
-      return std::find_if(std::begin(names), std::end(names),
-                          [&](const auto& each) { return each.first == stream; })
-          ->second;
-    };
-    // Held throughout, so that the allocator's own events stay out of the trace.
-    const Tensor first = full({4}, 1.0, home);
-    const Tensor second = full({4}, 2.0, home);
-    synchronize(home);
+using autograd::StreamDesign;
 
-    std::string text;
-    machine.tap = [&](const StreamCall& call) {
-      const char* const verbs[] = {"rec ", "", "keep ", "add "};
-      text.append(text.back() == '|' ? " " : ", ")
-          .append(verbs[call.kind])
-          .append(name(call.stream));
-      if (call.kind == StreamCall::Wait) text.append("<").append(name(call.other));
-      return true;
-    };
-    autograd::InputBuffer buffer(1);
-    text += "|";
-    buffer.add(0, Tensor(), p1, c);
-    buffer.add(0, Tensor(first), p1, c);
-    text += " |";
-    buffer.add(0, Tensor(second), p2, c);
-    text += " |";
-    buffer.wait(c);
-    machine.tap = [](const StreamCall&) { return true; };
-    c.synchronize();
-    EXPECT_THAT(buffer[0], IsAll(3));
-    EXPECT_THAT(machine.races(), IsEmpty());
-    return text;
+TEST(ReferenceTrace, BothDesignsMakeTheCallsThatPyTorchMakes) {
+  for (const StreamDesign design : {StreamDesign::Torch27, StreamDesign::Torch28}) {
+    const Following guard(design);
+    for (const reference::Arrangement& each : reference::kArrangements) {
+      SCOPED_TRACE(each.name);
+      TappedMachine machine({.devices = 3});
+      reference::Recorder<Stream> trace(each, [](int i) { return Stream(sim_device(i)); });
+      // Held throughout, so that the allocator's own events stay out of the trace.
+      const Tensor grad = ones({4}, sim_device(each.gradient_device));
+      synchronize(grad.device());
+
+      autograd::InputBuffer buffer(1);
+      const auto quiet = std::exchange(machine.tap, [&](const StreamCall& call) {
+        trace.note(call);
+        return true;
+      });
+      for (const Stream producer : {trace.first, trace.second}) {
+        trace.next_call();
+        buffer.add(0, Tensor(), producer, trace.consumer);
+        buffer.add(0, Tensor(grad), producer, trace.consumer);
+      }
+      machine.tap = quiet;
+      EXPECT_EQ(trace.text, design == StreamDesign::Torch27 ? each.up_to_2_7 : each.from_2_8);
+
+      buffer.wait(trace.consumer);
+      trace.consumer.synchronize();
+      EXPECT_THAT(buffer[0], IsAll(2));
+      EXPECT_THAT(machine.races(), IsEmpty());
+    }
   }
-
-  TappedMachine machine{{.devices = 3}};
-  const Device d0 = sim_device(0);
-  const Device d1 = sim_device(1);
-};
-
-TEST_F(ReferenceTrace, OneStream) {
-  const Stream only(d0);
-  EXPECT_EQ(trace(d0, only, only, only), "| | add C |");
 }
 
-TEST_F(ReferenceTrace, ThreeStreamsOnOneDevice) {
-  EXPECT_EQ(trace(d0, Stream(d0), Stream(d0), Stream(d0)),
-            "| keep C, rec P1 | rec P2, C<P2, keep C, C<P1, keep C, add C |");
+using Designs = QuietTest;
+
+TEST_F(Designs, OrdinaryProgramIsRightUnderBoth) {
+  const auto program = [] {
+    const StreamGuard caller((Stream(sim_device(0))));
+    const Tensor x = ones({4}, sim_device(0)).requires_grad_();
+    const Tensor h = x * x;
+    const Tensor far = fork_join(Stream(sim_device(0)), [&] { return h * 3; });
+    ((far + h).to(sim_device(1)).sum() + h.to(sim_device(1)).sum()).backward();
+    EXPECT_THAT(x.grad(), IsAll(10));
+  };
+  for (const StreamDesign design : {StreamDesign::Torch27, StreamDesign::Torch28}) {
+    const Following guard(design);
+    const auto failure = sim::explore(program, 20, {.devices = 2});
+    EXPECT_FALSE(failure) << *failure;
+  }
 }
 
-TEST_F(ReferenceTrace, FirstProducerIsTheConsumer) {
-  const Stream c(d0);
-  EXPECT_EQ(trace(d0, c, Stream(d0), c), "| | rec P2, C<P2, keep C, add C |");
-}
-
-TEST_F(ReferenceTrace, GradientOnTheConsumersDeviceOnly) {
-  EXPECT_EQ(trace(d0, Stream(d1), Stream(d1), Stream(d0)),
-            "| keep C, rec P1 | rec P2, C<P2, keep C, C<P1, keep C, add C |");
-}
-
-TEST_F(ReferenceTrace, GradientOnTheProducersDeviceOnly) {
-  EXPECT_EQ(trace(d0, Stream(d0), Stream(d0), Stream(d1)),
-            "| rec P1 | rec P2, P1<P2, keep P1, add P1, rec P1 | C<P1");
-}
-
-TEST_F(ReferenceTrace, GradientOnAThirdDevice) {
-  EXPECT_EQ(trace(sim_device(2), Stream(d0), Stream(d0), Stream(d1)),
-            "| rec P1 | rec P2, K<P2, keep K, K<P1, keep K, add K, rec K | C<K");
+TEST_F(Designs, GradientFromASideStreamOfAnotherDeviceRacesOnlyUnderTheOld) {
+  const auto program = [] {
+    const Device near = sim_device(0), far = sim_device(1);
+    const Tensor x = ones({4}, far).requires_grad_();
+    const Tensor y = ones({}, near);
+    // A correct node by the rules of 2.8: its own stream follows all the work that it queues.
+    attach_probe({x}, {y}, [&](const variable_list&) {
+      const Stream side(far);
+      const Tensor grad = on(side, [&] { return full({4}, 7.0, far); });
+      current_stream(near).wait_stream(side);
+      return variable_list{grad};
+    });
+    y.backward();
+    return x.grad().cpu();
+  };
+  EXPECT_FALSE(sim::explore(program, 20, {.devices = 2}));
+  const Following guard(StreamDesign::Torch27);
+  const auto failure = sim::explore(program, 1, {.devices = 2});
+  ASSERT_TRUE(failure);
+  EXPECT_THAT(failure->races, Not(IsEmpty()));
 }
 
 using Waiting = QuietTest;

@@ -13,6 +13,10 @@ class ScheduleTest : public QuietTest {
   /// it once, or skips the test if there are too few cards.
   static void run(int devices, const std::function<void()>& program, int seeds = 24) {
     if (type() == kCUDA) {
+      for (int i = 0; i < std::min(devices, device_count(kCUDA)); ++i) {
+        const std::string_view refusal = device_properties(device(i)).refusal;
+        if (!refusal.empty()) GTEST_SKIP() << device(i) << " is refused: " << refusal;
+      }
       if (device_count(kCUDA) < devices) {
         GTEST_SKIP() << "It needs " << devices << " GPUs, and there are " << device_count(kCUDA);
       }

@@ -47,6 +47,19 @@ bool accumulate_at_source();
 /// accumulator runs on. The result is right, but costs a wait. On by default.
 void set_warn_on_accumulate_grad_stream_mismatch(bool on);
 
+/// Which of PyTorch's two ways of ordering streams InputBuffer::add and the engine follow.
+enum class StreamDesign {
+  /// 2.7 and earlier. The consumer waits at once, and a gradient that crosses devices is taken to
+  /// be
+  /// on a default stream. That can race, as it does there: use it to check a program on "sim".
+  Torch27,
+  Torch28,  ///< 2.8 and later, and the default.
+};
+
+/// For all threads. Change it only between passes.
+void set_stream_design(StreamDesign design);
+StreamDesign stream_design();
+
 /// While one lives, on any thread, a node that returns a NaN is an error that names the node.
 class DetectAnomalyGuard {
  public:

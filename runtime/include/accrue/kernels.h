@@ -1,7 +1,7 @@
 // The accumulation kernels on the caller's own memory, for programs that have their own tensors.
 //
 // Each function has a form for one contiguous array, and a form for lists of Spans, which handles
-// strides and any number of arrays in one launch. Elements are float, double, Half or BFloat16, in
+// strides and any number of arrays in one call. Elements are float, double, Half or BFloat16, in
 // any mix; arithmetic is in double where the written array is, and otherwise in float.
 //
 // Every pointer, results included, is to memory of the stream's device. On the CPU, the default,

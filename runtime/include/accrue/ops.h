@@ -41,7 +41,8 @@ Tensor eye(std::int64_t size, TensorOptions options = {});
 Tensor tensor(const detail::Literal& data, TensorOptions options = {});
 
 /// Wraps the caller's memory without a copy. `deleter` runs when the last tensor that uses it is
-/// gone; without one, the memory must outlive them. If this throws, the deleter is not called.
+/// gone, after a wait for the device; without one, the memory must outlive them and their queued
+/// work. If this throws, the deleter is not called.
 Tensor from_blob(void* data, IntArrayRef sizes, TensorOptions options = {});
 Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, TensorOptions options = {});
 Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> deleter,

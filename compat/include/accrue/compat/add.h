@@ -5,11 +5,16 @@
 //   arity 5  add(pos, grad, producer, consumer, Node*)  PyTorch from 2.10
 //
 // Arity counts `pos`; without it, PyTorch's two forms take 3 and 4 arguments.
+//
+// This header includes nothing of PyTorch's. For its buffer include torch.h, which also evens out
+// what the releases do about streams.
 #pragma once
 
 #include <cstddef>
+#include <iterator>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace accrue::compat {
 
@@ -80,20 +85,79 @@ void add_with_streams(Buffer& buffer, std::size_t pos, Gradient&& grad,
   }
 }
 
+template <int kArity, class Buffer, class Gradient, class Producer, class Consumer, class Node>
+void add_in_form([[maybe_unused]] Buffer& buffer, [[maybe_unused]] std::size_t pos,
+                 [[maybe_unused]] Gradient&& grad, [[maybe_unused]] Producer& producer,
+                 [[maybe_unused]] Consumer& consumer, [[maybe_unused]] Node node) {
+  if constexpr (kArity == 5) {
+    add_with_streams(buffer, pos, std::forward<Gradient>(grad), producer, consumer,
+                     node_or_null(node));
+  } else if constexpr (kArity == 4) {
+    add_with_streams(buffer, pos, std::forward<Gradient>(grad), producer, consumer);
+  } else if constexpr (kArity == 3 && is_omitted<Producer>) {
+    buffer.add(pos, std::forward<Gradient>(grad), {});
+  } else if constexpr (kArity == 3) {
+    buffer.add(pos, std::forward<Gradient>(grad), producer);
+  }
+}
+
+template <class Buffer, class = void>
+inline constexpr bool has_wait = false;
+template <class Buffer>
+inline constexpr bool has_wait<Buffer, decltype(void(std::declval<Buffer&>().wait({})))> = true;
+
+template <class Buffer, class = void>
+inline constexpr bool holds_torch_tensors = false;
+template <class Buffer>
+inline constexpr bool holds_torch_tensors<
+    Buffer, decltype(void(std::declval<Buffer&>().buffer[0].unsafeGetTensorImpl()))> = true;
+
+/// What has to be done about streams around a buffer's own `add`.
+struct PlainStreams {
+  template <class Buffer, class Gradient, class Producer, class Consumer, class Add>
+  static void around_add(Buffer& /*buffer*/, std::size_t /*pos*/, const Gradient& /*grad*/,
+                         Producer& producer, Consumer& consumer, const Add& add) {
+    add(producer, consumer);
+  }
+
+  template <class Buffer, class Consumer>
+  static void wait([[maybe_unused]] Buffer& buffer, [[maybe_unused]] Consumer& consumer) {
+    static_assert(has_wait<Buffer> || !holds_torch_tensors<Buffer>,
+                  "accrue::compat::take: include <accrue/compat/torch.h> for PyTorch's buffer.");
+    if constexpr (has_wait<Buffer> && is_omitted<Consumer>) {
+      buffer.wait({});
+    } else if constexpr (has_wait<Buffer>) {
+      buffer.wait(consumer);
+    }
+  }
+};
+
+template <class Buffer>
+struct StreamsOf {
+  using Type = PlainStreams;
+};
+
 }  // namespace detail
 
-/// How many arguments the longest known form of `Buffer::add` takes, or 0 if it has none.
+/// How many arguments the longest known form of `Buffer::add` takes, or 0 if it has none. To
+/// override it, specialise it for your type, or define ACCRUE_COMPAT_ADD_ARITY for all types.
 template <class Buffer>
+#ifdef ACCRUE_COMPAT_ADD_ARITY
+inline constexpr int add_arity = ACCRUE_COMPAT_ADD_ARITY;
+static_assert(ACCRUE_COMPAT_ADD_ARITY >= 3 && ACCRUE_COMPAT_ADD_ARITY <= 5,
+              "ACCRUE_COMPAT_ADD_ARITY must be 3, 4 or 5.");
+#else
 inline constexpr int add_arity = detail::longest_form<std::remove_reference_t<Buffer>>();
+#endif
 
 /// Adds `grad` to slot `pos`. A stream that is left out, or written `{}`, is passed on as empty.
 /// `node`, the consumer's Node*, is dropped where the form has no place for it. A consumer stream
 /// is never dropped: that is a compile error.
 template <class Buffer, class Gradient, class Producer = detail::Omitted,
-          class Consumer = detail::Omitted, class Node = detail::Omitted>
-void add(Buffer& buffer, std::size_t pos, Gradient&& grad,
-         [[maybe_unused]] Producer&& producer = {}, [[maybe_unused]] Consumer&& consumer = {},
-         [[maybe_unused]] Node node = {}) {
+          class Consumer = detail::Omitted, class Node = detail::Omitted,
+          class Streams = typename detail::StreamsOf<Buffer>::Type>
+void add(Buffer& buffer, std::size_t pos, Gradient&& grad, Producer&& producer = {},
+         Consumer&& consumer = {}, Node node = {}) {
   constexpr int kArity = add_arity<Buffer>;
   static_assert(kArity != 0,
                 "accrue::compat::add: this buffer has none of the known forms add(pos, grad, "
@@ -103,16 +167,24 @@ void add(Buffer& buffer, std::size_t pos, Gradient&& grad,
                 "accrue::compat::add: this buffer's add takes no consumer stream. Make that stream "
                 "current, and leave the argument out.");
 
-  if constexpr (kArity == 5) {
-    detail::add_with_streams(buffer, pos, std::forward<Gradient>(grad), producer, consumer,
-                             detail::node_or_null(node));
-  } else if constexpr (kArity == 4) {
-    detail::add_with_streams(buffer, pos, std::forward<Gradient>(grad), producer, consumer);
-  } else if constexpr (kArity == 3 && detail::is_omitted<Producer>) {
-    buffer.add(pos, std::forward<Gradient>(grad), {});
-  } else if constexpr (kArity == 3) {
-    buffer.add(pos, std::forward<Gradient>(grad), producer);
-  }
+  const auto call = [&](auto& from, auto& to) {
+    detail::add_in_form<kArity>(buffer, pos, std::forward<Gradient>(grad), from, to, node);
+  };
+  Streams::around_add(buffer, pos, grad, producer, consumer, call);
+}
+
+/// Moves the sums out, and makes them safe to use and to free on `consumer`: by default, the
+/// current stream of each one's device. The host does not block. It must be the consumer that `add`
+/// was given, if that was given one.
+template <class Buffer, class Consumer = detail::Omitted,
+          class Streams = typename detail::StreamsOf<std::decay_t<Buffer>>::Type>
+auto take(Buffer&& buffer, Consumer&& consumer = {}) {
+  static_assert(!std::is_reference_v<Buffer>,
+                "accrue::compat::take: it empties the buffer, so pass std::move(buffer).");
+  Streams::wait(buffer, consumer);
+  auto& slots = buffer.buffer;
+  return std::vector<std::decay_t<decltype(slots[0])>>(std::make_move_iterator(slots.begin()),
+                                                       std::make_move_iterator(slots.end()));
 }
 
 }  // namespace accrue::compat

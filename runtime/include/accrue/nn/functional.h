@@ -5,6 +5,7 @@
 
 namespace accrue::nn::functional {
 
+/// On CUDA, cuda::set_allow_tf32 lowers its precision in float32.
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
 /// The indices come first here, and second in accrue::embedding.
 Tensor embedding(const Tensor& input, const Tensor& weight,

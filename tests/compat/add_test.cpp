@@ -1,7 +1,8 @@
 // compat::add on each form of buffer.
 #include <accrue/compat/add.h>
 
-#include "tests/nn/compat_mocks.h"
+#include "tests/compat/mocks.h"
+#include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {
@@ -64,6 +65,61 @@ TEST_F(Compat, SumsInPlaceInAccruesOwnBuffer) {
   buffer.wait(stream);
   EXPECT_THAT(buffer[0], Holds({111, 222}));
   EXPECT_EQ(buffer[0].data_ptr(), memory);
+}
+
+/// accrue's buffer, with only the form of this arity to be seen.
+template <int kArity>
+struct Narrowed : autograd::InputBuffer {
+  using InputBuffer::InputBuffer;
+
+  template <int k = kArity, std::enable_if_t<k == 3, int> = 0>
+  void add(std::size_t pos, Tensor&& grad, const std::optional<Stream>& from) {
+    InputBuffer::add(pos, std::move(grad), from);
+  }
+  template <int k = kArity, std::enable_if_t<k == 4, int> = 0>
+  void add(std::size_t pos, Tensor&& grad, const std::optional<Stream>& from,
+           const std::optional<Stream>& to) {
+    InputBuffer::add(pos, std::move(grad), from, to);
+  }
+  template <int k = kArity, std::enable_if_t<k == 5, int> = 0>
+  void add(std::size_t pos, Tensor&& grad, const std::optional<Stream>& from,
+           const std::optional<Stream>& to, autograd::Node* node) {
+    InputBuffer::add(pos, std::move(grad), from, to, node);
+  }
+};
+
+template <int kArity>
+void expect_safe_sums(int gradients) {
+  static_assert(compat::add_arity<Narrowed<kArity>> == kArity);
+  const NoGradGuard no_grad;
+  const Stream consumer(DeviceTest::device());
+  const StreamGuard consuming(consumer);
+  Narrowed<kArity> buffer(2);
+  for (int i = 0; i < gradients; ++i) {
+    const Stream producer(DeviceTest::device());
+    std::optional<StreamGuard> producing(producer);
+    Tensor grad = DeviceTest::constant({1, 2}) * 1;
+    producing.reset();
+    if constexpr (kArity == 3) {
+      compat::add(buffer, 1, std::move(grad), producer);
+    } else {
+      compat::add(buffer, 1, std::move(grad), producer, consumer, nullptr);
+    }
+  }
+  const variable_list sums = compat::take(std::move(buffer), consumer);
+  EXPECT_FALSE(sums[0].defined());
+  EXPECT_THAT(sums[1], Holds({gradients, 2 * gradients}));
+}
+
+TEST_F(Compat, EachFormSumsAcrossStreamsUnderBothDesigns) {
+  for (const int gradients : {1, 3}) {
+    expect_safe_sums<3>(gradients);
+    expect_safe_sums<4>(gradients);
+    expect_safe_sums<5>(gradients);
+    const Following old(autograd::StreamDesign::Torch27);
+    expect_safe_sums<4>(gradients);
+    expect_safe_sums<5>(gradients);
+  }
 }
 
 }  // namespace

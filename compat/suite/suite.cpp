@@ -1,0 +1,260 @@
+// The shim's tests, for any real PyTorch: `accrue compat matrix` builds and runs this file. It
+// links nothing but libtorch, so that it needs no test library built with each release's string
+// ABI.
+#include <ATen/Functions.h>
+#include <ATen/TensorOperators.h>
+#include <accrue/compat/fake_accelerator.h>
+#include <accrue/compat/torch.h>
+#include <torch/csrc/autograd/functions/utils.h>
+
+#include <cstdio>
+
+#include "reference_traces.h"
+
+namespace {
+
+namespace compat = accrue::compat;
+using compat::fake::Accelerator;
+using torch::autograd::InputBuffer;
+using torch::autograd::variable_list;
+
+int failures = 0;
+
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+
+void expect(bool holds, const std::string& what, int line) {
+  if (holds) return;
+  std::printf("  line %d: expected %s\n", line, what.c_str());
+  ++failures;
+}
+
+void expect_clean(const Accelerator& accelerator, int line) {
+  for (const std::string& race : accelerator.races()) expect(false, "no race, but " + race, line);
+  for (const std::string& each : accelerator.early_frees())
+    expect(false, "a keep, but " + each, line);
+}
+
+at::Tensor pair(float scale, c10::Device device = at::kCPU) {
+  return (at::arange(1, 3, at::kFloat) * scale).to(device);
+}
+
+bool is_pair(const at::Tensor& x, float scale) { return x.cpu().equal(pair(scale)); }
+
+at::Tensor made_on(c10::Stream stream, float scale) {
+  const c10::StreamGuard guard(stream);
+  return pair(scale, stream.device());
+}
+
+constexpr bool kDefers = compat::detail::leaves_events<InputBuffer>;
+
+void table_agrees_with_the_declarations() {
+  constexpr compat::ReleaseTraits kListed = compat::traits_of(compat::kTorchVersion);
+  EXPECT(compat::add_arity<InputBuffer> == kListed.add_arity);
+  EXPECT(kDefers == kListed.defers_first_wait);
+  EXPECT(!compat::detail::takes_three<InputBuffer>);
+  using Shared = std::shared_ptr<torch::autograd::Node>;
+  EXPECT((std::is_same_v<compat::NodePtr, Shared>) != kListed.has_intrusive_nodes);
+  EXPECT(compat::parse_version(TORCH_VERSION) == compat::kTorchVersion);
+  EXPECT((ACCRUE_TORCH_AT_LEAST(2, 10, 0)) == (compat::add_arity<InputBuffer> == 5));
+}
+
+void sums_with_any_way_of_naming_no_stream() {
+  const at::NoGradGuard no_grad;
+  InputBuffer buffer(2);
+  at::Tensor first = pair(1);
+  const void* memory = first.data_ptr();
+  compat::add(buffer, 0, std::move(first));
+  compat::add(buffer, 0, at::Tensor());
+  compat::add(buffer, 0, pair(10), {}, {});
+  compat::add(buffer, 0, pair(100), std::nullopt, compat::OptionalStream(), nullptr);
+  compat::add(buffer, 0, pair(1000), std::optional<c10::Stream>());
+  const variable_list sums = compat::take(std::move(buffer));
+  EXPECT(sums.size() == 2 && is_pair(sums[0], 1111) && !sums[1].defined());
+  EXPECT(sums[0].data_ptr() == memory);
+}
+
+struct Triple : torch::autograd::Node {
+  variable_list apply(variable_list&& grads) override { return {grads[0] * 3}; }
+};
+
+void own_node_works_behind_either_pointer() {
+  const at::Tensor x = pair(1).requires_grad_();
+  const at::Tensor y = x.detach() * 3;
+  const auto made = compat::make_node<Triple>();
+  made->set_next_edges(torch::autograd::collect_next_edges(x));
+  torch::autograd::set_history(y, made);
+
+  const compat::NodePtr node = y.grad_fn();
+  InputBuffer buffer(1);
+  compat::add(buffer, 0, pair(1), {}, {}, node.get());
+  compat::add(buffer, 0, pair(10), {}, {}, node.get());
+  y.backward(compat::take(std::move(buffer))[0]);
+  EXPECT(is_pair(x.grad(), 33));
+}
+
+void fake_reports_a_missing_wait_and_a_missing_keep() {
+  Accelerator accelerator;
+  const c10::Stream side = accelerator.new_stream(1);
+  {
+    const at::Tensor x = at::ones({4}, accelerator.device(1));
+    accelerator.synchronize();
+    x.slice(0, 0, 2).add_(1);
+    const c10::StreamGuard guard(side);
+    x.slice(0, 2, 4).mul_(5);
+    EXPECT(accelerator.races().empty());
+    const at::Tensor total = x.sum();
+    EXPECT(accelerator.races().size() == 1);
+    EXPECT(accelerator.early_frees().empty());
+  }
+  EXPECT(accelerator.early_frees().size() == 1);
+}
+
+/// The call as it is, with none of the shim's care for streams.
+void bare_add(InputBuffer& buffer, at::Tensor grad, c10::Stream from, c10::Stream to) {
+  compat::detail::add_in_form<compat::add_arity<InputBuffer>>(buffer, 0, std::move(grad), from, to,
+                                                              nullptr);
+}
+
+void release_makes_the_reference_traces() {
+  for (const reference::Arrangement& each : reference::kArrangements) {
+    Accelerator accelerator;
+    reference::Recorder<c10::Stream> trace(each, [&](int i) { return accelerator.new_stream(i); });
+    const at::Tensor grad = pair(1, accelerator.device(each.gradient_device));
+    InputBuffer buffer(1);
+    accelerator.take_calls();
+    for (const c10::Stream producer : {trace.first, trace.second}) {
+      bare_add(buffer, grad, producer, trace.consumer);
+      trace.next_call();
+      for (const compat::fake::Call& call : accelerator.take_calls()) trace.note(call);
+    }
+    const std::string wanted = kDefers ? each.from_2_8 : each.up_to_2_7;
+    expect(trace.text == wanted, wanted + " for " + each.name + ", but got " + trace.text,
+           __LINE__);
+  }
+}
+
+void picking_only_the_count_races_from_2_8_on() {
+  Accelerator accelerator;
+  const c10::Stream producer = accelerator.new_stream(1), consumer = accelerator.new_stream(1);
+  InputBuffer buffer(1);
+  bare_add(buffer, made_on(producer, 1), producer, consumer);
+  const c10::StreamGuard guard(consumer);
+  EXPECT(is_pair(buffer.buffer[0], 1));
+  EXPECT(accelerator.races().size() == (kDefers ? 1 : 0));
+}
+
+// The gradients are on device 1. Device -1 stands for a stream that is left out.
+void check_take(int gradients, int producer_device, int consumer_device, bool from_list) {
+  Accelerator accelerator;
+  const at::NoGradGuard no_grad;
+  const c10::StreamGuard current(accelerator.new_stream(1));
+  const c10::DeviceGuard first_device(accelerator.device(0));
+  const auto stream_on = [&](int device) {
+    return device < 0 ? compat::OptionalStream()
+                      : compat::OptionalStream(accelerator.new_stream(device));
+  };
+  const compat::OptionalStream consumer = stream_on(consumer_device);
+  InputBuffer buffer =
+      from_list ? InputBuffer(variable_list{pair(0, accelerator.device(1))}) : InputBuffer(1);
+  for (int i = 0; i < gradients; ++i) {
+    const compat::OptionalStream producer = stream_on(producer_device);
+    const c10::Stream maker = producer_device < 0    ? accelerator.current_stream(1)
+                              : producer_device == 1 ? *producer
+                                                     : accelerator.new_stream(1);
+    at::Tensor grad = made_on(maker, 1);
+    if (producer_device == 0) {
+      accelerator.wait_stream(*producer, maker);
+      grad.record_stream(accelerator.current_stream(1));
+    }
+    compat::add(buffer, 0, std::move(grad), producer, consumer);
+  }
+  {
+    const c10::Stream taker = consumer ? *consumer : accelerator.new_stream(1);
+    const at::Tensor sum = compat::take(std::move(buffer), taker)[0];
+    // A consumer on another device has to order its own use of this one.
+    const c10::Stream reader = consumer_device == 0 ? accelerator.new_stream(1) : taker;
+    if (reader != taker) {
+      accelerator.wait_stream(reader, taker);
+      sum.record_stream(reader);
+    }
+    const c10::StreamGuard guard(reader);
+    const at::Tensor copy = sum.clone();
+    accelerator.wait_stream(accelerator.current_stream(1), reader);
+    EXPECT(is_pair(copy, static_cast<float>(gradients)));
+  }
+  expect_clean(accelerator, __LINE__);
+}
+
+void take_is_safe_wherever_the_streams_are() {
+  for (int gradients = 1; gradients <= 3; ++gradients) {
+    for (int producer = -1; producer <= 1; ++producer) {
+      for (int consumer = -1; consumer <= 1; ++consumer) {
+        for (const bool from_list : {false, true}) {
+          const int before = failures;
+          check_take(gradients, producer, consumer, from_list);
+          if (failures == before) continue;
+          std::printf("  with %d gradients from device %d for device %d%s\n", gradients, producer,
+                      consumer, from_list ? ", after a list" : "");
+        }
+      }
+    }
+  }
+}
+
+void real_engine_sums_over_streams_without_a_race() {
+  Accelerator accelerator;
+  const c10::Stream main = accelerator.current_stream(1), side = accelerator.new_stream(1);
+  const at::Tensor x = pair(1, accelerator.device(1)).requires_grad_();
+  const at::Tensor h = x * x;
+  accelerator.wait_stream(side, main);
+  c10::OptionalStreamGuard guard(side);
+  const at::Tensor far = h * 3;
+  guard.reset();
+  accelerator.wait_stream(main, side);
+  (far + h).sum().backward();
+  EXPECT(is_pair(x.grad(), 8));
+  EXPECT(accelerator.races().empty());
+}
+
+/// Older releases have stream code for CUDA alone.
+bool runs_stream_code_for_the_fake() {
+  Accelerator accelerator;
+  InputBuffer buffer(1);
+  at::Tensor grad = pair(1, accelerator.device());
+  accelerator.take_calls();
+  bare_add(buffer, std::move(grad), accelerator.new_stream(), accelerator.new_stream());
+  return !accelerator.take_calls().empty();
+}
+
+void run(const char* name, void (*test)(), bool possible = true) {
+  if (!possible) {
+    std::printf("skipped %s: this release has no stream code for a fake device\n", name);
+    return;
+  }
+  const int before = failures;
+  try {
+    test();
+  } catch (const std::exception& error) {
+    expect(false, std::string("no exception, but got ") + error.what(), __LINE__);
+  }
+  std::printf("%s %s\n", failures == before ? "passed " : "FAILED ", name);
+}
+
+#define RUN(test, possible) run(#test, test, possible)
+
+}  // namespace
+
+int main() {
+  std::printf("PyTorch %s\n", TORCH_VERSION);
+  const bool streams = runs_stream_code_for_the_fake();
+  EXPECT(streams || !(ACCRUE_TORCH_AT_LEAST(2, 7, 0)));
+  RUN(table_agrees_with_the_declarations, true);
+  RUN(sums_with_any_way_of_naming_no_stream, true);
+  RUN(own_node_works_behind_either_pointer, true);
+  RUN(fake_reports_a_missing_wait_and_a_missing_keep, true);
+  RUN(release_makes_the_reference_traces, streams);
+  RUN(picking_only_the_count_races_from_2_8_on, streams);
+  RUN(take_is_safe_wherever_the_streams_are, streams);
+  RUN(real_engine_sums_over_streams_without_a_race, streams);
+  return failures == 0 ? 0 : 1;
+}
