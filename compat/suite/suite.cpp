@@ -79,7 +79,7 @@ struct Triple : torch::autograd::Node {
 
 void own_node_works_behind_either_pointer() {
   const at::Tensor x = pair(1).requires_grad_();
-  const at::Tensor y = x.detach() * 3;
+  at::Tensor y = x.detach() * 3;
   const auto made = compat::make_node<Triple>();
   made->set_next_edges(torch::autograd::collect_next_edges(x));
   torch::autograd::set_history(y, made);

@@ -1,5 +1,5 @@
 # cmake -B build -DCMAKE_PREFIX_PATH=<libtorch> && cmake --build build
-# python run.py build/libsum_gradients.so
+# python call.py build/libsum_gradients.so
 cmake_minimum_required(VERSION 3.22)
 project(sum_gradients LANGUAGES CXX)
 

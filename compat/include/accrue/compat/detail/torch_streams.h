@@ -5,6 +5,7 @@
 #include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/autograd/input_buffer.h>
+#include <optional>
 
 namespace accrue::compat::detail {
 
