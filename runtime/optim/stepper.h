@@ -27,6 +27,12 @@ struct ParameterState {
   Tensor parameter;
   /// SGD's velocity, or Adam's two moments and the maximum of the second. Never half precision.
   std::array<Tensor, 3> buffers;
+  /// The float32 values of a half-precision parameter, which is their rounding. Made by its first
+  /// step.
+  Tensor master;
+  /// The parameter's version after the last step. At any other, its elements that are not the
+  /// master's rounding replace the master's.
+  std::uint64_t version = 0;
   std::int64_t steps = 0;  ///< How many gradients the buffers have taken in.
 
   // Where the parameter was last met, to find those listed twice.
