@@ -1,6 +1,7 @@
 #include "runtime/core/shape.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "kernels/api.h"
@@ -20,6 +21,25 @@ Shape inner_to_outer(IntArrayRef strides) {
     order.insert(place, static_cast<std::int64_t>(d));
   }
   return order;
+}
+
+/// The stride of `operand` once it is broadcast to `sizes`.
+std::int64_t stride_within(IntArrayRef sizes, const Geometry& operand, std::size_t dim) {
+  const std::size_t lead = sizes.size() - operand.sizes.size();
+  return dim >= lead && operand.sizes[dim - lead] == sizes[dim] ? operand.strides[dim - lead] : 0;
+}
+
+/// Whether dimension `a` lies outside `b` in memory, if any operand says.
+std::optional<bool> lies_outside(IntArrayRef sizes, std::span<const Geometry> operands,
+                                 std::size_t a, std::size_t b) {
+  for (const Geometry& operand : operands) {
+    const std::int64_t first = stride_within(sizes, operand, a);
+    const std::int64_t second = stride_within(sizes, operand, b);
+    if (first == 0 || second == 0) continue;
+    if (first != second) return first > second;
+    if (sizes[a] > sizes[b]) return true;
+  }
+  return std::nullopt;
 }
 
 bool has_repeated_offset(IntArrayRef sizes, IntArrayRef strides) {
@@ -87,13 +107,26 @@ Shape contiguous_strides(IntArrayRef sizes) {
 
 Shape dense_strides_like(IntArrayRef sizes, IntArrayRef strides) {
   if (is_dense(sizes, strides) && product(sizes) > 0) return to_shape(strides);
-  // A broadcast dimension has no place in memory to keep.
-  if (std::find(strides.begin(), strides.end(), 0) != strides.end()) {
-    return contiguous_strides(sizes);
+  const Geometry only[] = {{sizes, strides}};
+  return dense_strides_like(sizes, only);
+}
+
+Shape dense_strides_like(IntArrayRef sizes, std::span<const Geometry> operands) {
+  // The order is partial, so the manner of sorting matters; this one gives PyTorch's strides.
+  Shape order;
+  for (std::size_t d = sizes.size(); d-- > 0;) {
+    std::size_t place = order.size();
+    order.push_back(static_cast<std::int64_t>(d));
+    for (std::size_t inner = place; inner-- > 0;) {
+      const std::optional<bool> outside = lies_outside(sizes, operands, order[inner], d);
+      if (!outside) continue;
+      if (!*outside) break;
+      std::swap(order[inner], order[std::exchange(place, inner)]);
+    }
   }
   Shape result(sizes.size());
   std::int64_t step = 1;
-  for (const std::int64_t d : inner_to_outer(strides)) {
+  for (const std::int64_t d : order) {
     result[d] = step;
     step *= std::max<std::int64_t>(sizes[d], 1);
   }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "runtime/core/check.h"
 
@@ -36,6 +37,15 @@ Shape contiguous_strides(IntArrayRef sizes);
 
 /// Strides without gaps that order the dimensions as `strides` does.
 Shape dense_strides_like(IntArrayRef sizes, IntArrayRef strides);
+
+struct Geometry {
+  IntArrayRef sizes;
+  IntArrayRef strides;
+};
+
+/// The same for `operands` that broadcast to `sizes`. Two dimensions are ordered by the first
+/// operand that is broadcast along neither, and are otherwise row-major.
+Shape dense_strides_like(IntArrayRef sizes, std::span<const Geometry> operands);
 
 bool is_row_major(IntArrayRef sizes, IntArrayRef strides);
 

@@ -18,7 +18,7 @@ void check_history_writable(const char* op, const Tensor& tensor, bool source_ne
                " is a view of ", Describe{self.base},
                ", a leaf that requires grad, and cannot be changed in place. Use a NoGradGuard, or "
                "the out-of-place operation.");
-  // Some results, such as a batched product, are views of a tensor that nobody else ever saw.
+  // A view of a temporary, as in (a * b).view(n), has no other tensor to keep in step.
   if (self.base.use_count() == 1 && impl(self.base).view_kind == ViewKind::Plain &&
       (self.view_kind == ViewKind::Plain || self.view_kind == ViewKind::NoGrad)) {
     unlink_view(self, ViewKind::Plain);

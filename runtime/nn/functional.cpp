@@ -2,6 +2,7 @@
 #include <accrue/nn/functional.h>
 
 #include "runtime/nn/padding.h"
+#include "runtime/ops/internal.h"
 
 namespace accrue::nn {
 
@@ -68,8 +69,8 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossFuncOpti
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossFuncOptions& options) {
-  return accrue::nll_loss(input, target, if_defined(options.weight()), code(options.reduction()),
-                          options.ignore_index());
+  return detail::nll_loss_nd(input, target, options.weight(), code(options.reduction()),
+                             options.ignore_index());
 }
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target,

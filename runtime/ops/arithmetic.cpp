@@ -25,6 +25,7 @@ Tensor sum_of(const char* op, const A& a, const B& b, const Scalar& alpha, bool 
   }
   const auto& first = argument(op, a);
   const auto& second = argument(op, b);
+  if (negate) check_subtraction(op, first, second);
   const ScalarType type = result_type(first, second);
   return map(op, Op::Add, type, type, {add_factor(op, type, alpha, negate)}, first, second);
 }
@@ -70,6 +71,13 @@ Tensor divide(const char* name, const A& a, const B& b) {
   return out;
 }
 
+template <class Base>
+ScalarType power_type(const Base& base, const TensorImpl& exponent) {
+  const ScalarType type = result_type(base, exponent);
+  ACCRUE_CHECK(type != kBool, "pow: the base and the exponent are both bool. Convert one.");
+  return type;
+}
+
 Tensor extremum(const char* op, const char* name, Op kernel, const Tensor& a, const Tensor& b) {
   Tensor out = pointwise(op, kernel, a, b);
   if (Recorder rec{out, a, b}) {
@@ -101,7 +109,7 @@ Tensor sub(const Tensor& a, const Scalar& b, const Scalar& alpha) {
   return add_or_sub("sub", "SubBackward1", a, b, alpha, true);
 }
 Tensor operator-(const Scalar& a, const Tensor& b) {
-  return add_or_sub("sub", "RsubBackward1", a, b, 1, true);
+  return add_or_sub("sub", "RsubBackward1", a.isBoolean() ? Scalar(a.toLong()) : a, b, 1, true);
 }
 
 Tensor mul(const Tensor& a, const Tensor& b) {
@@ -117,9 +125,10 @@ Tensor operator/(const Scalar& a, const Tensor& b) { return divide("DivBackward0
 // exponent is zero, and for the exponent where the base is zero.
 
 Tensor pow(const Tensor& base, const Scalar& exponent) {
-  ACCRUE_CHECK(
-      isFloatingType(result_type(strided_impl("pow", base), exponent)) || exponent.toLong() >= 0,
-      "pow: ", Describe{base}, " cannot be raised to the negative integer ", exponent, ".");
+  const ScalarType type = result_type(strided_impl("pow", base), exponent);
+  check_byte("pow", exponent, type);
+  ACCRUE_CHECK(isFloatingType(type) || exponent.toLong() >= 0, "pow: ", Describe{base},
+               " cannot be raised to the negative integer ", exponent, ".");
   Tensor out = pointwise("pow", Op::Pow, base, exponent);
   if (Recorder rec{out, base}) {
     rec.attach("PowBackward0", [saved = rec.save(0), n = exponent.toDouble()](const Tensor& grad,
@@ -132,7 +141,11 @@ Tensor pow(const Tensor& base, const Scalar& exponent) {
 }
 
 Tensor pow(const Scalar& base, const Tensor& exponent) {
-  Tensor out = pointwise("pow", Op::Pow, base, exponent);
+  const TensorImpl& powers = strided_impl("pow", exponent);
+  const ScalarType type = power_type(base, powers);
+  // Row-major whatever the exponent's layout, as in PyTorch.
+  Tensor out = allocate("pow", powers.sizes, type, powers.device);
+  map_into("pow", Op::Pow, impl(out), type, {}, base, powers);
   if (Recorder rec{out, exponent}) {
     rec.attach("PowBackward2", [saved = rec.save(0), result = rec.save_result(),
                                 b = base.toDouble()](const Tensor& grad, InputGrads& grads) {
@@ -144,7 +157,8 @@ Tensor pow(const Scalar& base, const Tensor& exponent) {
 }
 
 Tensor pow(const Tensor& base, const Tensor& exponent) {
-  Tensor out = pointwise("pow", Op::Pow, base, exponent);
+  const ScalarType type = power_type(strided_impl("pow", base), strided_impl("pow", exponent));
+  Tensor out = map("pow", Op::Pow, type, type, {}, impl(base), impl(exponent));
   if (Recorder rec{out, base, exponent}) {
     rec.attach("PowBackward1", [left = rec.save(0), right = rec.save(1),
                                 result = rec.save_result()](const Tensor& grad, InputGrads& grads) {

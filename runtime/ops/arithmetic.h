@@ -3,17 +3,37 @@
 
 #include <accrue/ops.h>
 
+#include <cmath>
+
 #include "runtime/graph/recorder.h"
 #include "runtime/tensor/pointwise.h"
 
 namespace accrue::detail {
 
+/// A number that a uint8 operation uses as a uint8. A negative one wraps around.
+inline void check_byte(const char* op, const Scalar& value, ScalarType type) {
+  ACCRUE_CHECK(type != kUInt8 || std::abs(value.toDouble()) <= UINT8_MAX, op, ": ", value,
+               " does not fit uint8.");
+}
+
+inline bool is_bool(const TensorImpl& operand) { return operand.dtype == kBool; }
+inline bool is_bool(const Scalar& operand) { return operand.isBoolean(); }
+
+template <class A, class B>
+void check_subtraction(const char* op, const A& a, const B& b) {
+  ACCRUE_CHECK(!is_bool(a) && !is_bool(b), op,
+               ": an operand is bool, which has no subtraction. Use ne() or logical_not(), or "
+               "convert it.");
+}
+
 /// The parameter of Op::Add, for a sum of type `type` that is a difference if `negate`.
 inline kernel::Value add_factor(const char* op, ScalarType type, const Scalar& alpha, bool negate) {
+  ACCRUE_CHECK(!alpha.isBoolean() || type == kBool, op, ": alpha is bool, but the result is ", type,
+               ".");
   if (isFloatingType(type)) return real(negate ? -alpha.toDouble() : alpha.toDouble());
   ACCRUE_CHECK(!alpha.isFloatingPoint(), op, ": alpha is ", alpha, ", but the result is ", type,
                ". Use an integer, or convert the tensors.");
-  ACCRUE_CHECK(!negate || type != kBool, op, ": bool tensors cannot be subtracted. Use ne().");
+  check_byte(op, alpha, type);
   const auto factor = static_cast<std::uint64_t>(alpha.toLong());
   return integer(static_cast<std::int64_t>(negate ? -factor : factor));
 }

@@ -106,9 +106,8 @@ void check_operands(const Settings& settings, const Tensor& input, const Tensor&
   const TensorImpl& self = floating_impl(op, input);
   strided_impl(op, target);
   check_reduction(op, settings.reduction);
-  ACCRUE_CHECK(self.rank() >= 1 && (settings.from_logits || self.rank() <= 2), op,
-               ": the input is ", Describe{input}, ". It must be [classes] or [batch, classes",
-               settings.from_logits ? ", ...]." : "].");
+  ACCRUE_CHECK(self.rank() >= 1, op, ": the input is ", Describe{input},
+               ", which has no dimension of classes.");
   if (!weight.defined()) return;
   const std::int64_t classes = self.sizes[class_dim(self)];
   const TensorImpl& given = strided_impl(op, weight);
@@ -148,7 +147,7 @@ Tensor loss_of_labels(const Settings& settings, const Tensor& input, const Tenso
   const Tensor rows = input.permute(order).reshape({labels.count, self.sizes[class_dim(self)]});
   Tensor loss = loss_of_rows(settings, rows, target.reshape({labels.count}), weight);
   if (settings.reduction != Reduction::None) return loss;
-  return loss.view(self.rank() == 1 ? IntArrayRef() : IntArrayRef(labels.sizes));
+  return with_sizes(loss, self.rank() == 1 ? IntArrayRef() : IntArrayRef(labels.sizes));
 }
 
 /// Cross-entropy against a probability for each class.
@@ -183,8 +182,14 @@ Tensor class_loss(const Settings& settings, const Tensor& input, const Tensor& t
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight,
                 std::int64_t reduction, std::int64_t ignore_index) {
-  return class_loss({"nll_loss", false, reduction, ignore_index}, input, target,
-                    weight.value_or(Tensor()));
+  ACCRUE_CHECK(strided_impl("nll_loss", input).rank() <= 2, "nll_loss: the input is ",
+               Describe{input}, ". For more than [batch, classes], use nn::functional::nll_loss.");
+  return nll_loss_nd(input, target, weight.value_or(Tensor()), reduction, ignore_index);
+}
+
+Tensor detail::nll_loss_nd(const Tensor& input, const Tensor& target, const Tensor& weight,
+                           std::int64_t reduction, std::int64_t ignore_index) {
+  return class_loss({"nll_loss", false, reduction, ignore_index}, input, target, weight);
 }
 
 Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,

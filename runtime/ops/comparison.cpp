@@ -20,11 +20,22 @@ Tensor rounded(const Tensor& value, ScalarType type) {
   return narrows ? duplicate("compare", value, type) : value;
 }
 
-template <class A, class B>
-Tensor compare(const char* op, Op kernel, const A& a, const B& b) {
+enum class Order { AsGiven, Swapped };
+
+template <class B>
+Tensor compare(const char* op, Op kernel, const Tensor& a, const B& b,
+               Order order = Order::AsGiven) {
   const ScalarType type = result_type(argument(op, a), argument(op, b));
-  return map(op, kernel, kBool, type, {}, argument(op, rounded(a, type)),
-             argument(op, rounded(b, type)));
+  const Tensor left = rounded(a, type);
+  const B right = rounded(b, type);
+  const auto& first = argument(op, left);
+  const auto& second = argument(op, right);
+  if (order == Order::AsGiven) return map(op, kernel, kBool, type, {}, first, second);
+  // `a` decides the layout even where the kernel takes it second.
+  const Operand operands[] = {operand(first), operand(second)};
+  Tensor out = allocate_broadcast(op, operands, kBool);
+  map_into(op, kernel, impl(out), type, {}, second, first);
+  return out;
 }
 
 const Tensor& checked_bool(const char* op, const Tensor& x) {
@@ -40,6 +51,8 @@ Tensor choose(const Tensor& condition, const A& a, const B& b) {
   ACCRUE_CHECK(mask.dtype == kBool, kOp, ": the condition must be bool, not ", Describe{condition},
                ".");
   const ScalarType type = result_type(argument(kOp, a), argument(kOp, b));
+  if constexpr (std::is_same_v<A, Scalar>) check_byte(kOp, a, type);
+  if constexpr (std::is_same_v<B, Scalar>) check_byte(kOp, b, type);
   Tensor out = map(kOp, Op::Where, type, type, {}, mask, argument(kOp, a), argument(kOp, b));
   if (Recorder rec{out, a, b}) {
     rec.attach("WhereBackward0",
@@ -62,10 +75,18 @@ Tensor Tensor::lt(const Tensor& other) const { return compare("lt", Op::Less, *t
 Tensor Tensor::lt(const Scalar& other) const { return compare("lt", Op::Less, *this, other); }
 Tensor Tensor::le(const Tensor& other) const { return compare("le", Op::LessEqual, *this, other); }
 Tensor Tensor::le(const Scalar& other) const { return compare("le", Op::LessEqual, *this, other); }
-Tensor Tensor::gt(const Tensor& other) const { return compare("gt", Op::Less, other, *this); }
-Tensor Tensor::gt(const Scalar& other) const { return compare("gt", Op::Less, other, *this); }
-Tensor Tensor::ge(const Tensor& other) const { return compare("ge", Op::LessEqual, other, *this); }
-Tensor Tensor::ge(const Scalar& other) const { return compare("ge", Op::LessEqual, other, *this); }
+Tensor Tensor::gt(const Tensor& other) const {
+  return compare("gt", Op::Less, *this, other, Order::Swapped);
+}
+Tensor Tensor::gt(const Scalar& other) const {
+  return compare("gt", Op::Less, *this, other, Order::Swapped);
+}
+Tensor Tensor::ge(const Tensor& other) const {
+  return compare("ge", Op::LessEqual, *this, other, Order::Swapped);
+}
+Tensor Tensor::ge(const Scalar& other) const {
+  return compare("ge", Op::LessEqual, *this, other, Order::Swapped);
+}
 
 Tensor Tensor::isnan() const { return compare("isnan", Op::NotEqual, *this, *this); }
 

@@ -151,7 +151,9 @@ variable_list CustomNode::finish(const variable_list& inputs, const variable_lis
     const bool repeated = first < wrapped.size();
     const bool dirty = !repeated && contains(noted.dirty, result);
     if (!recording) {
-      wrapped.push_back(dirty || !result.requires_grad() ? result : result.detach());
+      // The caller's own handle would let requires_grad_() on the result reach the argument.
+      const bool known = result.defined() && (result.requires_grad() || contains(inputs, result));
+      wrapped.push_back(known && !dirty ? result.detach() : result);
       continue;
     }
     Tensor shown_by = repeated ? wrapped[first] : Tensor();

@@ -72,6 +72,7 @@ Tensor& add_in_place(const char* op, const char* name, const Tensor& self, const
   } else {
     const TensorImpl& target = writable_impl(op, self, source);
     const auto& term = argument(op, readable(op, target, other, spare));
+    if (negate) check_subtraction(op, target, term);
     const ScalarType type = result_type(target, term);
     check_castable(op, type, target);
     map_into(op, Op::Add, target, type, {add_factor(op, type, alpha, negate)}, target, term);

@@ -70,7 +70,7 @@ Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
   if (self.rank() == 0) {
     ACCRUE_CHECK(list.numel() == 1, kOp, ": a tensor without dimensions takes one index, not ",
                  list.numel(), ".");
-    return index_select(x.unsqueeze(0), 0, list).squeeze();
+    return with_sizes(index_select(x.unsqueeze(0), 0, list), {});
   }
   Shape sizes = self.sizes;
   sizes[axis] = list.numel();

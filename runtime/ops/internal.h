@@ -24,4 +24,12 @@ Tensor pick(const char* op, const Tensor& matrix, const Tensor& index,
 Tensor place(const char* op, const Tensor& values, const Tensor& index, std::int64_t columns,
              std::optional<std::int64_t> skip = {});
 
+/// `fresh`, a row-major result that nothing else holds or has saved, under other sizes. It is not a
+/// view, so none of the limits on views apply to it.
+Tensor with_sizes(const Tensor& fresh, IntArrayRef sizes);
+
+/// nll_loss, of an input that may also be [N, C, d1, ...].
+Tensor nll_loss_nd(const Tensor& input, const Tensor& target, const Tensor& weight,
+                   std::int64_t reduction, std::int64_t ignore_index);
+
 }  // namespace accrue::detail

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "runtime/graph/recorder.h"
+#include "runtime/ops/internal.h"
 #include "runtime/ops/wide.h"
 #include "runtime/tensor/launch.h"
 
@@ -139,7 +140,14 @@ Tensor apply_to_rows(const char* op, const char* name, const Tensor& x, const Fa
   sizes.pop_back();
   const Tensor rows = x.reshape({product(sizes), matrix.rows()});
   sizes.push_back(matrix.columns());
-  return multiply(op, name, {rows, false}, matrix, bias).view(sizes);
+  return with_sizes(multiply(op, name, {rows, false}, matrix, bias), sizes);
+}
+
+/// Drops the dimension that made a vector a matrix. It counts from the end.
+Tensor without_dim(const Tensor& result, std::int64_t dim) {
+  Shape sizes = impl(result).sizes;
+  sizes.erase(sizes.size() + dim);
+  return with_sizes(result, sizes);
 }
 
 IntArrayRef batch_sizes(const Tensor& x) { return x.sizes().slice(0, x.dim() - 2); }
@@ -167,16 +175,16 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   ACCRUE_CHECK(a.dim() > 0 && b.dim() > 0, kOp, ": needs at least one dimension in each of shapes ",
                a.sizes(), " and ", b.sizes(), ". Use mul.");
   check_inner(kOp, a, b, b.size(b.dim() == 1 ? 0 : -2));
-  if (b.dim() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
+  if (b.dim() == 1) return without_dim(matmul(a, b.unsqueeze(1)), -1);
   if (b.dim() == 2) return apply_to_rows(kOp, "MmBackward0", a, {b, false});
-  if (a.dim() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
+  if (a.dim() == 1) return without_dim(matmul(a.unsqueeze(0), b), -2);
   Shape sizes = broadcast_sizes(kOp, batch_sizes(a), batch_sizes(b));
   const Tensor left = as_batch(a, sizes);
   const Tensor right = as_batch(b, sizes);
   sizes.push_back(a.size(-2));
   sizes.push_back(b.size(-1));
   Tensor out = multiply(kOp, "BmmBackward0", {left, false}, {right, false});
-  return sizes.size() == 3 ? out : out.view(sizes);
+  return sizes.size() == 3 ? out : with_sizes(out, sizes);
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {

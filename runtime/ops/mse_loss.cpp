@@ -1,4 +1,6 @@
 // The squared-error loss.
+#include <algorithm>
+
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/loss.h"
 #include "runtime/ops/reduced_dims.h"
@@ -30,8 +32,8 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, std::int64_t reductio
   if (Recorder rec{out, input, target}) {
     rec.attach("MseLossBackward0", [x = rec.save(0), y = rec.save(1), wide, divisor](
                                        const Tensor& grad, InputGrads& grads) {
-      Tensor slope =
-          (grads.load(x).to(wide) - grads.load(y).to(wide)) * (widen(grad) * (2 / divisor));
+      Tensor slope = (grads.load(x).to(wide) - grads.load(y).to(wide)) *
+                     (widen(grad) * (2 / std::max(divisor, 1.0)));
       if (grads.needs(1)) grads[1] = -slope;
       if (grads.needs(0)) grads[0] = std::move(slope);
     });

@@ -89,6 +89,7 @@ Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes, TensorOpt
 
 Tensor randperm(std::int64_t n, TensorOptions options) {
   Tensor out = new_leaf("randperm", n, options, kInt64);
+  ACCRUE_CHECK(impl(out).dtype != kBool, "randperm: a permutation cannot be of type bool.");
   check_integers("randperm", impl(out).dtype, 0, n - 1);
   return sample("randperm", Op::Permutation, std::move(out));
 }

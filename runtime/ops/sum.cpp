@@ -16,7 +16,8 @@ Tensor scaled_sum(const char* op, const char* node, const Tensor& x, ReducedDims
                        : over.sum(op, self, type, divisor);
   if (Recorder rec{out, x}) {
     rec.attach(node, [over = std::move(over), divisor](const Tensor& grad, InputGrads& grads) {
-      grads[0] = divisor == 1 ? over.spread(grad) : over.spread(grad / divisor);
+      // The mean of nothing has an empty gradient, whose own gradient must not be 0 / 0.
+      grads[0] = divisor <= 1 ? over.spread(grad) : over.spread(grad / divisor);
     });
   }
   return out;

@@ -22,15 +22,18 @@ Tensor make_view(const Tensor& source, IntArrayRef sizes, IntArrayRef strides,
   return view;
 }
 
-/// A view of the same elements in the same order.
-Tensor regroup(const char* name, const Tensor& source, IntArrayRef sizes, IntArrayRef strides) {
-  Tensor out = make_view(source, sizes, strides);
+/// Records that `out` has the elements of `source` in the same order.
+Tensor record_regrouping(const char* name, Tensor out, const Tensor& source) {
   if (Recorder rec{out, source}) {
     rec.attach(name, [shape = impl(source).sizes](const Tensor& grad, InputGrads& grads) {
       grads[0] = grad.reshape(shape);
     });
   }
   return out;
+}
+
+Tensor regroup(const char* name, const Tensor& source, IntArrayRef sizes, IntArrayRef strides) {
+  return record_regrouping(name, make_view(source, sizes, strides), source);
 }
 
 /// `sizes`, with its one -1, if any, worked out.
@@ -116,6 +119,11 @@ Tensor drop_unit_dims(const char* name, const Tensor& source, Chosen chosen) {
 
 }  // namespace
 
+Tensor detail::with_sizes(const Tensor& fresh, IntArrayRef sizes) {
+  return record_regrouping("UnsafeViewBackward0",
+                           alias(impl(fresh), sizes, contiguous_strides(sizes)), fresh);
+}
+
 Tensor Tensor::view(IntArrayRef sizes) const {
   const TensorImpl& self = strided_impl("view", *this);
   const Shape target = infer_sizes("view", self, sizes);
@@ -129,7 +137,7 @@ Tensor Tensor::reshape(IntArrayRef sizes) const {
   const TensorImpl& self = strided_impl("reshape", *this);
   const Shape target = infer_sizes("reshape", self, sizes);
   const std::optional<Shape> steps = view_strides(self.sizes, self.strides, target);
-  return steps ? regroup("ViewBackward0", *this, target, *steps) : contiguous().view(target);
+  return steps ? regroup("ViewBackward0", *this, target, *steps) : with_sizes(contiguous(), target);
 }
 
 Tensor Tensor::flatten(std::int64_t start_dim, std::int64_t end_dim) const {

@@ -1,5 +1,7 @@
 #include "runtime/tensor/pointwise.h"
 
+#include <algorithm>
+
 namespace accrue::detail {
 namespace {
 
@@ -11,24 +13,29 @@ bool is_cpu_scalar(const TensorImpl& tensor) {
   return tensor.rank() == 0 && tensor.device.is_cpu();
 }
 
+/// Whether the tensor is row-major or one element repeated, as the gradient of a sum is.
+bool suits_row_major(const TensorImpl& tensor) {
+  return tensor.contiguous || std::all_of(tensor.strides.begin(), tensor.strides.end(),
+                                          [](std::int64_t stride) { return stride == 0; });
+}
+
 Tensor allocate_mixed(const char* op, std::span<const Operand> inputs, ScalarType dtype) {
   Shape sizes;
-  const TensorImpl* placed = nullptr;
+  SmallVector<Geometry, 3> layouts;
+  bool row_major = true;
+  Device device = kCPU;
   for (const Operand& input : inputs) {
     const TensorImpl* tensor = owner(input);
     if (!tensor || is_cpu_scalar(*tensor)) continue;
-    if (!placed) placed = tensor;
-    if (tensor->device != placed->device) fail_devices(op, placed->device, tensor->device);
+    if (layouts.empty()) device = tensor->device;
+    if (tensor->device != device) fail_devices(op, device, tensor->device);
     sizes = broadcast_sizes(op, sizes, tensor->sizes);
+    layouts.push_back({tensor->sizes, tensor->strides});
+    row_major = row_major && suits_row_major(*tensor);
   }
-  for (const Operand& input : inputs) {
-    const TensorImpl* tensor = owner(input);
-    if (tensor && !is_cpu_scalar(*tensor) && tensor->sizes == IntArrayRef(sizes) &&
-        (tensor->dense || !overlaps_itself(tensor->sizes, tensor->strides))) {
-      return allocate_like(op, *tensor, dtype);
-    }
-  }
-  return allocate(op, sizes, dtype, placed ? placed->device : kCPU);
+  if (row_major || checked_count(op, sizes) == 0) return allocate(op, sizes, dtype, device);
+  const Shape strides = dense_strides_like(sizes, std::span(layouts.data(), layouts.size()));
+  return allocate_strided(op, sizes, strides, dtype, device);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ inline const TensorImpl& argument(const char* op, const Tensor& value) {
 }
 inline const Scalar& argument(const char* /*op*/, const Scalar& value) { return value; }
 
-/// An uninitialised tensor of the broadcast shape, laid out like the first input of that shape.
+/// An uninitialised tensor of the broadcast shape, laid out like the inputs, the first foremost.
 Tensor allocate_broadcast(const char* op, std::span<const Operand> inputs, ScalarType dtype);
 
 /// Replaces each CPU tensor without dimensions by its value, so that it mixes with any device.

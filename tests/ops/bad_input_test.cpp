@@ -151,6 +151,11 @@ TEST_F(BadInput, Types) {
   EXPECT_ERROR(randn({2}, kInt64), "randn", "int64");
   EXPECT_ERROR(-yes, "neg", "bool");
   EXPECT_ERROR(yes - yes, "sub", "bool");
+  EXPECT_ERROR(1 - yes, "sub", "bool");
+  EXPECT_ERROR(x.sub_(yes), "sub_", "bool");
+  EXPECT_ERROR(x.add(x, true), "add", "alpha", "bool");
+  EXPECT_ERROR(yes.pow(yes), "pow", "bool");
+  EXPECT_ERROR(where(yes, x.to(kUInt8), 300), "where", "300", "uint8");
   EXPECT_ERROR(yes.argmax(), "argmax", "bool");
   EXPECT_ERROR(where(x, x, x), "where", "float32");
   EXPECT_ERROR(embedding(w, x), "embedding", "float32");

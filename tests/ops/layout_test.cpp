@@ -80,6 +80,19 @@ TEST_F(Layout, ElementwiseResultsKeepTheOrderOfDimensions) {
   expect_copy(x[0][0].expand({2, 4}).clone(), {4, 1});
 }
 
+TEST_F(Layout, BroadcastOperandsOrderTheDimensionsThatTheyHave) {
+  const Tensor turned = x[0].t();
+  expect_copy(turned + x.narrow(1, 0, 1).narrow(2, 0, 1), {12, 1, 4});
+  expect_copy(turned.expand({2, 4, 3}).clone(), {12, 1, 4});
+  expect_copy(turned > turned.contiguous(), {1, 4});
+}
+
+TEST_F(Layout, ResultsInNewMemoryAreNotViews) {
+  for (const Tensor& result : {x.transpose(0, 1).flatten(), matmul(x, x[0][0]), linear(x, x[0])}) {
+    EXPECT_FALSE(result.is_view());
+  }
+}
+
 TEST_F(Layout, OtherResultsAreRowMajor) {
   const Tensor turned = x.permute({2, 0, 1});
   for (const Tensor& result : {turned.contiguous(), turned.softmax(0), turned.log_softmax(2),
