@@ -1,8 +1,6 @@
 // The generator runs each step on the CPU as it draws it, to learn shapes and what aliases what.
 #include "tests/support/random_graph.h"
 
-#include <accrue/ops.h>
-
 #include <algorithm>
 #include <random>
 #include <sstream>
@@ -42,8 +40,9 @@ struct TripleAndAdd : autograd::Function<TripleAndAdd> {
 
 class Builder {
  public:
-  Builder(std::uint64_t seed, variable_list& inputs, std::vector<RandomGraph::Step>& steps)
-      : random_(seed), steps_(steps) {
+  Builder(std::uint64_t seed, bool sparse, variable_list& inputs,
+          std::vector<RandomGraph::Step>& steps)
+      : random_(seed), sparse_(sparse), steps_(steps) {
     for (int i = 0, count = 2 + below(3); i < count; ++i) inputs.push_back(draw_input(i));
     const NoGradGuard no_grad;
     for (const Tensor& input : inputs) values_.push_back({input.detach(), false});
@@ -221,7 +220,7 @@ class Builder {
       case 4: freeze(emit("tanh", {a}, [](Operands x) { return x[0].tanh(); })); break;
       case 5: emit("sum -1", {a}, [](Operands x) { return x[0].sum(-1); }); break;
       case 6: emit("stack", {a}, [](Operands x) { return stack({x[0], -x[0]}, -1); }); break;
-      case 7: emit("constant like", {a}, [](Operands x) { return ones_like(x[0]); }); break;
+      case 7: emit("constant like", {a}, [](Operands x) { return accrue::ones_like(x[0]); }); break;
       default:
         emit("checkpoint", {saved(a), saved(b)}, [](Operands x) {
           return autograd::checkpoint([](Operands y) { return variable_list{y[0].sin() * y[1]}; },
@@ -259,7 +258,7 @@ class Builder {
     const std::size_t table = pick_weight();
     Sizes rows(1 + below(3));
     for (std::int64_t& row : rows) row = below(at(table).size(0));
-    const int kind = below(3);
+    const int kind = below(sparse_ ? 3 : 2);
     const char* const names[] = {"index_select ", "embedding ", "sparse embedding "};
     emit(join(names[kind], IntArrayRef(rows)), {table}, [=](Operands x) {
       const Tensor indices = tensor(rows, x[0].device());
@@ -282,13 +281,16 @@ class Builder {
   }
 
   std::mt19937_64 random_;
+  bool sparse_;
   std::vector<Value> values_;
   std::vector<RandomGraph::Step>& steps_;
 };
 
 }  // namespace
 
-RandomGraph::RandomGraph(std::uint64_t seed) { const Builder builder(seed, inputs_, steps_); }
+RandomGraph::RandomGraph(std::uint64_t seed, bool sparse) {
+  const Builder builder(seed, sparse, inputs_, steps_);
+}
 
 variable_list RandomGraph::make_inputs(Device device) const {
   variable_list inputs;

@@ -1,7 +1,7 @@
 // Seeded random programs of views, in-place operations, broadcasting and products.
 #pragma once
 
-#include <accrue/autograd.h>
+#include <accrue/accrue.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -22,7 +22,8 @@ class RandomGraph {
     std::function<Tensor(const autograd::variable_list& operands)> apply;
   };
 
-  explicit RandomGraph(std::uint64_t seed);
+  /// With `sparse`, some lookups have row-sparse gradients.
+  explicit RandomGraph(std::uint64_t seed, bool sparse = true);
 
   /// New leaves on `device`, the same every time. Most require grad, and some are not row-major.
   autograd::variable_list make_inputs(Device device) const;
