@@ -86,14 +86,14 @@ if(ACCRUE_BUILD_TESTS)
   endif()
 endif()
 
-if(ACCRUE_BUILD_TESTS OR ACCRUE_BUILD_CLI)
+if(NOT TARGET nlohmann_json::nlohmann_json)
   find_package(nlohmann_json 3.10 QUIET)
-  if(NOT TARGET nlohmann_json::nlohmann_json)
-    accrue_download(json nlohmann-json3-dev
-      https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
-      d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
-    accrue_header_only(nlohmann_json::nlohmann_json "${source_dir}/include")
-  endif()
+endif()
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  accrue_download(json nlohmann-json3-dev
+                  https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+                  d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
+  accrue_header_only(nlohmann_json::nlohmann_json "${source_dir}/include")
 endif()
 
 if(ACCRUE_BUILD_EXAMPLES OR ACCRUE_BUILD_CLI)

@@ -63,6 +63,9 @@ add_library(accrue
   graph/node.cpp
   graph/saved_data.cpp
   graph/saved_tensor.cpp
+  io/files.cpp
+  io/header.cpp
+  io/safetensors.cpp
   nn/containers.cpp
   nn/functional.cpp
   nn/init.cpp
@@ -121,6 +124,9 @@ target_include_directories(accrue PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>")
 target_compile_options(accrue PRIVATE -fno-semantic-interposition)
 target_link_libraries(accrue PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+# Only their headers are used, so the installed library does not depend on these.
+target_include_directories(accrue SYSTEM PRIVATE
+  "$<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>")
 if(OpenMP_CXX_FOUND)
   target_link_libraries(accrue PRIVATE ${OpenMP_CXX_LIBRARIES})
 endif()

@@ -39,6 +39,7 @@ stack(engine)
 layer(nn "^runtime/nn/" ${below})
 layer(optim "^runtime/optim/" ${below})
 layer(train "^runtime/train/" ${below} nn optim)
+layer(io "^runtime/io/" ${below} nn optim train)
 
 layer(extension "^examples/extension/" compat torch)
 layer(examples "^examples/" dtype public)

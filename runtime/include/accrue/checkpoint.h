@@ -1,0 +1,4 @@
+// Saving a training run, and resuming it.
+#pragma once
+
+#include <accrue/safetensors.h>

@@ -1,0 +1,224 @@
+// A file is the header's length in 8 bytes, the header, and the tensors' bytes without gaps.
+#include "runtime/io/safetensors.h"
+
+#include <accrue/safetensors.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <span>
+
+#include "runtime/tensor/tensor_impl.h"
+
+namespace accrue {
+namespace detail {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
+
+constexpr std::uint64_t kLengthBytes = 8;
+/// The limit of the format's own reader.
+constexpr std::uint64_t kLongestHeader = 100'000'000;
+/// In the order of ScalarType.
+constexpr std::array<std::string_view, 7> kTypeNames = {"BOOL", "U8",  "I64", "F16",
+                                                        "BF16", "F32", "F64"};
+
+std::optional<ScalarType> type_named(std::string_view name) {
+  const auto found = std::ranges::find(kTypeNames, name);
+  if (found == kTypeNames.end()) return {};
+  return static_cast<ScalarType>(found - kTypeNames.begin());
+}
+
+/// Empty if the product overflows, or would without its zeros.
+std::optional<std::int64_t> bytes_of(const HeaderEntry& entry, ScalarType type) {
+  auto bytes = static_cast<std::int64_t>(elementSize(type));
+  for (const std::int64_t size : entry.sizes) {
+    if (size != 0 && __builtin_mul_overflow(bytes, size, &bytes)) return {};
+  }
+  return std::ranges::count(entry.sizes, 0) > 0 ? 0 : bytes;
+}
+
+/// Recognises what is often mistaken for a safetensors file.
+const char* lookalike(std::string_view start) {
+  if (start.starts_with("PK\3\4")) return " It is a zip archive, as torch.save writes.";
+  if (start.starts_with("version ")) return " It looks like a Git LFS pointer: run git lfs pull.";
+  if (start.starts_with("\x1F\x8B")) return " It is gzipped.";
+  return "";
+}
+
+}  // namespace
+
+SafetensorsReader::SafetensorsReader(const char* op, std::string_view path)
+    : op_(concat({op, ": ", path})), file_(op_, path) {
+  const std::string text = read_header();
+  data_start_ = kLengthBytes + text.size();
+  header_ = parse_header(op_, text);
+  check_layout();
+}
+
+std::string SafetensorsReader::read_header() const {
+  ACCRUE_CHECK(file_.size() >= kLengthBytes, op_, ": it is cut off, with only ", file_.size(),
+               " bytes.");
+  std::array<char, kLengthBytes> start{};
+  file_.read(start.data(), start.size(), 0);
+  const auto length = std::bit_cast<std::uint64_t>(start);
+  ACCRUE_CHECK(length <= kLongestHeader, op_, ": it is not a safetensors file: its header would ",
+               "have ", length, " bytes, and the limit is ", kLongestHeader, ".",
+               lookalike({start.data(), start.size()}));
+  ACCRUE_CHECK(length <= file_.size() - kLengthBytes, op_, ": it is cut off: it has ", file_.size(),
+               " bytes, but its header alone needs ", length, ".");
+  std::string text(length, '\0');
+  file_.read(text.data(), length, kLengthBytes);
+  return text;
+}
+
+void SafetensorsReader::check_layout() const {
+  const auto available = static_cast<std::int64_t>(file_.size() - data_start_);
+  std::vector<const decltype(Header::tensors)::value_type*> order;
+  for (const auto& each : header_.tensors) order.push_back(&each);
+  std::ranges::sort(
+      order, {}, [](const auto* each) { return std::pair(each->second.begin, each->second.end); });
+
+  std::int64_t used = 0;
+  for (const auto* each : order) {
+    const auto& [name, entry] = *each;
+    ACCRUE_CHECK(entry.begin == used && entry.end >= used, op_, ": tensor ", excerpt(name),
+                 " has data_offsets [", entry.begin, ", ", entry.end, "], but must run on from ",
+                 used, ", where those before it end.");
+    const std::optional<ScalarType> type = type_named(entry.dtype);
+    ACCRUE_CHECK(!type || bytes_of(entry, *type) == entry.end - used, op_, ": tensor ",
+                 excerpt(name), " is ", *type, " ", IntArrayRef(entry.sizes), ", but has ",
+                 entry.end - used, " bytes.");
+    ACCRUE_CHECK(entry.end <= available, op_, ": it is cut off: tensor ", excerpt(name),
+                 " ends at byte ", entry.end, " of the data, but there are only ", available, ".");
+    used = entry.end;
+  }
+  ACCRUE_CHECK(used == available, op_, ": ", available - used,
+               " bytes at its end belong to no tensor.");
+}
+
+const HeaderEntry& SafetensorsReader::entry(std::string_view name) const {
+  const auto found = header_.tensors.find(name);
+  ACCRUE_CHECK(found != header_.tensors.end(), op_, ": it has no tensor ", excerpt(name), ".");
+  return found->second;
+}
+
+ScalarType SafetensorsReader::dtype(std::string_view name) const {
+  const std::optional<ScalarType> type = type_named(entry(name).dtype);
+  ACCRUE_CHECK(type, op_, ": tensor ", excerpt(name), " has dtype ", excerpt(entry(name).dtype),
+               ". accrue reads BOOL, U8, I64, F16, BF16, F32 and F64.");
+  return *type;
+}
+
+Tensor SafetensorsReader::read(std::string_view name) const {
+  const HeaderEntry& found = entry(name);
+  const std::string subject = op_ + ": tensor " + excerpt(name);
+  Tensor result = allocate(subject.c_str(), found.sizes, dtype(name), kCPU);
+  const std::span bytes(impl(result).data, result.nbytes());
+  file_.read(bytes.data(), bytes.size(), data_start_ + found.begin);
+  ACCRUE_CHECK(result.dtype() != kBool ||
+                   std::ranges::all_of(bytes, [](std::byte each) { return each <= std::byte{1}; }),
+               subject, " is bool, but holds bytes other than 0 and 1.");
+  return result;
+}
+
+SafetensorsWriter::SafetensorsWriter(const char* op, std::string_view path)
+    : op_(concat({op, ": ", path})), path_(path) {}
+
+void SafetensorsWriter::add(std::string_view name, const Tensor& tensor) {
+  ACCRUE_CHECK(tensor.defined(), op_, ": tensor ", excerpt(name), " is undefined.");
+  ACCRUE_CHECK(!tensor.is_sparse(), op_, ": tensor ", excerpt(name),
+               " is sparse. Call to_dense first.");
+  const auto [place, added] = header_.tensors.emplace(
+      name, HeaderEntry{std::string(kTypeNames[static_cast<int>(tensor.dtype())]),
+                        {tensor.sizes().begin(), tensor.sizes().end()}});
+  ACCRUE_CHECK(added, op_, ": two tensors are named ", excerpt(name), ".");
+  tensors_.emplace_back(&place->second, tensor);
+}
+
+void SafetensorsWriter::add_metadata(std::string_view key, std::string_view value) {
+  header_.metadata.emplace(key, value);
+}
+
+void SafetensorsWriter::commit() {
+  // Widest first, after a padded header, so that all are aligned for readers that map the file.
+  std::ranges::stable_sort(tensors_, std::greater(),
+                           [](const auto& each) { return each.second.element_size(); });
+  std::int64_t used = 0;
+  for (const auto& [entry, tensor] : tensors_) {
+    entry->begin = used;
+    entry->end = used += static_cast<std::int64_t>(tensor.nbytes());
+  }
+  std::string text = format_header(op_, header_);
+  text.append(-text.size() % kLengthBytes, ' ');
+  const std::uint64_t length = text.size();
+  ACCRUE_CHECK(length <= kLongestHeader, op_, ": the names and metadata need ", length,
+               " bytes, and the limit is ", kLongestHeader, ".");
+
+  AtomicFile file(op_, path_);
+  file.write(&length, kLengthBytes);
+  file.write(text.data(), text.size());
+  for (const auto& each : tensors_) {
+    const Tensor host = each.second.detach().contiguous().cpu();
+    file.write(impl(host).data, host.nbytes());
+  }
+  file.commit();
+}
+
+void save_safetensors(std::string_view path,
+                      const std::vector<std::pair<std::string_view, Tensor>>& tensors,
+                      const std::vector<std::pair<std::string_view, std::string_view>>& metadata) {
+  SafetensorsWriter writer("safetensors::save", path);
+  for (const auto& [name, tensor] : tensors) writer.add(name, tensor);
+  for (const auto& [key, value] : metadata) writer.add_metadata(key, value);
+  writer.commit();
+}
+
+}  // namespace detail
+
+namespace safetensors {
+namespace {
+
+template <class Map>
+std::vector<std::string_view> keys_of(const Map& map) {
+  std::vector<std::string_view> keys;
+  keys.reserve(map.size());
+  for (const auto& each : map) keys.emplace_back(each.first);
+  return keys;
+}
+
+}  // namespace
+
+struct File::Body : detail::SafetensorsReader {
+  using SafetensorsReader::SafetensorsReader;
+};
+
+File::File(std::string_view path) : body_(std::make_unique<Body>("safetensors::File", path)) {}
+File::File(File&&) noexcept = default;
+File& File::operator=(File&&) noexcept = default;
+File::~File() = default;
+
+const File::Body& File::body() const {
+  ACCRUE_CHECK(body_, "safetensors::File: this one has been moved from.");
+  return *body_;
+}
+
+std::vector<std::string_view> File::names() const { return keys_of(body().header().tensors); }
+bool File::contains(std::string_view name) const { return body().header().tensors.contains(name); }
+IntArrayRef File::sizes(std::string_view name) const { return body().entry(name).sizes; }
+ScalarType File::dtype(std::string_view name) const { return body().dtype(name); }
+Tensor File::read(std::string_view name) const { return body().read(name); }
+
+std::vector<std::string_view> File::metadata_keys() const {
+  return keys_of(body().header().metadata);
+}
+
+std::optional<std::string_view> File::metadata(std::string_view key) const {
+  const auto& all = body().header().metadata;
+  const auto found = all.find(key);
+  if (found == all.end()) return {};
+  return found->second;
+}
+
+}  // namespace safetensors
+}  // namespace accrue

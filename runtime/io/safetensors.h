@@ -1,0 +1,49 @@
+// Safetensors files, with errors in the name of whichever operation uses them.
+#pragma once
+
+#include <accrue/tensor.h>
+
+#include "runtime/io/files.h"
+#include "runtime/io/header.h"
+
+namespace accrue::detail {
+
+class SafetensorsReader {
+ public:
+  SafetensorsReader(const char* op, std::string_view path);
+
+  /// The operation and the path, to start a message with.
+  const std::string& op() const { return op_; }
+  const Header& header() const { return header_; }
+  const HeaderEntry& entry(std::string_view name) const;
+  ScalarType dtype(std::string_view name) const;
+  Tensor read(std::string_view name) const;
+
+ private:
+  std::string read_header() const;
+  void check_layout() const;
+
+  std::string op_;
+  InputFile file_;
+  Header header_;
+  std::uint64_t data_start_ = 0;
+};
+
+class SafetensorsWriter {
+ public:
+  SafetensorsWriter(const char* op, std::string_view path);
+
+  const std::string& op() const { return op_; }
+  /// The tensor is not read until `commit`.
+  void add(std::string_view name, const Tensor& tensor);
+  void add_metadata(std::string_view key, std::string_view value);
+  void commit();
+
+ private:
+  std::string op_;
+  std::string path_;
+  Header header_;
+  std::vector<std::pair<HeaderEntry*, Tensor>> tensors_;
+};
+
+}  // namespace accrue::detail
