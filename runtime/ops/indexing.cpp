@@ -29,7 +29,7 @@ Tensor spread(const char* op, const Tensor& values, IntArrayRef sizes, std::size
   fill(op, out, 0);
   scatter_add_rows(op, out, dim, index, values, skip);
   if (Recorder rec{out, values}) {
-    rec.attach("IndexAddBackward0", [op, dim, skip, saved = rec.save_constant(index)](
+    rec.attach("IndexAddBackward0", [dim, skip, saved = rec.save_constant(index)](
                                         const Tensor& grad, InputGrads& grads) {
       const Tensor list = grads.load(saved);
       Tensor slices = grad.index_select(static_cast<std::int64_t>(dim), list);

@@ -67,7 +67,7 @@ void accumulate_first(Layout layout, Arrival a) {
 void accumulate_second(const Arrival& a, Arrival b) {
   const Tensor leaf = sample_leaf({4, 2});
   if (a.grad.defined()) leaf.mutable_grad() = a.grad.clone();
-  const Tensor before = leaf.grad();
+  const Tensor before = leaf.grad();  // NOLINT(performance-unnecessary-copy-initialization)
   const std::int64_t version = before.defined() ? before._version() : 0;
   feed(leaf, std::move(b.grad));
   note("grad", leaf.grad());

@@ -124,7 +124,7 @@ void entry_points() {
 void higher_orders() {
   const Tensor x = sample_leaf({3}, 0, kDouble);
   x.pow(4).sum().backward({}, {}, true);
-  const Tensor first = x.grad();
+  const Tensor first = x.grad();  // NOLINT(performance-unnecessary-copy-initialization)
   x.sin().sum().backward({}, {}, true);
   note("grads", std::vector{first, x.grad()});
   const Tensor second = autograd::grad({x.grad().sum()}, {x}, {}, {}, true)[0];
