@@ -8,6 +8,7 @@ add_library(accrue_kernels OBJECT
   cpu/integer_maps.cpp
   cpu/layer_norm.cpp
   cpu/list/accumulate.cpp
+  cpu/list/careful_sums.cpp
   cpu/list/driver.cpp
   cpu/list/measure.cpp
   cpu/list/optimizers.cpp
@@ -28,6 +29,9 @@ target_link_libraries(accrue_kernels PRIVATE hwy::hwy Eigen3::Eigen Threads::Thr
 # Multiplies and adds fuse only where the source says so; otherwise a loop and its tail could
 # round differently. Nothing reads errno, and keeping it would stop square roots being inlined.
 target_compile_options(accrue_kernels PRIVATE -ffp-contract=off -fno-math-errno)
+
+# Lets the compiler turn that file's choices between floats into vector selects.
+set_source_files_properties(cpu/list/careful_sums.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 include(CMakeDependentOption)
 cmake_dependent_option(ACCRUE_AVX512 "Build AVX-512 kernels too" ON "NOT ACCRUE_SANITIZE" OFF)

@@ -140,17 +140,20 @@ enum class Op : std::uint8_t {
   // Lists of n floating tensors, in one launch. Tensors at one position have equal sizes and any
   // layouts; types may vary along the list, and tensors may be empty. Written tensors do not
   // overlap each other. Arithmetic is in the wide type of the written tensor.
-  Accumulate,  // out[i] += p[0] * in[i], in any pair of types. out[n]?, one kBool, is set if a
-               // stored
-               // sum is not finite and is otherwise left alone. writes.size() is always n + 1.
-  Scale,       // out[i] *= in[0], a constant or one floating element
-  ListNorm,    // out[0], one element = the p[0]-norm (p[0] > 0, may be infinite) of all of `in`
-               // together; partial sums are combined in f64
-  NonFinite,   // out[0], one kBool = whether any element of `in` is NaN or infinite
-  Sgd,         // out: n parameters, n momentum buffers?; in: n gradients; p: see SgdParam
-  Adam,        // out: n parameters, n first moments, n second moments, n maxima of the second?;
-               // in: n gradients; p: see AdamParam. Gradient and state types may differ from the
-               // parameter's. In both optimizers, optional state is listed as absent operands.
+  Accumulate,     // out[i] += p[0] * in[i], in any pair of types. out[n]?, one kBool, is set if a
+                  // stored
+                  // sum is not finite and is otherwise left alone. writes.size() is always n + 1.
+  Scale,          // out[i] *= in[0], a constant or one floating element
+  ListNorm,       // out[0], one element = the p[0]-norm (p[0] > 0, may be infinite) of all of `in`
+                  // together; partial sums are combined in f64
+  NonFinite,      // out[0], one kBool = whether any element of `in` is NaN or infinite
+  KahanAdd,       // out[0] += in[0], where out[1] carries what was lost; all have one type
+  StochasticAdd,  // out[0] += in[0] in half precision, rounding to either neighbour with a
+                  // chance that falls with its distance; p[0] and p[1] are as for the generators
+  Sgd,            // out: n parameters, n momentum buffers?; in: n gradients; p: see SgdParam
+  Adam,           // out: n parameters, n first moments, n second moments, n maxima of the second?;
+                  // in: n gradients; p: see AdamParam. Gradient and state types may differ from the
+                  // parameter's. In both optimizers, optional state is listed as absent operands.
 
   Count,
 };

@@ -113,8 +113,13 @@ add_library(accrue
   tensor/stream_use.cpp
   tensor/tensor_impl.cpp
   tensor/user_kernels.cpp
+  train/accumulator.cpp
+  train/check.cpp
   train/clip.cpp
   train/explore.cpp
+  train/gradients.cpp
+  train/rank_sums.cpp
+  train/window.cpp
   $<TARGET_OBJECTS:accrue_kernels>
 )
 add_library(accrue::accrue ALIAS accrue)
@@ -133,4 +138,7 @@ endif()
 
 if(ACCRUE_HAS_CUDA)
   add_subdirectory(backends/cuda)
+endif()
+if(MPI_CXX_FOUND)
+  add_subdirectory(mpi)
 endif()

@@ -36,7 +36,7 @@ endfunction()
 # accrue_add_device_suite(<name> <VARIABLE=value>...) runs the tests of operations, the engine and
 # modules again in that environment. Each program is one CTest entry, and prints what it skipped.
 function(accrue_add_device_suite name)
-  foreach(program IN ITEMS compat_tests engine_tests io_tests nn_tests op_tests)
+  foreach(program IN ITEMS compat_tests engine_tests io_tests nn_tests op_tests train_tests)
     add_test(NAME Device.${name}.${program} COMMAND ${program} --gtest_brief=1 --gtest_filter=-*Huge*)
     set_tests_properties(Device.${name}.${program} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 1200
                          LABELS ${program})
@@ -52,6 +52,7 @@ if(TARGET accrue)
   add_subdirectory(nn)
   add_subdirectory(ops)
   add_subdirectory(streams)
+  add_subdirectory(train)
   foreach(device IN ITEMS sim:0 sim:2)
     foreach(stream IN ITEMS default side)
       accrue_add_device_suite(${device}.${stream} ACCRUE_TEST_DEVICE=${device}

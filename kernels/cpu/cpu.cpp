@@ -9,6 +9,7 @@ namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
 Family add_accumulation;
+Family add_careful_sums;
 Family add_gemm;
 Family add_list_measures;
 Family add_maps;
@@ -21,9 +22,9 @@ Family add_indexing;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_accumulation, add_gemm,       add_list_measures, add_maps,
-                                 add_optimizers,   add_reductions, add_generators,    add_softmax,
-                                 add_layer_norm,   add_indexing};
+constexpr Family* kFamilies[] = {
+    add_accumulation, add_careful_sums, add_gemm,    add_list_measures, add_maps,    add_optimizers,
+    add_reductions,   add_generators,   add_softmax, add_layer_norm,    add_indexing};
 
 Status unsupported(const Call& /*call*/) noexcept { return {Status::Unsupported}; }
 

@@ -38,6 +38,7 @@ struct Item {
 
   const ListEntry<N>& entry;
   Offsets<N> at;
+  std::int64_t position;
 };
 
 /// Either flat entries, or a single one with a layout.
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(kListThreads)
       Offsets<N> at;
 #pragma unroll
       for (std::int64_t& offset : at.of) offset = i;
-      visit(Item<N>{entry, table.layout.rank > 0 ? table.layout.offsets(i) : at});
+      visit(Item<N>{entry, table.layout.rank > 0 ? table.layout.offsets(i) : at, i});
     }
   });
 }

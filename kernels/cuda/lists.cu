@@ -4,11 +4,13 @@
 #include "kernels/cuda/list.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scalar.cuh"
+#include "kernels/functors/rounding.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
 
 #include "kernels/functors/optimizer.inl"
+#include "kernels/functors/reduction.inl"
 
 /// Makes a Body of something that treats each item alone.
 template <int N, class Update>
@@ -41,6 +43,29 @@ struct Rescale {
   ACCRUE_FN void operator()(const Item<1>& item) const { item.set(0, item.get<T>(0) * factor[0]); }
 
   Input<T> factor;
+};
+
+template <class T>
+struct KahanUpdate {
+  explicit KahanUpdate(const Call& /*call*/) {}
+
+  ACCRUE_FN void operator()(const Item<3>& item) const {
+    T sum = item.get<T>(0);
+    T lost = item.get<T>(1);
+    add_compensated(sum, lost, item.get<T>(2), [&](T exact) {
+      item.set(0, exact);
+      return item.get<T>(0);
+    });
+    item.set(1, lost);
+  }
+};
+
+struct StochasticUpdate {
+  ACCRUE_FN void operator()(const Item<2>& item) const {
+    item.set(0, round(item.get<float>(0) + item.get<float>(1), item.position));
+  }
+
+  StochasticRounding round;
 };
 
 template <class T>
@@ -181,6 +206,14 @@ void accumulate_any(const Operand& sum, const Operand& term, double scale,
 void run_list(Op op, const Call& call, Context& context) {
   switch (op) {
     case Op::Scale: return update_list<Rescale, 1, 1>(call, context);
+    case Op::KahanAdd: return update_list<KahanUpdate, 3, 2>(call, context);
+    case Op::StochasticAdd:
+      return for_list(
+          Each<2, StochasticUpdate>{{StochasticRounding(call)}}, 1,
+          [&](std::size_t /*i*/) {
+            return std::array{&call.writes[0], &call.reads[0]};
+          },
+          context);
     case Op::Sgd: return update_list<SgdUpdate, 3, 2>(call, context);
     case Op::Adam: return update_list<AdamUpdate, 5, 4>(call, context);
     default: return measure(op, call, context);

@@ -75,8 +75,21 @@ Outcome start_sum(Tensor& total, const Tensor& grad, const TensorImpl& leaf,
                 : Outcome{Action::Adopted, "nothing else can see the memory"};
 }
 
-Outcome continue_sum(Tensor& total, const Tensor& grad, const TensorImpl& leaf,
-                     const GradState& state) {
+Outcome add_carefully(const Tensor& total, const Tensor& grad, Summation& how) {
+  const Tensor term = may_overlap(impl(total), impl(grad)) ? grad.clone() : grad;
+  impl(total).storage->bump_version();
+  if (how.kind == Summation::Stochastic) {
+    launch(kOp, Op::StochasticAdd, {operand(total)}, {operand(term)},
+           {integer(how.ticket.seed), integer(how.ticket.call)});
+    return {Action::AddedInPlace, "the window rounds stochastically"};
+  }
+  if (!how.compensation.defined()) how.compensation = zeros_like(total);
+  claim(how.compensation);
+  launch(kOp, Op::KahanAdd, {operand(total), operand(how.compensation)}, {operand(term)});
+  return {Action::AddedInPlace, "the window keeps a Kahan sum"};
+}
+
+Outcome continue_sum(Tensor& total, const Tensor& grad, const TensorImpl& leaf, GradState& state) {
   claim(total);
   if (grad_mode) {
     total = total + grad;
@@ -86,6 +99,10 @@ Outcome continue_sum(Tensor& total, const Tensor& grad, const TensorImpl& leaf,
     total = first_grad(leaf, state).copy_(grad).add_(total);
     label_grad(total, state);
     return {Action::AddedToCopy, "grad() was sparse, and the gradient is dense"};
+  }
+  if (state.summation.kind != Summation::Plain && !total.is_sparse() &&
+      total.dtype() == grad.dtype()) {
+    return add_carefully(total, grad.to_dense(), state.summation);
   }
   total.add_(grad);
   return {Action::AddedInPlace, "the leaf had a grad()"};
@@ -138,6 +155,7 @@ bool detail::write_into_leaf(const Node& accumulator, ScalarType type,
   }
   const GradState& state = *find_grad_state(leaf);
   const std::lock_guard lock(state.grad->mutex);
+  if (state.summation.kind != Summation::Plain) return false;
   Tensor& total = state.grad->value;
   const Tensor& existing = total.defined() ? total : state.buffer;
   if (existing.defined() && !can_write_early(existing, leaf, sum_type, operands)) return false;

@@ -9,6 +9,7 @@
 
 #include "runtime/graph/hook_list.h"
 #include "runtime/graph/node.h"
+#include "runtime/tensor/random.h"
 
 namespace accrue::detail {
 
@@ -22,6 +23,15 @@ struct GradSlot {
   std::mutex mutex;
   Tensor value;
   bool orphaned = false;  ///< The tensor is gone.
+};
+
+/// How an open window of an Accumulator wants gradients added to a dense `grad()`.
+struct Summation {
+  enum Kind : std::uint8_t { Plain, Kahan, Stochastic };
+
+  Kind kind = Plain;
+  Tensor compensation;  ///< Made by the first Kahan sum.
+  RandomTicket ticket{};
 };
 
 struct GradState : Pooled {
@@ -38,6 +48,7 @@ struct GradState : Pooled {
   // For leaves.
   std::optional<ScalarType> grad_dtype;
   Tensor buffer;
+  Summation summation;  ///< Guarded like `grad`.
   HookList<TensorHook> hooks;
   HookList<std::function<void(const Tensor&)>> post_accumulate_hooks;
 

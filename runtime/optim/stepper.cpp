@@ -26,6 +26,24 @@ StepParams step_params(UpdateRule rule, const ParameterState& state) {
   return rule.kernel == Op::Sgd ? detail::step_params(rule.sgd) : detail::step_params(rule.adam);
 }
 
+/// Gives a half-precision parameter float32 values that round to its own.
+void refresh_master(ParameterState& state) {
+  const TensorImpl& parameter = impl(state.parameter);
+  Tensor& master = state.master;
+  if (compute_type(parameter.dtype) == parameter.dtype) return master.reset();
+  if (!master.defined() || master.sizes() != parameter.sizes) {
+    master = state.parameter.to(kFloat32);
+  } else if (state.version != parameter.storage->version() ||
+             state.storage != parameter.storage.get()) {
+    master = master.to(parameter.device);
+    master.copy_(where(master.to(parameter.dtype) == state.parameter, master, state.parameter));
+  }
+}
+
+const Tensor& stepped(const ParameterState& state) {
+  return state.master.defined() ? state.master : state.parameter;
+}
+
 }  // namespace
 
 void Stepper::set_rule(const char* op, ReadRule read_rule, const optim::Optimizer& optimizer) {
@@ -91,6 +109,15 @@ void Stepper::prepare(Update& update) {
       buffer = buffer.to(parameter.device, wide);
     }
   }
+  refresh_master(state);
+}
+
+void Stepper::publish(ParameterState& state) {
+  Storage& storage = *impl(state.parameter).storage;
+  storage.bump_version();
+  if (state.master.defined()) copy(op_, state.parameter, state.master);
+  state.storage = &storage;
+  state.version = storage.version();
 }
 
 void Stepper::apply(std::span<const Update> batch) {
@@ -101,7 +128,7 @@ void Stepper::apply(std::span<const Update> batch) {
   operands_.assign(writes + count, Operand());
   for (std::size_t i = 0; i < count; ++i) {
     const ParameterState& state = *batch[i].state;
-    operands_[i] = operand(state.parameter);
+    operands_[i] = operand(stepped(state));
     for (std::size_t k = 0; k < rule.buffers; ++k) {
       operands_[(k + 1) * count + i] = operand(state.buffers[k]);
     }
@@ -120,8 +147,8 @@ void Stepper::apply(std::span<const Update> batch) {
   const StepParams params = step_params(rule, first);
   launch(op_, rule.kernel, {all.first(writes), all.subspan(writes), params});
   for (const Update& each : batch) {
-    impl(each.state->parameter).storage->bump_version();
     if (rule.buffers > 0) ++each.state->steps;
+    publish(*each.state);
   }
 }
 
@@ -157,7 +184,8 @@ Tensor Stepper::step(const optim::Optimizer& optimizer,
     last = std::ranges::upper_bound(first, updates_.end(), key(*first), {}, key);
     if (impl(first->gradient).sparse) {
       for (const Update& each : std::span(first, last)) {
-        each.state->parameter.add_(each.gradient, -rules_[each.state->group].sgd.lr);
+        stepped(*each.state).add_(each.gradient, -rules_[each.state->group].sgd.lr);
+        if (each.state->master.defined()) publish(*each.state);
       }
     } else {
       apply({first, last});

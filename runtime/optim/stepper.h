@@ -30,9 +30,10 @@ struct ParameterState {
   /// The float32 values of a half-precision parameter, which is their rounding. Made by its first
   /// step.
   Tensor master;
-  /// The parameter's version after the last step. At any other, its elements that are not the
-  /// master's rounding replace the master's.
+  /// The parameter's version and storage after the last step. At any other, its elements that are
+  /// not the master's rounding replace the master's.
   std::uint64_t version = 0;
+  const void* storage = nullptr;
   std::int64_t steps = 0;  ///< How many gradients the buffers have taken in.
 
   // Where the parameter was last met, to find those listed twice.
@@ -61,6 +62,7 @@ class Stepper {
   };
 
   void prepare(Update& update);
+  void publish(ParameterState& state);
   void apply(std::span<const Update> batch);
 
   const char* op_ = "Optimizer";

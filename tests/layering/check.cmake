@@ -38,6 +38,7 @@ stack(ops)
 stack(engine)
 layer(nn "^runtime/nn/" ${below})
 layer(optim "^runtime/optim/" ${below})
+layer(mpi "^runtime/mpi/" ${below})
 layer(train "^runtime/train/" ${below} nn optim)
 layer(io "^runtime/io/" ${below} nn optim train)
 

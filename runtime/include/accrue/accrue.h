@@ -11,3 +11,4 @@
 #include <accrue/stream.h>
 #include <accrue/tensor.h>
 #include <accrue/trace.h>
+#include <accrue/train.h>

@@ -1,0 +1,163 @@
+// Data parallelism. mpirun starts this with 2 and with 4 ranks, and every rank runs every test.
+#include <accrue/mpi.h>
+
+#include <csignal>
+
+#include "tests/engine/probes.h"
+#include "tests/support/device_test.h"
+
+namespace accrue::test {
+namespace {
+
+std::shared_ptr<ProcessGroup> world;
+
+/// Counts what goes through the real group.
+struct Counting final : ProcessGroup {
+  int rank() const override { return world->rank(); }
+  int size() const override { return world->size(); }
+  void start_sum(const Tensor& values) override {
+    sizes.push_back(values.numel());
+    world->start_sum(values);
+  }
+  void poll() override { world->poll(); }
+  void finish() override { world->finish(); }
+
+  Sizes sizes;
+};
+
+class Ranks : public DeviceTest {
+ protected:
+  const int rank = world->rank();
+  const int size = world->size();
+};
+
+TEST_F(Ranks, ParameterUsedOnlyEarlyIsSummedOnceAndAnUnusedOneStaysUndefined) {
+  const Tensor a = leaf(0), b = leaf(0), c = leaf(0);
+  const auto group = std::make_shared<Counting>();
+  Accumulator acc({a, b, c}, {.steps = 2, .group = group});
+  const int factor = rank % 2 == 0 ? 1 : 3;
+  acc.backward(a * factor);
+  EXPECT_THAT(group->sizes, ::testing::IsEmpty());
+  ASSERT_TRUE(acc.backward(b * (10 * factor)));
+  EXPECT_THAT(a.grad(), IsAll(1));
+  EXPECT_THAT(b.grad(), IsAll(10));
+  EXPECT_FALSE(c.grad().defined());
+  EXPECT_THAT(group->sizes, ::testing::ElementsAre(3, ::testing::_));  // One bucket, and the tally.
+}
+
+TEST_F(Ranks, BucketsLeaveWhileBackwardIsStillRunning) {
+  const Tensor first = leaf({1, 1}), last = leaf({1, 1});
+  const auto group = std::make_shared<Counting>();
+  Accumulator acc({first, last}, {.group = group, .bucket_bytes = 8});
+  Sizes sent_by_then;
+  ASSERT_TRUE(
+      acc.backward((on_backward(first, [&] { sent_by_then = group->sizes; }) * last).sum()));
+  EXPECT_EQ(sent_by_then, Sizes{2});
+}
+
+TEST_F(Ranks, UnevenRanksTrainLikeOneProcess) {
+  const auto train = [&](const std::shared_ptr<ProcessGroup>& group) {
+    manual_seed(group ? rank : 0);
+    const nn::Sequential model(nn::Embedding(nn::EmbeddingOptions(7, 4).sparse(true)), nn::Tanh(),
+                               nn::Linear(4, 7));
+    model->to(device(), kFloat64);
+    variable_list parameters = model->parameters();
+    if (group) broadcast(*group, parameters);
+    optim::SGD sgd(parameters, optim::SGDOptions(0.5).momentum(0.9));
+    Accumulator acc(parameters, {.steps = group ? 3 : 99,
+                                 .max_norm = 0.3,
+                                 .loss_scaling = LossScaling(),
+                                 .group = group,
+                                 .bucket_bytes = 64});
+    manual_seed(1);
+    for (int window = 0; window < 5; ++window) {
+      bool ended = false, step = false;
+      for (int owner = 0; owner < size; ++owner) {
+        // From no micro-batch to a full window, each of another length.
+        for (int i = 0; i < (owner + window) % 4; ++i) {
+          const Tensor tokens = randint(0, 7, {1 + i + 2 * owner}, options(kInt64));
+          if (group && owner != rank) continue;
+          step = acc.backward(nn::functional::cross_entropy(model->forward(tokens), tokens),
+                              static_cast<double>(tokens.numel()));
+          ended = acc.position() == 0;
+        }
+      }
+      if (ended ? step : acc.flush()) sgd.step();
+    }
+    EXPECT_FALSE(acc.flush());
+    EXPECT_EQ(acc.windows(), 5);
+    return parameters;
+  };
+  const variable_list alone = train(nullptr), together = train(world);
+  for (std::size_t i = 0; i < alone.size(); ++i)
+    EXPECT_THAT(together[i], IsCloseTo(alone[i], 1e-12));
+}
+
+TEST_F(Ranks, AllSkipAWindowThatOneSpoils) {
+  const Warnings warnings;
+  const Tensor w = leaf(1);
+  Accumulator acc({w}, {.steps = 2, .loss_scaling = LossScaling{.initial = 8}, .group = world});
+  acc.backward(w * (rank == 1 ? INFINITY : 1));
+  EXPECT_FALSE(acc.backward(w * 1));
+  EXPECT_EQ(acc.loss_scale(), 4);
+
+  for (const int failing_step : {0, 1}) {
+    for (int i = 0; i < 2; ++i) {
+      if (rank != 1 || i != failing_step) {
+        EXPECT_FALSE(acc.backward(w * 1));
+        continue;
+      }
+      EXPECT_ERROR(acc.backward(on_backward(w, [] { throw std::bad_cast(); })), "discarded");
+      break;
+    }
+  }
+  EXPECT_EQ(acc.skipped(), 3);
+  acc.backward(w * 2);
+  ASSERT_TRUE(acc.backward(w * 4));
+  EXPECT_THAT(w.grad(), IsAll(3));
+}
+
+TEST_F(Ranks, NestedPassIntoAGradientThatWasSentStillCounts) {
+  const Tensor w = leaf(1), other = leaf(1);
+  Accumulator acc({other, w}, {.group = world, .bucket_bytes = 4});
+  const Tensor late = on_backward(other, [&] {
+    const AutoGradMode record(true);
+    if (rank == 0) (w * size).backward();
+  });
+  ASSERT_TRUE(acc.backward(late + w * 2));
+  EXPECT_THAT(w.grad(), IsAll(3));
+}
+
+TEST_F(Ranks, ManyTokensDoNotOverflowNativeFloat16) {
+  const Tensor w = leaf(1, kFloat16);
+  Accumulator acc({w}, {.precision = Precision::Native, .group = world, .flat = true});
+  ASSERT_TRUE(acc.backward(w * 100, 1e6));
+  EXPECT_THAT(acc.flat_gradients(), IsAll(100));
+}
+
+/// Rank 1 goes away in the manner given, while the others are in a window.
+int lose_a_rank(std::string_view manner) try {
+  const std::shared_ptr<ProcessGroup> group = mpi_world();
+  const Tensor w = ones({}).requires_grad_();
+  Accumulator acc({w}, {.group = group});
+  acc.backward(w * 1);
+  if (group->rank() == 1 && manner == "killed") std::raise(SIGKILL);
+  if (group->rank() == 1 && manner == "throws") throw std::runtime_error("rank 1 has failed");
+  if (group->rank() != 1) acc.backward(w * 1);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
+
+}  // namespace
+}  // namespace accrue::test
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  if (argc > 1) return accrue::test::lose_a_rank(argv[1]);
+  accrue::test::world = accrue::mpi_world();
+  const int status = RUN_ALL_TESTS();
+  accrue::test::world.reset();
+  return status;
+}
