@@ -10,13 +10,18 @@ int main(int argc, char** argv) {
     CLI::App program("Tools for accrue, a small autograd runtime.", "accrue");
     program.set_version_flag("--version", ACCRUE_PROGRAM_VERSION);
     program.require_subcommand(1);
+    cli::add_compat_command(program);
     cli::add_devices_command(program);
+    int status = EXIT_SUCCESS;
     try {
       program.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
       return program.exit(error) == 0 ? EXIT_SUCCESS : kError;
+    } catch (const cli::ChecksFailed&) {
+      status = EXIT_FAILURE;
     }
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    return status;
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return kError;

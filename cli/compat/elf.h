@@ -1,0 +1,11 @@
+// Reads a shared library's symbols without loading it or needing binutils.
+#pragma once
+
+#include "cli/compat/text.h"
+
+namespace cli {
+
+/// The mangled names that a 64-bit ELF library exports.
+Strings exported_symbols(const fs::path& library);
+
+}  // namespace cli

@@ -1,0 +1,150 @@
+#include "cli/compat/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <sstream>
+#include <system_error>
+
+namespace cli {
+namespace {
+
+volatile std::sig_atomic_t caught_signal = 0;
+
+/// While it lives, the signals that would end this program are only noted in `caught_signal`.
+class SignalCatcher {
+ public:
+  SignalCatcher() {
+    for (std::size_t i = 0; i < kSignals.size(); ++i) {
+      previous_[i] = std::signal(kSignals[i], [](int signal) { caught_signal = signal; });
+      if (previous_[i] == SIG_IGN) std::signal(kSignals[i], SIG_IGN);  // As under nohup.
+    }
+  }
+  SignalCatcher(const SignalCatcher&) = delete;
+  ~SignalCatcher() {
+    for (std::size_t i = 0; i < kSignals.size(); ++i) std::signal(kSignals[i], previous_[i]);
+  }
+
+ private:
+  static constexpr std::array kSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+  std::array<void (*)(int), kSignals.size()> previous_{};
+};
+
+/// A pipe that collects what a child writes. This process keeps both ends open, so that waiting
+/// depends on the child's exit and not on which of its descendants still hold the pipe.
+class Capture {
+ public:
+  Capture() {
+    if (pipe2(ends_, O_CLOEXEC) != 0 || fcntl(read_end(), F_SETFL, O_NONBLOCK) != 0) {
+      throw std::system_error(errno, std::generic_category(), "cannot create a pipe");
+    }
+  }
+  Capture(const Capture&) = delete;
+  ~Capture() {
+    for (const int end : ends_) close(end);
+  }
+
+  int read_end() const { return ends_[0]; }
+  int write_end() const { return ends_[1]; }
+
+  /// One read empties the pipe, since no pipe holds more than `chunk_`.
+  void drain_into(std::string& text) {
+    constexpr std::size_t kMostKept = std::size_t{64} << 20;
+    const ssize_t count = read(read_end(), chunk_.data(), chunk_.size());
+    if (count > 0 && text.size() < kMostKept) text.append(chunk_.data(), count);
+  }
+
+ private:
+  int ends_[2] = {-1, -1};
+  std::string chunk_ = std::string(std::size_t{1} << 20, '\0');
+};
+
+/// Starts the child in a process group of its own, so that one signal ends all that it started.
+pid_t spawn(const Strings& argv, const Capture& output, const Capture& errors) {
+  std::vector<char*> pointers(argv.size() + 1);
+  for (std::size_t i = 0; i < argv.size(); ++i) pointers[i] = const_cast<char*>(argv[i].c_str());
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, output.write_end(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, errors.write_end(), STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+  pid_t child = 0;
+  const int error =
+      posix_spawnp(&child, argv.front().c_str(), &files, &attributes, pointers.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) {
+    throw std::system_error(error, std::generic_category(), "cannot run " + in_quotes(argv[0]));
+  }
+  return child;
+}
+
+std::string describe(int status) {
+  if (WIFSIGNALED(status)) return strsignal(WTERMSIG(status));
+  return WEXITSTATUS(status) == 0 ? "" : "exit status " + std::to_string(WEXITSTATUS(status));
+}
+
+}  // namespace
+
+std::optional<fs::path> find_program(const std::string& name) {
+  const Strings folders = contains(name, "/") ? Strings{"."} : split(environment("PATH"), ":");
+  for (const fs::path folder : folders) {
+    const fs::path path = folder / name;
+    if (access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path)) return path;
+  }
+  return std::nullopt;
+}
+
+Finished run(const Strings& argv, double timeout_seconds) {
+  using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
+  constexpr int kPollMilliseconds = 5;
+  constexpr Seconds kTimeToCleanUp(2);
+
+  const SignalCatcher catcher;
+  std::signal(SIGCHLD, SIG_DFL);  // If it is inherited as ignored, exit statuses are lost.
+  Capture output;
+  Capture errors;
+  const pid_t child = spawn(argv, output, errors);
+  const Clock::time_point start = Clock::now();
+  std::optional<Clock::time_point> asked_to_stop;
+  bool timed_out = false;
+  Finished finished;
+  int status = 0;
+  for (bool running = true; running;) {
+    pollfd pipes[] = {{output.read_end(), POLLIN}, {errors.read_end(), POLLIN}};
+    poll(pipes, 2, kPollMilliseconds);
+    const Clock::time_point now = Clock::now();
+    if (caught_signal != 0 && !asked_to_stop) {
+      asked_to_stop = now;
+      kill(-child, caught_signal);
+    }
+    timed_out = timeout_seconds > 0 && now - start > Seconds(timeout_seconds);
+    if (timed_out || now - asked_to_stop.value_or(now) > kTimeToCleanUp) kill(-child, SIGKILL);
+    running = waitpid(child, &status, WNOHANG) == 0;
+    output.drain_into(finished.output);
+    errors.drain_into(finished.errors);
+  }
+  if (caught_signal != 0) {
+    kill(-child, SIGKILL);
+    throw Interrupted{caught_signal};
+  }
+  std::ostringstream timeout;
+  timeout << "timed out after " << timeout_seconds << " s";
+  finished.problem = timed_out ? timeout.str() : describe(status);
+  return finished;
+}
+
+}  // namespace cli
