@@ -107,6 +107,18 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
   accrue_header_only(nlohmann_json::nlohmann_json "${source_dir}/include")
 endif()
 
+# By its header, since Debian's package file hides from a cross build.
+if(NOT TARGET dlpack::dlpack)
+  find_path(ACCRUE_DLPACK_INCLUDE_DIR dlpack/dlpack.h DOC "The folder that holds dlpack/dlpack.h")
+  if(ACCRUE_DLPACK_INCLUDE_DIR)
+    accrue_header_only(dlpack::dlpack "${ACCRUE_DLPACK_INCLUDE_DIR}")
+  else()
+    accrue_download(dlpack libdlpack-dev https://github.com/dmlc/dlpack/archive/refs/tags/v1.3.tar.gz
+                    f3d567f885f6c142183afc91a58873b31d0e0b36faa2e45c232b98c74596404f)
+    accrue_header_only(dlpack::dlpack "${source_dir}/include")
+  endif()
+endif()
+
 if(ACCRUE_BUILD_EXAMPLES OR ACCRUE_BUILD_CLI)
   find_package(CLI11 2.1 QUIET)
   if(NOT TARGET CLI11::CLI11)

@@ -63,9 +63,15 @@ add_library(accrue
   graph/node.cpp
   graph/saved_data.cpp
   graph/saved_tensor.cpp
+  io/archive.cpp
+  io/checkpoint.cpp
+  io/dlpack.cpp
   io/files.cpp
   io/header.cpp
+  io/optimizer_state.cpp
   io/safetensors.cpp
+  io/weights.cpp
+  io/window_state.cpp
   nn/containers.cpp
   nn/functional.cpp
   nn/init.cpp
@@ -131,6 +137,7 @@ target_compile_options(accrue PRIVATE -fno-semantic-interposition)
 target_link_libraries(accrue PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 # Only their headers are used, so the installed library does not depend on these.
 target_include_directories(accrue SYSTEM PRIVATE
+  "$<TARGET_PROPERTY:dlpack::dlpack,INTERFACE_INCLUDE_DIRECTORIES>"
   "$<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>")
 if(OpenMP_CXX_FOUND)
   target_link_libraries(accrue PRIVATE ${OpenMP_CXX_LIBRARIES})

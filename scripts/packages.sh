@@ -36,5 +36,6 @@ install_packages() {
 # Installs what the release preset builds with, and the data of the example.
 install_build_packages() {
   install_packages g++ cmake ninja-build ca-certificates libeigen3-dev libhwy-dev libgmock-dev \
-    libgtest-dev libbenchmark-dev libcli11-dev nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist
+    libgtest-dev libbenchmark-dev libcli11-dev libdlpack-dev nlohmann-json3-dev zlib1g-dev \
+    dataset-fashion-mnist
 }

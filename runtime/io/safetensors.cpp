@@ -137,7 +137,8 @@ void SafetensorsWriter::add(std::string_view name, const Tensor& tensor) {
 }
 
 void SafetensorsWriter::add_metadata(std::string_view key, std::string_view value) {
-  header_.metadata.emplace(key, value);
+  const bool added = header_.metadata.emplace(key, value).second;
+  ACCRUE_CHECK(added, op_, ": two values are named ", excerpt(key), ".");
 }
 
 void SafetensorsWriter::commit() {

@@ -51,6 +51,11 @@ class Stepper {
 
   /// Says which optimizer this is, and checks its options. A user's own optimizer has no rule.
   void set_rule(const char* op, ReadRule read_rule, const optim::Optimizer& optimizer);
+  std::string_view name() const { return op_; }
+  ReadRule rule_reader() const { return read_rule_; }
+  /// Of a parameter that `check` has seen.
+  ParameterState& state_of(const Tensor& parameter) { return states_.at(parameter.body()); }
+
   /// Checks the groups' parameters and options.
   void check(Groups groups);
   Tensor step(const optim::Optimizer& optimizer, const optim::Optimizer::LossClosure& closure);

@@ -1,4 +1,67 @@
 // Saving a training run, and resuming it.
 #pragma once
 
+#include <accrue/nn/module.h>
+#include <accrue/optim.h>
 #include <accrue/safetensors.h>
+#include <accrue/train.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace accrue {
+
+namespace detail {
+
+/// A string of either libstdc++ ABI.
+struct TextVariable {
+  void* object;
+  std::string_view (*get)(const void* object);
+  void (*set)(void* object, std::string_view text);
+};
+
+}  // namespace detail
+
+/// One of your own variables, such as the position in the data. Text must be UTF-8.
+struct SavedValue {
+  SavedValue(std::string_view key, std::int64_t& value) : name(key), variable(&value) {}
+  SavedValue(std::string_view key, double& value) : name(key), variable(&value) {}
+  SavedValue(std::string_view key, std::string& value)
+      : name(key),
+        variable(detail::TextVariable{
+            &value,
+            [](const void* self) {
+              return std::string_view(*static_cast<const std::string*>(self));
+            },
+            [](void* self, std::string_view text) { *static_cast<std::string*>(self) = text; }}) {}
+
+  std::string_view name;
+  std::variant<std::int64_t*, double*, detail::TextVariable> variable;
+};
+
+/// What to save, or to load into. It owns nothing, and any part may be left out.
+///
+///     std::int64_t batch = 0;
+///     const TrainingState state{model.get(), &optimizer, &accumulator, {{"batch", batch}}};
+///     if (std::filesystem::exists(path)) load_checkpoint(path, state);
+struct TrainingState {
+  nn::Module* model = nullptr;
+  optim::Optimizer* optimizer = nullptr;  ///< SGD, Adam or AdamW.
+  Accumulator* accumulator = nullptr;     ///< Its window may be open.
+  std::vector<SavedValue> values = {};
+  bool random = true;  ///< The state of the random number generator.
+};
+
+/// Writes a safetensors file, as `safetensors::save` does. Gradients are saved only as part of an
+/// open window, so once a window has ended, take the optimizer's step first.
+void save_checkpoint(std::string_view path, const TrainingState& state);
+
+/// Makes the run continue as the saved one would have, bit for bit. The file must hold every part
+/// that `state` has, with the same names, types and sizes; for a model alone, a plain state dict
+/// will do. If it does not, or is damaged, the error leaves everything as it was.
+void load_checkpoint(std::string_view path, const TrainingState& state);
+
+}  // namespace accrue

@@ -1,0 +1,102 @@
+#include <accrue/checkpoint.h>
+#include <accrue/grad_mode.h>
+
+#include "runtime/io/parts.h"
+#include "runtime/tensor/random.h"
+#include "runtime/train/window.h"
+
+namespace accrue {
+namespace {
+
+using detail::ArchiveReader;
+using detail::ArchiveWriter;
+
+constexpr std::int64_t kVersion = 1;
+constexpr const char* kVersionKey = "accrue/version";
+constexpr const char* kSeedKey = "accrue/random/seed";
+constexpr const char* kCallsKey = "accrue/random/calls";
+
+std::string key_of(const SavedValue& value) { return "accrue/values/" + std::string(value.name); }
+
+void save_value(ArchiveWriter& out, const SavedValue& value) {
+  if (const auto* integer = std::get_if<std::int64_t*>(&value.variable)) {
+    out.add_number(key_of(value), **integer);
+  } else if (const auto* real = std::get_if<double*>(&value.variable)) {
+    out.add_number(key_of(value), **real);
+  } else {
+    const auto& text = std::get<detail::TextVariable>(value.variable);
+    out.add_metadata(key_of(value), text.get(text.object));
+  }
+}
+
+void load_value(ArchiveReader& in, const SavedValue& value) {
+  if (const auto* integer = std::get_if<std::int64_t*>(&value.variable)) {
+    in.defer([integer, saved = in.integer(key_of(value))] { **integer = saved; });
+  } else if (const auto* real = std::get_if<double*>(&value.variable)) {
+    in.defer([real, saved = in.real(key_of(value))] { **real = saved; });
+  } else {
+    const auto& text = std::get<detail::TextVariable>(value.variable);
+    in.defer([&text, saved = in.text(key_of(value))] { text.set(text.object, saved); });
+  }
+}
+
+void check_version(ArchiveReader& in, const TrainingState& state) {
+  if (!in.has_text(kVersionKey)) {
+    ACCRUE_CHECK(state.model && !state.optimizer && !state.accumulator && state.values.empty(),
+                 in.op(), ": it has no ", kVersionKey,
+                 ", so it is not a checkpoint. Only a model can be loaded from it.");
+    return;
+  }
+  const std::int64_t version = in.integer(kVersionKey);
+  ACCRUE_CHECK(version == kVersion, in.op(), ": it has format version ", version,
+               ", but this accrue reads version ", kVersion, ".",
+               version > kVersion ? " Use a newer accrue." : "");
+}
+
+void load_random(ArchiveReader& in) {
+  ACCRUE_CHECK(in.has_text(kSeedKey), in.op(),
+               ": it was saved without the random state. Set TrainingState::random to false.");
+  const detail::RandomTicket saved{in.integer(kSeedKey), in.count(kCallsKey)};
+  in.defer([saved] { detail::set_random_state(saved); });
+}
+
+}  // namespace
+
+void save_checkpoint(std::string_view path, const TrainingState& state) {
+  constexpr const char* kOp = "save_checkpoint";
+  const NoGradGuard no_grad;
+  ArchiveWriter out(kOp, path);
+  out.add_number(kVersionKey, kVersion);
+  // Python's loaders ask whose conventions the tensors follow.
+  out.add_metadata("format", "pt");
+
+  const detail::Weights weights(kOp, state);
+  weights.save(out);
+  if (state.optimizer) save_optimizer(out, *state.optimizer, weights);
+  if (state.accumulator) save_window(out, detail::Window::of(kOp, *state.accumulator), weights);
+  for (const SavedValue& each : state.values) save_value(out, each);
+  if (state.random) {
+    const detail::RandomTicket next = detail::random_state();
+    out.add_number(kSeedKey, next.seed);
+    out.add_number(kCallsKey, next.call);
+  }
+  out.commit();
+}
+
+void load_checkpoint(std::string_view path, const TrainingState& state) {
+  constexpr const char* kOp = "load_checkpoint";
+  const NoGradGuard no_grad;
+  ArchiveReader in(kOp, path);
+  check_version(in, state);
+
+  for (const SavedValue& each : state.values) load_value(in, each);
+  if (state.random && in.has_text(kVersionKey)) load_random(in);
+  // The window comes after the weights, or it would find them changed in mid-window.
+  const detail::Weights weights(kOp, state);
+  weights.load(in);
+  if (state.optimizer) load_optimizer(in, *state.optimizer, weights);
+  if (state.accumulator) load_window(in, detail::Window::of(kOp, *state.accumulator), weights);
+  in.apply();
+}
+
+}  // namespace accrue

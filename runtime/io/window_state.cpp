@@ -1,0 +1,152 @@
+#include <accrue/ops.h>
+
+#include <algorithm>
+#include <limits>
+#include <span>
+
+#include "runtime/io/parts.h"
+#include "runtime/tensor/tensor_impl.h"
+#include "runtime/train/window.h"
+
+namespace accrue::detail {
+namespace {
+
+constexpr const char* kPrefix = "accrue/window/";
+
+std::string key(const std::string& name) { return kPrefix + name; }
+std::string sum_prefix(const std::string& name) { return key("sums/" + name + '/'); }
+
+/// The options that give an open window's sums their meaning.
+std::map<std::string, std::string> binding_options(const AccumulatorOptions& options) {
+  constexpr const char* kPrecisions[] = {"Float32", "Native", "Kahan", "Stochastic"};
+  return {{"precision", kPrecisions[static_cast<int>(options.precision)]},
+          {"loss_scaling", options.loss_scaling ? "1" : "0"},
+          {"rank", std::to_string(options.group ? options.group->rank() : 0)},
+          {"ranks", std::to_string(options.group ? options.group->size() : 1)}};
+}
+
+void save_sum(ArchiveWriter& out, const std::string& prefix, const PartialSum& part) {
+  const Tensor& sum = part.sum;
+  const char* layout = "undefined";
+  if (sum.defined() && sum.is_sparse()) {
+    layout = sum.is_coalesced() ? "coalesced" : "sparse";
+    out.add(prefix + "rows", impl(sum).sparse->indices);
+    out.add(prefix + "sum", impl(sum).sparse->values);
+  } else if (sum.defined()) {
+    layout = "dense";
+    out.add(prefix + "sum", sum);
+  }
+  out.add_metadata(prefix + "layout", layout);
+  if (part.compensation.defined()) out.add(prefix + "compensation", part.compensation);
+}
+
+Tensor read_sparse(ArchiveReader& in, const std::string& prefix, const Tensor& parameter,
+                   ScalarType type, bool coalesced) {
+  const std::string name = prefix + "rows";
+  ACCRUE_CHECK(parameter.dim() > 0, in.op(), ": tensor ", excerpt(name), " belongs to ",
+               Describe{parameter}, ", which has no rows.");
+  const std::vector<std::int64_t>& listed = in.entry(name).sizes;
+  Shape sizes = to_shape(parameter.sizes());
+  sizes[0] = listed.empty() ? 1 : listed[0];
+  const Tensor rows = in.tensor(name, kInt64, {sizes[0]});
+
+  const std::span numbers(rows.data_ptr<std::int64_t>(), rows.numel());
+  for (const std::int64_t row : numbers) {
+    ACCRUE_CHECK(row >= 0 && row < parameter.size(0), in.op(), ": tensor ", excerpt(name),
+                 " holds row ", row, ", but the parameter has ", parameter.size(0), ".");
+  }
+  ACCRUE_CHECK(
+      !coalesced || std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end(),
+      in.op(), ": tensor ", excerpt(name), " is said to be coalesced, but does not ascend.");
+  return make_sparse(in.op().c_str(), parameter.sizes(), rows.to(parameter.device()),
+                     in.tensor(prefix + "sum", type, sizes).to(parameter.device()), coalesced);
+}
+
+PartialSum read_sum(ArchiveReader& in, const std::string& prefix, const Tensor& parameter,
+                    const Window& window) {
+  const ScalarType type = window.sum_type(parameter);
+  const std::string& layout = in.text(prefix + "layout");
+  PartialSum part;
+  if (layout == "dense") {
+    part.sum = read_like(in, prefix + "sum", parameter, type);
+  } else if (layout == "sparse" || layout == "coalesced") {
+    part.sum = read_sparse(in, prefix, parameter, type, layout == "coalesced");
+  } else {
+    ACCRUE_CHECK(layout == "undefined", in.op(), ": ", excerpt(prefix + "layout"), " is ",
+                 excerpt(layout), ", but must be dense, sparse, coalesced or undefined.");
+  }
+  if (window.options().precision == Precision::Kahan && in.has_tensor(prefix + "compensation")) {
+    part.compensation = read_like(in, prefix + "compensation", parameter, type);
+  }
+  return part;
+}
+
+WindowCounters read_counters(ArchiveReader& in, const AccumulatorOptions& options) {
+  constexpr double kGreatest = std::numeric_limits<double>::max();
+  WindowCounters counters;
+  counters.position = in.count(key("position"));
+  ACCRUE_CHECK(counters.position < options.steps, in.op(), ": its window has had ",
+               counters.position, " micro-batches, but this accumulator's ends at ", options.steps,
+               ".");
+  counters.weight = in.real(key("weight"), 0, counters.position > 0 ? kGreatest : 0);
+  const double least = counters.weight > 0 ? std::numeric_limits<double>::denorm_min() : 0;
+  counters.first_weight = in.real(key("first_weight"), least, counters.weight);
+  counters.windows = in.count(key("windows"));
+  counters.skipped = in.count(key("skipped"), counters.windows);
+  if (in.has_text(key("grad_norm"))) counters.grad_norm = in.real(key("grad_norm"));
+
+  const double scale = in.real(key("loss_scale"), std::numeric_limits<float>::min(),
+                               std::numeric_limits<float>::max());
+  const std::int64_t finite_run = in.count(key("finite_run"));
+  // Between windows, loss scaling may be turned on or off.
+  const bool was_scaled = in.count(key("loss_scaling"), 1) == 1;
+  if (options.loss_scaling) {
+    counters.loss_scale = was_scaled ? scale : options.loss_scaling->initial;
+    counters.finite_run = finite_run;
+  }
+  return counters;
+}
+
+}  // namespace
+
+void save_window(ArchiveWriter& out, Window& window, const Weights& weights) {
+  const std::vector<PartialSum> sums = window.partial_sums(out.op().c_str());
+  for (const auto& [name, value] : binding_options(window.options())) {
+    out.add_metadata(key(name), value);
+  }
+  const WindowCounters& counters = window.counters();
+  out.add_number(key("position"), counters.position);
+  out.add_number(key("weight"), counters.weight);
+  out.add_number(key("first_weight"), counters.first_weight);
+  out.add_number(key("loss_scale"), counters.loss_scale);
+  out.add_number(key("finite_run"), counters.finite_run);
+  out.add_number(key("windows"), counters.windows);
+  out.add_number(key("skipped"), counters.skipped);
+  if (counters.grad_norm) out.add_number(key("grad_norm"), *counters.grad_norm);
+  for (std::size_t i = 0; counters.position > 0 && i < sums.size(); ++i) {
+    save_sum(out, sum_prefix(weights.name_of(window.parameters()[i])), sums[i]);
+  }
+}
+
+void load_window(ArchiveReader& in, Window& window, const Weights& weights) {
+  ACCRUE_CHECK(in.has_text(key("position")), in.op(), ": it was saved without an accumulator.");
+  const WindowCounters counters = read_counters(in, window.options());
+  const bool is_open = counters.position > 0;
+  for (const auto& [name, value] : binding_options(window.options())) {
+    const std::string& saved = in.text(key(name));
+    ACCRUE_CHECK(!is_open || saved == value, in.op(), ": its open window has ", name, " ",
+                 excerpt(saved), ", but this accumulator has ", excerpt(value), ".");
+  }
+
+  std::vector<PartialSum> sums(window.parameters().size());
+  for (std::size_t i = 0; is_open && i < sums.size(); ++i) {
+    const Tensor& parameter = window.parameters()[i];
+    sums[i] = read_sum(in, sum_prefix(weights.name_of(parameter)), parameter, window);
+  }
+  in.check_all_read(kPrefix, "accumulator");
+  in.defer([&window, counters, sums = std::move(sums)]() mutable {
+    window.restore(counters, std::move(sums));
+  });
+}
+
+}  // namespace accrue::detail
