@@ -44,6 +44,19 @@ run_stages() {
   current_stage=""
 }
 
+# Real PyTorch releases come from conda-forge, and are kept between runs.
+torch_cache=${ACCRUE_CI_TORCH_CACHE:-$PWD/build/pytorch}
+
+need_micromamba() {
+  command -v micromamba >/dev/null && return
+  echo "This stage fetches PyTorch with micromamba: see https://mamba.readthedocs.io" >&2
+  return 1
+}
+
+matrix() {
+  build/release/cli/accrue compat matrix --cache "$torch_cache" "$@"
+}
+
 configure() {
   cmake --preset "$@" -DACCRUE_WERROR=ON --log-level=WARNING
 }

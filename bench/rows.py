@@ -174,6 +174,46 @@ class Growth(Row):
         yield Line(f"{ours} KiB", f"{peer} KiB", target="< 128 KiB", met=ours < 128)
 
 
+@dataclass(frozen=True)
+class Overhead(Row):
+    """A step through Accumulator, beside one that scales each loss by hand."""
+
+    arguments: str
+
+    def measure(self, context: Context) -> Iterator[Line]:
+        ours = context.programs.ours
+        workloads = [f"{family} {self.arguments}" for family in ("mlp_accumulator", "mlp")]
+        entrants = [(ours, workload) for workload in workloads]
+        Speed(self.name, "", tolerance=0.02).check_agreement(entrants, 1)
+        turns = [[warm_step(ours, 1, each) for each in workloads] for _ in range(context.rounds)]
+        with_it, by_hand = map(min, zip(*turns, strict=True))
+        extra = with_it / by_hand - 1
+        times = duration(with_it), duration(by_hand)
+        yield Line(*times, f"{extra:+.1%}", "< 2%", extra < 0.02, "by hand")
+
+
+@dataclass(frozen=True)
+class SumError(Row):
+    """Error against a float64 mean of 4,096 bfloat16 gradients, beside that of a bfloat16 sum."""
+
+    mode: int
+    target: float | None = None
+
+    def measure(self, context: Context) -> Iterator[Line]:
+        def sketch(mode: int) -> list[float]:
+            found = context.programs.ours.measure("sketch", 1, f"precision {mode} 4096")
+            return [float(word) for word in found["sketches"][0].split()]
+
+        exact = sketch(5)
+        ours, native = (
+            math.dist(sketch(mode), exact) / math.hypot(*exact) for mode in (self.mode, 2)
+        )
+        line = Line(f"{ours:.1e}", f"{native:.1e}", f"{native / ours:.0f}x", beside="Native")
+        if self.target:
+            line = replace(line, target=f"{self.target:g}x", met=native >= self.target * ours)
+        yield line
+
+
 class CrossStream(Row):
     """Host time for each gradient that reaches a slot, made on another stream or on the same."""
 
@@ -282,6 +322,11 @@ ROWS: list[Row] = [
     Speed("embedding/50257x768", "embedding 50257 768 8 128", 5),
     *(Scaling(f"scaling/1e{power}-nodes", 10**power) for power in range(4, 8)),
     Growth("resident/10000-steps", "mlp_adamw 64 32 64 10"),
+    Overhead("accumulator/micro-8", "8 784 256 128 10"),
+    Overhead("accumulator/micro-32", "32 784 256 128 10"),
+    SumError("error/Float32", 1, 100),
+    SumError("error/Kahan", 3),
+    SumError("error/Stochastic", 4),
     CrossStream("sim/cross-stream-sum"),
     Checker("sim/checker-1e6-ops", "checked_operations"),
     Checker("sim/checker-with-locations", "located_operations"),

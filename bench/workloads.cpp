@@ -106,7 +106,7 @@ Job add_by_hand(const Arguments& arguments) {
 }
 
 // Arguments: the micro-batch size, then the width of each layer from input to output.
-template <class Optimizer>
+template <class Optimizer, bool kAccumulator = false>
 Job mlp(const Arguments& arguments) {
   const int64_t micro_batch = arguments[0];
   Inputs inputs;
@@ -126,6 +126,16 @@ Job mlp(const Arguments& arguments) {
   // Slow enough that timing ends before the batch is memorised and gradients become subnormal.
   const double rate = std::is_same_v<Optimizer, torch::optim::SGD> ? 1e-2 : 1e-5;
   const auto optimizer = std::make_shared<Optimizer>(parameters, rate);
+  std::function<void(const Tensor&, double)> backward = [](const Tensor& loss, double samples) {
+    (loss * (samples / kSamplesPerStep)).backward();
+  };
+#ifndef BENCH_LIBTORCH
+  if (kAccumulator) {
+    const torch::AccumulatorOptions options{.steps = static_cast<int64_t>(images.size())};
+    backward = [accumulator = std::make_shared<torch::Accumulator>(parameters, options)](
+                   const Tensor& loss, double samples) { accumulator->backward(loss, samples); };
+  }
+#endif
 
   return job(
       [=]() mutable {
@@ -133,8 +143,8 @@ Job mlp(const Arguments& arguments) {
         for (size_t i = 0; i < images.size(); ++i) {
           Tensor y = layers[0](images[i]);
           for (size_t layer = 1; layer < layers.size(); ++layer) y = layers[layer](torch::relu(y));
-          const double share = static_cast<double>(labels[i].numel()) / kSamplesPerStep;
-          (nn::functional::cross_entropy(y, labels[i]) * share).backward();
+          backward(nn::functional::cross_entropy(y, labels[i]),
+                   static_cast<double>(labels[i].numel()));
         }
         optimizer->step();
       },
@@ -165,6 +175,28 @@ Job embedding(const Arguments& arguments) {
       [=] { return Tensors{table->weight.grad()}; });
 }
 
+#ifndef BENCH_LIBTORCH
+// {mode, micro-batches}: the mean of noisy bfloat16 gradients, by Precision number mode - 1, or in
+// float64 for mode 5.
+Job precision(const Arguments& arguments) {
+  const bool exact = arguments[0] == 5;
+  const Tensor w =
+      torch::zeros({4096}, exact ? torch::kFloat64 : torch::kBFloat16).requires_grad_();
+  const auto mode = static_cast<torch::Precision>((arguments[0] - 1) % 4);
+  return job(
+      [w, mode, steps = arguments[1]] {
+        Inputs inputs;
+        torch::Accumulator accumulator({w}, {.steps = steps, .precision = mode});
+        const Tensor signal = inputs.floats(w.sizes());
+        for (int64_t i = 0; i < steps; ++i) {
+          const Tensor term = (signal + inputs.floats(w.sizes())).to(torch::kBFloat16);
+          accumulator.backward((w * term).sum());
+        }
+      },
+      [w] { return Tensors{w.grad().to(torch::kFloat32)}; });
+}
+#endif
+
 struct Family {
   const char* name;
   size_t fewest_arguments;
@@ -182,6 +214,8 @@ constexpr Family kFamilies[] = {
     {"mlp_adamw", 3, mlp<torch::optim::AdamW>},
     {"embedding", 4, embedding},
 #ifndef BENCH_LIBTORCH
+    {"mlp_accumulator", 3, mlp<torch::optim::SGD, true>},
+    {"precision", 2, precision},
     {"fan_in", 2, fan_in},
     {"checked_operations", 1, checked_operations},
     {"located_operations", 1, located_operations},

@@ -41,11 +41,11 @@ if ((${#cards[@]} == 0)); then
   exit 1
 fi
 first=${cards[0]} last=${cards[-1]}
-suite=(compat/compat_tests engine/engine_tests nn/nn_tests ops/op_tests train/train_tests
+suite=(compat/compat_tests engine/engine_tests nn/nn_tests ops/op_tests train/train_tests io/io_tests
   cuda/cuda_tests)
 
 runner=(env)
-step "The stand-in's assumptions" gtest standin/cuda_conformance '*'
+step "The stand-in's assumptions" gtest standin/tests/cuda_conformance '*'
 for program in "${suite[@]}"; do
   runner=(env "ACCRUE_TEST_DEVICE=$first" ACCRUE_TEST_SEEDS=200)
   step "$program on $first" gtest "$program" '*'

@@ -15,6 +15,15 @@ namespace {
 
 constexpr int kBelowMinimum = 1;
 constexpr int kBadInput = 2;
+constexpr int kInterrupted = 130;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+// A second Ctrl-C ends the program at once.
+void interrupt(int signal) {
+  interrupted = 1;
+  std::signal(signal, SIG_DFL);
+}
 
 // CLI::Range would let NaN through, and prints its bounds with six decimals.
 CLI::Validator within(double low, double high, const std::string& wanted) {
@@ -55,6 +64,7 @@ int run(int argc, char** argv) {
   app.add_option("--threads", threads, "Threads for large kernels")
       ->check(within(1, 1024, "a whole number from 1 to 1024"));
   app.add_option("--data", folder, "Folder of the four IDX files, gzipped or plain");
+  app.add_option("--checkpoint", settings.checkpoint, "Where Ctrl-C saves the run, to resume it");
   app.add_option("--min-accuracy", min_accuracy, "Fail below this test accuracy, in percent")
       ->check(within(0, 100, "a percentage from 0 to 100"));
   try {
@@ -70,13 +80,16 @@ int run(int argc, char** argv) {
                                  ? accrue::cpu_target_name()
                                  : accrue::device_properties(settings.device).name);
   const fashion_mnist::Dataset data = fashion_mnist::load_dataset(folder);
+  std::signal(SIGINT, interrupt);
   std::printf("%lld training images, %d micro-batches of %d per step; %s, threads: %d\n",
               static_cast<long long>(data.train.count()), settings.micro_batches,
               settings.micro_batch_size, hardware.c_str(), accrue::get_num_threads());
-  const double accuracy = fashion_mnist::train(data, settings, stdout);
-  if (accuracy >= min_accuracy) return EXIT_SUCCESS;
   std::fflush(stdout);
-  std::fprintf(stderr, "error: %.2f%% is below --min-accuracy %g\n", accuracy, min_accuracy);
+  const std::optional<double> accuracy = fashion_mnist::train(data, settings, stdout, interrupted);
+  if (!accuracy) return kInterrupted;
+  if (*accuracy >= min_accuracy) return EXIT_SUCCESS;
+  std::fflush(stdout);
+  std::fprintf(stderr, "error: %.2f%% is below --min-accuracy %g\n", *accuracy, min_accuracy);
   return kBelowMinimum;
 }
 

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include <filesystem>
+#include <sstream>
 #include "examples/fashion_mnist/progress.h"
 
 namespace fashion_mnist {
@@ -35,6 +37,13 @@ double accuracy(nn::Sequential& model, const Samples& samples) {
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+std::string describe(const Settings& settings, int64_t steps) {
+  std::ostringstream text;
+  text << steps << " steps of " << settings.micro_batches << " x " << settings.micro_batch_size
+       << " samples at rate " << settings.learning_rate << " with seed " << settings.seed;
+  return text.str();
+}
+
 }  // namespace
 
 nn::Sequential make_model() {
@@ -47,23 +56,24 @@ nn::Sequential make_model() {
   return model;
 }
 
-double accumulate_gradients(nn::Sequential& model, const Samples& samples, const Tensor& window,
-                            int64_t micro_batch_size) {
+std::optional<double> accumulate_gradients(nn::Sequential& model, accrue::Accumulator& accumulator,
+                                           const Samples& samples, const Tensor& window,
+                                           int64_t micro_batch_size) {
   // Summed on the device, so that the host waits once for the window and not for each micro-batch.
-  const Tensor window_loss = accrue::zeros({}, window.options().dtype(accrue::kFloat64));
+  const Tensor total = accrue::zeros({}, window.options().dtype(accrue::kFloat64));
+  bool complete = false;
   for (const Tensor& rows : window.split(micro_batch_size)) {
     const Tensor logits = model->forward(normalize(samples.images.index_select(0, rows)));
-    // Dividing by the number of micro-batches instead would overweight a short last one.
-    const double share = static_cast<double>(rows.numel()) / static_cast<double>(window.numel());
-    const Tensor loss =
-        nn::functional::cross_entropy(logits, samples.labels.index_select(0, rows)) * share;
-    loss.backward();
-    window_loss.add_(loss.detach());
+    const Tensor loss = nn::functional::cross_entropy(logits, samples.labels.index_select(0, rows));
+    complete = accumulator.backward(loss, static_cast<double>(rows.numel()));
+    total.add_(loss.detach(), rows.numel());
   }
-  return window_loss.item<double>();
+  if (!complete && !accumulator.flush()) return std::nullopt;
+  return total.item<double>() / static_cast<double>(window.numel());
 }
 
-double train(const Dataset& on_host, const Settings& settings, std::FILE* out) {
+std::optional<double> train(const Dataset& on_host, const Settings& settings, std::FILE* out,
+                            const volatile std::sig_atomic_t& stop) {
   const auto moved = [&](const Samples& samples) -> Samples {
     return {samples.images.to(settings.device), samples.labels.to(settings.device)};
   };
@@ -80,34 +90,56 @@ double train(const Dataset& on_host, const Settings& settings, std::FILE* out) {
   const int64_t steps = std::min(settings.max_steps, steps_per_epoch * settings.epochs);
   const auto epochs = static_cast<int>(divide_up(steps, steps_per_epoch));
 
+  accrue::Accumulator accumulator(model->parameters(), {.steps = settings.micro_batches});
   int64_t step = 0;
+  std::string plan = describe(settings, steps);
+  const accrue::TrainingState state{
+      model.get(), &optimizer, &accumulator, {{"step", step}, {"plan", plan}}};
+  const bool resumes = std::filesystem::exists(settings.checkpoint);
+  if (resumes) {
+    accrue::load_checkpoint(settings.checkpoint, state);
+    if (plan != describe(settings, steps) || step < 0 || step >= steps) {
+      throw std::runtime_error(settings.checkpoint + " is from a run of " + plan +
+                               ". Use the same flags, delete it, or pass another --checkpoint.");
+    }
+    std::fprintf(out, "resuming after step %lld\n", static_cast<long long>(step));
+  }
+
   int64_t samples_done = 0;
   double seconds = 0;
   double test_accuracy = 0;
-  for (int epoch = 1; epoch <= epochs; ++epoch) {
-    const int64_t epoch_steps = std::min(steps_per_epoch, steps - step);
-    const Tensor order =
-        accrue::randperm(count, data.train.labels.options()).slice(0, 0, epoch_steps * window_size);
-    Progress progress(out, epoch, epochs, order.numel());
+  for (auto epoch = static_cast<int>(step / steps_per_epoch); epoch < epochs; ++epoch) {
+    // A seed for each epoch, so that a resumed run can find the same order.
+    accrue::manual_seed(static_cast<uint64_t>(settings.seed) + 1 + epoch);
+    const int64_t first_step = epoch * steps_per_epoch;
+    const Tensor order = accrue::randperm(count, data.train.labels.options())
+                             .slice(0, (step - first_step) * window_size,
+                                    std::min(steps_per_epoch, steps - first_step) * window_size);
+    Progress progress(out, epoch + 1, epochs, order.numel());
     for (const Tensor& window : order.split(window_size)) {
-      const double remaining = static_cast<double>(steps - step) / static_cast<double>(steps);
+      if (stop != 0) {
+        accrue::save_checkpoint(settings.checkpoint, state);
+        std::fprintf(out, "\nsaved %s after step %lld; run the same command to go on\n",
+                     settings.checkpoint.c_str(), static_cast<long long>(step));
+        return std::nullopt;
+      }
+      const double remaining = static_cast<double>(steps - step++) / static_cast<double>(steps);
       optimizer.param_groups()[0].options().set_lr(settings.learning_rate * remaining);
-      optimizer.zero_grad();
-      const double loss =
-          accumulate_gradients(model, data.train, window, settings.micro_batch_size);
-      ++step;
-      if (!std::isfinite(loss)) {
-        throw std::runtime_error("the loss is not finite at step " + std::to_string(step) +
-                                 ". Lower --learning-rate.");
+      const std::optional<double> loss =
+          accumulate_gradients(model, accumulator, data.train, window, settings.micro_batch_size);
+      if (!loss || !std::isfinite(*loss)) {
+        throw std::runtime_error("the loss or its gradient is not finite at step " +
+                                 std::to_string(step) + ". Lower --learning-rate.");
       }
       optimizer.step();
-      progress.advance(window.numel(), loss);
+      progress.advance(window.numel(), *loss);
     }
     test_accuracy = accuracy(model, data.test);
     progress.finish(test_accuracy);
     samples_done += progress.samples_done();
     seconds += progress.seconds();
   }
+  if (resumes) std::filesystem::remove(settings.checkpoint);
   std::fprintf(out, "test accuracy %.2f%% after %lld steps in %.1f s, %.0f samples/s\n",
                test_accuracy, static_cast<long long>(steps), seconds,
                static_cast<double>(samples_done) / seconds);

@@ -6,6 +6,9 @@
 #include <cstdio>
 #include <limits>
 
+#include <csignal>
+#include <optional>
+#include <string>
 #include "examples/fashion_mnist/dataset.h"
 
 namespace fashion_mnist {
@@ -18,16 +21,21 @@ struct Settings {
   double learning_rate = 2e-3;
   int64_t seed = 0;
   accrue::Device device = accrue::kCPU;
+  std::string checkpoint = "fashion-mnist.safetensors";
 };
 
 accrue::nn::Sequential make_model();
 
-// Adds to each parameter's grad() the gradient of the mean loss over the samples that `window`
-// lists, running at most `micro_batch_size` of them at a time. Returns that loss.
-double accumulate_gradients(accrue::nn::Sequential& model, const Samples& samples,
-                            const accrue::Tensor& window, int64_t micro_batch_size);
+// Runs the samples that `window` lists, at most `micro_batch_size` at a time, and leaves the
+// gradient of their mean loss in the parameters. Returns that loss, or nothing if the gradient is
+// not finite.
+std::optional<double> accumulate_gradients(accrue::nn::Sequential& model,
+                                           accrue::Accumulator& accumulator, const Samples& samples,
+                                           const accrue::Tensor& window, int64_t micro_batch_size);
 
-// Trains a new model, reporting to `out`. Returns its test accuracy, in percent.
-double train(const Dataset& on_host, const Settings& settings, std::FILE* out);
+// Trains a model, reporting to `out`, and returns its test accuracy in percent. Once `stop` is set,
+// it saves a checkpoint and returns nothing; the next call goes on from there.
+std::optional<double> train(const Dataset& on_host, const Settings& settings, std::FILE* out,
+                            const volatile std::sig_atomic_t& stop);
 
 }  // namespace fashion_mnist

@@ -44,14 +44,17 @@ TEST_F(ExampleTraining, UnevenMicroBatchesGiveTheFullBatchGradient) {
   const Tensor window = accrue::arange(samples.count());
   accrue::manual_seed(1);
   accrue::nn::Sequential model = make_model();
-  const double whole_loss = accumulate_gradients(model, samples, window, samples.count());
+  accrue::Accumulator accumulator(model->parameters(), {.steps = 23});
+  const double whole_loss =
+      accumulate_gradients(model, accumulator, samples, window, samples.count()).value();
   std::vector<Tensor> whole;
   for (const Tensor& parameter : model->parameters()) whole.push_back(parameter.grad().clone());
 
   for (const int64_t micro_batch_size : {1, 5, 22, 1000}) {
     SCOPED_TRACE(micro_batch_size);
     model->zero_grad();
-    EXPECT_NEAR(accumulate_gradients(model, samples, window, micro_batch_size), whole_loss, 1e-5);
+    EXPECT_NEAR(accumulate_gradients(model, accumulator, samples, window, micro_batch_size).value(),
+                whole_loss, 1e-5);
     for (size_t i = 0; i < whole.size(); ++i) {
       ASSERT_GT(whole[i].norm().item<double>(), 1e-3);
       EXPECT_TRUE(accrue::allclose(model->parameters()[i].grad(), whole[i], 1e-4, 1e-6)) << i;
@@ -64,7 +67,9 @@ TEST_F(ExampleTraining, ShortWindowIsAveragedOverItsOwnSamples) {
   accrue::nn::Sequential model = make_model();
   for (Tensor& parameter : model->parameters()) parameter.detach().zero_();
   // With no weights every class has probability 0.1, and labels 0, 1 and 2 are a third each.
-  EXPECT_NEAR(accumulate_gradients(model, samples, accrue::arange(3), 2), std::log(10), 1e-6);
+  accrue::Accumulator accumulator(model->parameters(), {.steps = 4});
+  EXPECT_NEAR(accumulate_gradients(model, accumulator, samples, accrue::arange(3), 2).value(),
+              std::log(10), 1e-6);
   const Tensor bias_grad = model->parameters().back().grad();
   for (int64_t label = 0; label < kClasses; ++label) {
     EXPECT_NEAR(bias_grad[label].item<double>(), 0.1 - (label < 3 ? 1.0 / 3 : 0), 1e-6);
@@ -104,6 +109,34 @@ TEST_F(ExampleTraining, LossOnTheDeviceFollowsTheCpus) {
   EXPECT_THAT(losses(chosen ? chosen : "sim:1"),
               testing::Pointwise(testing::DoubleNear(2e-4), expected));
   unsetenv("ACCRUE_SIM");
+}
+
+TEST_F(ExampleTraining, ResumesAfterCtrlCAsIfNeverStopped) {
+  const std::string path = (folder_ / "run.safetensors").string();
+  const std::string flags =
+      "--epochs 150 --lr 1e-5 --micro-batch-size 4 --micro-batches 2 --checkpoint '" + path + "'";
+  // The shell prints its process number, which the program takes over. Its first line follows the
+  // signal handler.
+  const std::string command =
+      "echo $$; exec '" FASHION_MNIST_PROGRAM "' --data '" + folder_.string() + "' " + flags;
+  std::FILE* pipe = popen(command.c_str(), "r");
+  char line[256];
+  ASSERT_NE(std::fgets(line, sizeof line, pipe), nullptr);
+  const pid_t child = std::stoi(line);
+  for (int i = 0; i < 2; ++i) ASSERT_NE(std::fgets(line, sizeof line, pipe), nullptr);
+  kill(child, SIGINT);
+  while (std::fgets(line, sizeof line, pipe)) {
+  }
+  ASSERT_EQ(WEXITSTATUS(pclose(pipe)), 130);
+
+  EXPECT_THAT(run(flags + " --seed 5").output, HasSubstr("Use the same flags"));
+  const std::string resumed = run(flags).output;
+  EXPECT_THAT(resumed, HasSubstr("resuming after step"));
+  EXPECT_FALSE(std::filesystem::exists(path));
+  const auto last_loss = [](const std::string& output) {
+    return output.substr(output.rfind("loss"), 11);
+  };
+  EXPECT_EQ(last_loss(resumed), last_loss(run(flags).output));
 }
 
 TEST_F(ExampleTraining, MissedAccuracySetsTheExitStatus) {

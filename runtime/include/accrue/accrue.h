@@ -2,7 +2,9 @@
 #pragma once
 
 #include <accrue/autograd.h>
+#include <accrue/checkpoint.h>
 #include <accrue/cuda.h>
+#include <accrue/dlpack.h>
 #include <accrue/kernels.h>
 #include <accrue/nn.h>
 #include <accrue/ops.h>
