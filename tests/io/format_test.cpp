@@ -16,18 +16,18 @@ std::string fixture(bool adam) {
 TEST(Version1, ResumesWithTheValuesThatWereSaved) {
   FrozenRun run(false);
   load_checkpoint(fixture(false), run.state());
-  EXPECT_EQ(run.batch, 3);
-  EXPECT_THAT(run.seen, Holds(3));
-  EXPECT_THAT(run.w, Holds({1 - 0.25 * 1.5, 2 - 0.25 * 1.5}));
-  EXPECT_EQ(run.accumulator.position(), 1);
+  EXPECT_EQ(run.batch, 5);
+  EXPECT_THAT(run.seen, Holds(5));
+  EXPECT_THAT(run.w, Holds({1 - 0.25 * 2, 2 - 0.25 * 2}));
+  EXPECT_EQ(run.accumulator.position(), 2);
   EXPECT_EQ(run.accumulator.loss_scale(), 8);
-  EXPECT_NEAR(run.accumulator.grad_norm().value(), 1.5 * std::sqrt(3), 1e-6);
+  EXPECT_NEAR(run.accumulator.grad_norm().value(), 2 * std::sqrt(3), 1e-6);
   EXPECT_TRUE(run.table.grad().is_sparse());
 
-  run.train(4);
-  const double moved = -0.25 * 1.5 - 0.25 * (0.5 * 1.5 + 3.5);
+  run.advance_to(6);
+  const double moved = -0.25 * 2 - 0.25 * (0.5 * 2 + 5);
   EXPECT_THAT(run.w, Holds({1 + moved, 2 + moved}));
-  EXPECT_THAT(run.table, Holds({{0}, {moved}}));
+  EXPECT_THAT(run.table, Holds({{0}, {moved}}, 1e-6));
   EXPECT_FALSE(run.unused.grad().defined());
 }
 

@@ -17,8 +17,8 @@ struct FrozenRun : nn::Module {
     }
   }
 
-  /// The files were saved at 3. Micro-batch k gives `w`, and row 1 of `table`, the gradient k + 1.
-  void train(std::int64_t total) {
+  /// The files were saved at 5. Micro-batch k gives `w`, and row 1 of `table`, the gradient k + 1.
+  void advance_to(std::int64_t total) {
     for (; batch < total; ++batch) {
       const Tensor row = embedding(table, tensor({1}, kInt64), -1, false, sparse);
       seen += 1;
@@ -35,7 +35,7 @@ struct FrozenRun : nn::Module {
   Tensor seen = register_buffer("seen", zeros({}, kInt64));
   std::unique_ptr<optim::Optimizer> optimizer;
   Accumulator accumulator{parameters(),
-                          {.steps = 2,
+                          {.steps = 3,
                            .precision = sparse ? Precision::Float32 : Precision::Kahan,
                            .max_norm = 100,
                            .loss_scaling = LossScaling{.initial = 4, .growth_interval = 1}}};

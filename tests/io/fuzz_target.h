@@ -32,7 +32,7 @@ inline bool try_file(const std::string& path) {
     throw std::logic_error(std::string("a failed load changed the run: ") + error.what());
   }
   run.batch = 0;
-  run.train(2);
+  run.advance_to(3);
   return true;
 }
 
