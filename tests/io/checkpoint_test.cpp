@@ -71,6 +71,8 @@ TEST_P(Resuming, FromAnyMicroBatchIsBitEqualToAnUnbrokenRun) {
   Session unbroken(GetParam(), device());
   unbroken.train(kBatches);
   ASSERT_LT(unbroken.accumulator.skipped(), 2);
+  // The files show the moments and masters, where a last bit is not yet rounded away.
+  save_checkpoint(scratch / "unbroken", unbroken.state());
 
   manual_seed(0);
   Session saved(GetParam(), device());
@@ -85,6 +87,8 @@ TEST_P(Resuming, FromAnyMicroBatchIsBitEqualToAnUnbrokenRun) {
     EXPECT_EQ(resumed.batch, stop);
     resumed.train(kBatches);
     EXPECT_TRUE(resumed.fingerprint() == unbroken.fingerprint()) << "from " << stop;
+    save_checkpoint(path, resumed.state());
+    EXPECT_TRUE(read_file(path) == read_file(scratch / "unbroken")) << "from " << stop;
   }
 }
 
