@@ -15,3 +15,5 @@ accrue_configure_target(fashion_mnist)
 target_link_libraries(fashion_mnist PRIVATE fashion_mnist_parts CLI11::CLI11)
 # This file only parses flags, and optimising CLI11 would triple the time it takes to compile.
 target_compile_options(fashion_mnist PRIVATE -O0)
+
+add_subdirectory(gpt2)

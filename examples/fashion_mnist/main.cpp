@@ -10,6 +10,7 @@
 #include "examples/fashion_mnist/dataset.h"
 #include "examples/fashion_mnist/training.h"
 #include "examples/usable.h"
+#include "examples/within.h"
 
 namespace {
 
@@ -23,17 +24,6 @@ volatile std::sig_atomic_t interrupted = 0;
 void interrupt(int signal) {
   interrupted = 1;
   std::signal(signal, SIG_DFL);
-}
-
-// CLI::Range would let NaN through, and prints its bounds with six decimals.
-CLI::Validator within(double low, double high, const std::string& wanted) {
-  const auto check = [=](const std::string& text) {
-    char* end = nullptr;
-    const double value = std::strtod(text.c_str(), &end);
-    const bool good = !text.empty() && *end == '\0' && value >= low && value <= high;
-    return good ? std::string() : "expected " + wanted + ", got '" + text + "'";
-  };
-  return {check, ""};
 }
 
 int run(int argc, char** argv) {

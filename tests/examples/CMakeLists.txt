@@ -15,3 +15,10 @@ add_test(NAME Examples.QuickstartFindsTheWeights COMMAND quickstart)
 set(near_one "[^0-9.-]+(1|1\\.|1\\.000[0-9]*|0\\.999[0-9]*)")
 set_tests_properties(Examples.QuickstartFindsTheWeights PROPERTIES PASS_REGULAR_EXPRESSION
                      "${near_one}${near_one}${near_one}${near_one}[^0-9.]")
+
+accrue_add_test(gpt2_tests SOURCES gpt2_test.cpp LIBRARIES gpt2_parts test_support)
+target_compile_definitions(gpt2_tests PRIVATE GPT2_PROGRAM="$<TARGET_FILE:gpt2>")
+add_dependencies(gpt2_tests gpt2)
+add_test(NAME Examples.Gpt2TrainsOnASideStream COMMAND gpt2_tests --gtest_filter=Gpt2.*)
+set_tests_properties(Examples.Gpt2TrainsOnASideStream PROPERTIES LABELS gpt2_tests
+                     ENVIRONMENT "ACCRUE_TEST_DEVICE=sim:2;ACCRUE_TEST_STREAM=side")

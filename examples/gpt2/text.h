@@ -1,0 +1,30 @@
+// Tokenized text: its file, and its padding into micro-batches.
+#pragma once
+
+#include <accrue/accrue.h>
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "examples/gpt2/model.h"
+
+namespace gpt2 {
+
+// At least two token ids. Each but the first is predicted from those before it.
+using Sequence = std::vector<int64_t>;
+
+// Reads a file with one sequence on each line, which a model of this size can take. Throws
+// FileError.
+std::vector<Sequence> read_sequences(const std::filesystem::path& path, const Config& config);
+
+struct Batch {
+  accrue::Tensor inputs;   // [rows, longest]
+  accrue::Tensor targets;  // the same, with cross_entropy's ignore_index as padding
+  int64_t tokens = 0;      // targets that are not padding
+};
+
+// Pads on the right, where causal attention hides it from every real token.
+Batch make_batch(std::span<const Sequence> sequences, accrue::Device device);
+
+}  // namespace gpt2
