@@ -36,8 +36,13 @@ endfunction()
 # accrue_add_device_suite(<name> <VARIABLE=value>...) runs the tests of operations, the engine and
 # modules again in that environment. Each program is one CTest entry, and prints what it skipped.
 function(accrue_add_device_suite name)
+  set(left_out *Huge*)
+  if(ACCRUE_SANITIZE)
+    string(APPEND left_out :DeepGraph.*)  # Millions of checked launches would take minutes.
+  endif()
   foreach(program IN ITEMS compat_tests engine_tests io_tests nn_tests op_tests train_tests)
-    add_test(NAME Device.${name}.${program} COMMAND ${program} --gtest_brief=1 --gtest_filter=-*Huge*)
+    add_test(NAME Device.${name}.${program} COMMAND ${program} --gtest_brief=1
+             --gtest_filter=-${left_out})
     set_tests_properties(Device.${name}.${program} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 1200
                          LABELS ${program})
   endforeach()

@@ -128,7 +128,7 @@ void Stepper::apply(std::span<const Update> batch) {
   operands_.assign(writes + count, Operand());
   for (std::size_t i = 0; i < count; ++i) {
     const ParameterState& state = *batch[i].state;
-    operands_[i] = operand(stepped(state));
+    operands_[i] = operand(state.parameter);
     for (std::size_t k = 0; k < rule.buffers; ++k) {
       operands_[(k + 1) * count + i] = operand(state.buffers[k]);
     }
@@ -140,10 +140,12 @@ void Stepper::apply(std::span<const Update> batch) {
     // Distinct tensors over one memory: update them one after the other.
     for (const Update& each : batch) {
       const Update alone{each.state, duplicate(op_, each.gradient, each.gradient.scalar_type())};
+      refresh_master(*each.state);
       apply({&alone, 1});
     }
     return;
   }
+  for (std::size_t i = 0; i < count; ++i) operands_[i] = operand(stepped(*batch[i].state));
   const StepParams params = step_params(rule, first);
   launch(op_, rule.kernel, {all.first(writes), all.subspan(writes), params});
   for (const Update& each : batch) {

@@ -14,7 +14,7 @@ namespace detail {
 namespace {
 
 /// Places in the tally. One for each part follows.
-enum { kWeight, kOpen, kFailed, kStale, kUses };
+enum { kWeight, kOpen, kFailed, kStale, kPlan, kUses };
 
 }  // namespace
 
@@ -50,6 +50,16 @@ void RankSums::plan() {
     buckets_.push_back({values, first, end});
   }
   planned_for_ = std::move(kinds);
+}
+
+// Small enough for a sum of them to be exact.
+double RankSums::fingerprint() const {
+  std::uint32_t hash = 0;
+  for (const Part& part : parts_) {
+    hash = (hash * 31 + static_cast<std::uint32_t>(part.parameter)) * 0x9E3779B1 +
+           static_cast<std::uint32_t>(part.values.numel());
+  }
+  return hash;
 }
 
 void RankSums::start() {
@@ -124,7 +134,7 @@ RankSums::Totals RankSums::finish(Totals own, double factor) {
   send_rest(factor, own.is_open);
 
   std::vector<double> tally = {own.weight, own.is_open ? 1.0 : 0.0, own.failed ? 1.0 : 0.0,
-                               is_stale_ ? 1.0 : 0.0};
+                               is_stale_ ? 1.0 : 0.0, fingerprint()};
   for (const Part& part : parts_) {
     tally.push_back(own.is_open && parameters_[part.parameter].grad().defined() ? 1 : 0);
   }
@@ -134,6 +144,8 @@ RankSums::Totals RankSums::finish(Totals own, double factor) {
   tally_ = tally_.cpu();
   const double* sums = tally_.data_ptr<double>();
 
+  ACCRUE_CHECK(sums[kPlan] == fingerprint() * group_.size(), "Accumulator: rank ", group_.rank(),
+               " and another differ in which parameters require grad, or in their sizes.");
   if (sums[kStale] > 0 && sums[kFailed] == 0) {
     start();
     started_ = false;
@@ -145,6 +157,10 @@ RankSums::Totals RankSums::finish(Totals own, double factor) {
 
 void RankSums::write_mean(double weight) {
   const NoGradGuard no_grad;
+  for (const Tensor& each : parameters_) {
+    if (!each.requires_grad())
+      each.mutable_grad().reset();  // Frozen within the window, so not summed.
+  }
   // Before the copy, since a sum over many tokens may overflow a gradient's own type.
   for (const Bucket& bucket : buckets_) bucket.values.div_(weight);
   for (std::size_t i = 0; i < parts_.size(); ++i) {

@@ -43,6 +43,7 @@ class RankSums {
 
   void start();
   void plan();
+  double fingerprint() const;
   void pack(Part& part, double factor, bool has_gradients);
   void on_accumulated(Part& part, double factor);
   void send_rest(double factor, bool has_gradients);

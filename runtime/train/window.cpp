@@ -71,13 +71,20 @@ Window::Window(const std::vector<Tensor>& parameters, const AccumulatorOptions& 
 }
 
 Window::~Window() {
-  for (const Tensor& each : parameters_) {
-    GradState& state = grad_state(impl(each));
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    GradState& state = grad_state(impl(parameters_[i]));
     if (counters_.position > 0) state.summation = {};
-    // The memory may be the caller's, and about to go. Another accumulator's buffer stays.
-    if (flat_.defined() && state.buffer.defined() && state.buffer.is_alias_of(flat_)) {
-      state.grad_dtype = state.buffer.dtype();
-      state.buffer.reset();
+    // Another accumulator may have put its own buffer there since.
+    if (i >= slices_.size() || !state.buffer.is_same(slices_[i])) continue;
+    state.grad_dtype = state.buffer.dtype();
+    state.buffer.reset();
+    // The caller may now free memory that it lent.
+    Tensor& gradient = state.grad->value;
+    if (!gradient.defined() || impl(gradient).storage->owned()) continue;
+    try {
+      gradient = gradient.detach().clone();
+    } catch (const Error&) {
+      gradient.reset();
     }
   }
 }
@@ -114,6 +121,7 @@ void Window::lay_out_flat() {
     const TensorImpl& leaf = impl(each);
     const Shape strides = leaf.dense ? leaf.strides : contiguous_strides(leaf.sizes);
     each.set_grad_buffer(alias(impl(flat_), leaf.sizes, strides, offset));
+    slices_.push_back(grad_state(impl(each)).buffer);
     offset += leaf.count;
   }
 }
@@ -134,7 +142,7 @@ bool Window::backward(const Tensor& loss, double weight) {
 
   const ScopedValue busy(busy_, true);
   try {
-    if (weight > 0) run_backward(loss, weight);
+    if (weight > 0 && !spoiled_) run_backward(loss, weight);
     if (++counters_.position == options_.steps) return close(kBackward);
   } catch (...) {
     discard_and_rethrow(kBackward);
@@ -224,10 +232,10 @@ bool Window::close(const char* op) {
       has_weight ? counters_.loss_scale * (counters_.weight / counters_.first_weight) : 1;
   if (ranks_) {
     const bool is_open = counters_.position > 0;
-    const RankSums::Totals all = ranks_->finish({counters_.weight, is_open, false},
+    const RankSums::Totals all = ranks_->finish({counters_.weight, is_open, spoiled_},
                                                 counters_.first_weight / counters_.loss_scale);
     if (!all.is_open) return false;
-    if (all.failed)
+    if (all.failed && !spoiled_)
       warn({op, ": the window was skipped, because backward failed on another rank."});
     has_weight = all.weight > 0 && !all.failed;
     if (!is_open) open();
@@ -238,6 +246,10 @@ bool Window::close(const char* op) {
   const bool usable = has_weight && settle(op, divisor);
   if (has_weight) adjust_loss_scale(usable);
   if (!usable) clear_gradients();
+  if (!usable && flat_.defined()) {
+    claim(flat_);
+    flat_.zero_();
+  }
   ++counters_.windows;
   counters_.skipped += usable ? 0 : 1;
   end_window();
@@ -281,6 +293,7 @@ void Window::adjust_loss_scale(bool finite) {
 }
 
 void Window::end_window() {
+  spoiled_ = false;
   counters_.position = 0;
   counters_.weight = counters_.first_weight = 0;
   for (const Tensor& each : parameters_) summation_of(each) = {};
@@ -299,18 +312,19 @@ void Window::discard() {
 }
 
 void Window::discard_and_rethrow(const char* op) {
-  // The other ranks will wait for this one at the window's end, so it goes there now.
-  const bool joins_ranks = ranks_ && counters_.position < options_.steps && op == kBackward;
   clear_gradients();
-  end_window();
-  if (joins_ranks) {
-    ++counters_.windows;
-    ++counters_.skipped;
+  // The other ranks go on to the window's end, and this one has to arrive there with them.
+  const bool stays_in_step = ranks_ && counters_.position < options_.steps && op == kBackward;
+  spoiled_ = stays_in_step;
+  if (stays_in_step && ++counters_.position < options_.steps) {
+    stamp();
+  } else {
     try {
-      ranks_->finish({0, true, true}, 0);
+      if (stays_in_step) close(op);
     } catch (const std::exception&) {
       // The first error is the one to report.
     }
+    end_window();
   }
   try {
     throw;
@@ -324,6 +338,8 @@ void Window::discard_and_rethrow(const char* op) {
 
 std::vector<PartialSum> Window::partial_sums(const char* op) {
   check_unchanged(op);
+  ACCRUE_CHECK(!spoiled_, op,
+               ": backward has failed in the open window. Save once that has ended.");
   std::vector<PartialSum> sums(parameters_.size());
   for (std::size_t i = 0; counters_.position > 0 && i < sums.size(); ++i) {
     sums[i] = {parameters_[i].grad(), summation_of(parameters_[i]).compensation};

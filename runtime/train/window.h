@@ -80,9 +80,11 @@ class Window {
   std::vector<Tensor> parameters_;
   std::vector<std::pair<Stamp, Stamp>> stamps_;  // Of each parameter and its gradient.
   Tensor flat_;
+  std::vector<Tensor> slices_;  // Of that, as the parameters hold them.
   std::unique_ptr<RankSums> ranks_;
   WindowCounters counters_;
   bool busy_ = false;
+  bool spoiled_ = false;  // Backward has failed, and the window only counts on for the other ranks.
 };
 
 }  // namespace accrue::detail

@@ -105,5 +105,13 @@ TEST_F(Precisions, MasterWeightsKeepStepsBelowTheSpacing) {
   }
 }
 
+TEST_F(Precisions, TwoLeavesOverOneMemoryBothStep) {
+  const Tensor a = leaf(1, kBFloat16);
+  const Tensor b = a.detach().requires_grad_();
+  (a * 2 + b).backward();
+  optim::SGD({a, b}, 0.125).step();
+  EXPECT_THAT(a, IsAll(0.625));
+}
+
 }  // namespace
 }  // namespace accrue::test

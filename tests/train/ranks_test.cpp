@@ -108,7 +108,6 @@ TEST_F(Ranks, AllSkipAWindowThatOneSpoils) {
         continue;
       }
       EXPECT_ERROR(acc.backward(on_backward(w, [] { throw std::bad_cast(); })), "discarded");
-      break;
     }
   }
   EXPECT_EQ(acc.skipped(), 3);
@@ -126,6 +125,21 @@ TEST_F(Ranks, NestedPassIntoAGradientThatWasSentStillCounts) {
   });
   ASSERT_TRUE(acc.backward(late + w * 2));
   EXPECT_THAT(w.grad(), IsAll(3));
+}
+
+TEST_F(Ranks, FrozenParametersGetNoGradientAndMustBeTheSameEverywhere) {
+  const Tensor a = leaf(1), b = leaf(1);
+  Accumulator acc({a, b}, {.steps = 2, .loss_scaling = LossScaling(), .group = world});
+  acc.backward(a + b);
+  b.requires_grad_(false);
+  ASSERT_TRUE(acc.backward(a * 3));
+  EXPECT_THAT(a.grad(), IsAll(2));
+  EXPECT_FALSE(b.grad().defined());
+
+  a.requires_grad_(rank != 0);
+  b.requires_grad_(rank == 0);
+  acc.backward(a + b);
+  EXPECT_ERROR(acc.flush(), "differ in which parameters require grad");
 }
 
 TEST_F(Ranks, ManyTokensDoNotOverflowNativeFloat16) {

@@ -157,6 +157,22 @@ TEST_F(Window, GradientsLiveInTheCallersBuffer) {
   EXPECT_ERROR(Accumulator({w, leaf(1, kFloat64)}, {.flat = true}), "one flat buffer", "float64");
 }
 
+TEST_F(Window, BufferPassesToTheNextAccumulatorAndIsNotUsedAfterTheLast) {
+  const Tensor memory = zeros({1}, options());
+  const Tensor lent = from_blob(memory.data_ptr(), {1}, options());
+  {
+    const Warnings warnings;
+    Accumulator acc({w}, {.buffer = lent});
+    acc = Accumulator({w}, {.buffer = lent});
+    acc.backward(w * INFINITY);
+    EXPECT_THAT(memory, IsAll(0));
+    acc.backward(w * 5);
+  }
+  w.backward();
+  EXPECT_THAT(w.grad(), IsAll(6));
+  EXPECT_THAT(memory, IsAll(5));
+}
+
 TEST_F(Window, BadArgumentsLeaveTheSumsIntact) {
   EXPECT_ERROR(Accumulator({w}, {.steps = 0}), "steps is 0");
   EXPECT_ERROR(Accumulator({w}, {.max_norm = -1}), "max_norm is -1");

@@ -98,7 +98,8 @@ class TorchStreams {
     if (!tensor.defined()) return false;
     const c10::DeviceType type = tensor.device().type();
     return type == c10::DeviceType::CUDA || type == c10::DeviceType::XPU ||
-           type == c10::DeviceType::MTIA || type == c10::DeviceType::PrivateUse1;
+           type == c10::DeviceType::MTIA || type == c10::DeviceType::HPU ||
+           type == c10::DeviceType::PrivateUse1;
   }
 
   static c10::Stream current_stream(c10::Device device) {
