@@ -37,7 +37,7 @@ int run(int argc, char** argv) {
   CLI::App app("Trains a 784-256-128-10 MLP on Fashion-MNIST, accumulating over micro-batches.");
   app.footer(
       "Exit status: 0 on success, 1 below --min-accuracy, 2 for any error, 77 if the GPU is too "
-      "old.");
+      "old, 130 after Ctrl-C.");
   app.add_option("--max-steps", settings.max_steps, "Stop after this many optimizer steps")
       ->check(count);
   app.option_defaults()->always_capture_default();
