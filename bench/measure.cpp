@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include <algorithm>
 #include "bench/memory_probe.h"
 #include "bench/random.h"
 #include "bench/workloads.h"
@@ -48,6 +49,25 @@ void print_timings(const Job& job) {
   benchmark::RegisterBenchmark("step", body)->UseRealTime()->MinTime(0.02)->Repetitions(5);
   benchmark::JSONReporter reporter;
   benchmark::RunSpecifiedBenchmarks(&reporter);
+}
+
+// Two jobs take turns of a few milliseconds, and each turn gives a ratio. A change in the machine's
+// speed then reaches both alike, which a difference of some percent needs.
+void print_paired(const Job& first, const Job& second) {
+  using Clock = std::chrono::steady_clock;
+  const auto turn = [](const Job& job) {
+    job.step();  // brings its data back into the caches
+    const Clock::time_point start = Clock::now();
+    int steps = 0;
+    for (; Clock::now() - start < std::chrono::milliseconds(2); ++steps) job.step();
+    return std::chrono::duration<double, std::nano>(Clock::now() - start).count() / steps;
+  };
+  std::vector<std::array<double, 2>> turns;
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(600);
+  while (turns.size() < 5 || Clock::now() < end) turns.push_back({turn(first), turn(second)});
+  std::ranges::sort(turns, {}, [](const auto& each) { return each[0] / each[1]; });
+  const auto [first_time, second_time] = turns[turns.size() / 2];
+  std::printf("{\"first\": %.1f, \"second\": %.1f}\n", first_time, second_time);
 }
 
 void print_allocations(const Job& job) {
@@ -94,14 +114,17 @@ void measure(const std::vector<std::string>& words) {
     std::printf("{\"description\": \"%s\"}\n", library_description());
     return;
   }
-  if (words.size() < 3 || !modes.contains(words[0])) {
+  const bool paired = words.size() > 3 && words[0] == "paired";
+  if (!paired && (words.size() < 3 || !modes.contains(words[0]))) {
     throw std::invalid_argument(
-        "expected: sketch|time|allocations|first-step|growth THREADS WORKLOAD ARGUMENT...");
+        "expected: sketch|time|allocations|first-step|growth THREADS WORKLOAD ARGUMENT..., or "
+        "paired THREADS WORKLOAD WORKLOAD ARGUMENT...");
   }
   set_threads(static_cast<int>(parse_count(words[1])));
   std::vector<int64_t> arguments;
-  for (size_t i = 3; i < words.size(); ++i) arguments.push_back(parse_count(words[i]));
-  modes.at(words[0])(make_job(words[2].c_str(), arguments));
+  for (size_t i = paired ? 4 : 3; i < words.size(); ++i) arguments.push_back(parse_count(words[i]));
+  const Job job = make_job(words[2].c_str(), arguments);
+  paired ? print_paired(job, make_job(words[3].c_str(), arguments)) : modes.at(words[0])(job);
 }
 
 }  // namespace

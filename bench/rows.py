@@ -58,6 +58,17 @@ def warm_step(program: Program, threads: int, workload: str) -> float:
     return float(min(run["real_time"] for run in runs if run["run_type"] == "iteration"))
 
 
+def paired(context: Context, first: str, second: str) -> tuple[float, float]:
+    """The times of two of our workloads with equal arguments, from the turn of median ratio."""
+    both = f"{first.split()[0]} {second}"
+    runs = [
+        context.programs.ours.measure("paired", context.threads, both)
+        for _ in range(context.rounds)
+    ]
+    middle = sorted(runs, key=lambda run: run["first"] / run["second"])[len(runs) // 2]
+    return middle["first"], middle["second"]
+
+
 @dataclass(frozen=True)
 class Row:
     name: str
@@ -82,9 +93,8 @@ class Speed(Row):
     def measure(self, context: Context) -> Iterator[Line]:
         programs = context.programs
         entrants = [(programs.peer, self.workload), (programs.ours, self.workload)]
-        if self.hand_written:
-            entrants.append((programs.ours, self.hand_written))
-        self.check_agreement(entrants, context.threads)
+        by_hand = [(programs.ours, self.hand_written)] if self.hand_written else []
+        self.check_agreement(entrants + by_hand, context.threads)
 
         best = dict.fromkeys(entrants, math.inf)
         for turn in range(context.rounds):
@@ -93,10 +103,11 @@ class Speed(Row):
                 fastest = warm_step(program, context.threads, workload)
                 best[program, workload] = min(best[program, workload], fastest / self.units)
 
-        peer, ours, *by_hand = best.values()
+        peer, ours = best.values()
         yield speed_line(ours, peer, self.target)
-        for time in by_hand:
-            yield speed_line(ours, time, 0.95, "vector loop")
+        if self.hand_written:
+            times = paired(context, self.workload, self.hand_written)
+            yield speed_line(*times, 0.95, "vector loop")
 
     def check_agreement(self, entrants: list[tuple[Program, str]], threads: int) -> None:
         reference, *others = (
@@ -185,8 +196,7 @@ class Overhead(Row):
         workloads = [f"{family} {self.arguments}" for family in ("mlp_accumulator", "mlp")]
         entrants = [(ours, workload) for workload in workloads]
         Speed(self.name, "", tolerance=0.02).check_agreement(entrants, 1)
-        turns = [[warm_step(ours, 1, each) for each in workloads] for _ in range(context.rounds)]
-        with_it, by_hand = map(min, zip(*turns, strict=True))
+        with_it, by_hand = paired(context, *workloads)
         extra = with_it / by_hand - 1
         times = duration(with_it), duration(by_hand)
         yield Line(*times, f"{extra:+.1%}", "< 2%", extra < 0.02, "by hand")
