@@ -162,19 +162,8 @@ class Mapper {
   }
 
  private:
-  static constexpr std::int64_t kBeyondCaches = std::int64_t{1} << 22;
   static constexpr std::int64_t kSequences = 4;
   static constexpr std::int64_t kTurn = 64;
-
-  // An Intel core cannot fill the memory bus from one sequence of addresses, and several in turn
-  // keep more requests in flight. On AMD's Zen 5 the same order nearly halves the speed.
-  static bool gains_from_sequences() {
-#ifdef __x86_64__
-    return __builtin_cpu_is("intel") != 0;
-#else
-    return false;
-#endif
-  }
 
   // An input of one value is converted once, and then acts as a constant of the compute type.
   void set_single(int k, ScalarType type, const void* from) {
@@ -186,7 +175,7 @@ class Mapper {
   }
 
   void run_flat(std::int64_t count) const {
-    const bool from_memory = count >= kBeyondCaches && tile_ == kTileWork && gains_from_sequences();
+    const bool from_memory = tile_ == kTileWork && gains_from_sequences(count);
     parallel_for(count, tile_, [=, this](std::int64_t begin, std::int64_t end) {
       if (!from_memory || end - begin != kTileWork) return run_range(begin, end - begin);
       constexpr std::int64_t kPart = kTileWork / kSequences;

@@ -58,4 +58,14 @@ inline bool is_flat(const Operand& operand, ScalarType dtype, std::int64_t count
          operand.count == count;
 }
 
+/// Beyond the caches, an Intel core cannot fill the memory bus from one sequence of addresses, and
+/// several in turn keep more requests in flight. On AMD's Zen 5 that order nearly halves the speed.
+inline bool gains_from_sequences([[maybe_unused]] std::int64_t count) {
+#ifdef __x86_64__
+  return count >= std::int64_t{1} << 22 && __builtin_cpu_is("intel") != 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace accrue::detail::kernel::cpu

@@ -1,6 +1,7 @@
 // The vector loops of the maps, and the short path by which a small call reaches them.
 #include <utility>
 
+#include "kernels/cpu/cpu.h"
 #include "kernels/cpu/family.h"
 #include "kernels/cpu/map_driver.h"
 #include "kernels/cpu/parallel.h"
@@ -142,7 +143,39 @@ HWY_NOINLINE Status add_halves(const Call& call) noexcept {
   return done ? Status() : Loops<Add>::kernel(call);
 }
 
+HWY_NOINLINE void add_run(float* sums, const float* terms, std::int64_t count, float alpha) {
+  constexpr std::int64_t kLanes = Vec<float>::kLanes;
+  const Vec<float> factor(alpha);
+  std::int64_t i = 0;
+  HWY_UNROLL(4)
+  for (; i + kLanes <= count; i += kLanes)
+    store(Add()(load(sums + i), load(terms + i), factor), sums + i);
+  if (kLanes > 1 && i < count) {
+    store(Add()(load(sums + i, count - i), load(terms + i, count - i), factor), sums + i,
+          count - i);
+  }
+}
+
+/// The accumulation itself. With two pointers and no branch, it is some percent ahead of the map.
+HWY_INLINE bool try_add_in_place(const Call& call) {
+  const Operand& out = call.writes[0];
+  if (call.compute != kFloat32 || !is_flat(out, kFloat32, out.count) ||
+      !is_flat(call.reads[0], kFloat32, out.count) || call.reads[0].data != out.data ||
+      !is_flat(call.reads[1], kFloat32, out.count) || gains_from_sequences(out.count)) {
+    return false;
+  }
+  const auto run = [&call](std::int64_t begin, std::int64_t end) {
+    add_run(static_cast<float*>(call.writes[0].data) + begin,
+            static_cast<const float*>(call.reads[1].data) + begin, end - begin,
+            static_cast<float>(call.params[0].real));
+  };
+  out.count <= kTileWork || thread_count() == 1 ? run(0, out.count)
+                                                : parallel_for(out.count, kTileWork, run);
+  return true;
+}
+
 Status add(const Call& call) noexcept {
+  if (try_add_in_place(call)) return {};
   const ScalarType type = call.reads[1].dtype;
   return type == kFloat16 || type == kBFloat16 ? add_halves(call) : Loops<Add>::kernel(call);
 }
