@@ -45,7 +45,7 @@ intrusive_ptr<T> make_intrusive(Args&&... args) {
   return {};
 }
 
-enum class DeviceType : std::int8_t { CPU, CUDA, XPU, MTIA, PrivateUse1 };
+enum class DeviceType : std::int8_t { CPU, CUDA, XPU, MTIA, HPU, PrivateUse1 };
 enum class ScalarType : std::int8_t { Int, Long, Half, Float, Double, Bool, BFloat16 };
 inline constexpr DeviceType kCPU = DeviceType::CPU, kCUDA = DeviceType::CUDA;
 inline constexpr ScalarType kInt = ScalarType::Int, kLong = ScalarType::Long,
