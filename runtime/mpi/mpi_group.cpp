@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include <new>
 #include "runtime/core/check.h"
 #include "runtime/tensor/tensor_impl.h"
 
@@ -80,7 +81,8 @@ class MpiGroup final : public ProcessGroup {
     }
     if (std::uncaught_exceptions() > 0 || !requests_.empty()) library_->finalizes = false;
     // MPI may yet write to the tensors of unfinished sums.
-    if (!requests_.empty()) static_cast<void>(new std::vector<Tensor>(std::move(in_flight_)));
+    if (!requests_.empty())
+      static_cast<void>(new (std::nothrow) std::vector<Tensor>(std::move(in_flight_)));
   }
 
   int rank() const override { return rank_; }
