@@ -28,8 +28,9 @@ struct ReducePass {
   Partial* results;        ///< If null, the rows are finished.
 };
 
+// Without a number of blocks, ptxas may spill registers to fit one more.
 template <class Reducer, class Partial = typename Reducer::Partial>
-__global__ void __launch_bounds__(kReduceThreads)
+__global__ void __launch_bounds__(kReduceThreads, 4)
     reduce_kernel(const __grid_constant__ Reducer reducer, const ReducePass<Partial> pass) {
   using BlockReduce = cub::BlockReduce<Partial, kReduceThreads>;
   __shared__ typename BlockReduce::TempStorage storage;
