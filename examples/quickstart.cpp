@@ -4,7 +4,7 @@
 int main() {
   accrue::Tensor x = accrue::randn({256, 4}), y = x.sum(1, /*keepdim=*/true);
   accrue::nn::Linear model(4, 1);
-  accrue::optim::SGD optimizer(model->parameters(), accrue::optim::SGDOptions(/*lr=*/0.1));
+  accrue::optim::SGD optimizer(model->parameters(), accrue::optim::SGDOptions(0.1));
   for (int step = 0; step < 100; ++step) {
     optimizer.zero_grad();
     for (int i = 0; i < 256; i += 32)  // eight micro-batches sum into the same gradients
