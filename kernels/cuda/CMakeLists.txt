@@ -20,7 +20,8 @@ target_link_libraries(accrue_cuda_kernels PUBLIC CUDA::cudart CUDA::cublas)
 
 # As on the CPU, multiplies and adds fuse only where the source says so.
 set(flags --fmad=false)
-if(ACCRUE_WERROR)
+# The CUB of CUDA 12 spills in kernels of its own.
+if(ACCRUE_WERROR AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
   list(APPEND flags -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
 endif()
 target_compile_options(accrue_cuda_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
