@@ -20,8 +20,11 @@ target_link_libraries(accrue_cuda_kernels PUBLIC CUDA::cudart CUDA::cublas)
 
 # As on the CPU, multiplies and adds fuse only where the source says so.
 set(flags --fmad=false)
-# The CUB of CUDA 12 spills in kernels of its own.
-if(ACCRUE_WERROR AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
+if(ACCRUE_WERROR)
   list(APPEND flags -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
+  # CUB's own kernels spill a little on some architectures, so they are held to it on one.
+  if(NOT accrue_architectures STREQUAL "75")
+    set_source_files_properties(sort.cu PROPERTIES COMPILE_OPTIONS -Xptxas=--disable-warnings)
+  endif()
 endif()
 target_compile_options(accrue_cuda_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
