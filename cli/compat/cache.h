@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "cli/compat/text.h"
+#include "cli/support/text.h"
 
 namespace cli {
 

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "cli/commands.h"
-#include "cli/compat/process.h"
 #include "cli/compat/report.h"
+#include "cli/support/process.h"
 
 namespace cli {
 namespace {

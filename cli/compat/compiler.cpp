@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/compat/process.h"
+#include "cli/support/process.h"
 
 namespace cli {
 namespace {

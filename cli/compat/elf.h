@@ -1,7 +1,7 @@
 // Reads a shared library's symbols without loading it or needing binutils.
 #pragma once
 
-#include "cli/compat/text.h"
+#include "cli/support/text.h"
 
 namespace cli {
 

@@ -2,7 +2,7 @@
 
 #include "cli/compat/fetch.h"
 #include "cli/compat/installation.h"
-#include "cli/compat/process.h"
+#include "cli/support/process.h"
 
 namespace cli {
 namespace {

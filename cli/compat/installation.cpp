@@ -1,6 +1,6 @@
 #include "cli/compat/installation.h"
 
-#include "cli/compat/process.h"
+#include "cli/support/process.h"
 
 namespace cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "cli/compat/text.h"
+#include "cli/support/text.h"
 
 namespace cli {
 

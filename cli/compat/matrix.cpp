@@ -7,10 +7,10 @@
 #include <system_error>
 
 #include "cli/compat/compiler.h"
-#include "cli/compat/embedded.h"
 #include "cli/compat/fetch.h"
-#include "cli/compat/process.h"
 #include "cli/compat/standins.h"
+#include "cli/support/embedded.h"
+#include "cli/support/process.h"
 
 namespace cli {
 namespace {

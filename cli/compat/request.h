@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "cli/compat/text.h"
 #include "cli/compat/version_text.h"
+#include "cli/support/text.h"
 
 namespace cli {
 

@@ -1,4 +1,4 @@
-#include "cli/compat/process.h"
+#include "cli/support/process.h"
 
 #include <fcntl.h>
 #include <poll.h>

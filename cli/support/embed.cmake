@@ -1,5 +1,5 @@
 # Defines embedded_files(): cmake -DROOT=<source tree> -DFILES=<paths in it> -DOUTPUT=<file> -P ...
-set(code "#include \"cli/compat/embedded.h\"\n\n")
+set(code "#include \"cli/support/embedded.h\"\n\n")
 string(APPEND code "std::vector<cli::EmbeddedFile> cli::embedded_files() {\n  return {\n")
 foreach(file IN LISTS FILES)
   file(READ "${ROOT}/${file}" text)

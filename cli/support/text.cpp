@@ -1,4 +1,4 @@
-#include "cli/compat/text.h"
+#include "cli/support/text.h"
 
 #include <regex.h>
 

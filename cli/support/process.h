@@ -4,7 +4,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "cli/compat/text.h"
+#include "cli/support/text.h"
 
 namespace cli {
 

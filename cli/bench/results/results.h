@@ -1,0 +1,73 @@
+// What a run of `accrue bench` found.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cli::bench {
+
+enum class Role {
+  Accrue,
+  Variant,  ///< accrue used in another way, such as with fusion off.
+  Peer,
+  Limit,  ///< Moves the same bytes, and does no arithmetic.
+  User,
+};
+
+enum class Status {
+  Measured,
+  Simulated,  ///< The output was right, but the device is not real, so nothing was timed.
+  Wrong,
+  Skipped,
+};
+
+enum class Unit { Seconds, Bytes, Count };
+
+/// One way of doing a case's work.
+struct Row {
+  std::string by;  ///< Unique within the case. A user's kernel may have any text as its name.
+  Role role = Role::Accrue;
+  Status status = Status::Measured;
+  std::string note;  ///< Why it is wrong or was skipped.
+  /// In the case's unit, in the order taken. Less is better. Empty unless it was measured.
+  std::vector<double> samples;
+  double bytes = 0;             ///< Read and written in the time of one sample; 0 if not counted.
+  std::optional<double> error;  ///< Relative to a float64 sum.
+  std::optional<bool> repeats;  ///< Whether a second run gave the same bits.
+};
+
+struct Target {
+  std::string text;   ///< Such as "15x libtorch".
+  std::string found;  ///< Such as "12.31x".
+  bool met = false;
+};
+
+/// One piece of work, and everything that was tried on it.
+struct Case {
+  std::string name;   ///< Unique within a run, and the same for the same work in every run.
+  std::string suite;  ///< add, list, engine, precision, node, step, memory, sim or build.
+  /// Those that apply of: device, threads, size, types, offset, stride, tensors, streams, cache,
+  /// strategy, batch, work and micro-batches. `size` is in bytes.
+  std::map<std::string, std::string> axes;
+  Unit unit = Unit::Seconds;
+  std::vector<Row> rows;
+  std::vector<Target> targets;
+};
+
+struct Results {
+  std::string version;  ///< accrue's.
+  std::string commit;   ///< Empty if the source was not in git.
+  std::string date;     ///< UTC, as 2026-01-31T12:00:00Z.
+  std::vector<std::string> flags;
+  std::map<std::string, std::string> hardware;  ///< Such as cpu, cores, memory and cuda:0.
+  std::map<std::string, std::string> build;     ///< Such as compiler, type and target.
+  std::map<std::string, std::string> peers;     ///< The version of each that took part.
+  std::map<std::string, std::string> missing;   ///< For each other peer, how to get it.
+  bool complete = false;                        ///< False if the run was stopped early.
+  std::vector<Case> cases;
+};
+
+}  // namespace cli::bench
