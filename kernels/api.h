@@ -18,6 +18,13 @@ namespace accrue::detail::kernel {
 
 inline constexpr int kMaxRank = 16;
 
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// The type in which kernels do arithmetic on `type`.
+constexpr ScalarType compute_type(ScalarType type) {
+  return type == kFloat64 ? kFloat64 : isFloatingType(type) ? kFloat32 : kInt64;
+}
+
 /// A number passed by value. Each operation says which member it reads.
 union Value {
   double real;
@@ -141,8 +148,7 @@ enum class Op : std::uint8_t {
   // layouts; types may vary along the list, and tensors may be empty. Written tensors do not
   // overlap each other. Arithmetic is in the wide type of the written tensor.
   Accumulate,     // out[i] += p[0] * in[i], in any pair of types. out[n]?, one kBool, is set if a
-                  // stored
-                  // sum is not finite and is otherwise left alone. writes.size() is always n + 1.
+                  // stored sum is not finite, and is otherwise left alone. writes.size() is n + 1.
   Scale,          // out[i] *= in[0], a constant or one floating element
   ListNorm,       // out[0], one element = the p[0]-norm (p[0] > 0, may be infinite) of all of `in`
                   // together; partial sums are combined in f64

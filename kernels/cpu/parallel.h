@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels/api.h"
+
 namespace accrue::detail::kernel::cpu {
 
 /// About how many cheap element operations repay handing a tile to another thread.
 inline constexpr std::int64_t kTileWork = std::int64_t{1} << 15;
-
-constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 /// How many items of `cost` element operations each make up a tile.
 constexpr std::int64_t items_per_tile(std::int64_t cost) {

@@ -20,10 +20,4 @@ Family run_list;
 void accumulate_any(const Operand& sum, const Operand& term, double scale,
                     const Operand& non_finite, Context& context);
 
-constexpr ScalarType wide_type(ScalarType type) {
-  return type == kFloat64 ? kFloat64 : isFloatingType(type) ? kFloat32 : kInt64;
-}
-
-constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 }  // namespace accrue::detail::kernel::cuda

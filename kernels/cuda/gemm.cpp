@@ -49,7 +49,7 @@ struct Matrix {
 void map(Op op, const Matrix& out, std::initializer_list<Operand> in, Context& context) {
   const Operand written[] = {out.operand()};
   const Value one[] = {{.real = 1}};
-  run_map(op, {written, {in.begin(), in.size()}, one, wide_type(out.dtype)}, context);
+  run_map(op, {written, {in.begin(), in.size()}, one, compute_type(out.dtype)}, context);
 }
 
 Matrix packed_like(Matrix matrix, Context& context) {

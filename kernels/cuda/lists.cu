@@ -115,7 +115,7 @@ void update_list(const Call& call, Context& context) {
   for (const ScalarType wide : {kFloat32, kFloat64}) {
     const auto operands_at = [&](std::size_t i) {
       std::array<const Operand*, N> operands{};
-      if (wide_type(call.writes[i].dtype) != wide) return operands;
+      if (compute_type(call.writes[i].dtype) != wide) return operands;
       for (int k = 0; k < N; ++k) {
         operands[k] = k < kWritten ? &call.writes[k * positions + i] : &call.reads[i];
       }

@@ -92,7 +92,7 @@ void copy(const Call& call, Context& context) {
   const Operand& out = call.writes[0];
   const Operand& in = call.reads[0];
   if (out.dtype != in.dtype) return start_map<Identity>(call, call.compute, context);
-  if (!lie_alike(out, in)) return start_map<Identity>(call, wide_type(in.dtype), context);
+  if (!lie_alike(out, in)) return start_map<Identity>(call, compute_type(in.dtype), context);
   if (out.data == in.data) return;
   context.check(cudaMemcpyAsync(out.data, in.data, out.count * elementSize(out.dtype),
                                 cudaMemcpyDeviceToDevice, context.stream),
@@ -105,8 +105,8 @@ bool try_accumulate(const Call& call, Context& context) {
   const Operand& first = call.reads[0];
   const Operand& term = call.reads[1];
   if (!isFloatingType(sum.dtype) || !isFloatingType(term.dtype) ||
-      call.compute != wide_type(sum.dtype) || first.dtype != sum.dtype || !lie_alike(sum, first) ||
-      first.data != sum.data || !lie_alike(sum, term)) {
+      call.compute != compute_type(sum.dtype) || first.dtype != sum.dtype ||
+      !lie_alike(sum, first) || first.data != sum.data || !lie_alike(sum, term)) {
     return false;
   }
   const Operand writes[] = {sum, {}};

@@ -113,7 +113,7 @@ void reduce_in(Op op, const Call& call, Context& context) {
 void run_reduction(Op op, const Call& call, Context& context) {
   if (op == Op::Max && !call.writes[0].present() && !call.writes[1].present()) return;
   const bool logical = op == Op::All || op == Op::Any;
-  const ScalarType compute = logical ? wide_type(call.reads[0].dtype) : call.compute;
+  const ScalarType compute = logical ? compute_type(call.reads[0].dtype) : call.compute;
   if (compute == kInt64) return reduce_in<std::int64_t>(op, call, context);
   with_wide_type(compute, [&]<class T>(T) { reduce_in<T>(op, call, context); });
 }
