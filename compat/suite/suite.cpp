@@ -14,6 +14,7 @@
 namespace {
 
 namespace compat = accrue::compat;
+using compat::detail::take_fake_calls;
 using compat::fake::Accelerator;
 using torch::autograd::InputBuffer;
 using torch::autograd::variable_list;
@@ -48,7 +49,7 @@ at::Tensor made_on(c10::Stream stream, float scale) {
 constexpr bool kDefers = compat::detail::leaves_events<InputBuffer>;
 
 void table_agrees_with_the_declarations() {
-  constexpr compat::ReleaseTraits kListed = compat::traits_of(compat::kTorchVersion);
+  constexpr auto kListed = compat::detail::traits_of(compat::kTorchVersion);
   EXPECT(compat::add_arity<InputBuffer> == kListed.add_arity);
   EXPECT(kDefers == kListed.defers_first_wait);
   EXPECT(!compat::detail::takes_three<InputBuffer>);
@@ -121,11 +122,11 @@ void release_makes_the_reference_traces() {
     reference::Recorder<c10::Stream> trace(each, [&](int i) { return accelerator.new_stream(i); });
     const at::Tensor grad = pair(1, accelerator.device(each.gradient_device));
     InputBuffer buffer(1);
-    accelerator.take_calls();
+    take_fake_calls();
     for (const c10::Stream producer : {trace.first, trace.second}) {
       bare_add(buffer, grad, producer, trace.consumer);
       trace.next_call();
-      for (const compat::fake::Call& call : accelerator.take_calls()) trace.note(call);
+      for (const auto& call : take_fake_calls()) trace.note(call);
     }
     const std::string wanted = kDefers ? each.from_2_8 : each.up_to_2_7;
     expect(trace.text == wanted, wanted + " for " + each.name + ", but got " + trace.text,
@@ -221,9 +222,9 @@ bool runs_stream_code_for_the_fake() {
   Accelerator accelerator;
   InputBuffer buffer(1);
   at::Tensor grad = pair(1, accelerator.device());
-  accelerator.take_calls();
+  take_fake_calls();
   bare_add(buffer, std::move(grad), accelerator.new_stream(), accelerator.new_stream());
-  return !accelerator.take_calls().empty();
+  return !take_fake_calls().empty();
 }
 
 void run(const char* name, void (*test)(), bool possible = true) {

@@ -6,37 +6,48 @@
 #include "runtime/train/window.h"
 
 namespace accrue {
+
+struct detail::SavedValueAccess {
+  static std::string key(const accrue::SavedValue& value) {
+    return "accrue/values/" + std::string(value.name_);
+  }
+  static const auto& variable(const accrue::SavedValue& value) { return value.variable_; }
+};
+
 namespace {
 
 using detail::ArchiveReader;
 using detail::ArchiveWriter;
+using detail::SavedValueAccess;
 
 constexpr std::int64_t kVersion = 1;
 constexpr const char* kVersionKey = "accrue/version";
 constexpr const char* kSeedKey = "accrue/random/seed";
 constexpr const char* kCallsKey = "accrue/random/calls";
 
-std::string key_of(const SavedValue& value) { return "accrue/values/" + std::string(value.name); }
-
 void save_value(ArchiveWriter& out, const SavedValue& value) {
-  if (const auto* integer = std::get_if<std::int64_t*>(&value.variable)) {
-    out.add_number(key_of(value), **integer);
-  } else if (const auto* real = std::get_if<double*>(&value.variable)) {
-    out.add_number(key_of(value), **real);
+  const std::string key = SavedValueAccess::key(value);
+  const auto& variable = SavedValueAccess::variable(value);
+  if (const auto* integer = std::get_if<std::int64_t*>(&variable)) {
+    out.add_number(key, **integer);
+  } else if (const auto* real = std::get_if<double*>(&variable)) {
+    out.add_number(key, **real);
   } else {
-    const auto& text = std::get<detail::TextVariable>(value.variable);
-    out.add_metadata(key_of(value), text.get(text.object));
+    const auto& text = std::get<detail::TextVariable>(variable);
+    out.add_metadata(key, text.get(text.object));
   }
 }
 
 void load_value(ArchiveReader& in, const SavedValue& value) {
-  if (const auto* integer = std::get_if<std::int64_t*>(&value.variable)) {
-    in.defer([integer, saved = in.integer(key_of(value))] { **integer = saved; });
-  } else if (const auto* real = std::get_if<double*>(&value.variable)) {
-    in.defer([real, saved = in.real(key_of(value))] { **real = saved; });
+  const std::string key = SavedValueAccess::key(value);
+  const auto& variable = SavedValueAccess::variable(value);
+  if (const auto* integer = std::get_if<std::int64_t*>(&variable)) {
+    in.defer([integer, saved = in.integer(key)] { **integer = saved; });
+  } else if (const auto* real = std::get_if<double*>(&variable)) {
+    in.defer([real, saved = in.real(key)] { **real = saved; });
   } else {
-    const auto& text = std::get<detail::TextVariable>(value.variable);
-    in.defer([&text, saved = in.text(key_of(value))] { text.set(text.object, saved); });
+    const auto& text = std::get<detail::TextVariable>(variable);
+    in.defer([&text, saved = in.text(key)] { text.set(text.object, saved); });
   }
 }
 

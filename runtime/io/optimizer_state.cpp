@@ -60,10 +60,10 @@ void for_each_setting(OptimizerOptions& any, const Visit& visit) {
 /// Calls `visit(state)` once for each parameter, however often it is listed.
 template <class Visit>
 void for_each_state(optim::Optimizer& optimizer, const Visit& visit) {
-  std::unordered_set<const TensorBody*> seen;
+  std::unordered_set<const TensorImpl*> seen;
   for (const auto& group : optimizer.param_groups()) {
     for (const Tensor& each : group.params()) {
-      if (seen.insert(each.body()).second) visit(Stepper::of(optimizer).state_of(each));
+      if (seen.insert(&impl(each)).second) visit(Stepper::of(optimizer).state_of(each));
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "runtime/io/archive.h"
+#include "runtime/tensor/tensor_impl.h"
 
 namespace accrue::detail {
 
@@ -20,7 +21,7 @@ class Weights {
   Weights(const char* op, const TrainingState& state);
 
   const std::string& name_of(const Tensor& tensor) const {
-    return weights_[places_.at(tensor.body())].names.front();
+    return weights_[places_.at(&impl(tensor))].names.front();
   }
   void save(ArchiveWriter& out) const;
   void load(ArchiveReader& in) const;
@@ -31,12 +32,12 @@ class Weights {
     std::vector<std::string> names;  ///< More than one if it is tied.
   };
 
-  void add(std::string name, const Tensor& tensor);
-  void add_strays(std::string_view owner, TensorList parameters);
+  void add(const char* op, std::string name, const Tensor& tensor);
+  void add_strays(const char* op, std::string_view owner, TensorList parameters);
 
   bool has_model_;
   std::vector<Weight> weights_;
-  std::unordered_map<const TensorBody*, std::size_t> places_;
+  std::unordered_map<const TensorImpl*, std::size_t> places_;
 };
 
 void save_optimizer(ArchiveWriter& out, optim::Optimizer& optimizer, const Weights& weights);

@@ -39,7 +39,7 @@ Weights::Weights(const char* op, const TrainingState& state) : has_model_(state.
       for (const auto& each : list) {
         ACCRUE_CHECK(!each.key().starts_with(kReserved), op, ": the model's name ",
                      excerpt(each.key()), " starts with ", kReserved, ", which is reserved.");
-        add(each.key(), each.value());
+        add(op, each.key(), each.value());
       }
     }
   }
@@ -48,22 +48,21 @@ Weights::Weights(const char* op, const TrainingState& state) : has_model_(state.
     for (const auto& group : state.optimizer->param_groups()) {
       all.insert(all.end(), group.params().begin(), group.params().end());
     }
-    add_strays("optimizer", all);
+    add_strays(op, "optimizer", all);
   }
-  if (state.accumulator) add_strays("window", Window::of(op, *state.accumulator).parameters());
-  for (const Weight& each : weights_) strided_impl(op, each.tensor);
+  if (state.accumulator) add_strays(op, "window", Window::of(op, *state.accumulator).parameters());
 }
 
-void Weights::add(std::string name, const Tensor& tensor) {
-  const auto [place, is_new] = places_.emplace(tensor.body(), weights_.size());
+void Weights::add(const char* op, std::string name, const Tensor& tensor) {
+  const auto [place, is_new] = places_.emplace(&strided_impl(op, tensor), weights_.size());
   if (is_new) weights_.push_back({tensor});
   weights_[place->second].names.push_back(std::move(name));
 }
 
-void Weights::add_strays(std::string_view owner, TensorList parameters) {
+void Weights::add_strays(const char* op, std::string_view owner, TensorList parameters) {
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (places_.contains(parameters[i].body())) continue;
-    add(concat({kReserved, "parameters/", owner, ".", std::to_string(i)}), parameters[i]);
+    if (places_.contains(&strided_impl(op, parameters[i]))) continue;
+    add(op, concat({kReserved, "parameters/", owner, ".", std::to_string(i)}), parameters[i]);
   }
 }
 

@@ -63,7 +63,7 @@ void Stepper::check(Groups groups) {
       strided_impl(op_, parameter);
       ACCRUE_CHECK(parameter.is_leaf(), op_, ": the parameter ", Describe{parameter},
                    " is not a leaf. Pass the tensor that it was computed from, or detach it.");
-      ParameterState& state = states_[parameter.body()];
+      ParameterState& state = states_[&impl(parameter)];
       if (state.scan == scans_) {
         ACCRUE_CHECK(state.group == group, op_, ": the parameter ", Describe{parameter},
                      " is in both group ", state.group, " and group ", group, ". Keep it in one.");

@@ -54,7 +54,7 @@ class Stepper {
   std::string_view name() const { return op_; }
   ReadRule rule_reader() const { return read_rule_; }
   /// Of a parameter that `check` has seen.
-  ParameterState& state_of(const Tensor& parameter) { return states_.at(parameter.body()); }
+  ParameterState& state_of(const Tensor& parameter) { return states_.at(&impl(parameter)); }
 
   /// Checks the groups' parameters and options.
   void check(Groups groups);
@@ -72,7 +72,7 @@ class Stepper {
 
   const char* op_ = "Optimizer";
   ReadRule read_rule_ = nullptr;
-  std::unordered_map<const TensorBody*, ParameterState> states_;
+  std::unordered_map<const TensorImpl*, ParameterState> states_;
   std::uint64_t scans_ = 0;
 
   // Filled anew in each step, and kept so that a warm step allocates nothing.

@@ -22,7 +22,7 @@ class Gradients {
       if (checked_grad(op, parameter).defined()) listed_.push_back(&parameter);
     }
     // The norm is summed in the caller's order: an order of addresses would vary from run to run.
-    std::ranges::sort(listed_, {}, [](const Tensor* p) { return std::pair(p->body(), p); });
+    std::ranges::sort(listed_, {}, [](const Tensor* p) { return std::pair(&impl(*p), p); });
     const auto same = [](const Tensor* a, const Tensor* b) { return a->is_same(*b); };
     listed_.erase(std::unique(listed_.begin(), listed_.end(), same), listed_.end());
     std::ranges::sort(listed_, {}, [](const Tensor* p) {

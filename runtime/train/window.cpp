@@ -54,11 +54,11 @@ Window::Stamp Window::Stamp::of(const Tensor& tensor) {
 Window::Window(const std::vector<Tensor>& parameters, const AccumulatorOptions& options)
     : options_(checked(options)) {
   ACCRUE_CHECK(!parameters.empty(), kMaking, ": the list of parameters is empty.");
-  std::unordered_set<const TensorBody*> seen;
+  std::unordered_set<const TensorImpl*> seen;
   for (const Tensor& each : parameters) {
     floating_impl(kMaking, each);
     ACCRUE_CHECK(each.is_leaf(), kMaking, ": the parameter ", Describe{each}, " is not a leaf.");
-    if (seen.insert(each.body()).second) parameters_.push_back(each);
+    if (seen.insert(&impl(each)).second) parameters_.push_back(each);
   }
   stamps_.resize(parameters_.size());
   if (options.loss_scaling) counters_.loss_scale = options.loss_scaling->initial;

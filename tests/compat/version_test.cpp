@@ -5,8 +5,8 @@
 namespace accrue::compat {
 namespace {
 
-#if !ACCRUE_VERSION_AT_LEAST(2, 10, 0, 2, 9, 1) || ACCRUE_VERSION_AT_LEAST(1, 13, 1, 2, 0, 0) || \
-    !ACCRUE_VERSION_AT_LEAST(2, 9, 1, 2, 9, 1) || ACCRUE_VERSION_AT_LEAST(2, 9, 0, 2, 9, 1)
+#if !ACCRUE_DETAIL_AT_LEAST(2, 10, 0, 2, 9, 1) || ACCRUE_DETAIL_AT_LEAST(1, 13, 1, 2, 0, 0) || \
+    !ACCRUE_DETAIL_AT_LEAST(2, 9, 1, 2, 9, 1) || ACCRUE_DETAIL_AT_LEAST(2, 9, 0, 2, 9, 1)
 #error "The preprocessor compares versions wrongly."
 #endif
 
@@ -18,7 +18,7 @@ TEST(TorchVersion, OrdersByEveryNumber) {
                     b = parse_version(ascending[j]).value();
       EXPECT_EQ(a < b, i < j);
       EXPECT_EQ(a == b, i == j);
-      EXPECT_EQ(ACCRUE_VERSION_AT_LEAST(a.major, a.minor, a.patch, b.major, b.minor, b.patch),
+      EXPECT_EQ(ACCRUE_DETAIL_AT_LEAST(a.major, a.minor, a.patch, b.major, b.minor, b.patch),
                 i >= j);
     }
   }

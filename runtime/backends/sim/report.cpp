@@ -51,13 +51,13 @@ sim::Race report(const Finding& finding, const Places& places) {
             .location = keep(places.describe(operation.place, "at ") +
                              places.describe(operation.forward_place, "forward at "))};
   };
-  return {.kind = finding.kind,
-          .first = side(*finding.first),
-          .second = side(*finding.second),
-          .tensor = keep(describe_tensor(finding)),
-          .fix = keep(suggest_fix(finding)),
-          .count = finding.count,
-          .texts = texts};
+  return {TextOwner(texts),
+          finding.kind,
+          side(*finding.first),
+          side(*finding.second),
+          keep(describe_tensor(finding)),
+          keep(suggest_fix(finding)),
+          finding.count};
 }
 
 }  // namespace detail::simulated

@@ -50,8 +50,7 @@ void set_warn_on_accumulate_grad_stream_mismatch(bool on);
 /// Which of PyTorch's two ways of ordering streams InputBuffer::add and the engine follow.
 enum class StreamDesign {
   /// 2.7 and earlier. The consumer waits at once, and a gradient that crosses devices is taken to
-  /// be
-  /// on a default stream. That can race, as it does there: use it to check a program on "sim".
+  /// be on a default stream. That can race, as it does there: use it to check a program on "sim".
   Torch27,
   Torch28,  ///< 2.8 and later, and the default.
 };
@@ -98,6 +97,7 @@ auto checkpoint(F function, const Tensors&... inputs) {
   }
 }
 
+/// A derivative passes if it is within atol + rtol * |finite difference|.
 struct GradcheckOptions {
   double eps = 1e-6;  ///< The step of the central differences.
   double atol = 1e-5;

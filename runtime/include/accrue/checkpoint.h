@@ -16,6 +16,8 @@ namespace accrue {
 
 namespace detail {
 
+struct SavedValueAccess;
+
 /// A string of either libstdc++ ABI.
 struct TextVariable {
   void* object;
@@ -26,20 +28,24 @@ struct TextVariable {
 }  // namespace detail
 
 /// One of your own variables, such as the position in the data. Text must be UTF-8.
-struct SavedValue {
-  SavedValue(std::string_view key, std::int64_t& value) : name(key), variable(&value) {}
-  SavedValue(std::string_view key, double& value) : name(key), variable(&value) {}
+class SavedValue {
+ public:
+  SavedValue(std::string_view key, std::int64_t& value) : name_(key), variable_(&value) {}
+  SavedValue(std::string_view key, double& value) : name_(key), variable_(&value) {}
   SavedValue(std::string_view key, std::string& value)
-      : name(key),
-        variable(detail::TextVariable{
+      : name_(key),
+        variable_(detail::TextVariable{
             &value,
             [](const void* self) {
               return std::string_view(*static_cast<const std::string*>(self));
             },
             [](void* self, std::string_view text) { *static_cast<std::string*>(self) = text; }}) {}
 
-  std::string_view name;
-  std::variant<std::int64_t*, double*, detail::TextVariable> variable;
+ private:
+  friend struct detail::SavedValueAccess;
+
+  std::string_view name_;
+  std::variant<std::int64_t*, double*, detail::TextVariable> variable_;
 };
 
 /// What to save, or to load into. It owns nothing, and any part may be left out.

@@ -97,6 +97,7 @@ namespace autograd {
 /// create it with `make_node`, and connect it with `set_next_edges` and `set_history`.
 class Node : public detail::Counted {
  public:
+  /// Leave the second argument out.
   explicit Node(edge_list&& next_edges = {}, bool shares_strings = ACCRUE_SHARES_STRINGS);
   virtual ~Node();
 
@@ -134,14 +135,13 @@ class Node : public detail::Counted {
   /// Frees what the node saved. A pass that does not retain the graph calls it after `apply`.
   virtual void release_variables() {}
 
-  // For NodePtr. A leaf revives its accumulator through a plain pointer, so even the last owner
-  // has to count down.
-  bool drop() const noexcept { return count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
-  static void destroy(Node* node) noexcept;
+  /// @private
   static void* operator new(std::size_t bytes) { return detail::pool_allocate(bytes); }
+  /// @private
   static void operator delete(void* node, std::size_t bytes) { detail::pool_free(node, bytes); }
 
  protected:
+  /// @private
   explicit Node(detail::Builtin builtin) noexcept;
 
   /// Takes one gradient per input, any of which may be undefined, and returns one per edge.
@@ -149,6 +149,12 @@ class Node : public detail::Counted {
 
  private:
   friend struct detail::NodeAccess;
+  template <class T>
+  friend class detail::Ref;
+
+  // A leaf revives its accumulator through a plain pointer, so even the last owner counts down.
+  bool drop() const noexcept { return count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+  static void destroy(Node* node) noexcept;
 
   /// `apply` without the vectors. The library's own nodes override this.
   virtual void run(Tensor* grads, detail::InputGrads& results);
@@ -157,8 +163,7 @@ class Node : public detail::Counted {
   detail::NodeState state_;
 
  public:
-  // This must stay the last virtual function: see ACCRUE_SHARES_STRINGS.
-#if ACCRUE_SHARES_STRINGS
+#if ACCRUE_SHARES_STRINGS  // The library's table has it either way, so it must stay the last.
   /// The name in messages, such as "MulBackward0". By default, the class's name.
   virtual std::string name() const;
 #else
@@ -174,6 +179,7 @@ inline Edge::Edge() noexcept = default;
 inline Edge::Edge(NodePtr target, std::uint32_t input) noexcept
     : function(std::move(target)), input_nr(input) {}
 
+/// Makes a node of your own class. The result converts to a NodePtr.
 template <class T, class... Args>
 detail::Ref<T> make_node(Args&&... args) {
   return detail::make_ref<T>(std::forward<Args>(args)...);
@@ -188,6 +194,7 @@ NodePtr try_get_grad_accumulator(const Tensor& leaf);
 Edge gradient_edge(const Tensor& tensor);
 }  // namespace impl
 
+/// The gradient edge of each operand, for `set_next_edges`.
 template <class... Tensors>
 edge_list collect_next_edges(const Tensors&... operands) {
   return {impl::gradient_edge(operands)...};
@@ -229,6 +236,7 @@ class InputBuffer {
   /// Moves the slots out, without waiting.
   static variable_list variables(InputBuffer&& source);
 
+  /// The slots. It has `size`, `[]`, `begin` and `end`.
   detail::SmallVector<Tensor, 2> buffer;
 
  private:

@@ -10,13 +10,25 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace accrue {
 
 namespace detail {
+
 class Simulator;
-}
+
+/// Keeps alive what a report's string views refer to.
+struct TextOwner {
+  TextOwner() = default;
+  explicit TextOwner(std::shared_ptr<const void> texts) : texts_(std::move(texts)) {}
+
+ private:
+  std::shared_ptr<const void> texts_;
+};
+
+}  // namespace detail
 
 namespace sim {
 
@@ -26,6 +38,7 @@ struct Faults {
   std::int64_t launch = 0;      ///< Which kernel or copy cannot be queued.
 };
 
+/// What a Machine is like.
 struct Options {
   int devices = 1;
   /// Picks the order in which the streams' queued work runs.
@@ -43,7 +56,8 @@ struct Options {
 };
 
 /// Two uses of the same bytes, at least one of them a write, of which neither waits for the other.
-struct Race {
+/// Its texts live as long as it does.
+struct Race : detail::TextOwner {
   enum class Kind {
     ReadAfterWrite,
     WriteAfterRead,
@@ -65,8 +79,6 @@ struct Race {
   std::string_view tensor;  ///< Its label, if it has one, its type and its shape.
   std::string_view fix;     ///< The call that would order the two.
   std::int64_t count = 1;   ///< How often these two places raced.
-
-  std::shared_ptr<const void> texts;  ///< Keeps the texts above alive.
 };
 
 std::ostream& operator<<(std::ostream& out, const Race& race);
@@ -127,14 +139,12 @@ void launch(std::string_view name, const Uses& uses, std::function<void()> kerne
 /// unless it has waited for the streams that use them.
 void host_access(std::string_view name, const Uses& uses);
 
-/// How a program failed under one seed.
-struct Failure {
+/// How a program failed under one seed. Its texts live as long as it does.
+struct Failure : detail::TextOwner {
   std::uint64_t seed = 0;
   std::vector<Race> races;
   /// What the program threw, or how its results differ from the first seed's. Empty if neither.
   std::string_view problem;
-
-  std::shared_ptr<const void> texts;  ///< Keeps `problem` alive.
 };
 
 std::ostream& operator<<(std::ostream& out, const Failure& failure);

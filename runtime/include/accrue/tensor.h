@@ -23,6 +23,7 @@ using TensorList = ArrayRef<Tensor>;
 
 namespace autograd {
 class Node;
+/// Shares a node, as a `std::shared_ptr` would: it has `get`, `reset`, `use_count`, `->` and `*`.
 using NodePtr = detail::Ref<Node>;
 }  // namespace autograd
 
@@ -30,6 +31,8 @@ namespace detail {
 struct TensorBody : Counted {
   static void destroy(TensorBody* body) noexcept;
 };
+struct TensorImpl;
+inline TensorImpl& impl(const Tensor& tensor);
 }  // namespace detail
 
 /// A shared handle to an n-dimensional array and its gradient history. Copying the handle copies no
@@ -312,11 +315,13 @@ class Tensor {
   unsigned register_post_accumulate_grad_hook(std::function<void(const Tensor&)> hook) const;
   void remove_hook(unsigned key) const;
 
-  /// For the library's own use.
+  /// @private
   explicit Tensor(detail::Ref<detail::TensorBody> body) noexcept : body_(std::move(body)) {}
-  detail::TensorBody* body() const noexcept { return body_.get(); }
 
  private:
+  friend detail::TensorImpl& detail::impl(const Tensor& tensor);
+
+  detail::TensorBody* body() const noexcept { return body_.get(); }
   void* typed_data(ScalarType type) const;
   unsigned add_hook(std::function<Tensor(const Tensor&)> hook) const;
 

@@ -129,6 +129,7 @@ class Accumulator {
   std::unique_ptr<detail::Window> window_;
 };
 
+/// A mean loss, and what the mean was over.
 struct MicroBatch {
   Tensor loss;
   double weight = 1;

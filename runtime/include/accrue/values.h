@@ -34,6 +34,7 @@ class ArrayRef {
   ArrayRef(const std::vector<T>& list) : ArrayRef(list.data(), list.size()) {}
   template <std::size_t N>
   constexpr ArrayRef(const std::array<T, N>& list) : ArrayRef(list.data(), N) {}
+  /// @private
   template <std::uint32_t N>
   ArrayRef(const detail::SmallVector<T, N>& list) : ArrayRef(list.data(), list.size()) {}
 

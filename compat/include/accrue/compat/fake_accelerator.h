@@ -17,7 +17,7 @@
 
 namespace accrue::compat::fake {
 
-/// Each starts with no history. Only one can live at a time.
+/// Four devices, which start with no history. Only one can live at a time.
 class Accelerator {
  public:
   Accelerator() {
@@ -41,14 +41,14 @@ class Accelerator {
 
   /// Makes later work on `waiter` wait for all that is now queued on `other`.
   void wait_stream(c10::Stream waiter, c10::Stream other) const {
-    c10::Event event(kType);
+    c10::Event event(detail::kFakeType);
     event.record(other);
     event.block(waiter);
   }
 
   /// Orders all work so far before all that follows.
   void synchronize() const {
-    for (int i = 0; i < kDevices; ++i) detail::LockedFake()->order.wait_for_device(i);
+    for (int i = 0; i < detail::kFakeDevices; ++i) detail::LockedFake()->order.wait_for_device(i);
   }
 
   /// A sentence for each use of memory that did not wait for an earlier one, where either writes.
@@ -58,15 +58,12 @@ class Accelerator {
   /// One for each tensor that a caching allocator could have reused while another stream had it.
   std::vector<std::string> early_frees() const { return detail::LockedFake()->order.early_frees; }
 
-  /// The calls since the last time that this was asked.
-  std::vector<Call> take_calls() { return std::exchange(detail::LockedFake()->calls, {}); }
-
  private:
   static bool install() {
     c10::register_privateuse1_backend("fake");
-    c10::impl::DeviceGuardImplRegistrar(kType, new detail::FakeGuard);
+    c10::impl::DeviceGuardImplRegistrar(detail::kFakeType, new detail::FakeGuard);
     at::RegisterPrivateUse1HooksInterface(new detail::FakeHooks);
-    c10::SetAllocator(kType, detail::fake_allocator());
+    c10::SetAllocator(detail::kFakeType, detail::fake_allocator());
     detail::FakeKernels::install();
     return true;
   }

@@ -10,12 +10,13 @@
 #include <torch/version.h>
 
 /// Whether the PyTorch being compiled against is this release or a later one. It works in #if.
-#define ACCRUE_TORCH_AT_LEAST(major, minor, patch)                                              \
-  ACCRUE_VERSION_AT_LEAST(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR, TORCH_VERSION_PATCH, major, \
-                          minor, patch)
+#define ACCRUE_TORCH_AT_LEAST(major, minor, patch)                                             \
+  ACCRUE_DETAIL_AT_LEAST(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR, TORCH_VERSION_PATCH, major, \
+                         minor, patch)
 
 namespace accrue::compat {
 
+/// The PyTorch being compiled against.
 inline constexpr Version kTorchVersion = {TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR,
                                           TORCH_VERSION_PATCH};
 

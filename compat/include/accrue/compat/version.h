@@ -9,20 +9,21 @@
 #include <string_view>
 
 /// Whether the first version is the second or a later one. It works in #if.
-#define ACCRUE_VERSION_AT_LEAST(major, minor, patch, wanted_major, wanted_minor, wanted_patch) \
-  ((major) != (wanted_major)   ? (major) > (wanted_major)                                      \
-   : (minor) != (wanted_minor) ? (minor) > (wanted_minor)                                      \
+#define ACCRUE_DETAIL_AT_LEAST(major, minor, patch, wanted_major, wanted_minor, wanted_patch) \
+  ((major) != (wanted_major)   ? (major) > (wanted_major)                                     \
+   : (minor) != (wanted_minor) ? (minor) > (wanted_minor)                                     \
                                : (patch) >= (wanted_patch))
 
 namespace accrue::compat {
 
+/// A release's number.
 struct Version {
   int major = 0;
   int minor = 0;
   int patch = 0;
 
   friend constexpr bool operator>=(Version a, Version b) {
-    return ACCRUE_VERSION_AT_LEAST(a.major, a.minor, a.patch, b.major, b.minor, b.patch);
+    return ACCRUE_DETAIL_AT_LEAST(a.major, a.minor, a.patch, b.major, b.minor, b.patch);
   }
   friend constexpr bool operator<=(Version a, Version b) { return b >= a; }
   friend constexpr bool operator<(Version a, Version b) { return !(a >= b); }
@@ -32,6 +33,31 @@ struct Version {
 };
 
 namespace detail {
+
+/// What holds from one release until the next entry's.
+struct ReleaseTraits {
+  Version since;
+  int add_arity;  ///< Counts `pos`.
+  /// Whether `add` leaves an event, on which the consumer has yet to be made to wait.
+  bool defers_first_wait;
+  bool has_intrusive_nodes;
+};
+
+/// No release has the form with 3 arguments. Before 2.1, `add` is not exported.
+inline constexpr ReleaseTraits kReleases[] = {
+    {{1, 13, 0}, 4, false, false},
+    {{2, 8, 0}, 4, true, false},
+    {{2, 10, 0}, 5, true, false},
+    {{2, 13, 0}, 5, true, true},
+};
+
+constexpr ReleaseTraits traits_of(Version version) {
+  ReleaseTraits found = kReleases[0];
+  for (const ReleaseTraits& each : kReleases) {
+    if (version >= each.since) found = each;
+  }
+  return found;
+}
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -83,32 +109,11 @@ constexpr std::optional<Version> parse_version(std::string_view text) {
   return detail::is_suffix(text) ? std::optional<Version>(version) : std::nullopt;
 }
 
-/// What holds from one release until the next entry's.
-struct ReleaseTraits {
-  Version since;
-  int add_arity;  ///< Counts `pos`.
-  /// Whether `add` leaves an event, on which the consumer has yet to be made to wait.
-  bool defers_first_wait;
-  bool has_intrusive_nodes;
-};
-
-/// No release has the form with 3 arguments. Before 2.1, `add` is not exported.
-inline constexpr ReleaseTraits kReleases[] = {
-    {{1, 13, 0}, 4, false, false},
-    {{2, 8, 0}, 4, true, false},
-    {{2, 10, 0}, 5, true, false},
-    {{2, 13, 0}, 5, true, true},
-};
-
-constexpr ReleaseTraits traits_of(Version version) {
-  ReleaseTraits found = kReleases[0];
-  for (const ReleaseTraits& each : kReleases) {
-    if (version >= each.since) found = each;
-  }
-  return found;
+/// How many arguments that release's `add` takes, counting `pos`.
+constexpr int add_arity_of(Version version) { return detail::traits_of(version).add_arity; }
+/// Whether its `add` leaves the consumer's stream yet to be made to wait, as it does from 2.8 on.
+constexpr bool defers_first_wait(Version version) {
+  return detail::traits_of(version).defers_first_wait;
 }
-
-constexpr int add_arity_of(Version version) { return traits_of(version).add_arity; }
-constexpr bool defers_first_wait(Version version) { return traits_of(version).defers_first_wait; }
 
 }  // namespace accrue::compat

@@ -10,15 +10,13 @@
 #include <mutex>
 #include <new>
 
-namespace accrue::compat {
+namespace accrue::compat::detail {
 
-namespace fake {
+inline constexpr c10::DeviceType kFakeType = c10::DeviceType::PrivateUse1;
+inline constexpr int kFakeDevices = 4;
 
-inline constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
-inline constexpr int kDevices = 4;
-
-/// Something that PyTorch, or your code, asked of a stream.
-struct Call {
+/// Something that was asked of a stream.
+struct FakeCall {
   enum Kind { Record, Wait, Keep, Launch };
 
   Kind kind;
@@ -27,14 +25,10 @@ struct Call {
   std::string op;     ///< For a launch, such as "aten::add".
 };
 
-}  // namespace fake
-
-namespace detail {
-
 struct FakeState {
   std::recursive_mutex mutex;
   FakeOrder order;
-  std::vector<fake::Call> calls;
+  std::vector<FakeCall> calls;
   c10::StreamId last_stream = 0;
   bool in_use = false;
 };
@@ -54,16 +48,19 @@ class LockedFake {
   std::lock_guard<std::recursive_mutex> lock_{state().mutex};
 };
 
+/// The calls since the last time that this was asked.
+inline std::vector<FakeCall> take_fake_calls() { return std::exchange(LockedFake()->calls, {}); }
+
 struct FakeThread {
   c10::DeviceIndex device = 0;
-  std::array<c10::StreamId, fake::kDevices> streams{};
+  std::array<c10::StreamId, kFakeDevices> streams{};
 };
 inline thread_local FakeThread fake_thread;
 
 inline c10::Device fake_device(int index) {
-  TORCH_CHECK(index >= -1 && index < fake::kDevices, "fake accelerator: Invalid device id ", index,
-              ": there are ", fake::kDevices, " devices.");
-  return {fake::kType, index < 0 ? fake_thread.device : static_cast<c10::DeviceIndex>(index)};
+  TORCH_CHECK(index >= -1 && index < kFakeDevices, "fake accelerator: Invalid device id ", index,
+              ": there are ", kFakeDevices, " devices.");
+  return {kFakeType, index < 0 ? fake_thread.device : static_cast<c10::DeviceIndex>(index)};
 }
 
 inline c10::Stream fake_stream(int index, c10::StreamId id) {
@@ -86,8 +83,8 @@ struct FakeGuard final : c10::impl::DeviceGuardImplInterface {
     FakeOrder::Clock mark;
   };
 
-  c10::DeviceType type() const { return fake::kType; }
-  c10::DeviceIndex deviceCount() const noexcept { return fake::kDevices; }
+  c10::DeviceType type() const { return kFakeType; }
+  c10::DeviceIndex deviceCount() const noexcept { return kFakeDevices; }
   c10::Device getDevice() const { return fake_device(-1); }
   void setDevice(c10::Device device) const {
     fake_thread.device = fake_device(device.index()).index();
@@ -124,14 +121,14 @@ struct FakeGuard final : c10::impl::DeviceGuardImplInterface {
     const LockedFake fake;
     destroyEvent(*event, device);
     *event = new Event{stream, fake->order.now(lane_of(stream))};
-    fake->calls.push_back({fake::Call::Record, stream, stream, {}});
+    fake->calls.push_back({FakeCall::Record, stream, stream, {}});
   }
 
   void block(void* event, const c10::Stream& stream) const {
     if (!event) return;
     const LockedFake fake;
     fake->order.wait(lane_of(stream), static_cast<Event*>(event)->mark);
-    fake->calls.push_back({fake::Call::Wait, stream, static_cast<Event*>(event)->stream, {}});
+    fake->calls.push_back({FakeCall::Wait, stream, static_cast<Event*>(event)->stream, {}});
   }
 
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept {
@@ -157,7 +154,7 @@ struct FakeGuard final : c10::impl::DeviceGuardImplInterface {
   void recordDataPtrOnStream(const c10::DataPtr& data, const c10::Stream& stream) const {
     const LockedFake fake;
     fake->order.keep(data.get(), lane_of(stream));
-    fake->calls.push_back({fake::Call::Keep, stream, stream, {}});
+    fake->calls.push_back({FakeCall::Keep, stream, stream, {}});
   }
 };
 
@@ -202,5 +199,4 @@ inline c10::Allocator* fake_allocator() {
   return allocator;
 }
 
-}  // namespace detail
-}  // namespace accrue::compat
+}  // namespace accrue::compat::detail

@@ -55,9 +55,7 @@ class FakeKernels {
     const bool before;
   };
 
-  static bool is_fake(const at::Tensor& x) {
-    return x.defined() && x.device().type() == fake::kType;
-  }
+  static bool is_fake(const at::Tensor& x) { return x.defined() && x.device().type() == kFakeType; }
   static c10::Stream stream_of(const at::Tensor& x) {
     return current_fake_stream(x.device().index());
   }
@@ -104,7 +102,7 @@ class FakeKernels {
                   tensor.device());
       note(schema.name(), stream, tensor, writes);
     }
-    LockedFake()->calls.push_back({fake::Call::Launch, stream, stream, schema.name()});
+    LockedFake()->calls.push_back({FakeCall::Launch, stream, stream, schema.name()});
     if (schema.name() == "aten::_local_scalar_dense") FakeGuard().synchronizeStream(stream);
   }
 
@@ -160,7 +158,7 @@ class FakeKernels {
     if (is_fake(from)) note("aten::copy_", copier, from, false);
     if (is_fake(to)) note("aten::copy_", copier, to, true);
     fake->order.wait(lane_of(receiver), fake->order.now(lane_of(copier)));
-    fake->calls.push_back({fake::Call::Launch, copier, copier, "aten::copy_"});
+    fake->calls.push_back({FakeCall::Launch, copier, copier, "aten::copy_"});
     if (!is_fake(to)) FakeGuard().synchronizeStream(copier);
     return to;
   }
