@@ -129,6 +129,25 @@ if(ACCRUE_BUILD_EXAMPLES OR ACCRUE_BUILD_CLI)
   endif()
 endif()
 
+# Sets `accrue_chart_js` to the file that `accrue bench report` puts in its pages, or to nothing.
+set(accrue_chart_js "")
+if(ACCRUE_BUILD_CLI)
+  find_file(ACCRUE_CHART_JS chart.min.js PATHS ${CMAKE_PREFIX_PATH} ${CMAKE_SYSTEM_PREFIX_PATH}
+            PATH_SUFFIXES share/javascript/chart.js CMAKE_FIND_ROOT_PATH_BOTH
+            DOC "The chart.min.js of Chart.js 3.9")
+  set(accrue_chart_js_notice "")
+  if(EXISTS "${ACCRUE_CHART_JS}")
+    file(READ "${ACCRUE_CHART_JS}" accrue_chart_js_notice LIMIT 1000)
+  endif()
+  if(accrue_chart_js_notice MATCHES "Chart\\.js v3\\.9\\.")
+    set(accrue_chart_js "${ACCRUE_CHART_JS}")
+  else()
+    message(WARNING "accrue: `accrue bench report` will not work without Chart.js 3.9, and "
+                    "ACCRUE_CHART_JS is '${ACCRUE_CHART_JS}'. Install libjs-chart.js, or set that "
+                    "variable to its chart.min.js.")
+  endif()
+endif()
+
 if(ACCRUE_BUILD_EXAMPLES)
   find_package(ZLIB QUIET)
   if(NOT TARGET ZLIB::ZLIB)

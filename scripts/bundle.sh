@@ -15,7 +15,7 @@ mkdir -p "$work/accrue/deps" "$work/packages"
 git ls-files -z | tar --null --files-from=- --create | tar --extract -C "$work/accrue"
 
 packages=(libeigen3-dev libhwy-dev libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
-  nlohmann-json3-dev libdlpack-dev zlib1g-dev zlib1g dataset-fashion-mnist)
+  nlohmann-json3-dev libdlpack-dev zlib1g-dev zlib1g libjs-chart.js dataset-fashion-mnist)
 # The run-time packages' names differ between releases.
 mapfile -t -O "${#packages[@]}" packages < <(apt-cache depends libhwy-dev libbenchmark-dev |
   sed -n 's/^ *Depends: \(lib\(hwy\|benchmark\).*\)/\1/p')

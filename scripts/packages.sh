@@ -37,5 +37,5 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build ca-certificates libeigen3-dev libhwy-dev libgmock-dev \
     libgtest-dev libbenchmark-dev libcli11-dev libdlpack-dev nlohmann-json3-dev zlib1g-dev \
-    dataset-fashion-mnist
+    libjs-chart.js dataset-fashion-mnist
 }
