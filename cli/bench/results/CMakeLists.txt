@@ -1,7 +1,26 @@
+# Sets `variable` to the text of the files, and configures again when one of them changes.
+function(accrue_read_files variable)
+  set(all "")
+  foreach(file IN LISTS ARGN)
+    file(READ "${file}" text)
+    string(APPEND all "${text}")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} "${all}" PARENT_SCOPE)
+endfunction()
+
+accrue_read_files(html page/page.html)
+accrue_read_files(style page/page.css)
+accrue_read_files(script page/charts.js page/page.js)
+accrue_read_files(chart_js ${accrue_chart_js})
+configure_file(page/files.cpp.in page_files.cpp @ONLY)
+
 add_library(accrue_bench_results STATIC
-  csv.cpp figures.cpp json.cpp names.cpp replace_file.cpp validate.cpp)
+  commands.cpp compare.cpp compare_text.cpp csv.cpp drift.cpp figures.cpp json.cpp names.cpp
+  replace_file.cpp report.cpp statistics.cpp validate.cpp
+  "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
 accrue_configure_target(accrue_bench_results)
 target_link_libraries(accrue_bench_results PUBLIC accrue_cli_support
-                      PRIVATE nlohmann_json::nlohmann_json)
+                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # It only parses and prints, and optimising those libraries would triple the build's time.
 target_compile_options(accrue_bench_results PRIVATE -O0)

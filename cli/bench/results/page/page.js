@@ -1,0 +1,209 @@
+// Chooses what to plot from the results, and filters the table. It follows charts.js.
+
+const { cases } = JSON.parse(document.getElementById("results").textContent);
+
+// Numbers.
+
+const rounded = (value) => Number(value.toPrecision(3));
+
+function inUnits(value, step, units) {
+  let index = 0;
+  for (; index + 1 < units.length && value >= step; ++index) value /= step;
+  return `${rounded(value)} ${units[index]}`;
+}
+
+const formatBytes = (bytes) => inUnits(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+const formatTime = (time) => (time ? inUnits(rounded(time * 1e9), 1000, ["ns", "µs", "ms", "s"]) : "0");
+const formatError = (error) => (error ? rounded(error).toExponential() : "0");
+
+/** Rounded down as in the table, so that a loss never reads as a draw. */
+function formatRatio(ratio) {
+  const digits = ratio < 10 ? 2 : ratio < 100 ? 1 : 0;
+  return `${(Math.floor(ratio * 10 ** digits + 1e-9) / 10 ** digits).toFixed(digits)}x`;
+}
+
+/** The powers of `base` from the last at or below `low` to the first at or above `high`. */
+function powers(base, low, high) {
+  const first = Math.floor(Math.log2(low) / Math.log2(base));
+  const last = Math.ceil(Math.log2(high) / Math.log2(base));
+  return Array.from({ length: last - first + 1 }, (_, index) => base ** (first + index));
+}
+
+function axisThrough(title, format, values) {
+  const ticks = [...new Set(values)].sort((a, b) => a - b);
+  return logAxis(title, format, ticks, ticks[0] / 1.4, ticks.at(-1) * 1.4);
+}
+
+// Series. A name has the same colour and shape in every plot.
+
+const COLOURS = ["#d55e00", "#009e73", "#b5519c", "#c79400", "#3aa6dd", "#6b4bc4", "#7a4b28"];
+const SHAPES = ["triangle", "rectRot", "rect", "crossRot", "star", "cross"];
+const styles = new Map();
+const stylesTaken = { limits: 0, others: 0 };
+
+function newStyle(role) {
+  if (role === "accrue") return { colour: "#0b57d0", pointStyle: "circle", borderWidth: 2.5, order: -1 };
+  if (role === "limit") {
+    const index = stylesTaken.limits++;
+    const colour = ["#555c66", "#9aa1ab"][index % 2];
+    return { colour, pointStyle: SHAPES.at(-1 - (index % SHAPES.length)), borderDash: [5, 4] };
+  }
+  const index = stylesTaken.others++;
+  return { colour: COLOURS[index % COLOURS.length], pointStyle: SHAPES[index % SHAPES.length] };
+}
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+}
+
+/** One dataset for each name among the points' rows. */
+function seriesOf(points, showLine) {
+  return [...groupBy(points, ({ row }) => row.by)].map(([by, data]) => {
+    if (!styles.has(by)) styles.set(by, newStyle(data[0].row.role));
+    const { colour, ...style } = styles.get(by);
+    return {
+      label: shorten(by, 36),
+      data,
+      showLine,
+      borderColor: colour,
+      backgroundColor: colour,
+      borderWidth: 1.5,
+      pointRadius: data.map(({ radius }) => radius ?? (showLine ? 3 : 4.5)),
+      pointHoverRadius: 7,
+      ...style,
+    };
+  });
+}
+
+// Cases.
+
+const having = (works, wanted) =>
+  works.map((work) => ({ ...work, rows: work.rows.filter(wanted) })).filter(({ rows }) => rows.length);
+
+/** Sets of the cases that differ only in `axis`, in its order, each with a title. */
+function sweeps(works, axis) {
+  const others = (work) => Object.entries(work.axes).filter(([name]) => name !== axis);
+  const groups = groupBy(works, (work) => JSON.stringify([work.suite, others(work)]));
+  return [...groups.values()].map((group) => {
+    group.sort((a, b) => a.axes[axis] - b.axes[axis]);
+    // The words that the names share leave out the axes at their defaults.
+    const names = group.map((work) => work.name.split(" "));
+    const title = names[0].filter((word) => names.every((name) => name.includes(word))).join(" ");
+    return { title: title || group[0].suite, works: group };
+  });
+}
+
+/** Sets of one suite's cases, few enough that the axis and the legend stay near. */
+function* pages(works) {
+  const most = 30;
+  for (const [suite, all] of groupBy(works, (work) => work.suite)) {
+    const count = Math.ceil(all.length / most);
+    const size = Math.ceil(all.length / count);
+    for (let page = 0; page < count; ++page) {
+      const title = count > 1 ? `${suite} (${page + 1} of ${count})` : suite;
+      yield { title, works: all.slice(page * size, (page + 1) * size) };
+    }
+  }
+}
+
+/** A point for each row. `place(row, work, index)` gives its `x`, its `y` and its `text`. */
+function pointsOf(works, place) {
+  return works.flatMap((work, index) =>
+    work.rows.map((row) => {
+      const point = place(row, work, index);
+      return { ...point, row, tip: [shorten(work.name, 60), `${shorten(row.by, 36)}: ${point.text}`] };
+    }),
+  );
+}
+
+const namesOf = (works) => works.map((work) => work.name);
+
+// The plots.
+
+function plotBandwidth(section) {
+  const speed = (row) => row.figures.bytes_per_second / 1e9;
+  const text = (row) => `${rounded(speed(row))} GB/s`;
+  const sized = cases.filter((work) => work.axes.size > 0 && work.suite !== "precision");
+  const alone = [];
+  for (const { title, works } of sweeps(having(sized, (row) => row.figures?.bytes_per_second), "size")) {
+    if (new Set(works.map((work) => work.axes.size)).size === 1) {
+      alone.push(...works);
+      continue;
+    }
+    const points = pointsOf(works, (row, work) => ({ x: Number(work.axes.size), y: speed(row), text: text(row) }));
+    addChart(section, title, seriesOf(points, true), {
+      x: axisThrough("size", formatBytes, points.map(({ x }) => x)),
+      y: linearAxis("GB/s", rounded),
+    });
+  }
+  for (const { title, works } of pages(alone)) {
+    const points = pointsOf(works, (row, _, y) => ({ x: speed(row), y, text: text(row) }));
+    const x = linearAxis("GB/s", rounded);
+    addDotChart(section, `${title}: cases at one size`, namesOf(works), seriesOf(points, false), x);
+  }
+}
+
+function plotRatios(section) {
+  const isRival = (row) => ["peer", "user"].includes(row.role) && row.figures?.ratio > 0;
+  for (const { title, works } of pages(having(cases, isRival))) {
+    const points = pointsOf(works, ({ figures: { ratio } }, _, y) => ({ x: ratio, y, text: formatRatio(ratio) }));
+    const low = Math.min(0.8, ...points.map(({ x }) => x / 1.1));
+    const high = Math.max(2, ...points.map(({ x }) => x * 1.1));
+    const ticks = powers(high / low > 200 ? 10 : 2, low, high).filter((tick) => tick >= low && tick <= high);
+    const x = logAxis("peer over accrue", (ratio) => `${rounded(ratio)}x`, ticks, low, high);
+    const least = works.map(({ rows }) => Math.min(...rows.map((row) => row.figures.ratio)));
+    addDotChart(section, title, namesOf(works), seriesOf(points, false), x, {
+      notes: least.map(formatRatio),
+      isBad: least.map((ratio) => ratio < 1),
+      plugins: [shadeLosses],
+    });
+  }
+}
+
+/** A logarithm has no place for an exact sum, so those go on a line of their own, marked 0. */
+function errorAxis(errors) {
+  const inexact = errors.filter((error) => error > 0);
+  const ticks = inexact.length ? powers(10, Math.min(...inexact), Math.max(...inexact)) : [1e-7];
+  const zero = ticks[0] / 30;
+  if (inexact.length < errors.length) ticks.unshift(zero);
+  const format = (error) => formatError(error === zero ? 0 : error);
+  return { zero, y: logAxis("relative error", format, ticks, ticks[0] / 2, ticks.at(-1) * 2) };
+}
+
+function plotPrecision(section) {
+  const batches = (work) => Number(work.axes["micro-batches"]);
+  const timed = having(cases.filter((work) => batches(work) > 0), (row) => row.figures && row.error !== null);
+  for (const { title, works } of sweeps(timed, "micro-batches")) {
+    const { zero, y } = errorAxis(works.flatMap(({ rows }) => rows.map((row) => row.error)));
+    const plot = (name, x, place) => {
+      const points = pointsOf(works, (row, work, index) => ({
+        x: place(row, work),
+        y: row.error || zero,
+        radius: 3 + (4 * (index + 1)) / works.length,
+        text: `error ${formatError(row.error)} in ${formatTime(row.figures.median)}`,
+      }));
+      addChart(section, `${title}: ${name}`, seriesOf(points, true), { x, y });
+    };
+    plot("error by time", linearAxis("time for each micro-batch", formatTime), (row) => row.figures.median);
+    if (works.length === 1) continue;
+    plot("error by count", axisThrough("micro-batches", String, works.map(batches)), (_, work) => batches(work));
+  }
+}
+
+plotBandwidth(document.getElementById("bandwidth"));
+plotRatios(document.getElementById("ratios"));
+plotPrecision(document.getElementById("precision"));
+
+document.getElementById("filter").addEventListener("input", ({ target }) => {
+  const words = target.value.toLowerCase().split(/\s+/);
+  for (const body of document.getElementById("rows").tBodies) {
+    const name = body.rows[0].textContent.toLowerCase();
+    body.hidden = !words.every((word) => name.includes(word));
+  }
+});
