@@ -10,6 +10,8 @@ Chart.defaults.maintainAspectRatio = false;
 Chart.defaults.plugins.legend.labels.usePointStyle = true;
 Chart.defaults.plugins.legend.labels.boxHeight = 7;
 
+const add = (parent, tag) => parent.appendChild(document.createElement(tag));
+
 const shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
 /** Breaks `text` between words into at most three lines of `length` characters. */
@@ -27,86 +29,96 @@ function wrap(text, length) {
 }
 
 function axis(title, format, more) {
-  return { title: { display: true, text: title }, ticks: { callback: format, maxRotation: 0 }, ...more };
+  const ticks = { callback: format, maxRotation: 0, autoSkipPadding: 8 };
+  return { title: { display: true, text: title }, ticks, ...more };
 }
 
 function linearAxis(title, format) {
   return axis(title, format, { type: "linear", beginAtZero: true, grace: "4%" });
 }
 
-/** An axis from `min` to `max`, with a tick at each of `values`. */
-function logAxis(title, format, values, min, max) {
-  const afterBuildTicks = (scale) => {
+function setTicks([...values]) {
+  return (scale) => {
     scale.ticks = values.map((value) => ({ value }));
   };
+}
+
+/** An axis from `min` to `max`, with a tick at each of `values` in that range. */
+function logAxis(title, format, values, min, max) {
+  const afterBuildTicks = setTicks(values.filter((value) => value >= min && value <= max));
   return axis(title, format, { type: "logarithmic", min, max, afterBuildTicks });
 }
 
-/** `series` are datasets, whose points carry their tooltip in `tip`. */
+/** `series` are datasets, whose points carry their tooltip in `tip`. Returns the figure. */
 function addChart(section, title, series, scales, plugins = []) {
-  const add = (parent, tag) => parent.appendChild(document.createElement(tag));
   section.hidden = false;
   const figure = add(section.querySelector(".plots"), "figure");
   add(figure, "figcaption").textContent = title;
   const frame = add(figure, "div");
-  frame.style.height = "320px";
+  frame.style.height = "340px";
   const canvas = add(frame, "canvas");
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", `${title}. The table below has the figures.`);
   const tooltip = { callbacks: { label: (item) => item.raw.tip } };
-  return new Chart(canvas, {
+  new Chart(canvas, {
     type: "scatter",
     data: { datasets: series },
     options: { scales, plugins: { tooltip } },
     plugins,
   });
+  return figure;
 }
 
-/** A chart with one line of dots for each of `names`, whose index is a point's `y`. */
-function addDotChart(section, title, names, series, x, { notes, isBad, plugins } = {}) {
-  const length = (chart) => Math.floor(Math.min(chart.width * 0.42, 420) / 6.8);
-  const lane = (callback, more) => ({
+/** Has a line of dots for each of `names`, whose index is a point's `y`. */
+function addDotChart(section, title, names, series, x, plugins = []) {
+  // Chart.js gives an axis at most half of the width.
+  const label = (chart, name) => wrap(name, Math.floor(Math.min(chart.width * 0.4, 420) / 7));
+  const y = {
     type: "linear",
     reverse: true,
     min: -0.5,
     max: names.length - 0.5,
-    afterBuildTicks: (scale) => {
-      scale.ticks = names.map((_, value) => ({ value }));
+    afterBuildTicks: setTicks(names.keys()),
+    ticks: {
+      autoSkip: false,
+      callback(index) {
+        return label(this.chart, names[index]);
+      },
     },
-    ticks: { autoSkip: false, callback, color: ({ index }) => (isBad?.[index] ? BAD : INK) },
-    ...more,
-  });
-  const scales = {
-    x,
-    y: lane(function (index) {
-      return wrap(names[index], length(this.chart));
-    }),
   };
-  if (notes) {
-    scales.notes = lane((index) => notes[index], { axis: "y", position: "right", grid: { display: false } });
-  }
   const fitHeight = {
     id: "fitHeight",
     afterLayout(chart) {
-      const lines = Math.max(...names.map((name) => wrap(name, length(chart)).length));
+      const lines = Math.max(...names.map((name) => label(chart, name).length));
       const height = chart.legend.height + 60 + names.length * (8 + 15 * lines);
       chart.canvas.parentNode.style.height = `${Math.ceil(height)}px`;
     },
   };
-  const chart = addChart(section, title, series, scales, [fitHeight, ...(plugins ?? [])]);
-  chart.canvas.closest("figure").className = "wide";
+  addChart(section, title, series, { x, y }, [fitHeight, ...plugins]).className = "wide";
 }
 
-/** Shades the part of a chart where x is below 1. */
-const shadeLosses = {
-  id: "shadeLosses",
-  beforeDatasetsDraw({ ctx, chartArea: area, scales }) {
-    const one = scales.x.getPixelForValue(1);
-    ctx.save();
-    ctx.fillStyle = `${BAD}1c`;
-    ctx.fillRect(area.left, area.top, one - area.left, area.height);
-    ctx.fillStyle = INK;
-    ctx.fillRect(one - 0.5, area.top, 1, area.height);
-    ctx.restore();
-  },
-};
+/** For a dot chart of ratios: shades those below 1, and writes one figure beside each line. */
+function markLosses(ratios, format) {
+  return {
+    id: "markLosses",
+    beforeInit(chart) {
+      chart.options.layout.padding = { right: 48 };
+    },
+    beforeDatasetsDraw({ ctx, chartArea: area, scales, width }) {
+      const one = scales.x.getPixelForValue(1);
+      ctx.save();
+      ctx.fillStyle = `${BAD}1c`;
+      ctx.fillRect(area.left, area.top, one - area.left, area.height);
+      ctx.fillStyle = INK;
+      ctx.fillRect(one - 0.5, area.top, 1, area.height);
+      ctx.textAlign = "right";
+      ctx.textBaseline = "middle";
+      ratios.forEach((ratio, index) => {
+        ctx.fillStyle = ratio < 1 ? BAD : INK;
+        ctx.font = `${ratio < 1 ? "bold" : ""} 12px ${Chart.defaults.font.family}`;
+        ctx.fillText(format(ratio), width - 2, scales.y.getPixelForValue(index));
+      });
+      ctx.restore();
+    },
+  };
+}

@@ -1,4 +1,4 @@
-// Chooses what to plot from the results, and filters the table. It follows charts.js.
+// Chooses what to plot, links the sections and filters the table. It comes after charts.js.
 
 const { cases } = JSON.parse(document.getElementById("results").textContent);
 
@@ -13,7 +13,8 @@ function inUnits(value, step, units) {
 }
 
 const formatBytes = (bytes) => inUnits(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
-const formatTime = (time) => (time ? inUnits(rounded(time * 1e9), 1000, ["ns", "µs", "ms", "s"]) : "0");
+const formatTime = (time) =>
+  time ? inUnits(rounded(time * 1e9), 1000, ["ns", "µs", "ms", "s"]) : "0";
 const formatError = (error) => (error ? rounded(error).toExponential() : "0");
 
 /** Rounded down as in the table, so that a loss never reads as a draw. */
@@ -30,8 +31,9 @@ function powers(base, low, high) {
 }
 
 function axisThrough(title, format, values) {
-  const ticks = [...new Set(values)].sort((a, b) => a - b);
-  return logAxis(title, format, ticks, ticks[0] / 1.4, ticks.at(-1) * 1.4);
+  const low = Math.min(...values);
+  const high = Math.max(...values);
+  return logAxis(title, format, powers(2, low, high), low / 1.5, high * 1.5);
 }
 
 // Series. A name has the same colour and shape in every plot.
@@ -39,17 +41,19 @@ function axisThrough(title, format, values) {
 const COLOURS = ["#d55e00", "#009e73", "#b5519c", "#c79400", "#3aa6dd", "#6b4bc4", "#7a4b28"];
 const SHAPES = ["triangle", "rectRot", "rect", "crossRot", "star", "cross"];
 const styles = new Map();
-const stylesTaken = { limits: 0, others: 0 };
+const stylesTaken = { limits: 0, variants: 0, rivals: 0 };
 
 function newStyle(role) {
-  if (role === "accrue") return { colour: "#0b57d0", pointStyle: "circle", borderWidth: 2.5, order: -1 };
+  if (role === "accrue")
+    return { colour: "#0b57d0", pointStyle: "circle", borderWidth: 2.5, order: -1 };
   if (role === "limit") {
     const index = stylesTaken.limits++;
     const colour = ["#555c66", "#9aa1ab"][index % 2];
     return { colour, pointStyle: SHAPES.at(-1 - (index % SHAPES.length)), borderDash: [5, 4] };
   }
-  const index = stylesTaken.others++;
-  return { colour: COLOURS[index % COLOURS.length], pointStyle: SHAPES[index % SHAPES.length] };
+  const index = stylesTaken[role === "variant" ? "variants" : "rivals"]++;
+  const colour = COLOURS.at((role === "variant" ? -1 - index : index) % COLOURS.length);
+  return { colour, pointStyle: SHAPES[index % SHAPES.length] };
 }
 
 function groupBy(items, keyOf) {
@@ -84,7 +88,9 @@ function seriesOf(points, showLine) {
 // Cases.
 
 const having = (works, wanted) =>
-  works.map((work) => ({ ...work, rows: work.rows.filter(wanted) })).filter(({ rows }) => rows.length);
+  works
+    .map((work) => ({ ...work, rows: work.rows.filter(wanted) }))
+    .filter(({ rows }) => rows.length);
 
 /** Sets of the cases that differ only in `axis`, in its order, each with a title. */
 function sweeps(works, axis) {
@@ -117,7 +123,11 @@ function pointsOf(works, place) {
   return works.flatMap((work, index) =>
     work.rows.map((row) => {
       const point = place(row, work, index);
-      return { ...point, row, tip: [shorten(work.name, 60), `${shorten(row.by, 36)}: ${point.text}`] };
+      return {
+        ...point,
+        row,
+        tip: [shorten(work.name, 60), `${shorten(row.by, 36)}: ${point.text}`],
+      };
     }),
   );
 }
@@ -131,14 +141,25 @@ function plotBandwidth(section) {
   const text = (row) => `${rounded(speed(row))} GB/s`;
   const sized = cases.filter((work) => work.axes.size > 0 && work.suite !== "precision");
   const alone = [];
-  for (const { title, works } of sweeps(having(sized, (row) => row.figures?.bytes_per_second), "size")) {
+  for (const { title, works } of sweeps(
+    having(sized, (row) => row.figures?.bytes_per_second),
+    "size",
+  )) {
     if (new Set(works.map((work) => work.axes.size)).size === 1) {
       alone.push(...works);
       continue;
     }
-    const points = pointsOf(works, (row, work) => ({ x: Number(work.axes.size), y: speed(row), text: text(row) }));
+    const points = pointsOf(works, (row, work) => ({
+      x: Number(work.axes.size),
+      y: speed(row),
+      text: text(row),
+    }));
     addChart(section, title, seriesOf(points, true), {
-      x: axisThrough("size", formatBytes, points.map(({ x }) => x)),
+      x: axisThrough(
+        "size",
+        formatBytes,
+        points.map(({ x }) => x),
+      ),
       y: linearAxis("GB/s", rounded),
     });
   }
@@ -152,17 +173,19 @@ function plotBandwidth(section) {
 function plotRatios(section) {
   const isRival = (row) => ["peer", "user"].includes(row.role) && row.figures?.ratio > 0;
   for (const { title, works } of pages(having(cases, isRival))) {
-    const points = pointsOf(works, ({ figures: { ratio } }, _, y) => ({ x: ratio, y, text: formatRatio(ratio) }));
+    const points = pointsOf(works, ({ figures: { ratio } }, _, y) => ({
+      x: ratio,
+      y,
+      text: formatRatio(ratio),
+    }));
     const low = Math.min(0.8, ...points.map(({ x }) => x / 1.1));
     const high = Math.max(2, ...points.map(({ x }) => x * 1.1));
-    const ticks = powers(high / low > 200 ? 10 : 2, low, high).filter((tick) => tick >= low && tick <= high);
+    const ticks = powers(high / low > 200 ? 10 : 2, low, high);
     const x = logAxis("peer over accrue", (ratio) => `${rounded(ratio)}x`, ticks, low, high);
     const least = works.map(({ rows }) => Math.min(...rows.map((row) => row.figures.ratio)));
-    addDotChart(section, title, namesOf(works), seriesOf(points, false), x, {
-      notes: least.map(formatRatio),
-      isBad: least.map((ratio) => ratio < 1),
-      plugins: [shadeLosses],
-    });
+    addDotChart(section, title, namesOf(works), seriesOf(points, false), x, [
+      markLosses(least, formatRatio),
+    ]);
   }
 }
 
@@ -178,7 +201,10 @@ function errorAxis(errors) {
 
 function plotPrecision(section) {
   const batches = (work) => Number(work.axes["micro-batches"]);
-  const timed = having(cases.filter((work) => batches(work) > 0), (row) => row.figures && row.error !== null);
+  const timed = having(
+    cases.filter((work) => batches(work) > 0),
+    (row) => row.figures && row.error !== null,
+  );
   for (const { title, works } of sweeps(timed, "micro-batches")) {
     const { zero, y } = errorAxis(works.flatMap(({ rows }) => rows.map((row) => row.error)));
     const plot = (name, x, place) => {
@@ -190,15 +216,28 @@ function plotPrecision(section) {
       }));
       addChart(section, `${title}: ${name}`, seriesOf(points, true), { x, y });
     };
-    plot("error by time", linearAxis("time for each micro-batch", formatTime), (row) => row.figures.median);
+    plot(
+      "error by time",
+      linearAxis("time for each micro-batch", formatTime),
+      (row) => row.figures.median,
+    );
     if (works.length === 1) continue;
-    plot("error by count", axisThrough("micro-batches", String, works.map(batches)), (_, work) => batches(work));
+    plot("error by count", axisThrough("micro-batches", String, works.map(batches)), (_, work) =>
+      batches(work),
+    );
   }
 }
 
 plotBandwidth(document.getElementById("bandwidth"));
 plotRatios(document.getElementById("ratios"));
 plotPrecision(document.getElementById("precision"));
+
+for (const section of document.querySelectorAll("main > section:not([hidden])")) {
+  const link = add(document.querySelector("nav"), "a");
+  link.textContent = section.querySelector("h2").textContent;
+  section.id ||= link.textContent.toLowerCase().replaceAll(" ", "-");
+  link.href = `#${section.id}`;
+}
 
 document.getElementById("filter").addEventListener("input", ({ target }) => {
   const words = target.value.toLowerCase().split(/\s+/);
