@@ -13,18 +13,20 @@ constexpr std::array kAxes{"device", "threads", "size",         "types", "offset
                            "stride", "tensors", "streams",      "cache", "strategy",
                            "batch",  "work",    "micro-batches"};
 
-std::string text_cell(std::string_view raw) {
-  std::string text = as_utf8(raw);
-  // A spreadsheet runs such a cell as a formula, even in quotes or after blanks.
-  const std::size_t first = text.find_first_not_of(" \t\r\n");
-  if (first != std::string::npos && contains("=+-@", text.substr(first, 1))) text.insert(0, "'");
-  // Semicolons and tabs separate cells in some locales.
-  if (text.find_first_of(",;\t\"\r\n") == std::string::npos && !contains(text, {"\0", 1})) {
-    return text;
+std::string text_cell(std::string_view text) {
+  // In some locales a spreadsheet starts a new cell at any of these, whatever the quotes.
+  constexpr std::string_view kBreaks = ";\t\r\n";
+  std::string cell;
+  bool at_start = true;
+  for (const char c : as_utf8(text)) {
+    const std::string_view one(&c, 1);
+    if (at_start && contains("=+-@", one)) cell += '\'';  // Or it would be run as a formula.
+    at_start = contains(kBreaks, one) || (at_start && contains(" \"", one));
+    cell += c == '"' ? "\"\"" : c == '\0' ? "\\x00" : one;
   }
-  std::string cell = "\"";
-  for (const char c : text) cell += c == '"' ? "\"\"" : c == '\0' ? "\\x00" : std::string(1, c);
-  return cell + '"';
+  const bool plain =
+      cell.find_first_of(",\"") == cell.npos && cell.find_first_of(kBreaks) == cell.npos;
+  return plain ? cell : '"' + cell + '"';
 }
 
 /// The shortest digits that read back as the same value.
