@@ -1,4 +1,4 @@
-// Wording that the comparison and the report share.
+// Figures and counts as they appear in messages and on the page.
 #pragma once
 
 #include <cmath>

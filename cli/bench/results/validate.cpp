@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "cli/bench/results/names.h"
+#include "cli/bench/results/phrases.h"
 #include "cli/support/text.h"
 
 namespace cli::bench {
@@ -22,7 +23,7 @@ void validate_row(const Row& row, const std::string& place) {
   check("error", row.error.value_or(0));
   if ((row.status == Status::Measured) == row.samples.empty()) {
     throw InvalidResults(place + " is " + name_of(row.status) + " but has " +
-                         std::to_string(row.samples.size()) + " samples");
+                         count_of(row.samples.size(), "sample"));
   }
 }
 
