@@ -65,9 +65,7 @@ Window::Window(const std::vector<Tensor>& parameters, const AccumulatorOptions& 
   if (options.group)
     ranks_ = std::make_unique<RankSums>(*options.group, parameters_, options.bucket_bytes);
   if (options.flat || options.buffer.defined()) lay_out_flat();
-  for (const Tensor& each : parameters_) {
-    if (each.grad_dtype() != sum_type(each)) each.set_grad_dtype(sum_type(each));
-  }
+  set_sum_types();
 }
 
 Window::~Window() {
@@ -97,6 +95,12 @@ Window& Window::of(const char* op, const Accumulator& accumulator) {
 ScalarType Window::sum_type(const Tensor& parameter) const {
   const ScalarType own = parameter.dtype();
   return options_.precision == Precision::Float32 ? compute_type(own) : own;
+}
+
+void Window::set_sum_types() {
+  for (const Tensor& each : parameters_) {
+    if (each.grad_dtype() != sum_type(each)) each.set_grad_dtype(sum_type(each));
+  }
 }
 
 void Window::lay_out_flat() {
@@ -145,7 +149,8 @@ bool Window::backward(const Tensor& loss, double weight) {
     if (weight > 0 && !spoiled_) run_backward(loss, weight);
     if (++counters_.position == options_.steps) return close(kBackward);
   } catch (...) {
-    discard_and_rethrow(kBackward);
+    // The other ranks go on to the window's end, and this one has to arrive there with them.
+    discard_and_rethrow(kBackward, ranks_ && counters_.position < options_.steps);
   }
   stamp();
   return false;
@@ -153,9 +158,7 @@ bool Window::backward(const Tensor& loss, double weight) {
 
 void Window::open() {
   clear_gradients();
-  for (const Tensor& each : parameters_) {
-    if (each.grad_dtype() != sum_type(each)) each.set_grad_dtype(sum_type(each));
-  }
+  set_sum_types();
 }
 
 void Window::prepare_sums() {
@@ -222,7 +225,7 @@ bool Window::flush() {
   try {
     return close(kOp);
   } catch (...) {
-    discard_and_rethrow(kOp);
+    discard_and_rethrow(kOp, /*stays_in_step=*/false);
   }
 }
 
@@ -311,10 +314,8 @@ void Window::discard() {
   end_window();
 }
 
-void Window::discard_and_rethrow(const char* op) {
+void Window::discard_and_rethrow(const char* op, bool stays_in_step) {
   clear_gradients();
-  // The other ranks go on to the window's end, and this one has to arrive there with them.
-  const bool stays_in_step = ranks_ && counters_.position < options_.steps && op == kBackward;
   spoiled_ = stays_in_step;
   if (stays_in_step && ++counters_.position < options_.steps) {
     stamp();

@@ -63,6 +63,7 @@ class Window {
     std::uint64_t version = 0;
   };
 
+  void set_sum_types();
   void lay_out_flat();
   void open();
   void prepare_sums();
@@ -74,7 +75,7 @@ class Window {
   void adjust_loss_scale(bool finite);
   void end_window();
   void clear_gradients();
-  [[noreturn]] void discard_and_rethrow(const char* op);
+  [[noreturn]] void discard_and_rethrow(const char* op, bool stays_in_step);
 
   const AccumulatorOptions options_;
   std::vector<Tensor> parameters_;
