@@ -6,7 +6,7 @@
 #include <fstream>
 #include <iostream>
 #include <optional>
-#include "examples/usable.h"
+#include "examples/hardware.h"
 
 namespace {
 

@@ -9,13 +9,12 @@
 
 #include "examples/fashion_mnist/dataset.h"
 #include "examples/fashion_mnist/training.h"
-#include "examples/usable.h"
-#include "examples/within.h"
+#include "examples/flags.h"
+#include "examples/hardware.h"
 
 namespace {
 
 constexpr int kBelowMinimum = 1;
-constexpr int kBadInput = 2;
 constexpr int kInterrupted = 130;
 
 volatile std::sig_atomic_t interrupted = 0;
@@ -26,15 +25,18 @@ void interrupt(int signal) {
   std::signal(signal, SIG_DFL);
 }
 
-int run(int argc, char** argv) {
+struct Arguments {
   fashion_mnist::Settings settings;
   std::string folder = fashion_mnist::kDebianFolder;
   std::string device = "cpu";
   int threads = accrue::get_num_threads();
   double min_accuracy = 0;
+};
 
+void add_flags(CLI::App& app, Arguments& arguments) {
+  auto& [settings, folder, device, threads, min_accuracy] = arguments;
   const CLI::Validator count = within(1, 1e9, "a whole number from 1 to 1000000000");
-  CLI::App app("Trains a 784-256-128-10 MLP on Fashion-MNIST, accumulating over micro-batches.");
+  app.description("Trains a 784-256-128-10 MLP on Fashion-MNIST, accumulating over micro-batches.");
   app.footer(
       "Exit status: 0 on success, 1 below --min-accuracy, 2 for any error, 77 if the GPU is too "
       "old, 130 after Ctrl-C.");
@@ -57,23 +59,19 @@ int run(int argc, char** argv) {
   app.add_option("--checkpoint", settings.checkpoint, "Where Ctrl-C saves the run, to resume it");
   app.add_option("--min-accuracy", min_accuracy, "Fail below this test accuracy, in percent")
       ->check(within(0, 100, "a percentage from 0 to 100"));
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? EXIT_SUCCESS : kBadInput;
-  }
+}
 
+int train(const Arguments& arguments) {
+  auto [settings, folder, device, threads, min_accuracy] = arguments;
   accrue::set_num_threads(threads);
   settings.device = device;
   if (is_refused(settings.device)) return kSkipped;
-  const std::string hardware(settings.device.is_cpu()
-                                 ? accrue::cpu_target_name()
-                                 : accrue::device_properties(settings.device).name);
   const fashion_mnist::Dataset data = fashion_mnist::load_dataset(folder);
   std::signal(SIGINT, interrupt);
   std::printf("%lld training images, %d micro-batches of %d per step; %s, threads: %d\n",
               static_cast<long long>(data.train.count()), settings.micro_batches,
-              settings.micro_batch_size, hardware.c_str(), accrue::get_num_threads());
+              settings.micro_batch_size, hardware_of(settings.device).c_str(),
+              accrue::get_num_threads());
   std::fflush(stdout);
   const std::optional<double> accuracy = fashion_mnist::train(data, settings, stdout, interrupted);
   if (!accuracy) return kInterrupted;
@@ -85,12 +83,4 @@ int run(int argc, char** argv) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  try {
-    return run(argc, argv);
-  } catch (const std::exception& error) {
-    std::fflush(stdout);
-    std::fprintf(stderr, "error: %s\n", error.what());
-    return kBadInput;
-  }
-}
+int main(int argc, char** argv) { return parse_and_run(argc, argv, add_flags, train); }

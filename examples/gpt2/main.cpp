@@ -8,14 +8,12 @@
 #include <limits>
 #include <string>
 
+#include "examples/flags.h"
 #include "examples/gpt2/pretrained.h"
 #include "examples/gpt2/training.h"
-#include "examples/usable.h"
-#include "examples/within.h"
+#include "examples/hardware.h"
 
 namespace {
-
-constexpr int kBadInput = 2;
 
 struct Arguments {
   gpt2::Settings settings;
@@ -28,6 +26,8 @@ void add_flags(CLI::App& app, Arguments& arguments) {
   using Limits = std::numeric_limits<float>;
   gpt2::Settings& settings = arguments.settings;
   const CLI::Validator count = within(1, 1e9, "a whole number from 1 to 1000000000");
+  app.description("Fine-tunes a published GPT-2 model, accumulating over micro-batches.");
+  app.footer("Exit status: 0 on success, 2 for any error, 77 if the GPU is too old.");
   app.add_option("--model", arguments.model, "Folder of config.json and model.safetensors")
       ->required();
   app.add_option("--tokens", arguments.tokens,
@@ -60,12 +60,10 @@ int fine_tune(const Arguments& arguments) {
   if (!arguments.output.empty()) gpt2::make_model_folder(arguments.model, arguments.output);
   model->to(device);
 
-  const std::string hardware(device.is_cpu() ? accrue::cpu_target_name()
-                                             : accrue::device_properties(device).name);
   std::printf("%zu sequences, %lld micro-batches of %lld per step; %s, threads: %d\n",
               sequences.size(), static_cast<long long>(arguments.settings.window),
-              static_cast<long long>(arguments.settings.micro_batch_size), hardware.c_str(),
-              accrue::get_num_threads());
+              static_cast<long long>(arguments.settings.micro_batch_size),
+              hardware_of(device).c_str(), accrue::get_num_threads());
   using Clock = std::chrono::steady_clock;
   Clock::time_point start = Clock::now();
   gpt2::train(model, sequences, arguments.settings, [&](const gpt2::Step& step) {
@@ -85,21 +83,4 @@ int fine_tune(const Arguments& arguments) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  try {
-    Arguments arguments;
-    CLI::App app("Fine-tunes a published GPT-2 model, accumulating over micro-batches.");
-    app.footer("Exit status: 0 on success, 2 for any error, 77 if the GPU is too old.");
-    add_flags(app, arguments);
-    try {
-      app.parse(argc, argv);
-    } catch (const CLI::ParseError& error) {
-      return app.exit(error) == 0 ? EXIT_SUCCESS : kBadInput;
-    }
-    return fine_tune(arguments);
-  } catch (const std::exception& error) {
-    std::fflush(stdout);
-    std::fprintf(stderr, "error: %s\n", error.what());
-    return kBadInput;
-  }
-}
+int main(int argc, char** argv) { return parse_and_run(argc, argv, add_flags, fine_tune); }
