@@ -91,6 +91,12 @@ WindowCounters read_counters(ArchiveReader& in, const AccumulatorOptions& option
   counters.weight = in.real(key("weight"), 0, counters.position > 0 ? kGreatest : 0);
   const double least = counters.weight > 0 ? std::numeric_limits<double>::denorm_min() : 0;
   counters.first_weight = in.real(key("first_weight"), least, counters.weight);
+  // Rounding changes no seed by more than a factor of 2, except to flush a later one to zero.
+  counters.seeded_weight =
+      in.has_text(key("seeded_weight"))
+          ? in.real(key("seeded_weight"), std::max(least, counters.first_weight / 2),
+                    2 * counters.weight)
+          : counters.weight;
   counters.windows = in.count(key("windows"));
   counters.skipped = in.count(key("skipped"), counters.windows);
   if (in.has_text(key("grad_norm"))) counters.grad_norm = in.real(key("grad_norm"));
@@ -117,6 +123,9 @@ void save_window(ArchiveWriter& out, Window& window, const Weights& weights) {
   const WindowCounters& counters = window.counters();
   out.add_number(key("position"), counters.position);
   out.add_number(key("weight"), counters.weight);
+  if (counters.seeded_weight != counters.weight) {
+    out.add_number(key("seeded_weight"), counters.seeded_weight);
+  }
   out.add_number(key("first_weight"), counters.first_weight);
   out.add_number(key("loss_scale"), counters.loss_scale);
   out.add_number(key("finite_run"), counters.finite_run);

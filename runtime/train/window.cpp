@@ -35,11 +35,14 @@ const AccumulatorOptions& checked(const AccumulatorOptions& options) {
   return options;
 }
 
-/// A seed that the loss's type cannot hold is infinite, so that its window is skipped.
-Tensor seed_for(const Tensor& loss, double value) {
-  const ScalarType type = loss.dtype();
-  const double greatest = type == kFloat16 ? 65504 : type == kFloat64 ? INFINITY : 0x1.FEp127;
-  return full(loss.sizes(), value <= greatest ? value : INFINITY, loss.options());
+/// Rounds to the loss's type. A seed that is too great is infinite, so that its window is skipped.
+double round_seed(double value, ScalarType type) {
+  if (type == kFloat64) return value;
+  if (value > (type == kFloat16 ? 65504 : 0x1.FEp127)) return INFINITY;
+  const auto single = static_cast<float>(value);
+  if (type == kFloat16) return Half(single);
+  if (type == kBFloat16) return BFloat16(single);
+  return single;
 }
 
 Summation& summation_of(const Tensor& parameter) { return grad_state(impl(parameter)).summation; }
@@ -180,9 +183,13 @@ void Window::prepare_sums() {
 
 void Window::run_backward(const Tensor& loss, double weight) {
   if (counters_.first_weight == 0) counters_.first_weight = weight;
+  const double wanted = counters_.loss_scale * (weight / counters_.first_weight);
+  const double rounded = round_seed(wanted, loss.dtype());
   counters_.weight += weight;
+  counters_.seeded_weight +=
+      rounded == wanted || std::isinf(rounded) ? weight : weight * (rounded / wanted);
   prepare_sums();
-  const Tensor seed = seed_for(loss, counters_.loss_scale * (weight / counters_.first_weight));
+  const Tensor seed = full(loss.sizes(), rounded, loss.options());
   if (!ranks_ || counters_.position + 1 < options_.steps) return loss.backward(seed);
   ranks_->overlap(counters_.first_weight / counters_.loss_scale, [&] { loss.backward(seed); });
 }
@@ -232,10 +239,10 @@ bool Window::flush() {
 bool Window::close(const char* op) {
   bool has_weight = counters_.weight > 0;
   double divisor =
-      has_weight ? counters_.loss_scale * (counters_.weight / counters_.first_weight) : 1;
+      has_weight ? counters_.loss_scale * (counters_.seeded_weight / counters_.first_weight) : 1;
   if (ranks_) {
     const bool is_open = counters_.position > 0;
-    const RankSums::Totals all = ranks_->finish({counters_.weight, is_open, spoiled_},
+    const RankSums::Totals all = ranks_->finish({counters_.seeded_weight, is_open, spoiled_},
                                                 counters_.first_weight / counters_.loss_scale);
     if (!all.is_open) return false;
     if (all.failed && !spoiled_)
@@ -298,7 +305,7 @@ void Window::adjust_loss_scale(bool finite) {
 void Window::end_window() {
   spoiled_ = false;
   counters_.position = 0;
-  counters_.weight = counters_.first_weight = 0;
+  counters_.weight = counters_.seeded_weight = counters_.first_weight = 0;
   for (const Tensor& each : parameters_) summation_of(each) = {};
 }
 

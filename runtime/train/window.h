@@ -13,7 +13,8 @@ class RankSums;
 struct WindowCounters {
   std::int64_t position = 0;
   double weight = 0;
-  double first_weight = 0;  ///< The first that was not zero. Seeds are relative to it.
+  double seeded_weight = 0;  ///< The same, as the seeds had it once rounded to the losses' types.
+  double first_weight = 0;   ///< The first that was not zero. Seeds are relative to it.
   double loss_scale = 1;
   std::int64_t finite_run = 0;  ///< Finite windows since the loss scale last changed.
   std::int64_t windows = 0;

@@ -214,6 +214,7 @@ TEST_F(Checkpoint, AnImpossibleValueIsNamedAndChangesNothing) {
       {"accrue/window/position", "3", "has had 3 micro-batches"},
       {"accrue/window/weight", "nan", "window/weight"},
       {"accrue/window/first_weight", "0", "first_weight"},
+      {"accrue/window/seeded_weight", "0", "seeded_weight"},
       {"accrue/window/loss_scale", "0", "loss_scale"},
       {"accrue/window/ranks", "2", "ranks \"2\""},
       {"accrue/window/sums/table/layout", "csr", "table/layout"},

@@ -27,6 +27,17 @@ TEST_F(Precisions, NativeBfloat16StallsAndTheOthersDoNot) {
   EXPECT_EQ(compensated.dtype(), kBFloat16);
 }
 
+TEST_F(Precisions, MeanOfEqualGradientsIsThatGradientThoughSeedsAreRounded) {
+  // Each second seed is just under halfway to the type's next number after 1, and rounds to 1.
+  for (const auto& [type, second] : {std::pair(kBFloat16, 1003.0), std::pair(kFloat16, 1000.4)}) {
+    const Tensor w = zeros({3}, options(type)).requires_grad_();
+    Accumulator acc({w}, {.steps = 2});
+    acc.backward(w.sum(), 1000);
+    EXPECT_TRUE(acc.backward(w.sum(), second));
+    EXPECT_THAT(w.grad(), IsAll(1)) << type;
+  }
+}
+
 TEST_F(Precisions, KahanKeepsTermsBelowTheSpacingOfEveryType) {
   const std::pair<ScalarType, int> digits[] = {
       {kBFloat16, 8}, {kFloat16, 11}, {kFloat32, 24}, {kFloat64, 53}};

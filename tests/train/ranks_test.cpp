@@ -45,6 +45,14 @@ TEST_F(Ranks, ParameterUsedOnlyEarlyIsSummedOnceAndAnUnusedOneStaysUndefined) {
   EXPECT_THAT(group->sizes, ::testing::ElementsAre(3, ::testing::_));  // One bucket, and the tally.
 }
 
+TEST_F(Ranks, MeanOfEqualGradientsIsThatGradientThoughSeedsAreRounded) {
+  const Tensor w = zeros({3}, options(kBFloat16)).requires_grad_();
+  Accumulator acc({w}, {.steps = 2, .group = world});
+  acc.backward(w.sum(), 1000);
+  ASSERT_TRUE(acc.backward(w.sum(), 1003));
+  EXPECT_THAT(w.grad(), IsAll(1));
+}
+
 TEST_F(Ranks, BucketsLeaveWhileBackwardIsStillRunning) {
   const Tensor first = leaf({1, 1}), last = leaf({1, 1});
   const auto group = std::make_shared<Counting>();
