@@ -11,7 +11,6 @@ accrue_add_test(engine_tests
     input_buffer_test.cpp
     lifetime_test.cpp
     node_test.cpp
-    probes.cpp
     random_graph_test.cpp
     recovery_test.cpp
     scheduling_test.cpp

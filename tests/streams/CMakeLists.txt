@@ -1,6 +1,5 @@
 accrue_add_test(stream_tests
   SOURCES
-    ../engine/probes.cpp
     allocator_test.cpp
     checker_test.cpp
     fault_test.cpp

@@ -1,4 +1,5 @@
 add_library(test_support STATIC
+  ../engine/probes.cpp
   device_test.cpp
   diagnostics.cpp
   matchers.cpp

@@ -1,5 +1,4 @@
-accrue_add_test(train_tests SOURCES ../engine/probes.cpp precision_test.cpp window_test.cpp
-                LIBRARIES test_support)
+accrue_add_test(train_tests SOURCES precision_test.cpp window_test.cpp LIBRARIES test_support)
 
 if(NOT TARGET accrue_mpi)
   add_test(NAME Ranks COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: this build has no MPI")
@@ -7,7 +6,7 @@ if(NOT TARGET accrue_mpi)
   return()
 endif()
 
-add_executable(rank_tests ../engine/probes.cpp ranks_test.cpp)
+add_executable(rank_tests ranks_test.cpp)
 accrue_configure_test(rank_tests test_support accrue::mpi)
 set(launch "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG})
 add_test(NAME Ranks.Two COMMAND ${launch} 2 $<TARGET_FILE:rank_tests> --gtest_brief=1)
