@@ -36,3 +36,13 @@ function(accrue_configure_target target)
     target_link_options(${target} PUBLIC -fsanitize=${ACCRUE_SANITIZE})
   endif()
 endfunction()
+
+# Without these settings, ccache refuses to cache a precompiled header or its users.
+function(accrue_cache_precompiled_header target)
+  if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache")
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER
+                 env CCACHE_SLOPPINESS=pch_defines,time_macros ${CMAKE_CXX_COMPILER_LAUNCHER})
+    target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>"
+                           "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  endif()
+endfunction()

@@ -70,6 +70,7 @@ add_library(accrue
   io/header.cpp
   io/optimizer_state.cpp
   io/safetensors.cpp
+  io/safetensors_file.cpp
   io/weights.cpp
   io/window_state.cpp
   nn/containers.cpp
@@ -141,6 +142,15 @@ target_include_directories(accrue SYSTEM PRIVATE
   "$<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>")
 if(OpenMP_CXX_FOUND)
   target_link_libraries(accrue PRIVATE ${OpenMP_CXX_LIBRARIES})
+endif()
+
+# Barely optimised, a file spends a third to half of its time on these. Other builds go without, so
+# that a missing include is noticed.
+if(ACCRUE_SANITIZE)
+  accrue_cache_precompiled_header(accrue)
+  target_precompile_headers(accrue PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <memory>
+                            <mutex> <optional> <ostream> <span> <stdexcept> <string> <unordered_map>
+                            <vector>)
 endif()
 
 if(ACCRUE_HAS_CUDA)

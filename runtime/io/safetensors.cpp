@@ -1,8 +1,6 @@
 // A file is the header's length in 8 bytes, the header, and the tensors' bytes without gaps.
 #include "runtime/io/safetensors.h"
 
-#include <accrue/safetensors.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -10,8 +8,7 @@
 
 #include "runtime/tensor/tensor_impl.h"
 
-namespace accrue {
-namespace detail {
+namespace accrue::detail {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
@@ -166,60 +163,4 @@ void SafetensorsWriter::commit() {
   file.commit();
 }
 
-void save_safetensors(std::string_view path,
-                      const std::vector<std::pair<std::string_view, Tensor>>& tensors,
-                      const std::vector<std::pair<std::string_view, std::string_view>>& metadata) {
-  SafetensorsWriter writer("safetensors::save", path);
-  for (const auto& [name, tensor] : tensors) writer.add(name, tensor);
-  for (const auto& [key, value] : metadata) writer.add_metadata(key, value);
-  writer.commit();
-}
-
-}  // namespace detail
-
-namespace safetensors {
-namespace {
-
-template <class Map>
-std::vector<std::string_view> keys_of(const Map& map) {
-  std::vector<std::string_view> keys;
-  keys.reserve(map.size());
-  for (const auto& each : map) keys.emplace_back(each.first);
-  return keys;
-}
-
-}  // namespace
-
-struct File::Body : detail::SafetensorsReader {
-  using SafetensorsReader::SafetensorsReader;
-};
-
-File::File(std::string_view path) : body_(std::make_unique<Body>("safetensors::File", path)) {}
-File::File(File&&) noexcept = default;
-File& File::operator=(File&&) noexcept = default;
-File::~File() = default;
-
-const File::Body& File::body() const {
-  ACCRUE_CHECK(body_, "safetensors::File: this one has been moved from.");
-  return *body_;
-}
-
-std::vector<std::string_view> File::names() const { return keys_of(body().header().tensors); }
-bool File::contains(std::string_view name) const { return body().header().tensors.contains(name); }
-IntArrayRef File::sizes(std::string_view name) const { return body().entry(name).sizes; }
-ScalarType File::dtype(std::string_view name) const { return body().dtype(name); }
-Tensor File::read(std::string_view name) const { return body().read(name); }
-
-std::vector<std::string_view> File::metadata_keys() const {
-  return keys_of(body().header().metadata);
-}
-
-std::optional<std::string_view> File::metadata(std::string_view key) const {
-  const auto& all = body().header().metadata;
-  const auto found = all.find(key);
-  if (found == all.end()) return {};
-  return found->second;
-}
-
-}  // namespace safetensors
-}  // namespace accrue
+}  // namespace accrue::detail
