@@ -1,15 +1,9 @@
 include(GoogleTest)
 
-# Settings on which a precompiled header and its users must agree, and without which ccache
-# refuses to cache either.
+# Settings on which a precompiled header and its users must agree.
 function(accrue_allow_precompiled_header target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-  if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache")
-    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER
-                 env CCACHE_SLOPPINESS=pch_defines,time_macros ${CMAKE_CXX_COMPILER_LAUNCHER})
-    target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>"
-                           "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-  endif()
+  accrue_cache_precompiled_header(${target})
 endfunction()
 
 # accrue_configure_test(<program> <libraries>...)
@@ -24,9 +18,31 @@ function(accrue_configure_test name)
   endif()
 endfunction()
 
+# ThreadSanitizer runs only the tests with Thread in their name. If a list of sources has some, this
+# drops its other files of tests.
+function(accrue_keep_thread_tests sources)
+  set(tests ${${sources}})
+  list(FILTER tests INCLUDE REGEX "_test\\.cpp$")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tests})
+  set(others "")
+  foreach(file IN LISTS tests)
+    file(STRINGS "${file}" mentions REGEX Thread)
+    if(NOT mentions)
+      list(APPEND others "${file}")
+    endif()
+  endforeach()
+  if(NOT others STREQUAL tests)
+    list(REMOVE_ITEM ${sources} ${others})
+    set(${sources} ${${sources}} PARENT_SCOPE)
+  endif()
+endfunction()
+
 # accrue_add_test(<name> SOURCES <files>... LIBRARIES <targets>...); each test is labelled <name>.
 function(accrue_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  if(ACCRUE_SANITIZE STREQUAL "thread")
+    accrue_keep_thread_tests(arg_SOURCES)
+  endif()
   add_executable(${name} ${arg_SOURCES})
   accrue_configure_test(${name} ${arg_LIBRARIES})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
