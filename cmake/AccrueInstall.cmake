@@ -59,7 +59,7 @@ install(EXPORT accrue-targets NAMESPACE accrue:: DESTINATION "${accrue_config_di
 
 configure_package_config_file(cmake/accrue-config.cmake.in accrue-config.cmake
                               INSTALL_DESTINATION "${accrue_config_dir}")
-write_basic_package_version_file(accrue-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(accrue-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES compat/cmake/AccrueTorchVersion.cmake "${PROJECT_BINARY_DIR}/accrue-config.cmake"
               "${PROJECT_BINARY_DIR}/accrue-config-version.cmake"
         DESTINATION "${accrue_config_dir}")
