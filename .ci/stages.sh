@@ -11,11 +11,13 @@ export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 scratch=$(mktemp -d)
 timings=()
 current_stage=""
+background=""
 
 # With paths made relative, builds of one commit in different folders share their objects.
 export CCACHE_BASEDIR=$PWD
 
 print_summary() {
+  [[ -z $background ]] || kill -- "-$background" 2>/dev/null || true
   rm -rf "$scratch"
   printf '\n'
   printf '%s\n' "${timings[@]}"
@@ -23,7 +25,27 @@ print_summary() {
   [[ -z $current_stage ]] || echo "FAILED in stage $current_stage"
 }
 
+# Runs a stage on the cores that the others leave idle, as they do while they configure or download.
+start_in_background() {
+  set -m # Gives it a process group, by which to end it.
+  (
+    renice -n 19 -p "$BASHPID" >/dev/null
+    "stage_$1"
+  ) >"$scratch/background.log" 2>&1 </dev/null &
+  background=$!
+  set +m
+}
+
+finish_background() {
+  local status=0
+  wait "$background" || status=$?
+  background=""
+  cat "$scratch/background.log"
+  return "$status"
+}
+
 # run_stages "<all stages>" [<chosen stage>...] calls stage_<name> for each, after stage_packages.
+# If $background_stage is the last of several, it starts early, and its time is what was left of it.
 run_stages() {
   local all=$1 stage started chosen=("${@:2}")
   trap print_summary EXIT
@@ -38,7 +60,14 @@ run_stages() {
     printf '\n==== %s\n' "$stage"
     current_stage=$stage
     started=$SECONDS
-    "stage_$stage"
+    if [[ -n $background && $stage == "${chosen[-1]}" ]]; then
+      finish_background
+    else
+      "stage_$stage"
+    fi
+    if [[ $stage == packages && ${#chosen[@]} -gt 1 && ${chosen[-1]} == "${background_stage-}" ]]; then
+      start_in_background "${chosen[-1]}"
+    fi
     timings+=("$(printf '%-12s %5d s' "$stage" $((SECONDS - started)))")
   done
   current_stage=""
@@ -51,6 +80,12 @@ need_micromamba() {
   command -v micromamba >/dev/null && return
   echo "This stage fetches PyTorch with micromamba: see https://mamba.readthedocs.io" >&2
   return 1
+}
+
+need_matrix() {
+  need_micromamba
+  configure release
+  cmake --build --preset release --target accrue_cli
 }
 
 matrix() {

@@ -1,0 +1,70 @@
+// What the manual's fragments take for granted. Those of docs/<name>.md see `<name>_page`.
+#pragma once
+
+#include <accrue/accrue.h>
+#include <accrue/mpi.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+using namespace accrue;
+
+namespace accumulation_page {
+struct Batch {
+  double tokens;
+};
+extern nn::Linear model;
+extern optim::SGD optimizer;
+extern std::vector<Batch> batches, part;
+extern std::vector<double> tokens;
+extern Batch whole_batch;
+Tensor mean_loss(const Batch& batch);
+}  // namespace accumulation_page
+
+namespace checkpoints_page {
+extern nn::Linear model;
+extern optim::SGD optimizer;
+extern Accumulator accumulator;
+extern std::string path;
+extern std::int64_t batches;
+extern Tensor weight;
+Tensor loss_of(std::int64_t batch);
+double tokens_of(std::int64_t batch);
+}  // namespace checkpoints_page
+
+namespace compat_page {
+Tensor my_program();
+}
+
+namespace cuda_page {
+extern nn::Linear model;
+extern void *my_stream, *my_device_memory;
+}  // namespace cuda_page
+
+namespace guide_embedding_page {
+void my_log(std::string_view message);
+}
+
+namespace kernels_page {
+extern float *sum, *weight_sum, *bias_sum;
+extern const BFloat16 *grad, *weight_grad, *bias_grad;
+extern std::int64_t count;
+}  // namespace kernels_page
+
+namespace streams_page {
+extern Device device;
+extern Tensor x, loss;
+extern std::ofstream file;
+Tensor f(const Tensor& input);
+void run_my_training_step();
+}  // namespace streams_page
+
+namespace training_page {
+extern std::vector<std::pair<Tensor, Tensor>> batches;
+extern optim::AdamW optimizer;
+extern std::vector<Tensor> biases;
+extern Tensor weight, bias, flat;
+extern double rate;
+extern std::int64_t offset;
+}  // namespace training_page
