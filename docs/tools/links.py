@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that each relative link of the manual leads to a file, and to the heading that it names."""
+"""Checks that each relative link leads to a file, and to the heading that it names."""
 
 import argparse
 import itertools
