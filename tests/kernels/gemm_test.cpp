@@ -109,6 +109,21 @@ TEST_P(GemmTest, CoversEveryTileShape) {
   }
 }
 
+TEST_P(GemmTest, AddsProductsOfEveryShortInnerSize) {
+  for (std::int64_t k = 1; k <= 9; ++k) {
+    for (const std::int64_t m : {1, 2, 3, 4, 5, 6, 7, 23}) {
+      for (const std::int64_t n : {64, 77, 128}) {
+        check({.m = m, .n = n, .k = k, .accumulate = true});
+        check({.m = m, .n = n, .k = k, .a = Columns, .c = PaddedRows, .accumulate = true});
+      }
+    }
+    check({.m = 31, .n = 900, .k = k, .a = Columns, .accumulate = true});
+    check(
+        {.m = 70, .n = 67, .k = k, .c = Columns, .in = kBFloat16, .accumulate = true, .batch = 2});
+    check({.m = 7, .n = 64, .k = k, .alpha = -2, .accumulate = true});
+  }
+}
+
 TEST_P(GemmTest, ComputesTheThreeFormsOfALinearLayer) {
   constexpr std::int64_t kIn = 200, kOut = 72;
   for (const std::int64_t rows : {1, 2, 3, 8, 16, 33}) {
@@ -228,6 +243,8 @@ TEST_P(GemmTest, GivesTheSameBitsAtAnyThreadCount) {
       {.m = 8, .n = 250, .k = 785, .b = Columns, .bias_stride = 1},
       {.m = 8, .n = 603, .k = 300},
       {.m = 250, .n = 403, .k = 8, .a = Columns, .alpha = 0.3, .accumulate = true},
+      {.m = 250, .n = 403, .k = 7, .a = Columns, .accumulate = true},
+      {.m = 9, .n = 9001, .k = 8, .accumulate = true},
       {.m = 101, .n = 299, .k = 300, .b = Columns, .bias_stride = 1},
       {.m = 90, .n = 70, .k = 300, .c = Columns, .in = kBFloat16, .accumulate = true},
       {.m = 50, .n = 45, .k = 130, .batch = 5},

@@ -15,6 +15,7 @@
 #include "kernels/cpu/gemm/finish-inl.h"
 #include "kernels/cpu/gemm/pack-inl.h"
 #include "kernels/cpu/gemm/tile-inl.h"
+#include "kernels/cpu/gemm/update-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
@@ -148,10 +149,15 @@ class Multiplier {
                steps_,
                alpha != 1 ? &alpha : nullptr};
       const Index tile_rows = tall ? height + 1 : height;
-      if (whole_columns_ > 0) strip_kernel(plan_.depth, tile_rows, kTileVectors)(s);
+      if (whole_columns_ > 0) panel_kernel(tile_rows)(s);
       if (whole_columns_ < width) multiply_edge(s, tile_rows, width - whole_columns_);
       first += count;
     }
+  }
+
+  StripKernel panel_kernel(Index rows) const {
+    return plan_.is_update ? update_kernel(steps_, rows)
+                           : strip_kernel(plan_.depth, rows, kTileVectors);
   }
 
   // The last, narrower tile of the strips. One that ends inside a vector goes by way of the stack.

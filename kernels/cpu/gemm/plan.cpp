@@ -74,6 +74,7 @@ Plan choose_paths(const Product& p, TileWidth width) {
   // A tile adds one thing to its sums: what C held, or the bias.
   plan.staged = plan.depth > 1 || p.k == 0 || !p.c.has_float_rows() ||
                 (p.has_bias() && (p.accumulate || !p.bias.has_float_rows()));
+  plan.is_update = p.accumulate && p.alpha == 1 && p.k <= kUpdateSteps && !plan.staged;
   return plan;
 }
 
@@ -108,6 +109,7 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     plan.column_block = pad(even_block(columns, widest), width.panel);
   }
   plan.tile_rows = plan.k_block <= kShallow ? kShallowTileRows : kTileRows;
+  if (plan.is_update) plan.tile_rows = update_rows(width);
   plan.row_block = plan.a_block_rows = p.m;
   if (plan.staged && p.m * plan.column_block > kStage) {
     plan.row_block = even_block(p.m, std::max(kStage / plan.column_block, kMinRowBlock));

@@ -99,6 +99,20 @@ HWY_INLINE void for_each_sum(TileSum (&sums)[Rows][Vectors], T* row, Index strid
   }
 }
 
+/// A pass of its own, so that every load comes before any store: rows that are a multiple of 4 KiB
+/// apart would otherwise look to the core as if they depended on each other.
+template <Index Rows, Index Vectors>
+HWY_INLINE void add_to_tile(TileSum (&sums)[Rows][Vectors], const float* addend, Index stride) {
+  for_each_sum(sums, addend, stride, [](TileSum& sum, const float* from) HWY_ATTR {
+    sum = hn::Add(sum, load(from).raw);
+  });
+}
+
+template <Index Rows, Index Vectors>
+HWY_INLINE void store_tile(TileSum (&sums)[Rows][Vectors], float* c, Index stride) {
+  for_each_sum(sums, c, stride, [](TileSum& sum, float* to) HWY_ATTR { store(Floats(sum), to); });
+}
+
 template <Index Depth, Index Rows, Index Vectors>
 HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
                          TileSum (&sums)[Rows][Vectors]) {
@@ -133,15 +147,8 @@ void multiply_strips(const Strips& strips) {
           sum = hn::Mul(sum, Floats(*s.alpha).raw);
         });
       }
-      // Every load comes before any store: rows that are a multiple of 4 KiB apart would otherwise
-      // look to the core as if they depended on each other.
-      if (HWY_LIKELY(addend != nullptr)) {
-        for_each_sum(sums, addend + column, s.addend.row_stride,
-                     [](TileSum& sum, const float* from)
-                         HWY_ATTR { sum = hn::Add(sum, load(from).raw); });
-      }
-      for_each_sum(sums, c + column, s.c.row_stride,
-                   [](TileSum& sum, float* to) HWY_ATTR { store(Floats(sum), to); });
+      if (HWY_LIKELY(addend != nullptr)) add_to_tile(sums, addend + column, s.addend.row_stride);
+      store_tile(sums, c + column, s.c.row_stride);
     }
   }
 }
