@@ -2,6 +2,7 @@
 #include <accrue/ops.h>
 
 #include "runtime/engine/outcome.h"
+#include "runtime/engine/stream_wait.h"
 #include "runtime/engine/switches.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/tensor/stream_use.h"
@@ -79,13 +80,6 @@ void warn_of_mismatch(const Node* node, Stream producer, Stream consumer) {
 
 Stream or_current(const std::optional<Stream>& stream, Device device) {
   return stream && !stream->device().is_cpu() ? *stream : current_stream(device);
-}
-
-/// A stream can wait only for its own kind of device; between kinds, the host steps in.
-void wait_for(Stream waiter, const Event& event, Stream recorded_on, Purpose purpose) {
-  const ForPurpose scope(purpose);
-  if (waiter.device().type() == recorded_on.device().type()) return waiter.wait_event(event);
-  event.synchronize();
 }
 
 /// StreamDesign::Torch27: every call picks its stream afresh, and waits at once. Returns that
@@ -169,9 +163,7 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
 
   if (slot.adder.device().is_cpu()) slot.adder = slot.ready = current_stream(device);
   if (from != slot.adder) {
-    Event made;
-    made.record(from);
-    wait_for(slot.adder, made, from, Purpose::NewGradient);
+    wait_for(slot.adder, from, Purpose::NewGradient);
     keep_on(grad, slot.adder, Purpose::NewGradient);
   }
   if (slot.ready != slot.adder) {

@@ -7,6 +7,7 @@
 #include "runtime/device/current.h"
 #include "runtime/device/trace_log.h"
 #include "runtime/engine/accumulate_grad.h"
+#include "runtime/engine/stream_wait.h"
 #include "runtime/engine/switches.h"
 #include "runtime/engine/validate.h"
 #include "runtime/tensor/launch.h"
@@ -31,9 +32,7 @@ bool ends_in(ScalarType type, const Node& node) {
 Stream hand_over(const Tensor& grad, Stream node_stream) {
   const Stream next = current_stream(grad.device());
   if (next == node_stream || next.device().is_cpu()) return next;
-  const ForPurpose scope(Purpose::OtherDevice);
-  next.device().type() == node_stream.device().type() ? next.wait_stream(node_stream)
-                                                      : node_stream.synchronize();
+  wait_for(next, node_stream, Purpose::OtherDevice);
   keep_if_away(grad, next, Purpose::OtherDevice);
   return next;
 }
