@@ -1,6 +1,7 @@
 #include "runtime/engine/pass.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "runtime/core/scoped_value.h"
 #include "runtime/core/stack.h"
@@ -108,8 +109,7 @@ void Pass::start() {
     tasks_.select(roots);
   }
   for (std::size_t i = 0; i < roots.size(); ++i) {
-    const Stream made_on = current_stream(request_.seeds[i].device());
-    deliver(roots[i], std::move(request_.seeds[i]), made_on);
+    deliver(roots[i], std::move(request_.seeds[i]), nullptr);
   }
 }
 
@@ -124,7 +124,7 @@ void Pass::drain() {
     } else if (state(task.node).has_stream) {
       evaluate_on_stream(task);
     } else {
-      evaluate(task, std::nullopt);
+      evaluate(task);
     }
   }
 }
@@ -133,7 +133,7 @@ void Pass::evaluate_traced(Task& task) {
   const std::optional<Stream> stream = task.node.stream();
   const std::int64_t start = trace::now();
   trace::forget_waits();
-  stream ? evaluate_on_stream(task) : evaluate(task, stream);
+  stream ? evaluate_on_stream(task) : evaluate(task);
   trace::note_node(name_of(task.node), stream.value_or(Stream()), start);
 }
 
@@ -161,10 +161,10 @@ void Pass::evaluate_guarded(Task& task, Stream stream) {
     // The program may read it in a kernel of its own, and then let go of it.
     note_use(grad, old_design_ ? stream : hand_over(grad, stream));
   }
-  evaluate(task, stream);
+  evaluate(task);
 }
 
-void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
+void Pass::evaluate(Task& task) {
   Node& node = task.node;
   auto& slots = task.inputs.buffer;
   const std::span<Tensor> grads(slots.data(), slots.size());
@@ -188,8 +188,10 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   const ArrayRef<Edge> edges = node.next_edges();
   // From here on, each result is ready on its device's current stream. The library's own nodes
   // leave it so.
-  for (std::size_t i = 0; stream && !state(node).label && !old_design_ && i < edges.size(); ++i) {
-    if (results[i].defined()) hand_over(results[i], *stream);
+  if (state(node).has_stream && !state(node).label && !old_design_) {
+    for (const Tensor& result : results.values) {
+      if (result.defined()) hand_over(result, *node.stream());
+    }
   }
   for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
   if (post_hooks) {
@@ -199,7 +201,7 @@ void Pass::evaluate(Task& task, const std::optional<Stream>& stream) {
   }
   if (!request_.keep_graph) node.release_variables();
   for (std::size_t i = 0; check_nan_ && i < edges.size(); ++i) check_for_nan(node, i, results[i]);
-  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), stream);
+  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), &node);
 }
 
 /// Runs what comes before a node, and says whether the node itself is to run.
@@ -225,15 +227,17 @@ void Pass::capture(const Task& task, std::span<Tensor> grads) {
   }
 }
 
-void Pass::deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer) {
+/// `producer` is null for a seed.
+void Pass::deliver(const Edge& edge, Tensor&& grad, const Node* producer) {
   if (!edge.is_valid()) return grad.reset();
   Node& node = *edge.function;
   Task& task = *tasks_.find(node);
   if (selective && !task.runs && !task.captured) return grad.reset();
   if (state(node).has_stream || traced_) {
     // Left out, it is the current stream of the gradient's device, which `evaluate` has made right.
-    task.inputs.add(edge.input_nr, std::move(grad), old_design_ ? producer : std::nullopt,
-                    node.stream(), &node);
+    std::optional<Stream> made_on;
+    if (old_design_) made_on = producer ? producer->stream() : current_stream(grad.device());
+    task.inputs.add(edge.input_nr, std::move(grad), made_on, node.stream(), &node);
   } else if (Tensor& slot = task.inputs.buffer[edge.input_nr]; !slot.defined()) {
     slot = std::move(grad);
   } else {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -49,10 +48,10 @@ class Pass final : private PassView {
   void evaluate_traced(Task& task);
   void evaluate_on_stream(Task& task);
   void evaluate_guarded(Task& task, Stream stream);
-  void evaluate(Task& task, const std::optional<Stream>& stream);
+  void evaluate(Task& task);
   bool prepare(Task& task, std::span<Tensor> grads);
   void capture(const Task& task, std::span<Tensor> grads);
-  void deliver(const Edge& edge, Tensor&& grad, const std::optional<Stream>& producer);
+  void deliver(const Edge& edge, Tensor&& grad, const Node* producer);
 
   bool wants(const Edge& edge) override;
   bool write_at_source(Node& producer, const Edge& edge, ScalarType type,
