@@ -52,6 +52,10 @@ bool warning_due(std::atomic<bool>& given);
     if (::accrue::detail::warning_due(given)) ::accrue::detail::warn({__VA_ARGS__}); \
   } while (false)
 
+/// For a step of the work that is done for every tensor or node, where a call would cost as much as
+/// the step.
+#define ACCRUE_ALWAYS_INLINE [[gnu::always_inline]] inline
+
 /// For hot, trivially destructible thread state: reading it is one instruction, in a shared library
 /// too. Such variables come out of a small budget when the library is loaded late, so keep them
 /// few.

@@ -5,6 +5,7 @@
 #include "runtime/engine/stream_wait.h"
 #include "runtime/engine/switches.h"
 #include "runtime/graph/hooks.h"
+#include "runtime/tensor/pointwise.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue {
@@ -38,10 +39,22 @@ const char* why_not_in_place(const Tensor& total, const Tensor& other) {
   return obstacle(sharing(total));
 }
 
+/// `total.add_(other)`, without the checks that `why_not_in_place` has already made.
+void add_in_place(const Tensor& total, const Tensor& other) {
+  const TensorImpl& self = impl(total);
+  const TensorImpl& term = impl(other);
+  if (term.sparse || !term.storage->owned() || !isFloatingType(self.dtype)) [[unlikely]] {
+    total.add_(other);
+    return;
+  }
+  map_into("add_", Op::Add, self, self.dtype, {real(1)}, self, term);
+  self.storage->bump_version();
+}
+
 Outcome sum_into(Tensor& slot, Tensor& grad) {
   const char* reason = why_not_in_place(slot, grad);
   if (!reason) {
-    slot.add_(grad);
+    add_in_place(slot, grad);
     return {Action::AddedInPlace, "nothing else can see the slot's memory"};
   }
   if (slot.is_sparse() && !why_not_in_place(grad, slot)) {
@@ -54,9 +67,8 @@ Outcome sum_into(Tensor& slot, Tensor& grad) {
 
 constexpr Outcome kFirst = {Action::Adopted, "the slot was empty"};
 
-void report(Outcome outcome, std::size_t pos, const Node* node, Stream stream) {
-  if (!trace::is_on()) [[likely]]
-    return;
+[[gnu::noinline]] void note_in_trace(Outcome outcome, std::size_t pos, const Node* node,
+                                     Stream stream) {
   const std::string_view label =
       node && state(*node).is_accumulator
           ? static_cast<const autograd::AccumulateGrad*>(node)->variable.label()
@@ -64,6 +76,11 @@ void report(Outcome outcome, std::size_t pos, const Node* node, Stream stream) {
   trace::note_sum(concat({"input ", pos, " of ", node ? name_of(*node) : "a buffer",
                           label.empty() ? "" : " for ", label}),
                   false, outcome.action, outcome.reason, stream);
+}
+
+void report(Outcome outcome, std::size_t pos, const Node* node, Stream stream) {
+  if (trace::is_on()) [[unlikely]]
+    note_in_trace(outcome, pos, node, stream);
 }
 
 void warn_of_mismatch(const Node* node, Stream producer, Stream consumer) {

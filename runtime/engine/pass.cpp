@@ -90,6 +90,33 @@ void Pass::join_after_error(StreamJoin* outer) {
   streams_.join(outer);
 }
 
+/// `producer` is null for a seed.
+ACCRUE_ALWAYS_INLINE void Pass::deliver(const Edge& edge, Tensor&& grad, const Node* producer) {
+  if (!edge.is_valid()) return grad.reset();
+  Node& node = *edge.function;
+  Task& task = *tasks_.find(node);
+  if (selective && !task.runs && !task.captured) return grad.reset();
+  if (state(node).has_stream || traced_) {
+    add_on_stream(task, edge.input_nr, std::move(grad), producer);
+  } else if (Tensor& slot = task.inputs.buffer[edge.input_nr]; !slot.defined()) {
+    slot = std::move(grad);
+  } else {
+    task.inputs.add(edge.input_nr, std::move(grad));
+  }
+  if (--task.pending == 0) {
+    ready_.push_back({node.sequence_nr(), &task});
+    std::push_heap(ready_.begin(), ready_.end());
+  }
+}
+
+void Pass::add_on_stream(Task& task, std::uint32_t input, Tensor&& grad,
+                         const Node* producer) const {
+  // Left out, it is the current stream of the gradient's device, which `conform` has made right.
+  std::optional<Stream> made_on;
+  if (old_design_) made_on = producer ? producer->stream() : current_stream(grad.device());
+  task.inputs.add(input, std::move(grad), made_on, task.node.stream(), &task.node);
+}
+
 void Pass::start() {
   const ArrayRef<Edge> roots = request_.roots;
   const ArrayRef<Edge> targets = request_.targets;
@@ -164,11 +191,50 @@ void Pass::evaluate_guarded(Task& task, Stream stream) {
   evaluate(task);
 }
 
+ACCRUE_ALWAYS_INLINE void Pass::apply(Task& task, InputGrads& results) {
+  // A user's hook or node may have left grad mode changed.
+  grad_mode = request_.create_graph;
+  NodeAccess::run(task.node, task.inputs.buffer.data(), results);
+  grad_mode = request_.create_graph;
+}
+
+/// Makes each result what its edge expects, and ready on its device's current stream.
+ACCRUE_ALWAYS_INLINE void Pass::conform(const Node& node, InputGrads& results) const {
+  // The library's own nodes leave them ready.
+  if (state(node).has_stream && !state(node).label && !old_design_) {
+    for (const Tensor& result : results.values) {
+      if (result.defined()) hand_over(result, *node.stream());
+    }
+  }
+  const ArrayRef<Edge> edges = node.next_edges();
+  for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
+}
+
+ACCRUE_ALWAYS_INLINE void Pass::pass_on(Node& node, InputGrads& results) {
+  if (!request_.keep_graph) node.release_variables();
+  const ArrayRef<Edge> edges = node.next_edges();
+  if (check_nan_) [[unlikely]] {
+    for (std::size_t i = 0; i < edges.size(); ++i) check_for_nan(node, i, results[i]);
+  }
+  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), &node);
+}
+
 void Pass::evaluate(Task& task) {
   Node& node = task.node;
+  if (task.captured || is_watched(node)) [[unlikely]]
+    return evaluate_watched(task);
+  InputGrads results(node, this);
+  apply(task, results);
+  task.inputs.buffer.clear();
+  conform(node, results);
+  pass_on(node, results);
+}
+
+/// The same steps, with hooks and captures between them.
+void Pass::evaluate_watched(Task& task) {
+  Node& node = task.node;
   auto& slots = task.inputs.buffer;
-  const std::span<Tensor> grads(slots.data(), slots.size());
-  if ((task.captured || is_watched(node)) && !prepare(task, grads)) return slots.clear();
+  if (!prepare(task, {slots.data(), slots.size()})) return slots.clear();
 
   // A node may consume its gradients, so its post-hooks need their own handles. An accumulator does
   // not, and another handle would stop it from adopting.
@@ -176,32 +242,18 @@ void Pass::evaluate(Task& task) {
   const bool post_hooks = has_post_hooks(node);
   SmallVector<Tensor, 2> kept;
   if (post_hooks && !is_accumulator) kept = slots;
-
   InputGrads results(node, this);
-  // A user's hook or node may have left grad mode changed.
-  grad_mode = request_.create_graph;
-  NodeAccess::run(node, grads.data(), results);
-  grad_mode = request_.create_graph;
-  if (is_accumulator && post_hooks) kept = slots;
+  apply(task, results);
+  if (post_hooks && is_accumulator) kept = slots;
   slots.clear();
 
-  const ArrayRef<Edge> edges = node.next_edges();
-  // From here on, each result is ready on its device's current stream. The library's own nodes
-  // leave it so.
-  if (state(node).has_stream && !state(node).label && !old_design_) {
-    for (const Tensor& result : results.values) {
-      if (result.defined()) hand_over(result, *node.stream());
-    }
-  }
-  for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
+  conform(node, results);
   if (post_hooks) {
-    run_post_hooks(node, {results.values.data(), edges.size()}, kept);
+    run_post_hooks(node, {results.values.data(), results.values.size()}, kept);
     grad_mode = request_.create_graph;
     kept.clear();
   }
-  if (!request_.keep_graph) node.release_variables();
-  for (std::size_t i = 0; check_nan_ && i < edges.size(); ++i) check_for_nan(node, i, results[i]);
-  for (std::size_t i = 0; i < edges.size(); ++i) deliver(edges[i], std::move(results[i]), &node);
+  pass_on(node, results);
 }
 
 /// Runs what comes before a node, and says whether the node itself is to run.
@@ -224,28 +276,6 @@ void Pass::capture(const Task& task, std::span<Tensor> grads) {
                            [&](std::uint32_t i) { return std::less()(node_of(i), &task.node); });
   for (; next != capture_order_.end() && node_of(*next) == &task.node; ++next) {
     request_.captures[*next] = grads[request_.targets[*next].input_nr];
-  }
-}
-
-/// `producer` is null for a seed.
-void Pass::deliver(const Edge& edge, Tensor&& grad, const Node* producer) {
-  if (!edge.is_valid()) return grad.reset();
-  Node& node = *edge.function;
-  Task& task = *tasks_.find(node);
-  if (selective && !task.runs && !task.captured) return grad.reset();
-  if (state(node).has_stream || traced_) {
-    // Left out, it is the current stream of the gradient's device, which `evaluate` has made right.
-    std::optional<Stream> made_on;
-    if (old_design_) made_on = producer ? producer->stream() : current_stream(grad.device());
-    task.inputs.add(edge.input_nr, std::move(grad), made_on, node.stream(), &node);
-  } else if (Tensor& slot = task.inputs.buffer[edge.input_nr]; !slot.defined()) {
-    slot = std::move(grad);
-  } else {
-    task.inputs.add(edge.input_nr, std::move(grad));
-  }
-  if (--task.pending == 0) {
-    ready_.push_back({node.sequence_nr(), &task});
-    std::push_heap(ready_.begin(), ready_.end());
   }
 }
 

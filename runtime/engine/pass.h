@@ -49,9 +49,14 @@ class Pass final : private PassView {
   void evaluate_on_stream(Task& task);
   void evaluate_guarded(Task& task, Stream stream);
   void evaluate(Task& task);
+  void evaluate_watched(Task& task);
+  void apply(Task& task, InputGrads& results);
+  void conform(const Node& node, InputGrads& results) const;
+  void pass_on(Node& node, InputGrads& results);
   bool prepare(Task& task, std::span<Tensor> grads);
   void capture(const Task& task, std::span<Tensor> grads);
   void deliver(const Edge& edge, Tensor&& grad, const Node* producer);
+  void add_on_stream(Task& task, std::uint32_t input, Tensor&& grad, const Node* producer) const;
 
   bool wants(const Edge& edge) override;
   bool write_at_source(Node& producer, const Edge& edge, ScalarType type,
