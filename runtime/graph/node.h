@@ -46,7 +46,7 @@ void place_on_stream(NodeState& node, const TensorImpl& result);
 inline std::uint32_t add_input(Node& node, const TensorImpl& result, ScalarType dtype) {
   NodeState& self = state(node);
   InputMetadata& input = self.inputs.emplace_back();
-  input.sizes = result.sizes;
+  copy_dims(input.sizes, result.sizes);
   input.dtype = dtype;
   if (!result.device.is_cpu()) place_on_stream(self, result);
   return static_cast<std::uint32_t>(self.inputs.size() - 1);

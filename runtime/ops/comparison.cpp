@@ -32,8 +32,7 @@ Tensor compare(const char* op, Op kernel, const Tensor& a, const B& b,
   const auto& second = argument(op, right);
   if (order == Order::AsGiven) return map(op, kernel, kBool, type, {}, first, second);
   // `a` decides the layout even where the kernel takes it second.
-  const Operand operands[] = {operand(first), operand(second)};
-  Tensor out = allocate_broadcast(op, operands, kBool);
+  Tensor out = allocate_broadcast(op, kBool, first, second);
   map_into(op, kernel, impl(out), type, {}, second, first);
   return out;
 }

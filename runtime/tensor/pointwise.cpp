@@ -5,10 +5,6 @@
 namespace accrue::detail {
 namespace {
 
-const TensorImpl* owner(const Operand& input) {
-  return static_cast<const TensorImpl*>(input.owner);
-}
-
 bool is_cpu_scalar(const TensorImpl& tensor) {
   return tensor.rank() == 0 && tensor.device.is_cpu();
 }
@@ -19,13 +15,15 @@ bool suits_row_major(const TensorImpl& tensor) {
                                           [](std::int64_t stride) { return stride == 0; });
 }
 
-Tensor allocate_mixed(const char* op, std::span<const Operand> inputs, ScalarType dtype) {
+}  // namespace
+
+Tensor allocate_mixed(const char* op, std::initializer_list<const TensorImpl*> inputs,
+                      ScalarType dtype) {
   Shape sizes;
   SmallVector<Geometry, 3> layouts;
   bool row_major = true;
   Device device = kCPU;
-  for (const Operand& input : inputs) {
-    const TensorImpl* tensor = owner(input);
+  for (const TensorImpl* tensor : inputs) {
     if (!tensor || is_cpu_scalar(*tensor)) continue;
     if (layouts.empty()) device = tensor->device;
     if (tensor->device != device) fail_devices(op, device, tensor->device);
@@ -38,21 +36,9 @@ Tensor allocate_mixed(const char* op, std::span<const Operand> inputs, ScalarTyp
   return allocate_strided(op, sizes, strides, dtype, device);
 }
 
-}  // namespace
-
-Tensor allocate_broadcast(const char* op, std::span<const Operand> inputs, ScalarType dtype) {
-  const TensorImpl* first = owner(inputs[0]);
-  bool alike = first && first->dense;
-  for (std::size_t i = 1; alike && i < inputs.size(); ++i) {
-    const TensorImpl* other = owner(inputs[i]);
-    alike = !other || (other->sizes == IntArrayRef(first->sizes) && other->device == first->device);
-  }
-  return alike ? allocate_like(op, *first, dtype) : allocate_mixed(op, inputs, dtype);
-}
-
 void inline_cpu_scalars(std::span<Operand> inputs) {
   for (Operand& input : inputs) {
-    const TensorImpl* tensor = owner(input);
+    const auto* tensor = static_cast<const TensorImpl*>(input.owner);
     if (tensor && is_cpu_scalar(*tensor)) input = operand(first_element(*tensor));
   }
 }

@@ -7,28 +7,43 @@
 namespace accrue::detail {
 namespace {
 
-Tensor new_tensor(ScalarType dtype, Device device) {
+ACCRUE_ALWAYS_INLINE Tensor new_tensor(ScalarType dtype, Device device, IntArrayRef sizes,
+                                       IntArrayRef strides) {
   auto* self = new TensorImpl;
+  Tensor result(Ref<TensorBody>::adopt(self));
   self->dtype = dtype;
   self->device = device;
-  return Tensor(Ref<TensorBody>::adopt(self));
+  copy_dims(self->sizes, sizes);
+  copy_dims(self->strides, strides);
+  return result;
 }
 
-void allocate_storage(const char* op, TensorImpl& self, std::int64_t elements) {
+/// With the geometry and device of `like`, and no memory yet.
+ACCRUE_ALWAYS_INLINE Tensor new_like(const TensorImpl& like, ScalarType dtype) {
+  Tensor result = new_tensor(dtype, like.device, like.sizes, like.strides);
+  TensorImpl& self = impl(result);
+  self.contiguous = like.contiguous;
+  self.dense = like.dense;
+  self.count = like.count;
+  return result;
+}
+
+[[noreturn]] void fail_size(const char* op, const TensorImpl& self) {
+  fail({op, ": the size in bytes of ", self.dtype, " ", self.sizes, " overflows 64 bits."});
+}
+
+ACCRUE_ALWAYS_INLINE void allocate_storage(const char* op, TensorImpl& self,
+                                           std::int64_t elements) {
   std::int64_t bytes = 0;
-  ACCRUE_CHECK(
-      !__builtin_mul_overflow(elements, elementSize(self.dtype), &bytes) && bytes <= INT64_MAX / 2,
-      op, ": the size in bytes of ", self.dtype, " ", self.sizes, " overflows 64 bits.");
+  if (__builtin_mul_overflow(elements, elementSize(self.dtype), &bytes) || bytes > INT64_MAX / 2) {
+    fail_size(op, self);
+  }
   self.storage = Storage::allocate(op, bytes, self.device);
   self.data = self.storage->data();
 }
 
-void copy_geometry(TensorImpl& target, const TensorImpl& source) {
-  target.contiguous = source.contiguous;
-  target.dense = source.dense;
-  target.count = source.count;
-  target.sizes = source.sizes;
-  target.strides = source.strides;
+std::unique_ptr<SparseRows> share_rows(const TensorImpl& source) {
+  return source.sparse ? std::make_unique<SparseRows>(*source.sparse) : nullptr;
 }
 
 }  // namespace
@@ -58,12 +73,10 @@ std::ostream& operator<<(std::ostream& out, Describe what) {
 }
 
 Tensor allocate(const char* op, IntArrayRef sizes, ScalarType dtype, Device device) {
-  Tensor result = new_tensor(dtype, device);
-  TensorImpl& self = impl(result);
-  self.count = checked_count(op, sizes);
-  self.sizes.append(sizes.begin(), sizes.end());
-  self.strides = contiguous_strides(sizes);
-  allocate_storage(op, self, self.count);
+  const std::int64_t count = checked_count(op, sizes);
+  Tensor result = new_tensor(dtype, device, sizes, contiguous_strides(sizes));
+  impl(result).count = count;
+  allocate_storage(op, impl(result), count);
   return result;
 }
 
@@ -74,13 +87,14 @@ Tensor allocate_strided(const char* op, IntArrayRef sizes, IntArrayRef strides, 
 }
 
 Tensor allocate_like(const char* op, const TensorImpl& like, ScalarType dtype) {
-  if (!like.dense) {
-    return allocate_strided(op, like.sizes, dense_strides_like(like.sizes, like.strides), dtype,
-                            like.device);
-  }
-  Tensor result = new_tensor(dtype, like.device);
+  if (like.dense) return allocate_dense_like(op, like, dtype);
+  return allocate_strided(op, like.sizes, dense_strides_like(like.sizes, like.strides), dtype,
+                          like.device);
+}
+
+Tensor allocate_dense_like(const char* op, const TensorImpl& like, ScalarType dtype) {
+  Tensor result = new_like(like, dtype);
   TensorImpl& self = impl(result);
-  copy_geometry(self, like);
   // A zero stride on a dimension of size 1 would pass for a broadcast.
   for (std::int64_t& stride : self.strides) stride = std::max<std::int64_t>(stride, 1);
   allocate_storage(op, self, like.count);
@@ -89,11 +103,9 @@ Tensor allocate_like(const char* op, const TensorImpl& like, ScalarType dtype) {
 
 Tensor make_tensor(Ref<Storage> storage, Device device, ScalarType dtype, IntArrayRef sizes,
                    IntArrayRef strides, std::int64_t offset) {
-  Tensor result = new_tensor(dtype, device);
+  Tensor result = new_tensor(dtype, device, sizes, strides);
   TensorImpl& self = impl(result);
   self.count = product(sizes);
-  self.sizes.append(sizes.begin(), sizes.end());
-  self.strides.append(strides.begin(), strides.end());
   self.contiguous = is_row_major(sizes, strides);
   self.dense = self.contiguous || is_dense(sizes, strides);
   self.data = storage->data() + offset * static_cast<std::int64_t>(elementSize(dtype));
@@ -110,8 +122,11 @@ Tensor alias(const TensorImpl& source, IntArrayRef sizes, IntArrayRef strides, s
 }
 
 Tensor alias(const TensorImpl& source) {
-  Tensor result = new_tensor(source.dtype, source.device);
-  assign_data(impl(result), source);
+  Tensor result = new_like(source, source.dtype);
+  TensorImpl& self = impl(result);
+  self.data = source.data;
+  self.storage = source.storage;
+  if (source.sparse) self.sparse = share_rows(source);
   return result;
 }
 
@@ -120,17 +135,19 @@ void assign_data(TensorImpl& target, const TensorImpl& source) {
   target.device = source.device;
   target.data = source.data;
   target.storage = source.storage;
-  copy_geometry(target, source);
-  target.sparse = source.sparse ? std::make_unique<SparseRows>(*source.sparse) : nullptr;
+  target.contiguous = source.contiguous;
+  target.dense = source.dense;
+  target.count = source.count;
+  target.sizes = source.sizes;
+  target.strides = source.strides;
+  target.sparse = share_rows(source);
 }
 
 Tensor make_sparse(const char* op, IntArrayRef sizes, Tensor indices, Tensor values,
                    bool coalesced) {
-  Tensor result = new_tensor(impl(values).dtype, impl(values).device);
+  Tensor result = new_tensor(impl(values).dtype, impl(values).device, sizes, Shape(sizes.size()));
   TensorImpl& self = impl(result);
   self.count = checked_count(op, sizes);
-  self.sizes = to_shape(sizes);
-  self.strides = Shape(sizes.size());
   self.contiguous = self.dense = false;
   allocate_storage(op, self, 0);
   self.sparse = std::make_unique<SparseRows>(

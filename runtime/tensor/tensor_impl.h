@@ -73,6 +73,19 @@ struct TensorImpl : TensorBody, Pooled {
   ViewKind view_kind = ViewKind::Plain;  ///< May outlast `base`.
 };
 
+/// Fills a shape that has just been constructed. Unrolled over the dimensions that are stored
+/// inline, the copy needs no checks of capacity.
+ACCRUE_ALWAYS_INLINE void copy_dims(Shape& empty, IntArrayRef dims) {
+  constexpr std::size_t kInlineRank = 5;
+  if (dims.size() > kInlineRank) [[unlikely]]
+    return empty.append(dims.begin(), dims.end());
+#pragma GCC unroll 5
+  for (std::size_t d = 0; d < kInlineRank; ++d) {
+    if (d == dims.size()) return;
+    empty.emplace_back(dims[d]);
+  }
+}
+
 /// The tensor must be defined.
 inline TensorImpl& impl(const Tensor& tensor) { return static_cast<TensorImpl&>(*tensor.body()); }
 
@@ -105,6 +118,8 @@ Tensor allocate_strided(const char* op, IntArrayRef sizes, IntArrayRef strides, 
                         Device device);
 /// An uninitialised tensor without gaps, with the sizes, device and order of dimensions of `like`.
 Tensor allocate_like(const char* op, const TensorImpl& like, ScalarType dtype);
+/// The same where `like` is known to be dense.
+Tensor allocate_dense_like(const char* op, const TensorImpl& like, ScalarType dtype);
 
 /// A tensor over `storage` with no history and no base. The geometry is known to be valid.
 Tensor make_tensor(Ref<Storage> storage, Device device, ScalarType dtype, IntArrayRef sizes,
