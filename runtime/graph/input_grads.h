@@ -51,6 +51,10 @@ class InputGrads {
 
   /// A tensor that this node saved, with its history if the pass is being recorded.
   Tensor load(const SavedTensor& saved) const { return saved.unpack(node_, grad_mode); }
+  /// The same as a reference, to what the node holds or else to `spare`.
+  const Tensor& borrow(const SavedTensor& saved, Tensor& spare) const {
+    return saved.borrow(node_, grad_mode, spare);
+  }
 
   /// Offers to write gradient `i`, of type `type`, straight into a leaf's `grad()`, reading only
   /// `operands`. If the engine takes the offer, it calls `writer` and returns true, and the formula

@@ -22,15 +22,17 @@ SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
   }
 }
 
+void SavedTensor::check(const Node& owner) const {
+  ACCRUE_CHECK(impl(data_).data_changes == data_changes_, "backward: ", name_of(owner), " saved ",
+               Describe{data_},
+               ", whose elements set_data has since replaced. Run the forward pass again.");
+  check_unchanged(owner, data_, version_);
+}
+
 Tensor SavedTensor::unpack(Node& owner, bool with_history) const {
   Tensor data = deferred_ ? deferred_->fetch(owner) : data_;
   if (!data.defined()) return data;
-  if (!deferred_) {
-    ACCRUE_CHECK(impl(data).data_changes == data_changes_, "backward: ", name_of(owner), " saved ",
-                 Describe{data},
-                 ", whose elements set_data has since replaced. Run the forward pass again.");
-    check_unchanged(owner, data, version_);
-  }
+  if (!deferred_) check(owner);
   // The pass frees it right after queueing this node's work, on whichever stream made it.
   if (const Device device = impl(data).device; !device.is_cpu()) {
     keep_if_away(data, current_stream(device), Purpose::SavedTensor);

@@ -45,7 +45,18 @@ class SavedTensor {
   /// The tensor, with its history if `with_history`. It is an error if it has changed.
   Tensor unpack(Node& owner, bool with_history) const;
 
+  /// The same, but where it can, without the cost of another handle. Otherwise `spare` holds that.
+  const Tensor& borrow(Node& owner, bool with_history, Tensor& spare) const {
+    if (with_history || !data_.defined() || !impl(data_).device.is_cpu()) {
+      return spare = unpack(owner, with_history);
+    }
+    check(owner);
+    return data_;
+  }
+
  private:
+  void check(const Node& owner) const;
+
   Tensor data_;
   std::unique_ptr<DeferredTensor> deferred_;
   std::uint64_t version_ = 0;

@@ -45,8 +45,35 @@ inline SavedTensor keep(Recorder& rec, bool needed, std::uint32_t i, const Tenso
 inline Scalar keep(Recorder& /*rec*/, bool /*needed*/, std::uint32_t /*i*/, const Scalar& operand) {
   return operand;
 }
-inline Tensor recall(InputGrads& grads, const SavedTensor& kept) { return grads.load(kept); }
-inline const Scalar& recall(InputGrads& /*grads*/, const Scalar& kept) { return kept; }
+inline const Tensor& recall(InputGrads& grads, const SavedTensor& kept, Tensor& spare) {
+  return grads.borrow(kept, spare);
+}
+inline const Scalar& recall(InputGrads& /*grads*/, const Scalar& kept, Tensor& /*spare*/) {
+  return kept;
+}
+
+/// Whether a map of `grad` and `other` has the type and sizes of `grad`, and can be written over
+/// it.
+inline bool maps_onto(const TensorImpl& grad, const Tensor& other) {
+  const TensorImpl& input = impl(other);
+  return !input.sparse && input.dtype == grad.dtype && is_like(grad, input) &&
+         input.storage->owned();
+}
+inline bool maps_onto(const TensorImpl& /*grad*/, const Scalar& /*other*/) { return true; }
+
+/// For a formula's last use of its gradient: grad = kernel(grad, other), in the same memory.
+/// Returns false, having done nothing, if anyone could tell. On a device, finding that out costs
+/// more than it saves.
+template <class Other>
+bool try_overwrite(const char* op, Op kernel, const Tensor& grad, const Other& other) {
+  const TensorImpl& self = impl(grad);
+  if (grad_mode || !self.device.is_cpu() || !self.dense || self.requires_grad() ||
+      self.base.defined() || !maps_onto(self, other) || sharing(grad) != Sharing::None) {
+    return false;
+  }
+  map_into(op, kernel, self, self.dtype, {}, self, argument(op, other));
+  return true;
+}
 
 /// Of a + factor * b.
 struct AddGradient {
@@ -60,9 +87,19 @@ struct AddGradient {
 
 template <class Kept>
 struct MulGradient {
-  void operator()(const Tensor& grad, InputGrads& grads) const {
-    if (grads.needs(0)) grads[0] = grad * recall(grads, b);
-    if (grads.needs(1)) grads[1] = grad * recall(grads, a);
+  void operator()(Tensor& grad, InputGrads& grads) const {
+    Tensor spare;
+    if (grads.needs(1)) {
+      if (grads.needs(0)) grads[0] = grad * recall(grads, b, spare);
+      grads[1] = last_product(grad, recall(grads, a, spare));
+    } else if (grads.needs(0)) {
+      grads[0] = last_product(grad, recall(grads, b, spare));
+    }
+  }
+
+  template <class Factor>
+  static Tensor last_product(Tensor& grad, const Factor& factor) {
+    return try_overwrite("mul", Op::Mul, grad, factor) ? std::move(grad) : grad * factor;
   }
 
   SavedTensor a;
@@ -72,11 +109,12 @@ struct MulGradient {
 template <class KeptA, class KeptB>
 struct DivGradient {
   void operator()(const Tensor& grad, InputGrads& grads) const {
-    const auto& divisor = recall(grads, b);
+    Tensor spares[2];
+    const auto& divisor = recall(grads, b, spares[1]);
     if (grads.needs(0)) grads[0] = grad / divisor;
     if constexpr (std::is_same_v<KeptB, SavedTensor>) {
       // Dividing twice overflows later than squaring the divisor would.
-      if (grads.needs(1)) grads[1] = -grad * (recall(grads, a) / divisor / divisor);
+      if (grads.needs(1)) grads[1] = -grad * (recall(grads, a, spares[0]) / divisor / divisor);
     }
   }
 
@@ -85,9 +123,14 @@ struct DivGradient {
 };
 
 struct ReluGradient {
-  void operator()(const Tensor& grad, InputGrads& grads) const {
-    const Tensor y = grads.load(result);
-    grads[0] = grad_mode ? where(y <= 0, 0, grad) : pointwise("relu", Op::ReluGrad, grad, y);
+  void operator()(Tensor& grad, InputGrads& grads) const {
+    Tensor spare;
+    const Tensor& y = grads.borrow(result, spare);
+    if (try_overwrite("relu", Op::ReluGrad, grad, y)) {
+      grads[0] = std::move(grad);
+    } else {
+      grads[0] = grad_mode ? where(y <= 0, 0, grad) : pointwise("relu", Op::ReluGrad, grad, y);
+    }
   }
 
   SavedTensor result;
