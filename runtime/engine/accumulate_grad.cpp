@@ -186,7 +186,7 @@ AccumulateGrad::AccumulateGrad(Tensor leaf) : Node(Builtin{kOp}), variable(std::
 
 AccumulateGrad::~AccumulateGrad() {
   GradState& leaf = *find_grad_state(leaf_of(*this));
-  const std::lock_guard lock(leaf.mutex);
+  const std::lock_guard lock(leaf.accumulator_lock);
   if (leaf.accumulator == this) leaf.accumulator = nullptr;
 }
 

@@ -25,7 +25,7 @@ void check_differentiable(const char* op, ScalarType type) {
 /// Makes the next use of a leaf create a new accumulator, for its new shape or device.
 void forget_accumulator(const TensorImpl& leaf) {
   if (GradState* state = find_grad_state(leaf)) {
-    const std::lock_guard lock(state->mutex);
+    const std::lock_guard lock(state->accumulator_lock);
     state->accumulator = nullptr;
   }
 }
@@ -33,16 +33,15 @@ void forget_accumulator(const TensorImpl& leaf) {
 /// Makes the graphs that already use a leaf deliver its present gradient type.
 void retype_accumulator(const TensorImpl& leaf) {
   if (GradState* state = find_grad_state(leaf)) {
-    const std::lock_guard lock(state->mutex);
+    const std::lock_guard lock(state->accumulator_lock);
     if (state->accumulator) detail::state(*state->accumulator).inputs[0].dtype = grad_dtype(leaf);
   }
 }
 
 }  // namespace
 
-GradState& detail::grad_state(TensorImpl& tensor) {
-  GradState* state = find_grad_state(tensor);
-  if (state) return *state;
+GradState& detail::make_grad_state(TensorImpl& tensor) {
+  GradState* state = nullptr;
   auto fresh = std::make_unique<GradState>();
   return tensor.grad_state.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
 }

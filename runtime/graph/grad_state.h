@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "runtime/core/spin_lock.h"
 #include "runtime/graph/hook_list.h"
 #include "runtime/graph/node.h"
 #include "runtime/tensor/random.h"
@@ -52,8 +53,10 @@ struct GradState : Pooled {
   HookList<TensorHook> hooks;
   HookList<std::function<void(const Tensor&)>> post_accumulate_hooks;
 
-  std::mutex mutex;             ///< For the members below.
+  SpinLock accumulator_lock;
   Node* accumulator = nullptr;  ///< Not an owner, since the node owns the leaf.
+
+  std::mutex mutex;  ///< For the members below.
   std::map<unsigned, Registration> registrations;
   unsigned next_key = 0;
 };
@@ -62,8 +65,13 @@ inline GradState* find_grad_state(const TensorImpl& tensor) {
   return tensor.grad_state.load(std::memory_order_acquire);
 }
 
+GradState& make_grad_state(TensorImpl& tensor);
+
 /// Makes the state if there is none.
-GradState& grad_state(TensorImpl& tensor);
+inline GradState& grad_state(TensorImpl& tensor) {
+  GradState* state = find_grad_state(tensor);
+  return state ? *state : make_grad_state(tensor);
+}
 
 inline ScalarType grad_dtype(const TensorImpl& leaf) {
   const GradState* state = find_grad_state(leaf);

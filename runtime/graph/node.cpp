@@ -133,7 +133,7 @@ void Node::run(Tensor* grads, InputGrads& results) {
 NodePtr impl::try_get_grad_accumulator(const Tensor& leaf) {
   GradState* state = find_grad_state(defined_impl("grad_accumulator", leaf));
   if (!state) return nullptr;
-  const std::lock_guard lock(state->mutex);
+  const std::lock_guard lock(state->accumulator_lock);
   const bool alive = state->accumulator && NodeAccess::try_retain(*state->accumulator);
   return NodePtr::adopt(alive ? state->accumulator : nullptr);
 }
@@ -142,7 +142,7 @@ NodePtr impl::grad_accumulator(const Tensor& leaf) {
   TensorImpl& self = defined_impl("grad_accumulator", leaf);
   if (!self.wants_grad) return nullptr;
   GradState& state = grad_state(self);
-  const std::lock_guard lock(state.mutex);
+  const std::lock_guard lock(state.accumulator_lock);
   if (!state.accumulator || !NodeAccess::try_retain(*state.accumulator)) {
     state.accumulator = new AccumulateGrad(leaf);
   }
