@@ -11,6 +11,7 @@ accrue_add_test(engine_tests
     input_buffer_test.cpp
     lifetime_test.cpp
     node_test.cpp
+    overwrite_test.cpp
     random_graph_test.cpp
     recovery_test.cpp
     scheduling_test.cpp
