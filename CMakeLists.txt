@@ -12,16 +12,16 @@ add_subdirectory(kernels)
 add_subdirectory(runtime)
 add_subdirectory(compat)
 
+if(ACCRUE_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+
 if(ACCRUE_BUILD_CLI)
   add_subdirectory(cli)
 endif()
 
 if(ACCRUE_BUILD_EXAMPLES)
   add_subdirectory(examples)
-endif()
-
-if(ACCRUE_BUILD_BENCH)
-  add_subdirectory(bench)
 endif()
 
 if(ACCRUE_BUILD_TESTS)

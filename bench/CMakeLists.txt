@@ -1,49 +1,32 @@
-# The measuring program, once for each library. run.py builds and drives both.
+# The workers of `accrue bench`. accrue's is part of that program, which compiles the peers' when
+# it first needs them.
 
-set(ACCRUE_BENCH_LIBTORCH "" CACHE PATH "A folder with libtorch's include/ and lib/")
-
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR ACCRUE_SANITIZE)
-  message(STATUS "accrue: no benchmarks; they replace malloc, so need Linux and no sanitizer")
-  return()
-endif()
-
-add_library(bench_measure OBJECT measure.cpp memory_probe.cpp)
-accrue_configure_target(bench_measure)
-target_link_libraries(bench_measure PUBLIC benchmark::benchmark)
-
-add_executable(bench_accrue stream_workloads.cpp workloads.cpp vector_loop.cpp)
-accrue_configure_target(bench_accrue)
-target_link_libraries(bench_accrue PRIVATE bench_measure accrue::accrue
-                      $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
-
-add_library(bench_one_file OBJECT one_file.cpp)
-accrue_configure_target(bench_one_file)
-target_link_libraries(bench_one_file PRIVATE accrue::accrue)
+add_library(accrue_bench_worker STATIC
+  own/families.cpp own/kernels.cpp own/limits.cpp own/loading.cpp own/precision.cpp own/streams.cpp
+  worker/compare.cpp worker/contents.cpp worker/layout.cpp worker/memory_probe.cpp worker/mlp.cpp
+  worker/protocol.cpp worker/serve.cpp workloads/engine.cpp workloads/families.cpp
+  workloads/operands.cpp workloads/products.cpp workloads/steps.cpp)
+accrue_configure_target(accrue_bench_worker)
+target_link_libraries(accrue_bench_worker PUBLIC accrue::accrue
+                      PRIVATE ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+# As the peers' workers are built.
+target_compile_options(accrue_bench_worker PRIVATE -O2)
 
 if(ACCRUE_HAS_CUDA)
-  add_executable(bench_gpu gpu/cub_add.cu gpu/main.cpp)
-  accrue_configure_cuda_target(bench_gpu)
-  target_link_libraries(bench_gpu PRIVATE accrue::accrue CUDA::cudart CUDA::cublas)
+  add_library(accrue_bench_cuda MODULE
+    peers/cuda/cub.cu peers/cuda/cublas.cpp peers/cuda/services.cpp)
+  accrue_configure_cuda_target(accrue_bench_cuda)
+  target_link_libraries(accrue_bench_cuda PRIVATE CUDA::cudart CUDA::cublas)
+  target_include_directories(accrue_bench_cuda PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include"
+                             "${PROJECT_BINARY_DIR}/runtime/include")
+  target_link_options(accrue_bench_cuda PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags)
+  set_target_properties(accrue_bench_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+                        LIBRARY_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/runtime/accrue>")
+  add_dependencies(accrue_bench_worker accrue_bench_cuda)
 endif()
 
-if(ACCRUE_BENCH_LIBTORCH)
-  set(torch "${ACCRUE_BENCH_LIBTORCH}")
-  # TorchConfig.cmake itself is not used: a CUDA build's would insist on a CUDA toolkit.
-  set(config "${torch}/share/cmake/Torch/TorchConfig.cmake")
-  if(EXISTS "${config}")
-    file(STRINGS "${config}" old_string_abi REGEX "_GLIBCXX_USE_CXX11_ABI=0")
-  endif()
-
-  # libtorch brings its own OpenMP, and a second one in the process could slow it down.
-  add_executable(bench_libtorch EXCLUDE_FROM_ALL workloads.cpp vector_loop.cpp)
-  accrue_configure_target(bench_libtorch)
-  set_target_properties(bench_libtorch PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  target_compile_definitions(bench_libtorch PRIVATE BENCH_LIBTORCH)
-  if(old_string_abi)
-    target_compile_definitions(bench_libtorch PRIVATE _GLIBCXX_USE_CXX11_ABI=0)
-  endif()
-  target_include_directories(bench_libtorch SYSTEM PRIVATE "${torch}/include"
-                             "${torch}/include/torch/csrc/api/include")
-  target_link_directories(bench_libtorch PRIVATE "${torch}/lib")
-  target_link_libraries(bench_libtorch PRIVATE bench_measure torch_cpu c10)
-endif()
+# Never built: it gives linters the flags for these files.
+add_library(accrue_bench_on_demand OBJECT EXCLUDE_FROM_ALL
+  peers/eigen.cpp peers/openblas.cpp workloads/one_file.cpp)
+accrue_configure_target(accrue_bench_on_demand)
+target_link_libraries(accrue_bench_on_demand PRIVATE accrue::accrue Eigen3::Eigen)

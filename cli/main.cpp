@@ -10,6 +10,9 @@ int main(int argc, char** argv) {
     CLI::App program("Tools for accrue, a small autograd runtime.", "accrue");
     program.set_version_flag("--version", ACCRUE_PROGRAM_VERSION);
     program.require_subcommand(1);
+#ifdef ACCRUE_HAS_BENCH
+    cli::add_bench_command(program);
+#endif
     cli::add_compat_command(program);
     cli::add_devices_command(program);
     int status = EXIT_SUCCESS;

@@ -131,7 +131,7 @@ endif()
 
 # Sets `accrue_chart_js` to the file that `accrue bench report` puts in its pages, or to nothing.
 set(accrue_chart_js "")
-if(ACCRUE_BUILD_CLI)
+if(ACCRUE_BUILD_BENCH)
   find_file(ACCRUE_CHART_JS chart.min.js PATHS ${CMAKE_PREFIX_PATH} ${CMAKE_SYSTEM_PREFIX_PATH}
             PATH_SUFFIXES share/javascript/chart.js CMAKE_FIND_ROOT_PATH_BOTH
             DOC "The chart.min.js of Chart.js 3.9")
@@ -163,7 +163,7 @@ if(ACCRUE_BUILD_EXAMPLES)
 endif()
 
 if(ACCRUE_BUILD_BENCH)
-  find_package(benchmark 1.6 QUIET)
+  find_package(benchmark 1.7 QUIET)
   if(NOT TARGET benchmark::benchmark)
     accrue_download(benchmark libbenchmark-dev
                     https://github.com/google/benchmark/archive/refs/tags/v1.7.1.tar.gz

@@ -1,7 +1,7 @@
 # Build options, and the settings that every target of this project shares.
 
 if(PROJECT_IS_TOP_LEVEL)
-  option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
+  option(BUILD_TESTING "Build the tests, the examples and the accrue program" ON)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()
@@ -14,10 +14,13 @@ endif()
 option(ACCRUE_BUILD_TESTS "Build the tests" ${accrue_extras})
 option(ACCRUE_BUILD_EXAMPLES "Build the examples" ${accrue_extras})
 option(ACCRUE_BUILD_CLI "Build the accrue program" ${accrue_extras})
-option(ACCRUE_BUILD_BENCH "Build the benchmarks" ${accrue_extras})
 option(ACCRUE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(ACCRUE_WERROR "Treat warnings as errors" OFF)
 set(ACCRUE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+# It counts allocations by replacing malloc, as a sanitizer does.
+include(CMakeDependentOption)
+cmake_dependent_option(ACCRUE_BUILD_BENCH "Give the accrue program its bench command" ON
+                       "ACCRUE_BUILD_CLI;NOT ACCRUE_SANITIZE" OFF)
 
 # Applies the project's language level, warnings and sanitizers. None of it reaches a consumer,
 # except that a sanitized library needs the sanitizer's run-time library.

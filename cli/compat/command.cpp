@@ -1,6 +1,5 @@
 // accrue compat probe, and accrue compat matrix
 #include <algorithm>
-#include <csignal>
 #include <iostream>
 #include <memory>
 
@@ -20,15 +19,6 @@ struct MatrixArguments {
   std::string format = "table";
   std::string output;
 };
-
-/// Ends by the signal itself, after destructors have run, so that a calling script stops too.
-void run_interruptibly(const std::function<void()>& command) {
-  try {
-    command();
-  } catch (const Interrupted& interrupted) {
-    std::raise(interrupted.signal);
-  }
-}
 
 void probe_command(std::string path, bool json) {
   if (path.empty()) {

@@ -5,19 +5,6 @@
 #include "cli/support/process.h"
 
 namespace cli {
-namespace {
-
-Strings find_compiler(std::string name) {
-  if (name.empty()) name = environment("CXX");
-  if (name.empty()) name = "c++";
-  if (find_program(name)) return {name};
-  // Such as CXX="ccache g++".
-  if (Strings words = split(name, " "); !words.empty() && find_program(words[0])) return words;
-  throw std::runtime_error("matrix: cannot find the compiler " + in_quotes(name) +
-                           ". Install one (g++ on Debian and Ubuntu), or name it with --cxx");
-}
-
-}  // namespace
 
 Compiler::Compiler(const MatrixOptions& options)
     : program_(find_compiler(options.compiler)),

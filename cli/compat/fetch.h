@@ -1,8 +1,8 @@
 // Downloads a release of PyTorch, unless the cache has it. Each function returns its folder.
 #pragma once
 
-#include "cli/compat/cache.h"
 #include "cli/compat/request.h"
+#include "cli/support/cache.h"
 
 namespace cli {
 

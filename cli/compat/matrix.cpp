@@ -1,54 +1,24 @@
 #include "cli/compat/matrix.h"
 
 #include <chrono>
-#include <cstdlib>
 #include <iostream>
-#include <map>
-#include <system_error>
 
 #include "cli/compat/compiler.h"
 #include "cli/compat/fetch.h"
 #include "cli/compat/standins.h"
 #include "cli/support/embedded.h"
 #include "cli/support/process.h"
+#include "cli/support/temporary_folder.h"
 
 namespace cli {
 namespace {
 
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(fs::absolute(fs::temp_directory_path()) / "accrue-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) {
-      throw std::system_error(errno, std::generic_category(), "cannot create " + in_quotes(path_));
-    }
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  fs::path operator/(const char* name) const { return fs::path(path_) / name; }
-
- private:
-  std::string path_;
-};
-
-/// They go to the cache, so that the paths in a compiler's errors outlive the run.
-fs::path unpack_embedded_files(const Cache& cache) {
-  std::map<std::string, std::string_view> files;
-  for (const EmbeddedFile& file : embedded_files()) files.emplace(file.path, file.text);
+Files files_with_standins() {
+  Files files = compat_files();
   for (const std::string& name : standin_header_names()) {
     files.emplace("standin/" + name, "#include <declarations.h>\n");
   }
-  std::string contents;
-  for (const auto& [path, text] : files) contents.append(path).append(text);
-  const auto silent = [](const std::string&) {};
-  return cache.get("files-" + digest(contents), silent, [&](const fs::path& folder) {
-    for (const auto& [path, text] : files) {
-      fs::create_directories((folder / path).parent_path());
-      write_file(folder / path, text);
-    }
-  });
+  return files;
 }
 
 /// A compiler's first lines and a test's last ones say the most.
@@ -65,7 +35,7 @@ class Matrix {
       : options_(options),
         compiler_(options),
         cache_(options.cache),
-        files_(unpack_embedded_files(cache_)) {}
+        files_(unpack(files_with_standins(), cache_)) {}
 
   std::vector<Row> run_all() {
     const std::vector<StandIn> forms =

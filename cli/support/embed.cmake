@@ -1,9 +1,8 @@
-# Defines embedded_files(): cmake -DROOT=<source tree> -DFILES=<paths in it> -DOUTPUT=<file> -P ...
-set(code "#include \"cli/support/embedded.h\"\n\n")
-string(APPEND code "std::vector<cli::EmbeddedFile> cli::embedded_files() {\n  return {\n")
-foreach(file IN LISTS FILES)
-  file(READ "${ROOT}/${file}" text)
-  string(REGEX REPLACE "^(cli/)?compat/" "" path "${file}")
+# Writes <name>.cpp, which defines cli::<name>():
+#   cmake -DNAME=<name> -DFILES=<files> -DPATHS=<the path that each is to have> -P embed.cmake
+set(code "#include \"cli/support/embedded.h\"\n\ncli::Files cli::${NAME}() {\n  return {\n")
+foreach(file path IN ZIP_LISTS FILES PATHS)
+  file(READ "${file}" text)
   string(APPEND code "{\"${path}\", R\"embedded(${text})embedded\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "${code}  };\n}\n")
+file(WRITE "${NAME}.cpp" "${code}  };\n}\n")

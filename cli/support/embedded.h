@@ -1,17 +1,24 @@
 // Files that the program carries, so that it works wherever it is copied.
 #pragma once
 
-#include <string_view>
-#include <vector>
+#include <map>
+
+#include "cli/support/cache.h"
 
 namespace cli {
 
-struct EmbeddedFile {
-  std::string_view path;
-  std::string_view text;
-};
+/// Texts by their relative paths.
+using Files = std::map<std::string, std::string_view>;
 
-/// compat/'s include/ and suite/, and standin/. embed.cmake writes the definition.
-std::vector<EmbeddedFile> embedded_files();
+// embed.cmake writes these two definitions.
+
+/// compat/'s include/ and suite/, and standin/.
+Files compat_files();
+/// bench/, and the public headers under include/.
+Files bench_files();
+
+/// Writes them to the cache, so that the paths in a compiler's errors outlive the run. The folder's
+/// name depends on their contents.
+fs::path unpack(const Files& files, const Cache& cache);
 
 }  // namespace cli

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstring>
@@ -15,27 +14,6 @@
 
 namespace cli {
 namespace {
-
-volatile std::sig_atomic_t caught_signal = 0;
-
-/// While it lives, the signals that would end this program are only noted in `caught_signal`.
-class SignalCatcher {
- public:
-  SignalCatcher() {
-    for (std::size_t i = 0; i < kSignals.size(); ++i) {
-      previous_[i] = std::signal(kSignals[i], [](int signal) { caught_signal = signal; });
-      if (previous_[i] == SIG_IGN) std::signal(kSignals[i], SIG_IGN);  // As under nohup.
-    }
-  }
-  SignalCatcher(const SignalCatcher&) = delete;
-  ~SignalCatcher() {
-    for (std::size_t i = 0; i < kSignals.size(); ++i) std::signal(kSignals[i], previous_[i]);
-  }
-
- private:
-  static constexpr std::array kSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-  std::array<void (*)(int), kSignals.size()> previous_{};
-};
 
 /// A pipe that collects what a child writes. This process keeps both ends open, so that waiting
 /// depends on the child's exit and not on which of its descendants still hold the pipe.
@@ -66,15 +44,16 @@ class Capture {
   std::string chunk_ = std::string(std::size_t{1} << 20, '\0');
 };
 
-/// Starts the child in a process group of its own, so that one signal ends all that it started.
-pid_t spawn(const Strings& argv, const Capture& output, const Capture& errors) {
+}  // namespace
+
+pid_t spawn(const Strings& argv, const std::vector<Inherited>& descriptors) {
   std::vector<char*> pointers(argv.size() + 1);
   for (std::size_t i = 0; i < argv.size(); ++i) pointers[i] = const_cast<char*>(argv[i].c_str());
 
+  std::signal(SIGCHLD, SIG_DFL);  // If it is inherited as ignored, exit statuses are lost.
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, output.write_end(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, errors.write_end(), STDERR_FILENO);
+  for (const auto [ours, as] : descriptors) posix_spawn_file_actions_adddup2(&files, ours, as);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -91,12 +70,10 @@ pid_t spawn(const Strings& argv, const Capture& output, const Capture& errors) {
   return child;
 }
 
-std::string describe(int status) {
+std::string describe_exit(int status) {
   if (WIFSIGNALED(status)) return strsignal(WTERMSIG(status));
   return WEXITSTATUS(status) == 0 ? "" : "exit status " + std::to_string(WEXITSTATUS(status));
 }
-
-}  // namespace
 
 std::optional<fs::path> find_program(const std::string& name) {
   const Strings folders = contains(name, "/") ? Strings{"."} : split(environment("PATH"), ":");
@@ -107,6 +84,16 @@ std::optional<fs::path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
+Strings find_compiler(std::string name) {
+  if (name.empty()) name = environment("CXX");
+  if (name.empty()) name = "c++";
+  if (find_program(name)) return {name};
+  // Such as CXX="ccache g++".
+  if (Strings words = split(name, " "); !words.empty() && find_program(words[0])) return words;
+  throw std::runtime_error("cannot find the compiler " + in_quotes(name) +
+                           ". Install one (g++ on Debian and Ubuntu), or name it with --cxx");
+}
+
 Finished run(const Strings& argv, double timeout_seconds) {
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
@@ -114,10 +101,10 @@ Finished run(const Strings& argv, double timeout_seconds) {
   constexpr Seconds kTimeToCleanUp(2);
 
   const SignalCatcher catcher;
-  std::signal(SIGCHLD, SIG_DFL);  // If it is inherited as ignored, exit statuses are lost.
   Capture output;
   Capture errors;
-  const pid_t child = spawn(argv, output, errors);
+  const pid_t child =
+      spawn(argv, {{output.write_end(), STDOUT_FILENO}, {errors.write_end(), STDERR_FILENO}});
   const Clock::time_point start = Clock::now();
   std::optional<Clock::time_point> asked_to_stop;
   bool timed_out = false;
@@ -127,9 +114,9 @@ Finished run(const Strings& argv, double timeout_seconds) {
     pollfd pipes[] = {{output.read_end(), POLLIN}, {errors.read_end(), POLLIN}};
     poll(pipes, 2, kPollMilliseconds);
     const Clock::time_point now = Clock::now();
-    if (caught_signal != 0 && !asked_to_stop) {
+    if (caught_signal() != 0 && !asked_to_stop) {
       asked_to_stop = now;
-      kill(-child, caught_signal);
+      kill(-child, caught_signal());
     }
     timed_out = timeout_seconds > 0 && now - start > Seconds(timeout_seconds);
     if (timed_out || now - asked_to_stop.value_or(now) > kTimeToCleanUp) kill(-child, SIGKILL);
@@ -137,13 +124,13 @@ Finished run(const Strings& argv, double timeout_seconds) {
     output.drain_into(finished.output);
     errors.drain_into(finished.errors);
   }
-  if (caught_signal != 0) {
+  if (caught_signal() != 0) {
     kill(-child, SIGKILL);
-    throw Interrupted{caught_signal};
+    throw Interrupted{caught_signal()};
   }
   std::ostringstream timeout;
   timeout << "timed out after " << timeout_seconds << " s";
-  finished.problem = timed_out ? timeout.str() : describe(status);
+  finished.problem = timed_out ? timeout.str() : describe_exit(status);
   return finished;
 }
 

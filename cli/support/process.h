@@ -1,9 +1,12 @@
 // Runs other programs, never through a shell.
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <stdexcept>
 
+#include "cli/support/signals.h"
 #include "cli/support/text.h"
 
 namespace cli {
@@ -25,16 +28,25 @@ struct ToolError : std::runtime_error {
   std::string log;
 };
 
-/// Thrown by `run` once the child is gone. It is no std::exception, so that it passes the handlers
-/// that keep one release's failure from stopping the others.
-struct Interrupted {
-  int signal;
-};
-
 /// Looks `name` up as a shell would: in PATH, unless it has a slash.
 std::optional<fs::path> find_program(const std::string& name);
 
-/// Runs `argv` with no input. A timeout of 0 is no limit.
+/// The command for the compiler `name`, or if that is empty, for $CXX or c++. Throws if missing.
+Strings find_compiler(std::string name);
+
+struct Inherited {
+  int ours;
+  int as;
+};
+
+/// Starts `argv` with no input, in a process group of its own, so that one signal ends all that it
+/// started.
+pid_t spawn(const Strings& argv, const std::vector<Inherited>& descriptors);
+
+/// A status from waitpid, as Finished::problem has it.
+std::string describe_exit(int status);
+
+/// Runs `argv` to its end. A timeout of 0 is no limit. Throws Interrupted once the child is gone.
 Finished run(const Strings& argv, double timeout_seconds = 0);
 
 }  // namespace cli

@@ -43,14 +43,11 @@ if(TARGET accrue_cli AND TARGET fashion_mnist)
   add_executable(static_tensor static_tensor.cpp)
   accrue_configure_target(static_tensor)
   target_link_libraries(static_tensor PRIVATE accrue)
-  if(TARGET bench_gpu)
-    set(bench "$<TARGET_FILE:bench_gpu>")
-  endif()
   list(GET accrue_architectures 0 lowest)
   add_test(NAME Cuda.Programs
            COMMAND "${CMAKE_COMMAND}" "-DSTANDIN=${ACCRUE_STANDIN_DIR}" -DLOWEST=${lowest}
                    "-DCLI=$<TARGET_FILE:accrue_cli>" "-DTRAIN=$<TARGET_FILE:fashion_mnist>"
-                   "-DQUICKSTART=$<TARGET_FILE:quickstart>" "-DBENCH=${bench}"
+                   "-DQUICKSTART=$<TARGET_FILE:quickstart>"
                    "-DTWO_DEVICES=$<TARGET_FILE:two_devices>"
                    "-DSTATIC_TENSOR=$<TARGET_FILE:static_tensor>"
                    -P "${CMAKE_CURRENT_SOURCE_DIR}/programs.cmake")

@@ -45,10 +45,6 @@ expect(77 "Skipped.*6\\.1" ${old_first} "${TWO_DEVICES}" cuda)
 if(LOWEST GREATER 70)
   expect(77 "Skipped.*7\\.0.*-DACCRUE_CUDA_ARCHITECTURES=70" ${old_first} "${TRAIN}" --device cuda:2)
 endif()
-if(BENCH)
-  expect(77 "Skipped.*6\\.1" ${old_first} "${BENCH}" cuda:0)
-  expect(0 "TF32 off.*cublasAxpyEx +checked.*simulated" ${old_first} "${BENCH}" cuda:1)
-endif()
 
 # The stand-in stops at any CUDA call after main.
 expect(0 "peer: [^\n]*exiting.\nones: [^\n]*the program is exiting" ${standin} "${STATIC_TENSOR}")

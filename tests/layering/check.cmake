@@ -44,8 +44,8 @@ layer(io "^runtime/io/" ${below} nn optim train)
 
 layer(extension "^examples/extension/" compat torch)
 layer(examples "^examples/" dtype public)
-layer(cli "^cli/" dtype public compat torch)
-layer(bench "^bench/" dtype public torch cuda)
+layer(cli "^cli/" dtype public compat torch bench)
+layer(bench "^bench/" dtype public torch cuda eigen)
 
 layer(highway "^hwy/")
 layer(eigen "^(unsupported/)?Eigen/")

@@ -11,5 +11,5 @@ accrue_add_test(nn_tests
 
 # Counting allocations replaces malloc, as the sanitizers do.
 if(NOT ACCRUE_SANITIZE)
-  target_sources(nn_tests PRIVATE allocation_test.cpp "${PROJECT_SOURCE_DIR}/bench/memory_probe.cpp")
+  target_sources(nn_tests PRIVATE allocation_test.cpp "${PROJECT_SOURCE_DIR}/bench/worker/memory_probe.cpp")
 endif()

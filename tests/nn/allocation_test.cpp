@@ -1,5 +1,5 @@
 // A warm training step leaves the system's allocator alone.
-#include "bench/memory_probe.h"
+#include "bench/worker/memory_probe.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {
@@ -21,8 +21,8 @@ TEST(WarmStep, ClipsStepsAndClearsManyParametersWithoutAllocating) {
     adam.zero_grad(false);
     model->zero_grad(false);
   };
-  EXPECT_GT(bench::count_allocations(step), 0);
-  EXPECT_EQ(bench::count_allocations(step), 0);
+  EXPECT_GT(worker::count_allocations(step), 0);
+  EXPECT_EQ(worker::count_allocations(step), 0);
 }
 
 }  // namespace

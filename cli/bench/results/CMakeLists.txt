@@ -19,8 +19,6 @@ add_library(accrue_bench_results STATIC
   commands.cpp compare.cpp compare_text.cpp csv.cpp drift.cpp figures.cpp json.cpp names.cpp
   replace_file.cpp report.cpp statistics.cpp validate.cpp
   "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
-accrue_configure_target(accrue_bench_results)
+accrue_configure_cli_target(accrue_bench_results)
 target_link_libraries(accrue_bench_results PUBLIC accrue_cli_support
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-# It only parses and prints, and optimising those libraries would triple the build's time.
-target_compile_options(accrue_bench_results PRIVATE -O0)

@@ -1,0 +1,73 @@
+// Where the operands of an accumulation lie in the arena, the memory that all workers share.
+#pragma once
+
+#include <accrue/dtype.h>
+
+#include <cstddef>
+
+#include "bench/worker/protocol.h"
+
+namespace worker {
+
+/// "f16", "bf16", "f32" or "f64".
+const char* short_name(accrue::ScalarType type);
+std::optional<accrue::ScalarType> type_named(const std::string& name);
+
+/// Calls `visit` with a value of that floating type.
+template <class Visit>
+auto with_type(accrue::ScalarType type, const Visit& visit) {
+  if (type == accrue::kFloat16) return visit(accrue::Half());
+  if (type == accrue::kBFloat16) return visit(accrue::BFloat16());
+  return type == accrue::kFloat32 ? visit(float()) : visit(double());
+}
+
+/// One tensor's sums and terms.
+struct Pair {
+  void* sum;
+  const void* term;
+  std::int64_t count;
+};
+using Pairs = std::vector<Pair>;
+
+/// A set of operands is all the sums, then all the terms, with guard bytes around each. Warm work
+/// has one set. Cold work goes round many, so that each has left the caches when its turn comes.
+struct Layout {
+  explicit Layout(const Arguments& arguments);
+
+  accrue::ScalarType sum_type;
+  accrue::ScalarType term_type;
+  std::int64_t stride;  ///< Of the terms.
+  std::int64_t sets;
+  std::int64_t alignment;
+  std::vector<std::int64_t> counts;
+
+  std::int64_t total_count = 0;
+  // In bytes, from the start of a set.
+  std::vector<std::int64_t> sum_starts;
+  std::vector<std::int64_t> term_starts;
+  std::int64_t set_bytes = 0;
+
+  std::int64_t sum_size() const { return static_cast<std::int64_t>(elementSize(sum_type)); }
+  std::int64_t term_size() const { return static_cast<std::int64_t>(elementSize(term_type)); }
+  std::int64_t bytes() const { return sets * set_bytes; }
+  /// How many elements lie from the first of `count` terms to the last.
+  std::int64_t term_extent(std::int64_t count) const { return (count - 1) * stride + 1; }
+
+  Pairs pairs(std::byte* set) const;
+};
+
+/// The first `bytes` of an arena, mapped into this process.
+class Mapping {
+ public:
+  Mapping(int arena, std::int64_t bytes);
+  Mapping(const Mapping&) = delete;
+  ~Mapping();
+
+  std::byte* data() const { return data_; }
+
+ private:
+  std::byte* data_;
+  std::int64_t bytes_;
+};
+
+}  // namespace worker

@@ -1,0 +1,43 @@
+// The arena's operands on a job's device, and jobs that accumulate them.
+#pragma once
+
+#include <memory>
+
+#include "bench/workloads/workloads.h"
+
+namespace worker {
+
+class Operands {
+ public:
+  /// Jobs that live at the same time belong to one case, and get the same object.
+  static std::shared_ptr<Operands> shared(const Arguments& arguments);
+  explicit Operands(const Arguments& arguments);
+
+  const Layout layout;
+
+  /// On the device.
+  std::byte* set(std::int64_t index) const;
+  /// Gives the first set its first values.
+  void reset() const;
+  /// The first set as it is now, on the host.
+  const std::byte* fetch() const;
+
+  Tensor sum_of(const Pair& pair) const;
+  Tensor term_of(const Pair& pair) const;
+
+ private:
+  std::string device_;
+  Mapping mapping_;
+  Tensor on_host_;
+  Tensor on_device_;
+};
+
+/// A job that takes the sets in turn, each with the step that `make` gave for it. Its check is that
+/// the terms were added.
+Job over_sets(const Arguments& arguments,
+              const std::function<Step(const Operands&, std::byte* set)>& make);
+
+/// One call of add_ for each tensor.
+Job tensor_adds(const Arguments& arguments);
+
+}  // namespace worker

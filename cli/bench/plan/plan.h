@@ -1,0 +1,18 @@
+// Turns the flags into the list of cases to measure.
+#pragma once
+
+#include "cli/bench/peers.h"
+#include "cli/bench/plan/trial.h"
+
+namespace cli::bench {
+
+Strings suite_names();
+
+/// Throws for a flag that no chosen suite has a use for, and for a case beyond memory.
+Plan make_plan(const Options& options, const std::vector<Device>& devices, const Peers& peers,
+               Toolchain& toolchain);
+
+/// The flags of the peers that could take part in `plan`.
+Strings peers_for(const Plan& plan);
+
+}  // namespace cli::bench

@@ -1,0 +1,66 @@
+// The processes that do the work. Each library has its own, so that none shares a thread pool or an
+// allocator with another, and a crash costs one row.
+#pragma once
+
+#include <sys/types.h>
+
+#include "bench/worker/protocol.h"
+#include "cli/support/text.h"
+
+namespace cli::bench {
+
+struct Worker {
+  /// A peer's program, or empty for accrue's worker.
+  std::string program;
+  /// Workers that differ only in this are separate processes.
+  std::string pool;
+  std::string device = "cpu";
+  int threads = 1;
+
+  auto operator<=>(const Worker&) const = default;
+};
+
+/// The process crashed or hung, and its jobs are lost.
+struct WorkerLost : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+/// Only the one that was last asked runs; the others are stopped, so their idle threads cannot
+/// spin.
+class Workers {
+ public:
+  explicit Workers(double timeout_seconds);
+  Workers(const Workers&) = delete;
+  ~Workers();
+
+  /// The memory that all of them share.
+  int arena() const { return arena_; }
+
+  /// Starts the process if need be. Throws worker::Skipped, WorkerLost, Interrupted, or for a wrong
+  /// result, std::runtime_error.
+  worker::Message ask(const Worker& who, const worker::Message& request);
+
+  /// Drops every job.
+  void clear();
+  /// Returns how the process ended, if there was one.
+  std::string end(const Worker& who);
+  void end_all();
+
+ private:
+  struct Process {
+    pid_t id;
+    int channel;
+    bool has_jobs = false;
+  };
+
+  Process& resume(const Worker& who);
+  Process start(const Worker& who) const;
+  bool answers_in_time(const Process& process) const;
+
+  double timeout_seconds_;
+  int arena_;
+  std::map<Worker, Process> processes_;
+  pid_t running_ = 0;
+};
+
+}  // namespace cli::bench

@@ -1,0 +1,34 @@
+// Lets a command clean up when it is told to stop.
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <functional>
+
+namespace cli {
+
+/// It is no std::exception, so that it passes the handlers that keep one failure from stopping the
+/// rest of a command.
+struct Interrupted {
+  int signal;
+};
+
+/// While one lives, the signals that would end this program are only noted.
+class SignalCatcher {
+ public:
+  SignalCatcher();
+  SignalCatcher(const SignalCatcher&) = delete;
+  ~SignalCatcher();
+
+ private:
+  static constexpr std::array kSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+  std::array<void (*)(int), kSignals.size()> previous_{};
+};
+
+/// The last that was noted, or 0.
+int caught_signal();
+
+/// On Interrupted, ends by the signal itself, so that a calling script stops too.
+void run_interruptibly(const std::function<void()>& command);
+
+}  // namespace cli
