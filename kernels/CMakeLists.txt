@@ -8,6 +8,7 @@ add_library(accrue_kernels OBJECT
   cpu/integer_maps.cpp
   cpu/layer_norm.cpp
   cpu/list/accumulate.cpp
+  cpu/list/adders.cpp
   cpu/list/careful_sums.cpp
   cpu/list/driver.cpp
   cpu/list/measure.cpp

@@ -25,6 +25,13 @@ constexpr ScalarType compute_type(ScalarType type) {
   return type == kFloat64 ? kFloat64 : isFloatingType(type) ? kFloat32 : kInt64;
 }
 
+inline constexpr int kFloatingTypes = 4;
+
+/// From 0, for kFloat16, kBFloat16, kFloat32 and kFloat64.
+constexpr int floating_index(ScalarType type) {
+  return static_cast<int>(type) - static_cast<int>(kFloat16);
+}
+
 /// A number passed by value. Each operation says which member it reads.
 union Value {
   double real;
@@ -187,8 +194,30 @@ struct Status {
 
 using Kernel = Status (*)(const Call&) noexcept;
 
+/// One position of Op::Accumulate, where both tensors are contiguous.
+struct FlatSum {
+  void* sum;
+  const void* term;
+  std::int64_t count;
+  ScalarType sum_type;
+  ScalarType term_type;
+};
+
+/// Op::Accumulate on the CPU without a Call, to build which takes as long as adding a small tensor.
+struct FlatAdders {
+  using One = void (*)(void* sum, const void* term, std::int64_t count, double scale) noexcept;
+
+  One one(ScalarType sum, ScalarType term) const {
+    return by_types[floating_index(sum)][floating_index(term)];
+  }
+
+  std::array<std::array<One, kFloatingTypes>, kFloatingTypes> by_types;
+  void (*list)(std::span<const FlatSum> sums, double scale) noexcept;
+};
+
 struct Table {
   std::array<Kernel, static_cast<std::size_t>(Op::Count)> kernels{};
+  FlatAdders flat{};
 
   Kernel& operator[](Op op) { return kernels[static_cast<std::size_t>(op)]; }
   Kernel operator[](Op op) const { return kernels[static_cast<std::size_t>(op)]; }

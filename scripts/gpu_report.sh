@@ -64,7 +64,9 @@ for tool in memcheck racecheck synccheck; do
   [[ $tool != memcheck ]] || step "compute-sanitizer $tool, operations" gtest ops/op_tests '-*Huge*'
 done
 
-step Benchmarks $build/bench/bench_gpu "$last"
+step Benchmarks $build/cli/accrue bench --device "$last"
+step "Warm and cold, inside and beyond the cache" \
+  $build/cli/accrue bench --device "$last" --types f32 --size 2^20 2^28 --cache warm cold
 
 if ((${#failed[@]})); then
   printf '\nFAILED: %s\n' "${failed[@]}" | tee -a "$report"

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <csignal>
 
+#include "bench/worker/core_per_thread.h"
 #include "bench/worker/job.h"
 #include "bench/worker/memory_probe.h"
 
@@ -25,6 +26,7 @@ double seconds_of(const Job& job, std::int64_t steps) {
 
 Message time_steps(const Job& job, std::int64_t steps) {
   // Another process has had the cores, so threads must settle and caches fill.
+  const CorePerThread pinned;
   const Clock::time_point settled = Clock::now() + std::chrono::microseconds(1500);
   seconds_of(job, job.warm_up);
   while (Clock::now() < settled) seconds_of(job, steps / 4 + 1);

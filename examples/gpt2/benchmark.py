@@ -12,13 +12,17 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from programs import ROOT, BenchError
-
+ROOT = Path(__file__).resolve().parents[2]
+PEER = Path(__file__).with_name("benchmark_peer.py")
 TOKENS = 64
 WINDOW = 8
 LONG_WINDOW = 32
 TOLERANCE = 1e-4
 MIB = 1024  # Linux counts resident memory in KiB.
+
+
+class BenchError(Exception):
+    """A failure that is reported without a traceback."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,7 @@ def run(arguments: argparse.Namespace, tokens: Path) -> bool:
 
     ours: list[Run] = []
     peer: list[Run] = []
-    turns = [(ours, [arguments.program]), (peer, [sys.executable, ROOT / "bench/gpt2_peer.py"])]
+    turns = [(ours, [arguments.program]), (peer, [sys.executable, PEER])]
     for _ in range(arguments.rounds):
         for runs, program in turns:
             runs.append(train(*program))

@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/convert-inl.h"
+#include "kernels/cpu/list/adders-inl.h"
 #include "kernels/cpu/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -116,7 +117,7 @@ struct Loops<Functor, std::index_sequence<K...>> {
   }
 };
 
-/// Add from half precision, in one pass. This is how such gradients are accumulated.
+/// Add from half precision, in one pass.
 template <class Out, class In>
 bool try_add_halves(const Call& call) {
   const std::int64_t count = call.writes[0].count;
@@ -143,34 +144,17 @@ HWY_NOINLINE Status add_halves(const Call& call) noexcept {
   return done ? Status() : Loops<Add>::kernel(call);
 }
 
-HWY_NOINLINE void add_run(float* sums, const float* terms, std::int64_t count, float alpha) {
-  constexpr std::int64_t kLanes = Vec<float>::kLanes;
-  const Vec<float> factor(alpha);
-  std::int64_t i = 0;
-  HWY_UNROLL(4)
-  for (; i + kLanes <= count; i += kLanes)
-    store(Add()(load(sums + i), load(terms + i), factor), sums + i);
-  if (kLanes > 1 && i < count) {
-    store(Add()(load(sums + i, count - i), load(terms + i, count - i), factor), sums + i,
-          count - i);
-  }
-}
-
-/// The accumulation itself. With two pointers and no branch, it is some percent ahead of the map.
+/// `a += alpha * b` is how the engine sums gradients, so it gets the accumulation loops.
 HWY_INLINE bool try_add_in_place(const Call& call) {
   const Operand& out = call.writes[0];
-  if (call.compute != kFloat32 || !is_flat(out, kFloat32, out.count) ||
-      !is_flat(call.reads[0], kFloat32, out.count) || call.reads[0].data != out.data ||
-      !is_flat(call.reads[1], kFloat32, out.count) || gains_from_sequences(out.count)) {
+  const Operand& term = call.reads[1];
+  if (!is_flat(call.reads[0], out.dtype, out.count) || call.reads[0].data != out.data ||
+      out.kind != Operand::Kind::Contiguous || !is_flat(term, term.dtype, out.count) ||
+      !isFloatingType(out.dtype) || !isFloatingType(term.dtype) ||
+      call.compute != compute_type(out.dtype)) {
     return false;
   }
-  const auto run = [&call](std::int64_t begin, std::int64_t end) {
-    add_run(static_cast<float*>(call.writes[0].data) + begin,
-            static_cast<const float*>(call.reads[1].data) + begin, end - begin,
-            static_cast<float>(call.params[0].real));
-  };
-  out.count <= kTileWork || thread_count() == 1 ? run(0, out.count)
-                                                : parallel_for(out.count, kTileWork, run);
+  kFlatAdders.one(out.dtype, term.dtype)(out.data, term.data, out.count, call.params[0].real);
   return true;
 }
 

@@ -150,8 +150,11 @@ struct Packing<Half> {
   }
   static HWY_INLINE hn::Vec<HalfBitsTag> narrow(Vec<float> value) {
     const Vec<float> plain_nan = copysign(Vec<float>(__builtin_nanf("")), value);
-    const Vec<float> clean = select(is_nan(value), plain_nan, value);
-    return hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), clean.raw));
+    return narrow_with_payload(select(is_nan(value), plain_nan, value));
+  }
+  /// Quicker, but a NaN may have other bits than Half's constructor gives it.
+  static HWY_INLINE hn::Vec<HalfBitsTag> narrow_with_payload(Vec<float> value) {
+    return hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), value.raw));
   }
 #else
   static HWY_NOINLINE Vec<float> widen(hn::Vec<HalfBitsTag> bits) {
@@ -167,6 +170,9 @@ struct Packing<Half> {
     hn::StoreU(value.raw, Vec<float>::Tag(), from);
     for (int i = 0; i < Vec<float>::kLanes; ++i) to[i] = Half(from[i]).bits;
     return hn::LoadU(HalfBitsTag(), to);
+  }
+  static HWY_INLINE hn::Vec<HalfBitsTag> narrow_with_payload(Vec<float> value) {
+    return narrow(value);
   }
 #endif
 };

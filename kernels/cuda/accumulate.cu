@@ -1,10 +1,12 @@
 // sum += scale * term, at the speed of memory, for one tensor or hundreds in a launch.
+#include <utility>
+
 #include "kernels/cuda/elements.cuh"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
 
-/// Each thread has this many vectors of terms in flight.
+/// Each thread has this many packs in flight.
 constexpr int kPacksPerThread = 2;
 constexpr int kListCapacity = kParameterBytes > 4096 ? 384 : 128;
 
@@ -14,8 +16,11 @@ using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
 template <class T>
 constexpr int kPerVector = sizeof(uint4) / sizeof(T);
 
-/// A tensor is packs, each as many elements as one vector of terms, between two short edges. The
-/// packs start where the sums are aligned.
+/// As many elements as one vector of the narrower type.
+template <class Sum, class Term>
+constexpr int kPerPack = std::max(kPerVector<Sum>, kPerVector<Term>);
+
+/// A tensor is packs between two short edges. The packs start where the sums are aligned.
 struct Job {
   void* sums;
   const void* terms;
@@ -59,8 +64,9 @@ template <class Sum, class Term, int kCapacity>
 __global__ void __launch_bounds__(kThreads)
     accumulate_kernel(const __grid_constant__ Jobs<kCapacity> list, Wide<Sum> scale,
                       bool* non_finite) {
-  constexpr int kPack = kPerVector<Term>;
+  constexpr int kPack = kPerPack<Sum, Term>;
   using Sums = Pack<Sum, kPack>;
+  using Terms = Pack<Term, kPack>;
   const auto which = kCapacity == 1 ? 0 : last_at_most(list.first_blocks, list.size, blockIdx.x);
   const Job job = list.jobs[which];
   const unsigned block = blockIdx.x - list.first_blocks[which];
@@ -85,14 +91,17 @@ __global__ void __launch_bounds__(kThreads)
 
   // All loads go before the first store, which might otherwise have to be waited for.
   Sums totals[kPacksPerThread];
-  Pack<Term, kPack> addends[kPacksPerThread];
+  Terms addends[kPacksPerThread];
 #pragma unroll
   for (int turn = 0; turn < kPacksPerThread; ++turn) {
     const std::int64_t pack = first + turn * blockDim.x;
     if (pack >= packs) break;
 #pragma unroll
     for (int v = 0; v < Sums::kVectors; ++v) totals[turn].vectors[v] = sum_vectors(turn)[v];
-    addends[turn].vectors[0] = load_vector(terms + head + pack * kPack);
+#pragma unroll
+    for (int v = 0; v < Terms::kVectors; ++v) {
+      addends[turn].vectors[v] = load_vector(terms + head + pack * kPack + v * kPerVector<Term>);
+    }
   }
 #pragma unroll
   for (int turn = 0; turn < kPacksPerThread; ++turn) {
@@ -142,43 +151,34 @@ void add_all(const Call& call, ScalarType sum_type, ScalarType term_type, Contex
     if (sum.count == 0 || !is_flat_pair(sum, term)) continue;
     list.jobs[list.size] = {sum.data, term.data, sum.count};
     list.first_blocks[list.size++] = static_cast<unsigned>(blocks);
-    blocks += ceil_div(sum.count, kThreads * kPacksPerThread * kPerVector<Term>);
+    blocks += ceil_div(sum.count, kThreads * kPacksPerThread * kPerPack<Sum, Term>);
     if (list.size == kListCapacity) flush();
   }
   flush();
 }
 
-struct TypePair {
-  ScalarType sum;
-  ScalarType term;
-  void (*add)(const Call&, ScalarType, ScalarType, Context&);
-};
+using AddAll = void (*)(const Call&, ScalarType, ScalarType, Context&);
 
-constexpr TypePair kPairs[] = {{kFloat32, kFloat32, add_all<float, float>},
-                               {kFloat32, kBFloat16, add_all<float, __nv_bfloat16>},
-                               {kFloat32, kFloat16, add_all<float, __half>},
-                               {kBFloat16, kBFloat16, add_all<__nv_bfloat16, __nv_bfloat16>},
-                               {kFloat16, kFloat16, add_all<__half, __half>},
-                               {kFloat64, kFloat64, add_all<double, double>}};
+template <class Sum>
+constexpr std::array<AddAll, kFloatingTypes> kAddAllTo = {
+    add_all<Sum, __half>, add_all<Sum, __nv_bfloat16>, add_all<Sum, float>, add_all<Sum, double>};
+
+constexpr std::array kAddAll = {kAddAllTo<__half>, kAddAllTo<__nv_bfloat16>, kAddAllTo<float>,
+                                kAddAllTo<double>};
 
 }  // namespace
 
 void run_accumulate(Op /*op*/, const Call& call, Context& context) {
-  bool used[std::size(kPairs)] = {};
+  bool done[kFloatingTypes][kFloatingTypes] = {};
   for (std::size_t i = 0; i < call.reads.size(); ++i) {
     const Operand& sum = call.writes[i];
     const Operand& term = call.reads[i];
-    const TypePair* pair = std::find_if(std::begin(kPairs), std::end(kPairs), [&](TypePair each) {
-      return each.sum == sum.dtype && each.term == term.dtype;
-    });
-    if (pair != std::end(kPairs) && is_flat_pair(sum, term)) {
-      used[pair - kPairs] = true;
-    } else {
+    const int row = floating_index(sum.dtype), column = floating_index(term.dtype);
+    if (!is_flat_pair(sum, term)) {
       accumulate_any(sum, term, call.params[0].real, call.writes.back(), context);
+    } else if (!std::exchange(done[row][column], true)) {
+      kAddAll[row][column](call, sum.dtype, term.dtype, context);
     }
-  }
-  for (const TypePair& pair : kPairs) {
-    if (used[&pair - kPairs]) pair.add(call, pair.sum, pair.term, context);
   }
 }
 

@@ -19,13 +19,17 @@ inline constinit std::atomic<const kernel::Table*> cpu_kernels = nullptr;
 [[noreturn]] void fail_kernel(const char* op, kernel::Op kernel, const kernel::Call& call,
                               kernel::Status status);
 
-inline void run_on_cpu(const char* op, kernel::Op kernel, const kernel::Call& call) {
+inline const kernel::Table& cpu_table() {
   const kernel::Table* table = cpu_kernels.load(std::memory_order_acquire);
   if (!table) [[unlikely]] {
     table = &find_cpu_kernels();
     cpu_kernels.store(table, std::memory_order_release);
   }
-  const kernel::Status status = (*table)[kernel](call);
+  return *table;
+}
+
+inline void run_on_cpu(const char* op, kernel::Op kernel, const kernel::Call& call) {
+  const kernel::Status status = cpu_table()[kernel](call);
   if (status.code != kernel::Status::Ok) fail_kernel(op, kernel, call, status);
 }
 

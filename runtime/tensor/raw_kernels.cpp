@@ -56,6 +56,24 @@ void run(const char* op, Op kernel, const kernel::Call& call, Stream stream) {
 struct SpanAccess {
   static IntArrayRef sizes(const Span& span) { return span.sizes_; }
 
+  /// Whether the two are 1-D and exactly what `known` says.
+  static bool are(const Span& sum, const Span& term, const kernel::FlatSum& known) {
+    const auto is = [&](const Span& span, const void* data, ScalarType type) {
+      return span.data_ == data && span.type_ == type && is_row(span) &&
+             span.sizes_[0] == known.count;
+    };
+    return sum.writable_ && is(sum, known.sum, known.sum_type) &&
+           is(term, known.term, known.term_type);
+  }
+
+  static bool is_row(const Span& span) {
+    return span.sizes_.size() == 1 && span.strides_.size() == 1 && span.strides_[0] == 1;
+  }
+
+  static kernel::FlatSum flat(const Span& sum, const Span& term) {
+    return {const_cast<void*>(sum.data_), term.data_, sum.sizes_[0], sum.type_, term.type_};
+  }
+
   static Operand checked(const char* op, Position at, const Span& span, bool written) {
     const IntArrayRef sizes = span.sizes_;
     const IntArrayRef strides = span.strides_;
@@ -162,20 +180,42 @@ class RawCall {
   SmallVector<Position, 4> lists_;  ///< Each list's name, and where its operands start.
 };
 
-}  // namespace
-
-void accumulate_array(void* sum, ScalarType sum_type, const void* source, ScalarType source_type,
-                      std::int64_t count, double scale, Stream stream) {
-  const auto ends_before = [&](const void* data, ScalarType type, const void* other) {
-    return address(data) + count * elementSize(type) <= address(other);
-  };
-  // What is in any way unusual takes the general path, which has the messages.
-  if (count <= 0 || count > kMostElements || !is_usable(sum, sum_type) ||
-      !is_usable(source, source_type) ||
-      !(ends_before(sum, sum_type, source) || ends_before(source, source_type, sum))) [[unlikely]] {
-    return kernels::accumulate(Span(sum, sum_type, count), Span(source, source_type, count),
-                               {.scale = scale}, stream);
+/// This thread's last list of plain rows that passed the checks. A training loop sums the same
+/// arrays for every micro-batch, and checking small ones takes longer than adding them.
+class KnownList {
+ public:
+  bool is(Spans sums, Spans sources) const {
+    if (sums.size() != rows_.size() || sources.size() != rows_.size()) return false;
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      if (!SpanAccess::are(sums[i], sources[i], rows_[i])) return false;
+    }
+    return true;
   }
+
+  void remember(Spans sums, Spans sources) {
+    rows_.clear();
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      if (!SpanAccess::is_row(sums[i]) || !SpanAccess::is_row(sources[i])) return rows_.clear();
+      rows_.push_back(SpanAccess::flat(sums[i], sources[i]));
+    }
+  }
+
+  void add(double scale) const { cpu_table().flat.list(rows_, scale); }
+
+ private:
+  std::vector<kernel::FlatSum> rows_;
+};
+
+[[gnu::noinline]] void accumulate_as_list(void* sum, ScalarType sum_type, const void* source,
+                                          ScalarType source_type, std::int64_t count, double scale,
+                                          Stream stream) {
+  kernels::accumulate(Span(sum, sum_type, count), Span(source, source_type, count),
+                      {.scale = scale}, stream);
+}
+
+[[gnu::noinline]] void launch_array(void* sum, ScalarType sum_type, const void* source,
+                                    ScalarType source_type, std::int64_t count, double scale,
+                                    Stream stream) {
   static constexpr std::int64_t kStride = 1;
   Operand writes[] = {contiguous(sum, sum_type, count), Operand()};
   Operand reads[] = {contiguous(source, source_type, count)};
@@ -186,6 +226,35 @@ void accumulate_array(void* sum, ScalarType sum_type, const void* source, Scalar
   run("kernels::accumulate", Op::Accumulate, {writes, reads, params}, stream);
 }
 
+}  // namespace
+
+template <class Sum, class Term>
+void accumulate_array(Sum* sum, const Term* source, std::int64_t count, double scale,
+                      Stream stream) {
+  constexpr ScalarType kSum = scalar_type_of<Sum>(), kTerm = scalar_type_of<Term>();
+  // What is in any way unusual takes the general path, which has the messages.
+  const kernel::Table* table = cpu_kernels.load(std::memory_order_acquire);
+  if (count <= 0 || count > kMostElements || !is_usable(sum, kSum) || !is_usable(source, kTerm) ||
+      address(source) - address(sum) < count * sizeof(Sum) ||
+      address(sum) - address(source) < count * sizeof(Term)) [[unlikely]] {
+    return accumulate_as_list(sum, kSum, source, kTerm, count, scale, stream);
+  }
+  if (!table || !stream.device().is_cpu()) [[unlikely]] {
+    return launch_array(sum, kSum, source, kTerm, count, scale, stream);
+  }
+  table->flat.one(kSum, kTerm)(sum, source, count, scale);
+}
+
+#define ACCRUE_SUMS_OF(Term)                                                            \
+  template void accumulate_array(Half*, const Term*, std::int64_t, double, Stream);     \
+  template void accumulate_array(BFloat16*, const Term*, std::int64_t, double, Stream); \
+  template void accumulate_array(float*, const Term*, std::int64_t, double, Stream);    \
+  template void accumulate_array(double*, const Term*, std::int64_t, double, Stream);
+ACCRUE_SUMS_OF(Half)
+ACCRUE_SUMS_OF(BFloat16)
+ACCRUE_SUMS_OF(float)
+ACCRUE_SUMS_OF(double)
+
 }  // namespace detail
 
 namespace kernels {
@@ -194,6 +263,10 @@ using detail::Op;
 using detail::RawCall;
 
 void accumulate(Spans sums, Spans sources, AccumulateOptions options, Stream stream) {
+  thread_local detail::KnownList known;
+  const bool plain = stream.device().is_cpu() && !options.non_finite;
+  if (plain && known.is(sums, sources)) return known.add(options.scale);
+
   RawCall call("kernels::accumulate", "sums", sums);
   call.write("sums", sums);
   if (options.non_finite) {
@@ -203,6 +276,7 @@ void accumulate(Spans sums, Spans sources, AccumulateOptions options, Stream str
   }
   call.read("sources", sources);
   call.launch(Op::Accumulate, std::array{detail::real(options.scale)}, stream);
+  if (plain) known.remember(sums, sources);
 }
 
 void norm(Spans arrays, double* result, double p, Stream stream) {

@@ -11,6 +11,8 @@ import unittest
 from html.parser import HTMLParser
 from pathlib import Path
 
+import support
+
 VERSION_1 = Path(__file__).parent / "data/version1.json"
 BROWSER = shutil.which("chromium")
 
@@ -64,27 +66,7 @@ class Page(HTMLParser):
             self.texts[self.open][-1] += text
 
 
-class Program(unittest.TestCase):
-    def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.root = Path(folder.name)
-
-    def save(self, name, content):
-        data = content if isinstance(content, bytes) else json.dumps(content).encode()
-        (self.root / name).write_bytes(data)
-        return name
-
-    def start(self, *words):
-        command = [os.environ["ACCRUE"], "bench", *words]
-        return subprocess.run(command, cwd=self.root, capture_output=True, encoding="utf-8")
-
-    def bench(self, *words, status=0):
-        """Returns standard output, or standard error for the status of an error."""
-        done = self.start(*words)
-        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
-        return done.stderr if status == 2 else done.stdout
-
+class Program(support.Program):
     def compare(self, before, after, *words, status=0):
         """Each side is a run, or the only case of one."""
         files = [

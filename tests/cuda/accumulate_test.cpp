@@ -6,9 +6,12 @@ namespace {
 using CudaAccumulate = CudaTest;
 using Spans = std::vector<kernels::Span>;
 
-constexpr std::pair<ScalarType, ScalarType> kPairs[] = {
-    {kFloat32, kFloat32},   {kFloat32, kFloat16}, {kFloat32, kBFloat16}, {kFloat16, kFloat16},
-    {kBFloat16, kBFloat16}, {kFloat64, kFloat64}, {kBFloat16, kFloat32}, {kFloat64, kFloat16}};
+constexpr auto kPairs = [] {
+  constexpr ScalarType kTypes[] = {kFloat32, kFloat16, kBFloat16, kFloat64};
+  std::array<std::pair<ScalarType, ScalarType>, 16> pairs;
+  for (int i = 0; i < 16; ++i) pairs[i] = {kTypes[i / 4], kTypes[i % 4]};
+  return pairs;
+}();
 
 kernels::Span span_of(const Tensor& x) { return {x.data_ptr(), x.dtype(), x.sizes(), x.strides()}; }
 

@@ -2,7 +2,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "tests/kernels/support.h"
@@ -78,6 +80,43 @@ TEST_P(ListTest, AccumulatesBetweenAnyTypesAndLayouts) {
               << toString(from) << " into " << toString(to) << ", layouts " << s << t << ", at "
               << i;
         }
+      }
+    }
+  }
+}
+
+// Whole turns, whole blocks and the rest are three pieces of code.
+TEST_P(ListTest, EverySumIsTheCorrectlyRoundedOne) {
+  for (const ScalarType to : kFloatingTypes) {
+    for (const ScalarType from : kFloatingTypes) {
+      for (const std::int64_t count : {1, 31, 32, 175, 70001, 530003}) {
+        Array sum(to, {count}), term(from, {count}), expected(to, {count});
+        // With few bits in each operand, a float holds the sum exactly, and many sums are ties.
+        for (std::int64_t i = 0; i < count; ++i) {
+          sum.set(i, static_cast<double>(i * 7 % 255 - 127));
+          term.set(i, std::ldexp(static_cast<double>(i * 13 % 251 - 125), -static_cast<int>(i % 11)));
+          expected.set(i, sum.get(i) + 2 * term.get(i));
+        }
+        run(Op::Add, {sum}, {sum, term}, {real(2)}, compute_type(to));
+        ASSERT_TRUE(sum.values() == expected.values())
+            << count << " of " << toString(from) << " into " << toString(to);
+        if (count > 70000 && to != from) break;
+      }
+    }
+  }
+}
+
+TEST_P(ListTest, ANanSurvivesRoundingWhateverItsPayload) {
+  constexpr std::int64_t kCount = 175;
+  for (const ScalarType to : kFloatingTypes) {
+    for (const ScalarType from : kFloatingTypes) {
+      for (const bool in_scale : {false, true}) {
+        Array sum(to, {kCount}), term(from, {kCount});
+        term.randomize(1);
+        if (!in_scale) std::memset(term.address(0), 0xFF, kCount * elementSize(from));
+        EXPECT_TRUE(accumulate({sum.randomize(2)}, {term}, in_scale ? std::bit_cast<double>(~0ULL) : 1));
+        EXPECT_TRUE(std::ranges::all_of(sum.values(), [](double x) { return std::isnan(x); }))
+            << toString(from) << " into " << toString(to) << (in_scale ? ", by the scale" : "");
       }
     }
   }

@@ -46,6 +46,40 @@ TEST(RawAccumulate, FlagsAStoredSumThatIsNotFinite) {
   EXPECT_TRUE(flag);
 }
 
+TEST(RawAccumulate, AListThatDiffersFromTheLastInAnyWayIsCheckedAgain) {
+  float a[] = {0, 0, 0, 0}, b[] = {0, 0};
+  const float terms[] = {1, 2, 3, 4};
+  const Span source(terms, 2);
+  const auto add_to = [&](const Span& first, const Span& second, const Span& last_source) {
+    accumulate({Span(a, 2), Span(b, 2)}, {source, source}, {.scale = 0});
+    accumulate({first, second}, {source, last_source}, {.scale = 2});
+  };
+  add_to(Span(a, 2), Span(b, 2), source);
+  EXPECT_THAT(b, ElementsAre(2, 4));
+  add_to(Span(a, 2), Span(b, 2), Span(terms, {2}, {2}));
+  EXPECT_THAT(b, ElementsAre(4, 10));
+  add_to(Span(a, 2), Span(b, 1), Span(terms, 1));
+  EXPECT_THAT(b, ElementsAre(6, 10));
+  EXPECT_THROW(add_to(Span(a, 2), Span(a + 1, 2), source), Error);
+  EXPECT_THROW(add_to(Span(a, 2), Span(b, 2), Span(a, 2)), Error);
+  EXPECT_THROW(add_to(Span(a, 2), Span(b, 2), Span(terms, 3)), Error);
+  EXPECT_THROW(add_to(Span(a, 2), Span(b, kInt64, 2), source), Error);
+  EXPECT_THROW(add_to(Span(a, 2), Span(static_cast<const float*>(b), 2), source), Error);
+  EXPECT_THAT(a, ElementsAre(6, 12, 0, 0));
+}
+
+TEST(RawAccumulate, LongArraysAndRepeatedListsAreCoveredOnce) {
+  constexpr std::int64_t kCount = 600'001, kCut = 70'003;
+  std::vector<float> sums(kCount);
+  const std::vector<BFloat16> terms(kCount, BFloat16(1));
+  accumulate(sums.data(), terms.data(), kCount);
+  for (int turn = 0; turn < 2; ++turn) {
+    accumulate({Span(sums.data(), kCut), Span(sums.data(), 0), Span(&sums[kCut], kCount - kCut)},
+               {Span(terms.data(), kCut), Span(terms.data(), 0), Span(terms.data(), kCount - kCut)});
+  }
+  EXPECT_EQ(std::count(sums.begin(), sums.end(), 3), kCount);
+}
+
 TEST(RawAccumulate, AnEmptyArrayAnywhereInAListHarmsNoOther) {
   constexpr int kPairs = 300;
   const float source[] = {1, 1, 1};

@@ -30,15 +30,16 @@ struct Segment {
   std::int64_t tile;
 };
 
-inline std::int64_t total_count(std::span<const Operand> list) {
+template <class Item>
+std::int64_t total_count(std::span<const Item> list) {
   std::int64_t total = 0;
-  for (const Operand& tensor : list) total += tensor.count;
+  for (const Item& tensor : list) total += tensor.count;
   return total;
 }
 
 /// Visits every segment that is not empty. Those of one tile are visited in order, by one thread.
-template <class Visit>
-void for_each_segment(std::span<const Operand> list, const Visit& visit) {
+template <class Item, class Visit>
+void for_each_segment(std::span<const Item> list, const Visit& visit) {
   const std::int64_t total = total_count(list);
   const std::int64_t tiles = ceil_div(total, kListTile);
   const std::int64_t parts =

@@ -34,8 +34,10 @@ constexpr ScalarType real_type_of() {
 template <class T>
 using StateOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-void accumulate_array(void* sum, ScalarType sum_type, const void* source, ScalarType source_type,
-                      std::int64_t count, double scale, Stream stream);
+/// The library has one for each pair of types, so that its checks fold into a few instructions.
+template <class Sum, class Term>
+void accumulate_array(Sum* sum, const Term* source, std::int64_t count, double scale,
+                      Stream stream);
 
 }  // namespace detail
 
@@ -86,8 +88,9 @@ struct AccumulateOptions {
 void accumulate(Spans sums, Spans sources, AccumulateOptions options = {}, Stream stream = {});
 template <class T, class U>
 void accumulate(T* sum, const U* source, std::int64_t count, double scale = 1, Stream stream = {}) {
-  detail::accumulate_array(sum, detail::real_type_of<T>(), source, detail::real_type_of<U>(), count,
-                           scale, stream);
+  static_assert(isFloatingType(detail::real_type_of<T>()) &&
+                isFloatingType(detail::real_type_of<U>()));
+  detail::accumulate_array(sum, source, count, scale, stream);
 }
 
 /// *result = the p-norm of all the elements together. `p` is positive, and may be infinite.
