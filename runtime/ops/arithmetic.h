@@ -55,6 +55,7 @@ inline const Scalar& recall(InputGrads& /*grads*/, const Scalar& kept, Tensor& /
 /// Whether a map of `grad` and `other` has the type and sizes of `grad`, and can be written over
 /// it.
 inline bool maps_onto(const TensorImpl& grad, const Tensor& other) {
+  if (!other.defined()) return false;
   const TensorImpl& input = impl(other);
   return !input.sparse && input.dtype == grad.dtype && is_like(grad, input) &&
          input.storage->owned();

@@ -85,6 +85,57 @@ TEST_F(OverwriteTest, SparesAGradientThatAHookSees) {
   });
 }
 
+TEST_F(OverwriteTest, SparesTheCallersSeed) {
+  for (const Use& use : kUses) {
+    SCOPED_TRACE(use.name);
+    const Tensor x = leaf({2, -3});
+    const Tensor seed = fresh();
+    use.apply(x).backward(seed);
+    use.apply(x).backward(seed.detach());
+    EXPECT_THAT(x.grad(), Holds({2 * use.first, 2 * use.second}));
+    EXPECT_THAT(seed, Holds({10, 100}));
+  }
+}
+
+TEST_F(OverwriteTest, SparesWhatIsRetained) {
+  for (const Use& use : kUses) {
+    SCOPED_TRACE(use.name);
+    const Tensor x = leaf({2, -3});
+    const Tensor y = use.apply(x);
+    y.retain_grad();
+    const Tensor loss = sending(y, fresh);
+    backward_retaining(loss);
+    loss.backward();
+    EXPECT_THAT(x.grad(), Holds({2 * use.first, 2 * use.second}));
+    EXPECT_THAT(y.grad(), Holds({20, 200}));
+    EXPECT_THAT(x, Holds({2, -3}));
+  }
+}
+
+TEST_F(OverwriteTest, SparesAGradientThatIsAlsoTheSavedFactor) {
+  const Tensor x = leaf({2, -3});
+  Tensor factor = fresh();
+  const Tensor y = x * factor;
+  backward_retaining(sending(y, [&] { return std::move(factor); }));
+  EXPECT_THAT(x.grad(), Holds({100, 10000}));
+  y.sum().backward();
+  EXPECT_THAT(x.grad(), Holds({110, 10100}));
+}
+
+TEST_F(OverwriteTest, RecordedPassKeepsWhatItsOwnDerivativeNeeds) {
+  const Tensor x = leaf({2, -3});
+  const Tensor slope = recorded_grad_of((relu(x) * x * x * 5).sum(), x);  // 15 x^2 where x > 0
+  EXPECT_THAT(slope, Holds({60, 0}));
+  EXPECT_THAT(grad_of(slope.sum(), x), Holds({60, 0}));
+}
+
+TEST_F(OverwriteTest, FactorThatWasNotSavedIsAnError) {
+  const Tensor x = leaf({2, -3});
+  const Tensor y = x * constant({4, 5});
+  y.grad_fn()->set_next_edges(autograd::collect_next_edges(x, x));
+  EXPECT_ERROR(sending(y, fresh).backward(), "undefined");
+}
+
 TEST_F(OverwriteTest, SparesAGradientThatIsAlsoReturned) {
   const Tensor x = leaf({2, -3});
   const Tensor y = x * 3;
