@@ -111,13 +111,17 @@ TEST_P(GemmTest, CoversEveryTileShape) {
 
 TEST_P(GemmTest, AddsProductsOfEveryShortInnerSize) {
   for (std::int64_t k = 1; k <= 9; ++k) {
-    for (const std::int64_t m : {1, 2, 3, 4, 5, 6, 7, 23}) {
-      for (const std::int64_t n : {64, 77, 128}) {
+    for (const std::int64_t m : {1, 2, 12, 13, 25, 50}) {
+      for (const std::int64_t n : {1, 7, 16, 48, 77, 96}) {
         check({.m = m, .n = n, .k = k, .accumulate = true});
         check({.m = m, .n = n, .k = k, .a = Columns, .c = PaddedRows, .accumulate = true});
       }
     }
-    check({.m = 31, .n = 900, .k = k, .a = Columns, .accumulate = true});
+    for (const std::int64_t n : {341, 900, 1024}) {
+      check({.m = 31, .n = n, .k = k, .a = Columns, .accumulate = true});
+    }
+    check({.m = 30, .n = 70, .k = k, .a = Gaps, .b = SameRows, .accumulate = true, .batch = 2});
+    check({.m = 70, .n = 30, .k = k, .a = Columns, .b = Gaps, .c = Columns, .accumulate = true});
     check(
         {.m = 70, .n = 67, .k = k, .c = Columns, .in = kBFloat16, .accumulate = true, .batch = 2});
     check({.m = 7, .n = 64, .k = k, .alpha = -2, .accumulate = true});

@@ -50,7 +50,6 @@ class Multiplier {
       : plan_(plan), layout_(layout), scratch_(scratch) {}
 
   void run(const Product& p) {
-    if (p.m == 0 || p.n == 0) return;
     if (p.m <= plan_.row_block && p.n <= plan_.column_block) return sum_block(p, false);
     for (Index column = 0; column < p.n; column += plan_.column_block) {
       const Index columns = std::min(plan_.column_block, p.n - column);
@@ -106,7 +105,9 @@ class Multiplier {
   }
 
   void prepare_b(const Matrix& b, Index length, Index columns) {
-    const Panels packed{scratch_ + layout_.b, kPanel, layout_.panel_stride};
+    // A lone, narrow panel has no gaps, which would leave some of the cache's sets unused.
+    const Index packed_width = std::min(round_up(columns * plan_.depth, kLanes), kPanel);
+    const Panels packed{scratch_ + layout_.b, packed_width, layout_.panel_stride};
     const Index whole = whole_columns_ = columns * plan_.depth / kPanel * kPanel;
     b_ = plan_.pack_b ? packed : Panels{b.floats(), b.row_stride};
     b_edge_ = {column_of(b_, whole), b_.row_stride};
@@ -115,7 +116,7 @@ class Multiplier {
       const bool copy = !by_column.has_float_rows() || length < plan_.depth;
       const auto weave =
           with_depth(plan_.depth, [](auto depth) { return &interleave<decltype(depth)::value>; });
-      weave(as_rows(by_column, columns, length, copy), columns, steps_, packed.data);
+      weave(as_rows(by_column, columns, length, copy), columns, steps_, packed);
       b_edge_ = packed;
     } else if (plan_.pack_b) {
       pack(b, length, columns, packed);
@@ -149,15 +150,10 @@ class Multiplier {
                steps_,
                alpha != 1 ? &alpha : nullptr};
       const Index tile_rows = tall ? height + 1 : height;
-      if (whole_columns_ > 0) panel_kernel(tile_rows)(s);
+      if (whole_columns_ > 0) strip_kernel(plan_.depth, tile_rows, kTileVectors)(s);
       if (whole_columns_ < width) multiply_edge(s, tile_rows, width - whole_columns_);
       first += count;
     }
-  }
-
-  StripKernel panel_kernel(Index rows) const {
-    return plan_.is_update ? update_kernel(steps_, rows)
-                           : strip_kernel(plan_.depth, rows, kTileVectors);
   }
 
   // The last, narrower tile of the strips. One that ends inside a vector goes by way of the stack.
@@ -194,6 +190,18 @@ class Multiplier {
   Index steps_ = 0;
 };
 
+// Calls visit(block) for each of a thread's blocks of the product.
+template <class Visit>
+void for_each_block(const Product& product, const gemm::Split& split, Index thread,
+                    const Visit& visit) {
+  if (split.is_whole()) return visit(product);
+  const Index end = split.first_block(thread + 1);
+  for (Index i = split.first_block(thread); i < end; ++i) {
+    const Product block = split.block(product, i);
+    if (block.m > 0 && block.n > 0) visit(block);
+  }
+}
+
 Status run_gemm(const Call& call) noexcept {
   if (call.writes[0].count == 0) return {};
   Product product = Product::of(call);
@@ -201,6 +209,13 @@ Status run_gemm(const Call& call) noexcept {
 
   const Plan plan = gemm::make_plan(product, kWidth);
   const gemm::Split split(product, plan, kWidth);
+  if (plan.is_update) {
+    parallel_for(split.threads(), 1, [&](Index thread, Index /*end*/) HWY_ATTR {
+      for_each_block(product, split, thread, update);
+    });
+    return {};
+  }
+
   const Layout layout(plan);
   std::atomic<Index> refused = 0;
   parallel_for(split.threads(), 1, [&](Index thread, Index /*end*/) HWY_ATTR {
@@ -210,9 +225,8 @@ Status run_gemm(const Call& call) noexcept {
       return;
     }
     Multiplier multiplier(plan, layout, scratch.data());
-    if (split.is_whole()) return multiplier.run(product);
-    const Index end = split.first_block(thread + 1);
-    for (Index i = split.first_block(thread); i < end; ++i) multiplier.run(split.block(product, i));
+    for_each_block(product, split, thread,
+                   [&](const Product& block) HWY_ATTR { multiplier.run(block); });
   });
   return refused == 0 ? Status{} : Status{Status::OutOfMemory, refused};
 }

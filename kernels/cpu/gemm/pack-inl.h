@@ -42,8 +42,7 @@ HWY_INLINE hn::Vec<D> load_quads(D d, const hn::TFromD<D>* from, Index stride, I
 
 /// Turns four elements from each of a vector's worth of lines into four vectors.
 template <class T, class Count>
-HWY_INLINE void transpose_quads(const T* from, Index stride, Count lines, float* to,
-                                Index to_stride) {
+HWY_INLINE void transpose_quads(const T* from, Index stride, Count lines, Floats::Raw (&out)[4]) {
   using Bits = typename Packing<T>::Bits;
   const Floats::Tag d;
   Floats::Raw in[4];
@@ -57,10 +56,10 @@ HWY_INLINE void transpose_quads(const T* from, Index stride, Count lines, float*
   const auto low_odd = hn::InterleaveLower(d, in[1], in[3]);
   const auto high_even = hn::InterleaveUpper(d, in[0], in[2]);
   const auto high_odd = hn::InterleaveUpper(d, in[1], in[3]);
-  hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, to);
-  hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, to + to_stride);
-  hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * to_stride);
-  hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * to_stride);
+  out[0] = hn::InterleaveLower(d, low_even, low_odd);
+  out[1] = hn::InterleaveUpper(d, low_even, low_odd);
+  out[2] = hn::InterleaveLower(d, high_even, high_odd);
+  out[3] = hn::InterleaveUpper(d, high_even, high_odd);
 }
 #endif
 
@@ -92,8 +91,10 @@ HWY_NOINLINE void pack_as(const Matrix& matrix, Index rows, Index columns, const
     for_each_vector<float>(columns, [&](Index c, auto count) HWY_ATTR {
       float* top = column_of(to, c);
       for (Index r = 0; r < done; r += 4) {
-        transpose_quads(from + c * across + r, across, count, top + r * to.row_stride,
-                        to.row_stride);
+        Floats::Raw turned[4];
+        transpose_quads(from + c * across + r, across, count, turned);
+        ACCRUE_UNROLL
+        for (Index i = 0; i < 4; ++i) store(Floats(turned[i]), top + (r + i) * to.row_stride);
       }
     });
   }
@@ -116,17 +117,22 @@ inline void pack(const Matrix& matrix, Index rows, Index columns, const Panels& 
 }
 
 /// Makes one panel in which each step holds `Depth` neighbours from every line in turn. Spare lanes
-/// repeat the last line, and their sums are never used.
+/// of its last vector repeat the last line, and their sums are never used.
 template <Index Depth>
-void interleave(const Panels& lines, Index count, Index steps, float* to) {
-  constexpr Index kSlots = kPanel / Depth;
-  const float* from[kSlots];
-  for (Index i = 0; i < kSlots; ++i)
-    from[i] = lines.data + std::min(i, count - 1) * lines.row_stride;
-  for (Index step = 0; step < steps; ++step) {
-    ACCRUE_UNROLL
+void interleave(const Panels& lines, Index count, Index steps, const Panels& panel) {
+  constexpr Index kSlots = kLanes / Depth;
+  const Index stride = panel.row_stride;
+  for (Index first = 0; first < count; first += kSlots) {
+    const float* from[kSlots];
     for (Index i = 0; i < kSlots; ++i) {
-      std::memcpy(to + step * kPanel + i * Depth, from[i] + step * Depth, Depth * sizeof(float));
+      from[i] = lines.data + std::min(first + i, count - 1) * lines.row_stride;
+    }
+    float* to = panel.data + first * Depth;
+    for (Index step = 0; step < steps; ++step, to += stride) {
+      ACCRUE_UNROLL
+      for (Index i = 0; i < kSlots; ++i) {
+        std::memcpy(to + i * Depth, from[i] + step * Depth, Depth * sizeof(float));
+      }
     }
   }
 }

@@ -60,9 +60,15 @@ Index swept_rows(const Matrix& b) {
   return b.row_stride % 1024 != 0 ? 16 : 8;
 }
 
+bool is_update(const Product& p) {
+  return p.accumulate && p.alpha == 1 && !p.has_bias() && p.k > 0 && p.k <= kUpdateSteps &&
+         p.a.dtype == kFloat32 && p.b.has_float_rows() && p.c.has_float_rows();
+}
+
 // Fills in all but the block sizes.
 Plan choose_paths(const Product& p, TileWidth width) {
-  Plan plan{.depth = 1};
+  Plan plan{.depth = 1, .is_update = is_update(p)};
+  if (plan.is_update) return plan;
   if (p.k >= 4 * width.lanes) {
     for (const Index depth : {width.lanes / 4, std::min<Index>(width.lanes, 4), width.lanes}) {
       if (depth > 1 && p.n * depth <= width.panel) plan.depth = depth;
@@ -74,7 +80,6 @@ Plan choose_paths(const Product& p, TileWidth width) {
   // A tile adds one thing to its sums: what C held, or the bias.
   plan.staged = plan.depth > 1 || p.k == 0 || !p.c.has_float_rows() ||
                 (p.has_bias() && (p.accumulate || !p.bias.has_float_rows()));
-  plan.is_update = p.accumulate && p.alpha == 1 && p.k <= kUpdateSteps && !plan.staged;
   return plan;
 }
 
@@ -109,7 +114,6 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     plan.column_block = pad(even_block(columns, widest), width.panel);
   }
   plan.tile_rows = plan.k_block <= kShallow ? kShallowTileRows : kTileRows;
-  if (plan.is_update) plan.tile_rows = update_rows(width);
   plan.row_block = plan.a_block_rows = p.m;
   if (plan.staged && p.m * plan.column_block > kStage) {
     plan.row_block = even_block(p.m, std::max(kStage / plan.column_block, kMinRowBlock));
@@ -139,7 +143,7 @@ Plan make_plan(Product& product, TileWidth width) {
       plan = other_plan;
     }
   }
-  choose_blocks(product, width, plan);
+  if (!plan.is_update) choose_blocks(product, width, plan);
   return plan;
 }
 

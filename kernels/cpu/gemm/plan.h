@@ -25,13 +25,8 @@ struct TileWidth {
   Index panel;
 };
 
-/// The longest inner dimension of an update, whose tiles have a kernel of their own.
+/// The longest inner dimension of an update.
 inline constexpr Index kUpdateSteps = 8;
-
-/// The most rows that a tile of an update has. Wide tiles have enough sums with fewer.
-constexpr Index update_rows(TileWidth width) {
-  return width.panel > 2 * width.lanes ? 4 : kTileRows;
-}
 
 /// Everything that decides rounding. It follows from sizes, strides and types alone.
 struct Plan {
@@ -44,8 +39,8 @@ struct Plan {
   Index a_block_rows;  ///< Rows of A that are packed at a time.
   bool pack_a;
   bool pack_b;
-  bool is_update;  ///< It only adds a @ b to C where C lies, in at most kUpdateSteps steps.
-  bool staged;  ///< Sums gather in an f32 buffer, because tiles cannot be written straight to C.
+  bool is_update;  ///< It only adds a short a @ b to C, all where they lie, and needs no blocks.
+  bool staged;     ///< Sums gather in an f32 buffer, because tiles cannot be written straight to C.
 };
 
 /// Also transposes `product`, if that is quicker.

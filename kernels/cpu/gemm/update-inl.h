@@ -1,15 +1,17 @@
-// The micro-kernel for C += A @ B with a short inner dimension, which is what a small micro-batch
-// adds to the gradient of a weight.
+// C += A @ B with a short inner dimension, which is what a small micro-batch adds to the gradient
+// of a weight.
 //
-// Such a tile is over in some tens of cycles, and its part of C comes from a distant cache. The
-// core hides that wait only if it can see into the next tile, so the steps are unrolled and the
-// tile has no instruction to spare: no zeroing, no branch and no second set of addresses.
+// Each element of C comes from a distant cache for only a few multiply-adds, so nothing else may
+// take up the loads. A few columns of B, for all the steps, stay in registers while a strip of rows
+// passes under them, and neither operand is packed.
 #if defined(ACCRUE_KERNELS_CPU_GEMM_UPDATE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ACCRUE_KERNELS_CPU_GEMM_UPDATE_INL_H
 #undef ACCRUE_KERNELS_CPU_GEMM_UPDATE_INL_H
 #else
 #define ACCRUE_KERNELS_CPU_GEMM_UPDATE_INL_H
 #endif
+
+#include <hwy/cache_control.h>
 
 #include <array>
 #include <utility>
@@ -19,55 +21,99 @@
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 
-using gemm::kUpdateSteps;
+// Eight steps of three vectors take 24 of 32 registers. With 16, most of B is read from the stack
+// anyway, and a larger piece spreads the cost of putting it there.
+inline constexpr bool kHas32Registers = kTileVectors == 4;
+inline constexpr Index kUpdateVectors = kHas32Registers ? 3 : 4;
+inline constexpr Index kUpdateRows = kHas32Registers ? 12 : 24;
 
-inline constexpr Index kUpdateRows = gemm::update_rows({kLanes, kPanel});
+/// Rows of A and C that lie at equal distances, and all of B.
+struct UpdateStrip {
+  const float* a;
+  const float* b;
+  float* c;
+  Index rows;
+  Index a_row_stride, a_step_stride, b_row_stride, c_row_stride;
+};
 
-/// For strips of whole panels whose addend is c, and whose alpha is 1.
-template <Index Steps, Index Rows>
-void update_strips(const Strips& strips) {
-  const Strips s = strips;  // vector stores may alias anything, but not a local
-  for (Index t = 0; t < s.count; ++t) {
-    const float* a[Rows];
+/// Updates `Vectors` vectors, of `count` elements each, in every row of a strip.
+template <Index Steps, Index Vectors, class Count = Whole>
+HWY_INLINE void update_columns(const UpdateStrip& s, Index column, Count count = {}) {
+  constexpr Index kLine = 64 / sizeof(float);
+  constexpr Index kAhead = 3 * kLine;
+  Floats::Raw right[Steps][Vectors];
+  for_each_sum(right, s.b + column, s.b_row_stride,
+               [&](Floats::Raw& value, const float* from)
+                   HWY_ATTR { value = load(from, count).raw; });
+  for (Index r = 0; r < s.rows; ++r) {
+    const float* const a = opaque(s.a + r * s.a_row_stride);
+    float* const c = opaque(s.c + r * s.c_row_stride + column);
+    TileSum sums[Vectors];
     ACCRUE_UNROLL
-    for (Index r = 0; r < Rows; ++r) a[r] = opaque(s.a.strip(t) + r * s.a.row_stride);
-    const float* panel = s.b.data;
-    float* const end = s.c.strip(t) + s.columns;
-    for (float* c = s.c.strip(t); c != end; c += kPanel, panel += s.b.panel_stride) {
-      TileSum sums[Rows][kTileVectors];
-      const float* b = panel;
+    for (Index i = 0; i < Vectors * kLanes; i += kLine) hwy::Prefetch(c + i + kAhead);
+    ACCRUE_UNROLL
+    for (Index step = 0; step < Steps; ++step) {
+      const Floats::Raw left = Floats(a[step * s.a_step_stride]).raw;
       ACCRUE_UNROLL
-      for (Index step = 0; step < Steps; ++step) {
-        if (step > 0) b = opaque(b + s.b.row_stride);
-        Floats::Raw right[kTileVectors];
-        ACCRUE_UNROLL
-        for (Index v = 0; v < kTileVectors; ++v) right[v] = load(b + v * kLanes).raw;
-        ACCRUE_UNROLL
-        for (Index r = 0; r < Rows; ++r) {
-          const Floats::Raw left = Floats(a[r][step]).raw;
-          ACCRUE_UNROLL
-          for (Index v = 0; v < kTileVectors; ++v) {
-            sums[r][v] =
-                step == 0 ? hn::Mul(left, right[v]) : hn::MulAdd(left, right[v], sums[r][v]);
-          }
-        }
+      for (Index v = 0; v < Vectors; ++v) {
+        sums[v] =
+            step == 0 ? hn::Mul(left, right[0][v]) : hn::MulAdd(left, right[step][v], sums[v]);
       }
-      add_to_tile(sums, c, s.c.row_stride);
-      store_tile(sums, opaque(c), s.c.row_stride);
+    }
+    ACCRUE_UNROLL
+    for (Index v = 0; v < Vectors; ++v) {
+      store(Floats(sums[v]) + load(c + v * kLanes, count), c + v * kLanes, count);
     }
   }
 }
 
-template <Index... I>
-constexpr std::array<StripKernel, sizeof...(I)> update_kernels(
-    std::integer_sequence<Index, I...> /*shapes*/) {
-  return {update_strips<I / kUpdateRows + 1, I % kUpdateRows + 1>...};
+/// Addresses that agree in their low 12 bits share a cache set, and a load waits for any recent
+/// store that looks alike in them. So a strip's rows are kept apart there, if their length allows
+/// it.
+inline Index count_strips(const gemm::Product& p) {
+  constexpr Index kPage = 4096 / sizeof(float);
+  constexpr Index kNear = 512 / sizeof(float);
+  const Index fewest = ceil_div(p.m, kUpdateRows) | 1;
+  if (fewest == 1) return 1;
+  for (const Index strips : {fewest, fewest + 2}) {
+    if ((strips * p.c.row_stride + kNear) % kPage >= 2 * kNear) return strips;
+  }
+  return fewest;
 }
 
-inline StripKernel update_kernel(Index steps, Index rows) {
-  static constexpr std::array kByShape =
-      update_kernels(std::make_integer_sequence<Index, kUpdateSteps * kUpdateRows>());
-  return kByShape[(steps - 1) * kUpdateRows + rows - 1];
+/// Strip t takes rows t, t + strips and so on, so that each runs on into one of the next strip.
+template <Index Steps>
+void update_in_steps(const gemm::Product& p) {
+  const Index n = p.n;
+  const Index strips = count_strips(p);
+  for (Index t = 0; t < strips; ++t) {
+    const UpdateStrip s{.a = p.a.floats() + t * p.a.row_stride,
+                        .b = p.b.floats(),
+                        .c = p.c.floats() + t * p.c.row_stride,
+                        .rows = ceil_div(p.m - t, strips),
+                        .a_row_stride = p.a.row_stride * strips,
+                        .a_step_stride = p.a.column_stride,
+                        .b_row_stride = p.b.row_stride,
+                        .c_row_stride = p.c.row_stride * strips};
+    Index column = 0;
+    for (; column + kUpdateVectors * kLanes <= n; column += kUpdateVectors * kLanes) {
+      update_columns<Steps, kUpdateVectors>(s, column);
+    }
+    for (; column + kLanes <= n; column += kLanes) update_columns<Steps, 1>(s, column);
+    if (kLanes > 1 && column < n) update_columns<Steps, 1>(s, column, n - column);
+  }
+}
+
+template <Index... I>
+constexpr auto update_kernels(std::integer_sequence<Index, I...> /*steps*/) {
+  return std::array{update_in_steps<I + 1>...};
+}
+
+/// For one matrix of a product whose plan `is_update`.
+inline void update(const gemm::Product& p) {
+  static constexpr std::array kBySteps =
+      update_kernels(std::make_integer_sequence<Index, gemm::kUpdateSteps>());
+  kBySteps[p.k - 1](p);
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
