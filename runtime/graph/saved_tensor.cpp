@@ -11,7 +11,8 @@ SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
   if (!tensor.defined()) return;
   const TensorImpl& self = impl(tensor);
   if (role == Role::Operand && self.wants_grad) role_ = Role::Itself;
-  data_ = role_ == Role::Itself ? tensor : alias(self);
+  // Both are temporaries, or else the result would be const and be copied.
+  data_ = role_ == Role::Itself ? Tensor(tensor) : alias(self);
   data_changes_ = impl(data_).data_changes;
   version_ = self.storage->version();
   self.storage->set_in_graph(true);
