@@ -22,6 +22,11 @@ namespace {
 #include "kernels/functors/power.inl"
 
 constexpr std::int64_t kUnroll = 4;
+/// With fewer elements than this, setting a loop up costs more than running it.
+constexpr std::int64_t kFew = 64;
+/// On some Intel cores, one 512-bit instruction slows all the code around it by a sixth. So a few
+/// elements are left to AVX2, with which maps that are not costly give the same bits.
+constexpr bool kHandsDownFew = HWY_TARGET == HWY_AVX3 && (HWY_TARGETS & HWY_AVX2) != 0;
 
 /// The loops of one functor. K counts its arguments.
 template <class Functor, class = std::make_index_sequence<Functor::kArguments>>
@@ -102,7 +107,7 @@ struct Loops<Functor, std::index_sequence<K...>> {
     return true;
   }
 
-  static Status kernel(const Call& call) noexcept {
+  static HWY_NOINLINE Status any_size(const Call& call) noexcept {
     const Operand& out = call.writes[0];
     constexpr std::int64_t kSmall = map_tile(Functor::kTraits);
     MapRun run{out.data, {}, 0, out.count};
@@ -113,6 +118,26 @@ struct Loops<Functor, std::index_sequence<K...>> {
       return {};
     }
     return run_map(call, kAll);
+  }
+
+  /// `kGeneral`, behind the shortest path for a few elements.
+  template <Kernel kGeneral = any_size>
+  static Status kernel(const Call& call) noexcept {
+    const std::int64_t count = call.writes[0].count;
+    if (kIsCostly || count >= kFew) return kGeneral(call);
+    if (kHandsDownFew) return run_avx2_map(call, Functor::kOp);
+    if (call.compute != kFloat32 || !is_flat(call.writes[0], kFloat32, count) ||
+        !((is_scale(K) || is_flat(call.reads[K], kFloat32, count)) && ...)) {
+      return kGeneral(call);
+    }
+    auto* const out = static_cast<float*>(call.writes[0].data);
+    const float* const in[] = {
+        (is_scale(K) ? nullptr : static_cast<const float*>(call.reads[K].data))...};
+    const Vec<float> scale((is_scale(K) || ...) ? call.params[0].real : 0);
+    for_each_vector<float>(count, [&](std::int64_t i, auto n) HWY_ATTR {
+      store(Functor()((is_scale(K) ? scale : load(in[K] + i, n))...), out + i, n);
+    });
+    return {};
   }
 };
 
@@ -140,7 +165,7 @@ bool try_add_halves(const Call& call) {
 HWY_NOINLINE Status add_halves(const Call& call) noexcept {
   const bool done = try_add_halves<float, Half>(call) || try_add_halves<float, BFloat16>(call) ||
                     try_add_halves<Half, Half>(call) || try_add_halves<BFloat16, BFloat16>(call);
-  return done ? Status() : Loops<Add>::kernel(call);
+  return done ? Status() : Loops<Add>::any_size(call);
 }
 
 HWY_NOINLINE void add_run(float* sums, const float* terms, std::int64_t count, float alpha) {
@@ -174,18 +199,18 @@ HWY_INLINE bool try_add_in_place(const Call& call) {
   return true;
 }
 
-Status add(const Call& call) noexcept {
+HWY_NOINLINE Status add(const Call& call) noexcept {
   if (try_add_in_place(call)) return {};
   const ScalarType type = call.reads[1].dtype;
-  return type == kFloat16 || type == kBFloat16 ? add_halves(call) : Loops<Add>::kernel(call);
+  return type == kFloat16 || type == kBFloat16 ? add_halves(call) : Loops<Add>::any_size(call);
 }
 
 Status power(const Call& call) noexcept {
-  Kernel chosen = Loops<Pow>::kernel;
+  Kernel chosen = Loops<Pow>::any_size;
   if (!call.reads[1].in_memory() && call.compute != kInt64) {
     const auto exponent = constant_value<double>(call.reads[1]);
     for_each_functor(Powers(), [&]<class Functor>(Functor) {
-      if (exponent == Functor::kPower) chosen = Loops<Functor>::kernel;
+      if (exponent == Functor::kPower) chosen = Loops<Functor>::any_size;
     });
   }
   return chosen(call);
@@ -196,8 +221,9 @@ Status copy(const Call& call) noexcept { return run_copy(call, kMovers); }
 }  // namespace
 
 void add_maps(Table& table) {
-  for_each_map([&]<class Functor>(Functor) { table[Functor::kOp] = Loops<Functor>::kernel; });
-  table[Op::Add] = add;
+  for_each_map(
+      [&]<class Functor>(Functor) { table[Functor::kOp] = Loops<Functor>::template kernel<>; });
+  table[Op::Add] = Loops<Add>::kernel<add>;
   table[Op::Pow] = power;
   table[Op::Copy] = copy;
 }
@@ -207,4 +233,17 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 ACCRUE_EXPORT_FAMILY(add_maps)
+
+namespace accrue::detail::kernel::cpu {
+
+Status run_avx2_map(const Call& call, Op op) noexcept {
+  static const Table avx2 = [] {
+    Table table;
+    add_maps(Tier::Avx2, table);
+    return table;
+  }();
+  return avx2[op](call);
+}
+
+}  // namespace accrue::detail::kernel::cpu
 #endif

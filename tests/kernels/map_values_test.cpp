@@ -181,5 +181,32 @@ TEST_P(MapValues, FloatingMapsRefuseToComputeInIntegers) {
   EXPECT_EQ(try_run(Op::Exp, {out}, {integer_constant(1)}, {}, kInt64).code, Status::Unsupported);
 }
 
+TEST_P(MapValues, AFewElementsGetTheSameBitsAsMany) {
+  std::vector<double> left, right;
+  for (const double a : kEdges) {
+    left.insert(left.end(), kEdges.size(), a);
+    right.insert(right.end(), kEdges.begin(), kEdges.end());
+  }
+  const Sizes few{std::ssize(kEdges)}, many{std::ssize(left)};
+  for (const Op op : {Op::Add, Op::Mul, Op::Div, Op::Maximum, Op::Minimum, Op::ReluGrad,
+                      Op::TanhGrad, Op::SigmoidGrad, Op::Less}) {
+    Array a(kFloat32, many), b(kFloat32, many), whole(kFloat32, many);
+    run(op, {whole}, {a.assign(left), b.assign(right)}, {real(0.3)});
+    for (std::int64_t row = 0; row < few[0]; ++row) {
+      Array x(kFloat32, few), y(kFloat32, few), part(kFloat32, few);
+      run(op, {part}, {x.assign(std::vector(kEdges.size(), kEdges[row])), y.assign(kEdges)},
+          {real(0.3)});
+      for (std::int64_t i = 0; i < few[0]; ++i) {
+        const double expected = whole.get(row * few[0] + i);
+        const double actual = part.get(i);
+        EXPECT_TRUE(std::isnan(expected)
+                        ? std::isnan(actual)
+                        : actual == expected && std::signbit(actual) == std::signbit(expected))
+            << "operation " << static_cast<int>(op) << " of " << kEdges[row] << ", " << kEdges[i];
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace accrue::detail::kernel::test
