@@ -27,6 +27,7 @@ endif()
 
 # Never built: it gives linters the flags for these files.
 add_library(accrue_bench_on_demand OBJECT EXCLUDE_FROM_ALL
-  peers/eigen.cpp peers/openblas.cpp workloads/one_file.cpp)
+  peers/eigen.cpp peers/openblas.cpp workloads/one_file.cpp
+  ../examples/kernels/my_loop.cpp)
 accrue_configure_target(accrue_bench_on_demand)
 target_link_libraries(accrue_bench_on_demand PRIVATE accrue::accrue Eigen3::Eigen)

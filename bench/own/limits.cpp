@@ -29,7 +29,7 @@ using Word = std::uint32_t;
 
 /// Each of `kSums` vectors gains the total of `kTerms`, but only in the bits of `mask`. With a mask
 /// of 0, which the compiler cannot know, the values stay fit for the other contestants.
-template <class Vector, int kSums, int kTerms>
+template <class Vector, int kSums, int kTerms, int kAhead>
 [[gnu::always_inline]] inline void mix(std::byte* sums, const std::byte* terms,
                                        std::int64_t sum_bytes, Word mask) {
 #pragma GCC unroll 4
@@ -37,11 +37,13 @@ template <class Vector, int kSums, int kTerms>
     Vector total{};
     Vector next;
     for (int i = 0; i < kTerms; ++i, terms += sizeof next) {
+      if (kAhead != 0) __builtin_prefetch(terms + kAhead);
       std::memcpy(&next, terms, sizeof next);
       total += next;
     }
     total &= mask;
     for (int i = 0; i < kSums; ++i, sums += sizeof next) {
+      if (kAhead != 0) __builtin_prefetch(sums + kAhead);
       std::memcpy(&next, sums, sizeof next);
       next += total;
       std::memcpy(sums, &next, sizeof next);
@@ -51,22 +53,22 @@ template <class Vector, int kSums, int kTerms>
 
 using Mixer = void (*)(std::byte* sums, const std::byte* terms, std::int64_t sum_bytes, Word mask);
 
-template <int kSums, int kTerms>
+template <int kSums, int kTerms, int kAhead>
 struct Mixers {
   using Words4 = Word __attribute__((vector_size(16)));
   static void narrow(std::byte* sums, const std::byte* terms, std::int64_t bytes, Word mask) {
-    mix<Words4, kSums, kTerms>(sums, terms, bytes, mask);
+    mix<Words4, kSums, kTerms, kAhead>(sums, terms, bytes, mask);
   }
 #ifdef __x86_64__
   using Words8 = Word __attribute__((vector_size(32)));
   using Words16 = Word __attribute__((vector_size(64)));
   [[gnu::target("avx2")]] static void avx2(std::byte* sums, const std::byte* terms,
                                            std::int64_t bytes, Word mask) {
-    mix<Words8, kSums, kTerms>(sums, terms, bytes, mask);
+    mix<Words8, kSums, kTerms, kAhead>(sums, terms, bytes, mask);
   }
   [[gnu::target("avx512f")]] static void avx512(std::byte* sums, const std::byte* terms,
                                                 std::int64_t bytes, Word mask) {
-    mix<Words16, kSums, kTerms>(sums, terms, bytes, mask);
+    mix<Words16, kSums, kTerms, kAhead>(sums, terms, bytes, mask);
   }
 #endif
 
@@ -79,13 +81,14 @@ struct Mixers {
   }
 };
 
+template <int kAhead>
 Mixer mixer_for(const Layout& layout) {
   switch (4 * layout.sum_size() / layout.term_size()) {
-    case 1: return Mixers<1, 4>::widest();
-    case 2: return Mixers<1, 2>::widest();
-    case 4: return Mixers<1, 1>::widest();
-    case 8: return Mixers<2, 1>::widest();
-    default: return Mixers<4, 1>::widest();
+    case 1: return Mixers<1, 4, kAhead>::widest();
+    case 2: return Mixers<1, 2, kAhead>::widest();
+    case 4: return Mixers<1, 1, kAhead>::widest();
+    case 8: return Mixers<2, 1, kAhead>::widest();
+    default: return Mixers<4, 1, kAhead>::widest();
   }
 }
 
@@ -112,8 +115,10 @@ Job bare_loop(const Arguments& arguments) {
   }
   const std::int64_t sums = layout.sum_starts[0], terms = layout.term_starts[0] / kLine * kLine;
   const std::int64_t sum_size = layout.sum_size(), term_size = layout.term_size();
-  const auto step_on = [=, mixer = mixer_for(layout), threads = accrue::get_num_threads()](
-                           std::byte* set, Word mask) -> Step {
+  // Prefetching gains beyond the caches, and loses inside them.
+  const bool far = layout.bytes() >= 16 << 20;
+  const auto step_on = [=, mixer = far ? mixer_for<2048>(layout) : mixer_for<0>(layout),
+                        threads = accrue::get_num_threads()](std::byte* set, Word mask) -> Step {
     return [=] {
       share_out(count, kUnit, count * (sum_size + term_size), threads,
                 [&](std::int64_t begin, std::int64_t end) {

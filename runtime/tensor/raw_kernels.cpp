@@ -59,19 +59,16 @@ struct SpanAccess {
   /// Whether the two are 1-D and exactly what `known` says.
   static bool are(const Span& sum, const Span& term, const kernel::FlatSum& known) {
     const auto is = [&](const Span& span, const void* data, ScalarType type) {
-      return span.data_ == data && span.type_ == type && is_row(span) &&
-             span.sizes_[0] == known.count;
+      return span.data_ == data && span.type_ == type && span.row_ == known.count;
     };
     return sum.writable_ && is(sum, known.sum, known.sum_type) &&
            is(term, known.term, known.term_type);
   }
 
-  static bool is_row(const Span& span) {
-    return span.sizes_.size() == 1 && span.strides_.size() == 1 && span.strides_[0] == 1;
-  }
+  static bool is_row(const Span& span) { return span.row_ >= 0; }
 
   static kernel::FlatSum flat(const Span& sum, const Span& term) {
-    return {const_cast<void*>(sum.data_), term.data_, sum.sizes_[0], sum.type_, term.type_};
+    return {const_cast<void*>(sum.data_), term.data_, sum.row_, sum.type_, term.type_};
   }
 
   static Operand checked(const char* op, Position at, const Span& span, bool written) {
@@ -86,7 +83,7 @@ struct SpanAccess {
     ACCRUE_CHECK(sizes.size() == strides.size(), op, ": ", at, " has sizes ", sizes,
                  " but strides ", strides, ". Give one stride for each size.");
 
-    const bool is_flat = sizes.size() == 1 && strides[0] == 1 && sizes[0] >= 0;
+    const bool is_flat = is_row(span);
     Operand result =
         contiguous(span.data_, span.type_, is_flat ? sizes[0] : checked_count(op, sizes));
     result.sizes = sizes.data();

@@ -188,15 +188,23 @@ HWY_NOINLINE void add_run(void* sums, const void* terms, std::int64_t count, dou
   add_inline<Sum, Term>(sums, terms, count, scale, far);
 }
 
-template <class Sum, class Term>
-HWY_NOINLINE void add_shared(void* sums, const void* terms, std::int64_t count, double scale) {
-  constexpr std::int64_t kWhole = 128;  // Blocks and cache lines, in any type.
+/// Arrays are cut at multiples of this, which is whole blocks and cache lines in any type.
+constexpr std::int64_t kWhole = 128;
+
+/// Calls run(begin, end) with each thread's part of [0, count).
+template <class Run>
+void share_out(std::int64_t count, const Run& run) {
   const std::int64_t parts = std::min<std::int64_t>(thread_count(), count / kTileWork);
-  // An odd part out would be shorter, so parallel_for is given the parts' numbers.
+  if (parts <= 1) return run(0, count);
   const std::int64_t part = ceil_div(count, parts * kWhole) * kWhole;
   parallel_for(parts, 1, [&](std::int64_t first, std::int64_t last) {
-    const std::int64_t begin = first * part, end = std::min(last * part, count);
-    if (begin >= end) return;
+    if (first * part < count) run(first * part, std::min(last * part, count));
+  });
+}
+
+template <class Sum, class Term>
+HWY_NOINLINE void add_shared(void* sums, const void* terms, std::int64_t count, double scale) {
+  share_out(count, [=](std::int64_t begin, std::int64_t end) {
     add_run<Sum, Term>(static_cast<Sum*>(sums) + begin, static_cast<const Term*>(terms) + begin,
                        end - begin, scale, count >= kFar);
   });
@@ -217,14 +225,22 @@ template <class Sum>
 constexpr std::array<FlatAdders::One, kFloatingTypes> kOnesTo = {
     add_one<Sum, Half>, add_one<Sum, BFloat16>, add_one<Sum, float>, add_one<Sum, double>};
 
+/// Parts are of the tensors laid end to end.
 void add_list(std::span<const FlatSum> list, double scale) noexcept {
-  const bool far = total_count(list) >= kFar;
-  for_each_segment(list, [&](const Segment& segment) HWY_ATTR {
-    const FlatSum& pair = list[segment.tensor];
-    add_run_for(pair.sum_type, pair.term_type)(
-        static_cast<std::byte*>(pair.sum) + segment.begin * elementSize(pair.sum_type),
-        static_cast<const std::byte*>(pair.term) + segment.begin * elementSize(pair.term_type),
-        segment.end - segment.begin, scale, far);
+  const std::int64_t total = total_count(list);
+  share_out(total, [=](std::int64_t begin, std::int64_t end) {
+    std::int64_t start = 0;
+    for (const FlatSum* pair = list.data(); start < end; start += pair++->count) {
+      if (start + pair->count <= begin) continue;
+      const auto cut = [&](std::int64_t at) {
+        return at <= start ? 0 : std::min(ceil_div(at - start, kWhole) * kWhole, pair->count);
+      };
+      const std::int64_t from = cut(begin);
+      add_run_for(pair->sum_type, pair->term_type)(
+          static_cast<std::byte*>(pair->sum) + from * elementSize(pair->sum_type),
+          static_cast<const std::byte*>(pair->term) + from * elementSize(pair->term_type),
+          cut(end) - from, scale, total >= kFar);
+    }
   });
 }
 

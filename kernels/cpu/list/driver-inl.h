@@ -38,8 +38,8 @@ std::int64_t total_count(std::span<const Item> list) {
 }
 
 /// Visits every segment that is not empty. Those of one tile are visited in order, by one thread.
-template <class Item, class Visit>
-void for_each_segment(std::span<const Item> list, const Visit& visit) {
+template <class Visit>
+void for_each_segment(std::span<const Operand> list, const Visit& visit) {
   const std::int64_t total = total_count(list);
   const std::int64_t tiles = ceil_div(total, kListTile);
   const std::int64_t parts =

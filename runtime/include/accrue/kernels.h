@@ -62,6 +62,7 @@ class Span {
       : data_(data),
         type_(type),
         writable_(!std::is_const_v<T>),
+        row_(sizes.size() == 1 && strides.size() == 1 && strides[0] == 1 ? sizes[0] : -1),
         sizes_(sizes.begin(), sizes.end()),
         strides_(strides.begin(), strides.end()) {}
 
@@ -71,6 +72,7 @@ class Span {
   const void* data_;
   ScalarType type_;
   bool writable_;
+  std::int64_t row_;  // The count, if it is 1-D and contiguous; otherwise negative.
   detail::Shape sizes_;
   detail::Shape strides_;
 };
