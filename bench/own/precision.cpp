@@ -45,20 +45,21 @@ Job precision_window(const Arguments& arguments) {
   const Precision mode = mode_named(arguments.text("mode"));
   const TensorOptions options = options_of(type, arguments.text("device"));
   const Tensor all = noisy_gradients(count + steps * kShift, options);
-  const Tensor w = zeros({count}, options).requires_grad_();
-  const auto accumulator = std::make_shared<Accumulator>(
-      Tensors{w}, AccumulatorOptions{.steps = steps, .precision = mode});
-
-  const Step window = [=] {
-    for (std::int64_t i = 0; i < steps; ++i) {
-      accumulator->backward(hand_over(w, [=] { return all.narrow(0, i * kShift, count); }));
-    }
+  // Each Accumulator numbers its windows, and stochastic rounding depends on that number.
+  const auto new_window = [=](const Tensor& w) -> Step {
+    const AccumulatorOptions settings{.steps = steps, .precision = mode};
+    return [=, accumulator = std::make_shared<Accumulator>(Tensors{w}, settings)] {
+      for (std::int64_t i = 0; i < steps; ++i) {
+        accumulator->backward(hand_over(w, [=] { return all.narrow(0, i * kShift, count); }));
+      }
+    };
   };
+  const auto new_leaf = [=] { return zeros({count}, options).requires_grad_(); };
   const auto found = std::make_shared<Accuracy>();
   const Step check = [=] {
     const auto result = [&] {
-      manual_seed(1);
-      window();
+      const Tensor w = new_leaf();
+      new_window(w)();
       return values_of(w.grad());
     };
     const std::vector<float> first = result();
@@ -71,7 +72,7 @@ Job precision_window(const Arguments& arguments) {
     const double roundings = mode == Precision::Kahan ? 4 : static_cast<double>(steps + 1);
     require_close("the mean", first, expected, std::min(roundings * rounding, 0.999));
   };
-  return {.step = window, .check = check, .accuracy = [found] { return *found; }};
+  return {.step = new_window(new_leaf()), .check = check, .accuracy = [found] { return *found; }};
 }
 
 }  // namespace worker

@@ -51,7 +51,11 @@ Device gpu(int index) {
   if (count == 0) throw std::runtime_error(std::string(accrue::cuda::why_unavailable()));
   if (index >= count) throw std::runtime_error("the last GPU is cuda:" + std::to_string(count - 1));
   const accrue::DeviceProperties card = accrue::device_properties(device);
-  if (!card.refusal.empty()) throw std::runtime_error(std::string(card.refusal));
+  if (!card.refusal.empty()) {
+    throw std::runtime_error(
+        std::string(card.name) + " has capability " + std::to_string(card.capability.first) + "." +
+        std::to_string(card.capability.second) + ", and " + std::string(card.refusal));
+  }
   Device result{device.str(), worker::is_simulated(device), static_cast<double>(card.memory)};
   if (result.simulated) return result;
   result.l2_cache = result.last_cache =

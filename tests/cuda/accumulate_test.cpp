@@ -61,6 +61,15 @@ TEST_F(CudaAccumulate, OneTensorOfSeveralBlocksIsCoveredOnce) {
   }
 }
 
+TEST_F(CudaAccumulate, StridedSumsOfEveryPairOfTypes) {
+  for (const auto& [to, from] : kPairs) {
+    const Tensor sums = arange(6).view({3, 2}).to(device(), to);
+    const Tensor terms = arange(3).to(device(), from);
+    kernels::accumulate(span_of(sums.select(1, 1)), span_of(terms), {.scale = 2}, stream());
+    ASSERT_EQ(to_vector<double>(sums.cpu()), (std::vector<double>{0, 1, 2, 5, 4, 9})) << to << from;
+  }
+}
+
 TEST_F(CudaAccumulate, EmptyTensorAnywhereInALongListHarmsNoOther) {
   constexpr int kTensors = 770;  // Two full launches, and some.
   for (const int empty : {0, 1, 127, 128, 383, 384, 385, 768, 769, -1}) {
