@@ -2,8 +2,14 @@
 // are shared out with OpenMP.
 #include <accrue/bench.h>
 
-#include <Eigen/Core>
 #include <algorithm>
+
+// Under GCC, Eigen 3.4.0 overlooks the instructions that convert halves, and is many times slower.
+#if defined(__F16C__) && !defined(__clang__)
+#include <immintrin.h>
+#define EIGEN_HAS_FP16_C
+#endif
+#include <Eigen/Core>
 
 #ifdef _OPENMP
 #include <omp.h>

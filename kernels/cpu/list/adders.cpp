@@ -204,9 +204,11 @@ void share_out(std::int64_t count, const Run& run) {
 
 template <class Sum, class Term>
 HWY_NOINLINE void add_shared(void* sums, const void* terms, std::int64_t count, double scale) {
+  // Half-precision sums wait for arithmetic, so their prefetches cost nothing.
+  const bool far = count >= kFar || sizeof(Sum) == 2;
   share_out(count, [=](std::int64_t begin, std::int64_t end) {
     add_run<Sum, Term>(static_cast<Sum*>(sums) + begin, static_cast<const Term*>(terms) + begin,
-                       end - begin, scale, count >= kFar);
+                       end - begin, scale, far);
   });
 }
 
@@ -236,7 +238,7 @@ void add_list(std::span<const FlatSum> list, double scale) noexcept {
         return at <= start ? 0 : std::min(ceil_div(at - start, kWhole) * kWhole, pair->count);
       };
       const std::int64_t from = cut(begin);
-      add_run_for(pair->sum_type, pair->term_type)(
+      kRuns[floating_index(pair->sum_type)][floating_index(pair->term_type)](
           static_cast<std::byte*>(pair->sum) + from * elementSize(pair->sum_type),
           static_cast<const std::byte*>(pair->term) + from * elementSize(pair->term_type),
           cut(end) - from, scale, total >= kFar);
