@@ -115,6 +115,7 @@ add_library(accrue
   tensor/list_overlap.cpp
   tensor/pointwise.cpp
   tensor/random.cpp
+  tensor/raw_accumulate.cpp
   tensor/raw_kernels.cpp
   tensor/storage.cpp
   tensor/stream_use.cpp

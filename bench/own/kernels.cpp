@@ -1,4 +1,5 @@
 // Kernels on the arena's plain pointers: accrue's, peers' and users'.
+#include "bench/own/entry.h"
 #include "bench/own/own.h"
 
 namespace worker {
@@ -26,10 +27,23 @@ std::vector<Pairs> deal(const Layout& layout, const Pairs& pairs, std::int64_t s
   return shares;
 }
 
+/// Holds the stream up, and then puts the first sum back as it is now. That undoes the work of a
+/// kernel which runs on another stream, where no event would time it.
+void undo_what_runs_early(const Operands& operands, Stream stream) {
+  Tensor first = operands.sum_of(operands.layout.pairs(operands.set(0))[0]).narrow(0, 0, 1);
+  const Tensor original = first.clone();
+  stream.synchronize();
+  cuda_services().stall(stream.handle());
+  first.copy_(original);
+}
+
 Job on_streams(const Arguments& arguments, const Place& place, const MakeShare& make) {
   std::vector<Stream> streams{place.stream()};
   while (std::ssize(streams) < arguments.number("streams")) streams.emplace_back(place.device());
-  return over_sets(arguments, [&](const Operands& operands, std::byte* set) -> Step {
+  const auto before_check = [stream = streams[0]](const Operands& operands) {
+    if (stream.device().is_cuda()) undo_what_runs_early(operands, stream);
+  };
+  const auto step_on = [&](const Operands& operands, std::byte* set) -> Step {
     const Layout& layout = operands.layout;
     if (streams.size() == 1) return make(layout, layout.pairs(set), streams[0]);
     std::vector<Step> steps;
@@ -42,7 +56,8 @@ Job on_streams(const Arguments& arguments, const Place& place, const MakeShare& 
       for (const Step& step : steps) step();
       for (std::size_t i = 1; i < streams.size(); ++i) streams[0].wait_stream(streams[i]);
     };
-  });
+  };
+  return over_sets(arguments, step_on, before_check);
 }
 
 Step typed_calls(const Layout& layout, const Pairs& pairs, Stream stream) {

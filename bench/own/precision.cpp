@@ -65,11 +65,14 @@ Job precision_window(const Arguments& arguments) {
     const std::vector<float> first = result();
     const std::vector<double> expected = exact_mean(values_of(all), count, steps);
     *found = {relative_error(first, expected), first == result()};
-    // The bound on any sum with that many roundings. A sum that stalls stays below 1.
+    // Errors add up, or if they are random, as a square root. A sum that stalls stays below 1.
     const double rounding = mode == Precision::Float32 ? 0x1p-24
                             : type == kFloat16         ? 0x1p-10
                                                        : 0x1p-7;
-    const double roundings = mode == Precision::Kahan ? 4 : static_cast<double>(steps + 1);
+    const auto n = static_cast<double>(steps);
+    const double roundings = mode == Precision::Kahan        ? 4
+                             : mode == Precision::Stochastic ? 1 + std::sqrt(n) / 2
+                                                             : n + 1;
     require_close("the mean", first, expected, std::min(roundings * rounding, 0.999));
   };
   return {.step = new_window(new_leaf()), .check = check, .accuracy = [found] { return *found; }};

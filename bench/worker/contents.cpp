@@ -97,21 +97,26 @@ void for_each_guard(const Layout& layout, const Visit& visit) {
   visit(end, layout.set_bytes);
 }
 
-/// The gap between 1 and the next number.
-double spacing(accrue::ScalarType type) {
-  if (type == accrue::kFloat16) return 0x1p-10;
-  if (type == accrue::kBFloat16) return 0x1p-7;
-  return type == accrue::kFloat32 ? 0x1p-23 : 0x1p-52;
+/// Half the gap between that type's numbers around `value`.
+double rounding_error(accrue::ScalarType type, double value) {
+  const int bits = type == accrue::kFloat16    ? 11
+                   : type == accrue::kBFloat16 ? 8
+                   : type == accrue::kFloat32  ? 24
+                                               : 53;
+  return value == 0 ? 0 : std::ldexp(1, std::ilogb(value) - bits);
 }
 
 void verify_each_sum(const Layout& layout, const Patterns& patterns, std::size_t tensor,
                      const std::byte* sums) {
+  const bool narrows = rounding_error(layout.term_type, 1) < rounding_error(layout.sum_type, 1);
   for (std::int64_t i = 0; i < layout.counts[tensor]; ++i) {
     const double sum = patterns.sums.at(tensor, i);
     const double term = patterns.terms.at(tensor, i * layout.stride);
     const double found = read_element(layout.sum_type, sums, i);
-    const double allowed = spacing(layout.sum_type) * (std::abs(sum) + std::abs(term));
-    if (std::abs(found - (sum + term)) <= allowed) continue;
+    const double allowed =
+        rounding_error(layout.sum_type, std::max(std::abs(sum + term), std::abs(found))) +
+        (narrows ? rounding_error(layout.sum_type, term) : 0);
+    if (std::isfinite(found) && std::abs(found - (sum + term)) <= allowed) continue;
     std::ostringstream text;
     text.precision(layout.sum_type == accrue::kFloat64 ? 17 : 9);
     text << "element " << i << " of " << layout.counts[tensor];

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 
 #include "bench/worker/core_per_thread.h"
 #include "bench/worker/job.h"
@@ -104,6 +105,7 @@ int serve(const Library& library) {
     } catch (const std::exception& error) {
       reply = {"wrong", error.what()};
     }
+    std::fflush(nullptr);  // What a kernel printed would be lost when this process is killed.
     if (!send(kChannel, reply)) return 1;
   }
   return 0;

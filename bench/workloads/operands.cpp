@@ -47,7 +47,8 @@ Tensor Operands::term_of(const Pair& pair) const {
 }
 
 Job over_sets(const Arguments& arguments,
-              const std::function<Step(const Operands&, std::byte* set)>& make) {
+              const std::function<Step(const Operands&, std::byte* set)>& make,
+              const std::function<void(const Operands&)>& before_check) {
   const std::shared_ptr<Operands> operands = Operands::shared(arguments);
   const std::int64_t sets = operands->layout.sets;
   // Far apart, so that no prefetcher runs on from one set into the next.
@@ -57,8 +58,9 @@ Job over_sets(const Arguments& arguments,
   for (std::int64_t i = 0; i < sets; ++i)
     steps[i] = make(*operands, operands->set(i * leap % sets));
 
-  Job job{.step = steps[0], .check = [operands, first = steps[0]] {
+  Job job{.step = steps[0], .check = [operands, before_check, first = steps[0]] {
             operands->reset();
+            if (before_check) before_check(*operands);
             first();
             verify_operands(operands->layout, operands->fetch());
           }};

@@ -33,9 +33,10 @@ class Operands {
 };
 
 /// A job that takes the sets in turn, each with the step that `make` gave for it. Its check is that
-/// the terms were added.
+/// the terms were added, by a step that follows `before_check`.
 Job over_sets(const Arguments& arguments,
-              const std::function<Step(const Operands&, std::byte* set)>& make);
+              const std::function<Step(const Operands&, std::byte* set)>& make,
+              const std::function<void(const Operands&)>& before_check = {});
 
 /// One call of add_ for each tensor.
 Job tensor_adds(const Arguments& arguments);

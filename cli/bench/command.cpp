@@ -23,7 +23,7 @@ CLI::Option* add_list(CLI::App& group, const char* name, Values& values, const c
 }
 
 void add_choice_flags(CLI::App& group, Options& options) {
-  add_list(group, "--suite", options.suites, "",
+  add_list(group, "--suite", options.suites, "NAME",
            "Default: the first six, or those that the axes suit")
       ->check(CLI::IsMember(bench::suite_names()));
   group.add_flag("--all", options.all, "Every suite, type pair and model; it takes many minutes");
@@ -46,17 +46,17 @@ void add_axis_flags(CLI::App& group, Options& options) {
       ->check(between(1, 1 << 20));
   add_list(group, "--streams", options.streams, "N", "Streams that share a device's work")
       ->check(between(1, 32));
-  add_list(group, "--cache", options.caches, "", "Default: warm")
+  add_list(group, "--cache", options.caches, "NAME", "Default: warm")
       ->check(CLI::IsMember({"warm", "cold"}));
   add_list(group, "--tensors", options.tensors, "LIST",
            "A count, gpt2, resnet50 or a safetensors file")
       ->delimiter('\0');
-  add_list(group, "--strategy", options.strategies, "", "How a list is summed")
+  add_list(group, "--strategy", options.strategies, "NAME", "How a list is summed")
       ->check(CLI::IsMember({"each", "multi", "flat", "fused"}));
   add_list(group, "--batch", options.batches, "N",
            "Samples in a micro-batch, for fused lists and steps")
       ->check(between(1, 256));
-  add_list(group, "--work", options.works, "", "How a gradient reaches its leaf")
+  add_list(group, "--work", options.works, "NAME", "How a gradient reaches its leaf")
       ->check(CLI::IsMember({"adopt", "copy", "in-place", "cross-stream", "cross-device"}));
   add_list(group, "--micro-batches", options.micro_batches, "N",
            "Gradients in a sum whose error is measured")
@@ -80,7 +80,7 @@ void add_peer_flags(CLI::App& group, Options& options) {
         ->type_name("DIR");
   }
   peers.emplace_back("none");
-  add_list(group, "--peers", options.peers, "", "Default: all that are found")
+  add_list(group, "--peers", options.peers, "NAME", "Default: all that are found")
       ->check(CLI::IsMember(peers));
   group.add_option("--cxx", options.compiler, "The compiler (default: $CXX, or c++)")
       ->type_name("NAME");
@@ -135,7 +135,14 @@ void add_bench_command(CLI::App& program) {
   add_worker_command(command);
   command.require_subcommand(0, 1);
   command.callback([&command, options] {
-    if (!command.get_subcommands().empty()) return;
+    if (!command.get_subcommands().empty()) {
+      if (command.parse_order().empty()) return;
+      throw std::runtime_error(command.parse_order()[0]->get_name() + " does not apply to " +
+                               command.get_subcommands()[0]->get_name());
+    }
+    for (std::string* output : {&options->json, &options->csv}) {
+      if (*output == "-") *output = "/dev/stdout";
+    }
     try {
       run_interruptibly([&] { bench::run_bench(*options); });
     } catch (const ToolError& error) {

@@ -82,6 +82,7 @@ Device open_device(const std::string& name) {
     const int index = std::max<int>(device.index(), 0);
     if (device.is_cpu()) return host();
     if (device.is_cuda()) return gpu(index);
+    const accrue::sim::Machine refuses_a_bad_index({.devices = index + 1});
     return {accrue::Device(device.type(), index).str(), true, free_memory()};
   } catch (const std::exception& error) {
     throw std::runtime_error("cannot use --device " + in_quotes(name) + ": " + error.what());

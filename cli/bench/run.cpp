@@ -59,12 +59,15 @@ bool is_wanted(const Options& options, const std::string& peer) {
 void require_a_case_for_a_kernel(const Plan& plan, const Peers& peers, const Options& options) {
   // A narrower run may leave some out, but one that leaves all out is a mistake.
   for (const Trial& trial : plan) {
-    if (std::ranges::count(trial.entrants, Role::User, &Entrant::role) > 0) return;
+    for (const Entrant& entrant : trial.entrants) {
+      if (entrant.role == Role::User && entrant.skipped.empty()) return;
+    }
   }
   if (options.kernels.empty()) return;
   const Kernel& kernel = peers.kernels.front();
   throw std::runtime_error("no case suits any kernel; " + in_quotes(kernel.name) + " is for " +
-                           kernel.types.text() + " on " + (kernel.is_cuda ? "cuda" : "the CPU"));
+                           kernel.types.text() + " on " + (kernel.is_cuda ? "cuda" : "the CPU") +
+                           (kernel.takes_stride ? "" : ", with no stride"));
 }
 
 void measure(const Plan& plan, const Options& options, Workers& workers, Results& results,
@@ -102,7 +105,10 @@ void run_bench(const Options& options) {
   finder.add_user_kernels(peers, devices);
 
   // Bad flags are refused before any peer is compiled.
-  Plan plan = make_plan(options, devices, peers, toolchain);
+  std::set<std::string> left_out;
+  Plan plan = make_plan(options, devices, peers, toolchain, left_out);
+  for (const std::string& reason : left_out)
+    std::cerr << "Some cases are left out: " << reason << ".\n";
   require_a_case_for_a_kernel(plan, peers, options);
   if (options.list) {
     for (const Trial& trial : plan) std::cout << printable(trial.work.name) << '\n';
@@ -111,7 +117,7 @@ void run_bench(const Options& options) {
   for (const std::string& peer : peers_for(plan)) {
     if (is_wanted(options, peer)) finder.add(peers, peer);
   }
-  plan = make_plan(options, devices, peers, toolchain);
+  plan = make_plan(options, devices, peers, toolchain, left_out);
 
   Results results = describe_run(devices);
   results.flags = own_flags();

@@ -28,6 +28,11 @@ class Runner {
     }
     if (trial_.measure == Measure::Time) {
       time();
+      // One that went wrong only later may have spoiled the operands of the others.
+      if (!users_are_still_right()) {
+        fill_arena();
+        time();
+      }
     } else {
       for (int round = 0; round < trial_.samples; ++round) {
         for (std::size_t i = 0; i < rows_.size(); ++i) {
@@ -80,11 +85,11 @@ class Runner {
       put_out(rows_[i], Status::Skipped, reason.what());
     } catch (const WorkerLost& error) {
       put_out(rows_[i], Status::Wrong, error.what());
-      std::erase_if(jobs_, [&](const auto& job) { return worker_of(job.first) == worker_of(i); });
+      forget(i);
     } catch (const std::exception& error) {
       put_out(rows_[i], Status::Wrong, error.what());
       // After a fault, CUDA refuses all further work in that process.
-      if (!trial_.entrants[i].pool.empty()) workers_.end(worker_of(i));
+      if (trial_.device != "cpu") forget(i);
     } catch (const Interrupted&) {
       // It must not pass through Google Benchmark. `run` throws it again.
     }
@@ -129,13 +134,26 @@ class Runner {
     for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i].samples = samples[i];
   }
 
+  bool users_are_still_right() {
+    bool right = true;
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      if (rows_[i].role != Role::User || rows_[i].status != Status::Measured) continue;
+      attempt(i, [&] { check(i); });
+      if (rows_[i].status == Status::Measured) continue;
+      rows_[i].note = "after its first calls, " + rows_[i].note;
+      right = false;
+    }
+    return right;
+  }
+
   bool needs_new_process() const {
     return trial_.measure == Measure::FirstTime || trial_.measure == Measure::FirstBytes;
   }
 
+  /// Ends the row's process, and with it every job there.
   void forget(std::size_t i) {
     workers_.end(worker_of(i));
-    jobs_.erase(i);
+    std::erase_if(jobs_, [&](const auto& job) { return worker_of(job.first) == worker_of(i); });
   }
 
   double sample(std::size_t i) {

@@ -87,7 +87,7 @@ worker::Message Workers::ask(const Worker& who, const worker::Message& request) 
   }
   if (!reply) {
     const std::string how = end(who);
-    throw WorkerLost("it crashed: " + (how.empty() ? "it called exit" : how));
+    throw WorkerLost(how.empty() ? "it called exit" : "it crashed: " + how);
   }
   if (reply->at(0) == "skipped") throw worker::Skipped(reply->at(1));
   if (reply->at(0) != "ok") throw std::runtime_error(reply->at(1));

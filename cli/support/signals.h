@@ -21,7 +21,7 @@ class SignalCatcher {
   ~SignalCatcher();
 
  private:
-  static constexpr std::array kSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+  static constexpr std::array kSignals{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
   std::array<void (*)(int), kSignals.size()> previous_{};
 };
 

@@ -11,6 +11,7 @@
 
 namespace accrue::detail {
 
+using kernel::compute_type;
 using kernel::Op;
 using kernel::Operand;
 
@@ -43,11 +44,6 @@ inline Operand operand(const Scalar& value) {
   result.dtype = value.isFloatingPoint() ? kFloat64 : kInt64;
   result.kind = Operand::Kind::Constant;
   return result;
-}
-
-/// The type in which kernels do arithmetic on `type`.
-constexpr ScalarType compute_type(ScalarType type) {
-  return type == kFloat64 ? kFloat64 : isFloatingType(type) ? kFloat32 : kInt64;
 }
 
 [[noreturn]] void fail_devices(const char* op, Device a, Device b);

@@ -31,14 +31,16 @@ class StandIn(Program):
 
     def test_a_refused_or_absent_card_is_an_error(self):
         self.environment |= {"STANDIN_DEVICES": "2", "STANDIN_CAPABILITY": "6.1,12.1"}
-        self.assertIn("6.1", self.bench("--device", "cuda:0", status=2))
+        self.assertIn("capability 6.1", self.bench("--device", "cuda:0", status=2))
         self.assertIn("the last GPU is cuda:1", self.bench("--device", "cuda:2", status=2))
 
     def test_a_users_kernel_joins_and_a_wrong_one_is_reported(self):
         if not shutil.which("nvcc"):
             self.skipTest("nvcc is not on the path")
         text = EXAMPLE.read_text().replace("+=", "-=").replace('"my kernel"', '"subtracts"')
-        files = str(EXAMPLE), self.save("wrong.cu", text)
+        astray = EXAMPLE.read_text().replace(", 0, stream>", ">").replace("my kernel", "astray")
+        files = str(EXAMPLE), self.save("wrong.cu", text), self.save("astray.cu", astray)
         (case,) = self.measure("--device cuda:1 --size 1000", "--kernel", *files, status=1)
         self.assertEqual(case["rows"]["my kernel"]["status"], "simulated")
         self.assertIn("element 0 of 1000", case["rows"]["subtracts"]["note"])
+        self.assertEqual(case["rows"]["astray"]["status"], "wrong")

@@ -17,6 +17,8 @@ WRONG = {
     "crashes": ("std::abort();", "crashed: Aborted"),
     "throws": ('throw std::runtime_error("no luck");', "no luck"),
     "hangs": ("for (;;) sleep(1);", "--timeout"),
+    "once": (f"static int calls; if (++calls == 1) {LOOP} s[i] += t[i];", "after its first calls"),
+    "one off": (f"{LOOP} s[i] = std::nextafter(s[i] + t[i], 0.f);", "element"),
     "tires": (f"static int calls; if (++calls > 1) std::abort(); {LOOP} s[i] += t[i];", "crashed"),
 }
 
@@ -24,7 +26,7 @@ WRONG = {
 def source(bodies):
     text = "".join(
         f"#include <{header}>\n"
-        for header in ("accrue/bench.h", "cstdio", "cstdlib", "stdexcept", "unistd.h", "utility")
+        for header in "accrue/bench.h cmath cstdio cstdlib stdexcept unistd.h utility".split()
     )
     for index, (name, body) in enumerate(bodies):
         text += f"void f{index}(float* s, const float* t, std::int64_t n) {{ {body} }}\n"
@@ -73,6 +75,7 @@ class Kernels(Program):
             ([self.save("none.cpp", "int x;")], "'none.cpp': it defines no accrue::bench::Kernel"),
             ([self.save("cut.so", b"\x7fELF")], "'cut.so': cannot load"),
             ([str(EXAMPLE), "--types", "f64"], "'my loop' is for f32\\+=f32"),
+            ([str(EXAMPLE), "--stride", "2"], "with no stride"),
             (["none.cpp", "--json", "none.cpp"], "would overwrite 'none.cpp'"),
         ]:
             with self.subTest(words):

@@ -128,6 +128,10 @@ class Failures(Program):
             "--device tpu": "'tpu'",
             "--device cuda:0": "cannot use --device 'cuda:0'",
             "--device cpu --streams 2": "the CPU has one stream",
+            "--device sim:99": "cannot use --device 'sim:99'",
+            "--work cross-stream": "needs --device cuda",
+            "--work adopt --types f32+=f16": "sum and term have one type",
+            "--micro-batches 8 --types f32": "only for f16 and bf16",
             "--tensors gpt3": "no file 'gpt3'",
             "--tensors 0": "--tensors 0",
             "--tensors junk.safetensors": "junk.safetensors",
@@ -147,8 +151,15 @@ class Failures(Program):
         self.assertIn("no/such/out.json", done.stderr)
 
     def test_json_can_go_down_a_pipe(self):
-        flags = "--size 256 --types f32 --threads 1 --peers none --json /dev/stdout"
+        flags = "--size 256 --types f32 --threads 1 --peers none --json -"
         self.assertEqual(len(json.loads(self.bench(*flags.split()))["cases"]), 1)
+
+    def test_a_closed_pipe_ends_the_run_and_leaves_nothing_behind(self):
+        self.environment["TMPDIR"] = str(self.root)
+        with self.launch("--peers", "none") as process:
+            process.stdout.close()
+        self.assertEqual(process.returncode, -signal.SIGPIPE)
+        self.assertEqual(list(self.root.glob("accrue-*")), [])
 
     def test_ctrl_c_keeps_the_finished_rows(self):
         with self.launch("--peers", "none", "--json", "run.json") as process:

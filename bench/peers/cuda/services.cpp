@@ -1,5 +1,7 @@
 #include "bench/peers/cuda/services.h"
 
+#include <thread>
+
 #include "bench/peers/cuda/errors.h"
 
 namespace worker {
@@ -47,6 +49,14 @@ class Services final : public CudaServices {
   void copy(void* to, const void* from, std::int64_t bytes, void* stream) const override {
     require_success("cudaMemcpyAsync", cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice,
                                                        static_cast<cudaStream_t>(stream)));
+  }
+
+  void stall(void* stream) const override {
+    const cudaHostFn_t pause = [](void*) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    };
+    require_success("cudaLaunchHostFunc",
+                    cudaLaunchHostFunc(static_cast<cudaStream_t>(stream), pause, nullptr));
   }
 
   void raise_last_error() const override { require_success("a launch", cudaGetLastError()); }

@@ -18,6 +18,8 @@ class CudaServices {
   /// The seconds between two events on `stream`, around what `work` queues there.
   virtual double time(void* stream, const std::function<void()>& work) const = 0;
   virtual void copy(void* to, const void* from, std::int64_t bytes, void* stream) const = 0;
+  /// Queues a pause that is far longer than a launch takes.
+  virtual void stall(void* stream) const = 0;
   /// Throws if a launch has failed.
   virtual void raise_last_error() const = 0;
 

@@ -33,9 +33,8 @@ std::vector<Manner> manners(const Planner& planner) {
   for (const std::string& cache : given_or(options.caches, {"warm"})) {
     for (const int streams : given_or(options.streams, {1})) {
       if (streams > 1 && planner.device.is_cpu()) {
-        if (options.devices.empty() || options.devices.size() > 1) continue;
-        throw std::runtime_error("--streams " + std::to_string(streams) +
-                                 ": the CPU has one stream");
+        planner.left_out.insert("the CPU has one stream");
+        continue;
       }
       for (const int stride : given_or(options.strides, {1})) {
         for (const int offset : given_or(options.offsets, {0})) {
@@ -56,6 +55,7 @@ std::vector<Types> type_pairs(const Planner& planner, const Strings& defaults) {
     if (kernel.role == Role::User && kernel.is_cuda == planner.device.is_cuda())
       pairs.push_back(kernel.types);
   }
+  if (pairs.empty()) planner.left_out.insert("no kernel is for " + planner.device.name);
   return pairs;
 }
 
@@ -105,7 +105,8 @@ void enter_all(const Planner& planner, Trial& trial, double count, const Types& 
   if (multi) {
     trial.entrants.push_back(
         {"accrue, a call each", Role::Variant, {{"family", "accumulate"}, {"strategy", "each"}}});
-  } else if (manner.streams == 1) {
+  }
+  if (manner.streams == 1) {
     trial.entrants.push_back({"accrue add_", Role::Variant, {{"family", "add_"}}});
   }
   const std::string call = multi ? "_foreach_add_" : "add_";
@@ -212,13 +213,21 @@ void add_fused(const Planner& planner, const TensorList& list, const Types& type
   trial.goals.push_back(never_behind_a_peer());
 }
 
+/// Commas part the values of --tensors, unless they are in a file's name.
+Strings list_names(const Options& options) {
+  Strings names;
+  for (const std::string& text : options.tensors)
+    append(names, fs::exists(text) || !contains(text, ",") ? Strings{text} : split(text, ","));
+  return given_or(names, options.all ? Strings{"300", "resnet50", "gpt2"} : Strings{"300"});
+}
+
 std::vector<TensorList> tensor_lists(const Planner& planner, const Types& types) {
   constexpr double kMostTensors = 1e6;
   const Options& options = planner.options;
   std::vector<TensorList> lists;
-  for (const std::string& text : given_or(
-           options.tensors, options.all ? Strings{"300", "resnet50", "gpt2"} : Strings{"300"})) {
+  for (const std::string& text : list_names(options)) {
     if (find_first(text, "^(-?[0-9]+)$").empty()) {
+      if (!options.sizes.empty()) planner.left_out.insert("a model's tensors have no other --size");
       lists.push_back(model_tensors(text));
       continue;
     }
@@ -263,10 +272,15 @@ void plan_add(const Planner& planner) {
 
 void plan_list(const Planner& planner) {
   const Options& options = planner.options;
+  const Strings strategies = given_or(
+      options.strategies,
+      options.batches.empty() ? Strings{"each", "multi", "flat", "fused"} : Strings{"fused"});
+  if (!options.batches.empty() && std::ranges::count(strategies, "fused") == 0) {
+    planner.left_out.insert("of a list's strategies, only fused has a --batch");
+  }
   for (const Types& types : type_pairs(planner, {"f32"})) {
     for (const TensorList& list : tensor_lists(planner, types)) {
-      for (const std::string& strategy :
-           given_or(options.strategies, {"each", "multi", "flat", "fused"})) {
+      for (const std::string& strategy : strategies) {
         if (strategy == "fused") {
           for (const int batch : given_or(options.batches, {8}))
             add_fused(planner, list, types, batch);

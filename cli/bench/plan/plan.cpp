@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <regex>
-#include <set>
 
 #include "cli/bench/plan/suites.h"
 #include "cli/bench/results/figures.h"
@@ -145,7 +144,7 @@ Strings suite_names() {
 }
 
 Plan make_plan(const Options& options, const std::vector<Device>& devices, const Peers& peers,
-               Toolchain& toolchain) {
+               Toolchain& toolchain, std::set<std::string>& left_out) {
   const std::vector<Suite> chosen = choose_suites(options);
   const std::regex filter = parse_filter(options.filter);
   const Device host = open_device("cpu");
@@ -156,9 +155,13 @@ Plan make_plan(const Options& options, const std::vector<Device>& devices, const
     for (const int threads :
          device.is_cpu() ? given_or(options.threads, {1, core_count()}) : std::vector{1}) {
       for (const Suite& suite : chosen) {
-        if (suite.cpu_only && !device.is_cpu()) continue;
+        if (suite.cpu_only && !device.is_cpu()) {
+          if (!options.suites.empty())
+            left_out.insert("the suite " + suite.name + " is for the CPU");
+          continue;
+        }
         if (threads > 1 && !suite.threaded && options.threads.empty()) continue;
-        suite.plan({options, peers, toolchain, device, threads, suite.name, trials});
+        suite.plan({options, peers, toolchain, device, threads, suite.name, trials, left_out});
       }
     }
     for (Trial& trial : trials) {
@@ -169,13 +172,13 @@ Plan make_plan(const Options& options, const std::vector<Device>& devices, const
       plan.push_back(std::move(trial));
     }
   }
-  if (plan.empty()) {
-    throw std::runtime_error(options.filter.empty()
-                                 ? "no case has these suites, devices and axes together"
-                                 : "no case matches --filter " + in_quotes(options.filter) +
-                                       "; --list prints their names");
+  if (!plan.empty()) return plan;
+  if (!options.filter.empty()) {
+    throw std::runtime_error("no case matches --filter " + in_quotes(options.filter) +
+                             "; --list prints their names");
   }
-  return plan;
+  throw std::runtime_error("there is no case to run: " +
+                           join({left_out.begin(), left_out.end()}, "; "));
 }
 
 Strings peers_for(const Plan& plan) {

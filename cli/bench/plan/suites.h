@@ -14,6 +14,7 @@ struct Planner {
   int threads;
   std::string suite;
   Plan& plan;
+  std::set<std::string>& left_out;  ///< As in make_plan.
 
   /// Adds a trial, named after the suite, the device, `what` and the threads.
   Trial& add(const std::string& what, const std::map<std::string, std::string>& arguments) const;

@@ -6,10 +6,11 @@
 namespace cli::bench {
 namespace {
 
-/// A gradient has the type of its leaf.
 std::vector<Types> gradient_types(const Planner& planner, const Strings& defaults) {
   std::vector<Types> pairs = parse_types(given_or(planner.options.types, defaults));
-  std::erase_if(pairs, [](const Types& types) { return types.sum != types.term; });
+  if (std::erase_if(pairs, [](const Types& types) { return types.sum != types.term; }) > 0) {
+    planner.left_out.insert("in the suite " + planner.suite + ", sum and term have one type");
+  }
   return pairs;
 }
 
@@ -28,6 +29,10 @@ Trial& add_sized(const Planner& planner, const std::string& what, const Types& t
 void add_leaf(const Planner& planner, const std::string& work, const Types& types,
               std::int64_t count) {
   const bool crosses = work.starts_with("cross");
+  if (crosses && planner.device.is_cpu()) {
+    planner.left_out.insert(work + " needs --device cuda or --device sim");
+    return;
+  }
   Trial& trial = add_sized(planner, work, types, count);
   trial.work.axes["work"] = work;
   trial.arguments = trial.arguments.with(
@@ -36,8 +41,6 @@ void add_leaf(const Planner& planner, const std::string& work, const Types& type
   const int passes = work == "adopt" ? 0 : work == "copy" ? 2 : work == "cross-device" ? 5 : 3;
   for (Entrant& entrant : trial.entrants) {
     entrant.bytes = static_cast<double>(passes * count * types.sum_size());
-    if (crosses && planner.device.is_cpu())
-      entrant.skipped = "it needs --device cuda or --device sim";
   }
   trial.goals.push_back(never_behind_a_peer());
 }
@@ -82,7 +85,10 @@ void plan_precision(const Planner& planner) {
   const std::vector<int> windows = few ? std::vector{8, 64} : std::vector{8, 64, 512, 4096};
   for (const Types& types :
        gradient_types(planner, options.all ? Strings{"bf16", "f16"} : Strings{"bf16"})) {
-    if (types.sum_size() != 2) continue;  // The modes differ only for half-precision parameters.
+    if (types.sum_size() != 2) {
+      planner.left_out.insert("precision modes differ only for f16 and bf16");
+      continue;
+    }
     for (const std::int64_t count :
          planner.sizes(types, {planner.device.simulated ? "256" : "8Ki"})) {
       for (const int steps : given_or(options.micro_batches, windows)) {

@@ -19,14 +19,6 @@ void add_list_measures(Table& table);
 
 namespace {
 
-template <class Stored>
-HWY_NOINLINE bool all_finite(const Stored* values, std::int64_t count) {
-  FiniteWatch<Wide<Stored>> watch;
-  for_each_vector_unrolled<Wide<Stored>>(count, [&](std::int64_t i, auto n, int /*turn*/)
-                                                    HWY_ATTR { watch.see(load(values + i, n)); });
-  return watch.all_finite();
-}
-
 // Whether a run along the sum's memory would take one element from each of the term's cache lines.
 bool is_crosswise(const Operand& sum, const Operand& term) {
   constexpr std::int64_t kFitsCache = 2048;

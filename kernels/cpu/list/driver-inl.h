@@ -120,6 +120,14 @@ class FiniteWatch {
   Vec<T> bits_;
 };
 
+template <class Stored>
+HWY_NOINLINE bool all_finite(const Stored* values, std::int64_t count) {
+  FiniteWatch<Wide<Stored>> watch;
+  for_each_vector_unrolled<Wide<Stored>>(count, [&](std::int64_t i, auto n, int /*turn*/)
+                                                    HWY_ATTR { watch.see(load(values + i, n)); });
+  return watch.all_finite();
+}
+
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

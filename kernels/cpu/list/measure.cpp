@@ -94,14 +94,6 @@ Status list_norm(const Call& call) noexcept {
   return {};
 }
 
-template <class Stored>
-HWY_NOINLINE bool all_finite(const Stored* values, std::int64_t count) {
-  FiniteWatch<Wide<Stored>> watch;
-  for_each_vector_unrolled<Wide<Stored>>(count, [&](std::int64_t i, auto n, int /*turn*/)
-                                                    HWY_ATTR { watch.see(load(values + i, n)); });
-  return watch.all_finite();
-}
-
 Status non_finite(const Call& call) noexcept {
   std::atomic<bool> found = false;
   for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {

@@ -74,6 +74,13 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  return enter_context([&](Machine& machine) {
+    machine.advance(machine.stream(stream));
+    function(data);
+  });
+}
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
   return enter_context([&](Machine& machine) {
     require(stream != nullptr && stream != cudaStreamLegacy, cudaErrorStreamCaptureUnsupported);
