@@ -24,10 +24,8 @@ WRONG = {
 
 
 def source(bodies):
-    text = "".join(
-        f"#include <{header}>\n"
-        for header in "accrue/bench.h cmath cstdio cstdlib stdexcept unistd.h utility".split()
-    )
+    headers = "accrue/bench.h", "cmath", "cstdio", "cstdlib", "stdexcept", "unistd.h", "utility"
+    text = "".join(f"#include <{header}>\n" for header in headers)
     for index, (name, body) in enumerate(bodies):
         text += f"void f{index}(float* s, const float* t, std::int64_t n) {{ {body} }}\n"
         text += f'const accrue::bench::Kernel k{index}(R"({name})", f{index});\n'

@@ -2,11 +2,9 @@
 
 import json
 import math
-import os
 import random
 import shutil
 import subprocess
-import tempfile
 import unittest
 from html.parser import HTMLParser
 from pathlib import Path

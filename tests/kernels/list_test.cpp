@@ -94,7 +94,8 @@ TEST_P(ListTest, EverySumIsTheCorrectlyRoundedOne) {
         // With few bits in each operand, a float holds the sum exactly, and many sums are ties.
         for (std::int64_t i = 0; i < count; ++i) {
           sum.set(i, static_cast<double>(i * 7 % 255 - 127));
-          term.set(i, std::ldexp(static_cast<double>(i * 13 % 251 - 125), -static_cast<int>(i % 11)));
+          term.set(i,
+                   std::ldexp(static_cast<double>(i * 13 % 251 - 125), -static_cast<int>(i % 11)));
           expected.set(i, sum.get(i) + 2 * term.get(i));
         }
         run(Op::Add, {sum}, {sum, term}, {real(2)}, compute_type(to));
@@ -114,11 +115,22 @@ TEST_P(ListTest, ANanSurvivesRoundingWhateverItsPayload) {
         Array sum(to, {kCount}), term(from, {kCount});
         term.randomize(1);
         if (!in_scale) std::memset(term.address(0), 0xFF, kCount * elementSize(from));
-        EXPECT_TRUE(accumulate({sum.randomize(2)}, {term}, in_scale ? std::bit_cast<double>(~0ULL) : 1));
+        EXPECT_TRUE(
+            accumulate({sum.randomize(2)}, {term}, in_scale ? std::bit_cast<double>(~0ULL) : 1));
         EXPECT_TRUE(std::ranges::all_of(sum.values(), [](double x) { return std::isnan(x); }))
             << toString(from) << " into " << toString(to) << (in_scale ? ", by the scale" : "");
       }
     }
+  }
+}
+
+TEST_P(ListTest, SpacedTermsGiveTheBitsOfDenseOnes) {
+  for (const ScalarType type : kFloatingTypes) {
+    Array dense(type, {3, 7001}), spaced(type, {3, 7001}, {22000, 3});
+    Array expected(type, {3, 7001}), sum(type, {3, 7001});
+    run(Op::Accumulate, {expected.randomize(1), sum.randomize(1), Operand()},
+        {dense.randomize(2), spaced.randomize(2)}, {real(0.3)});
+    EXPECT_TRUE(sum.bytes() == expected.bytes()) << toString(type);
   }
 }
 

@@ -74,8 +74,9 @@ TEST(RawAccumulate, LongArraysAndRepeatedListsAreCoveredOnce) {
   const std::vector<BFloat16> terms(kCount, BFloat16(1));
   accumulate(sums.data(), terms.data(), kCount);
   for (int turn = 0; turn < 2; ++turn) {
-    accumulate({Span(sums.data(), kCut), Span(sums.data(), 0), Span(&sums[kCut], kCount - kCut)},
-               {Span(terms.data(), kCut), Span(terms.data(), 0), Span(terms.data(), kCount - kCut)});
+    accumulate(
+        {Span(sums.data(), kCut), Span(sums.data(), 0), Span(&sums[kCut], kCount - kCut)},
+        {Span(terms.data(), kCut), Span(terms.data(), 0), Span(terms.data(), kCount - kCut)});
   }
   EXPECT_EQ(std::count(sums.begin(), sums.end(), 3), kCount);
 }
