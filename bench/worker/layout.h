@@ -18,7 +18,7 @@ template <class Visit>
 auto with_type(accrue::ScalarType type, const Visit& visit) {
   if (type == accrue::kFloat16) return visit(accrue::Half());
   if (type == accrue::kBFloat16) return visit(accrue::BFloat16());
-  return type == accrue::kFloat32 ? visit(float()) : visit(double());
+  return type == accrue::kFloat32 ? visit(0.0F) : visit(0.0);
 }
 
 /// One tensor's sums and terms.

@@ -65,7 +65,7 @@ Job leaf_gradient(const Arguments& arguments, const Route& route) {
   const std::int64_t count = arguments.number("count");
   const auto options =
       options_of(type_named(arguments.text("sum")).value(), arguments.text("device"));
-  const Tensor original = tensor_of(Random().signs(count), {count}).add_(2).to(options);
+  Tensor original = tensor_of(Random().signs(count), {count}).add_(2).to(options);
   Tensor leaf = torch::zeros({count}, options).requires_grad_();
   const bool adopts = work == "adopt", copies = work == "copy";
   leaf.mutable_grad() = original.clone();

@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+#include <tuple>
+
 #include "bench/worker/protocol.h"
 #include "cli/support/text.h"
 
@@ -17,7 +19,11 @@ struct Worker {
   std::string device = "cpu";
   int threads = 1;
 
-  auto operator<=>(const Worker&) const = default;
+  bool operator==(const Worker&) const = default;
+  bool operator<(const Worker& other) const {
+    return std::tie(program, pool, device, threads) <
+           std::tie(other.program, other.pool, other.device, other.threads);
+  }
 };
 
 /// The process crashed or hung, and its jobs are lost.
