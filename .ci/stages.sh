@@ -96,6 +96,12 @@ configure() {
   cmake --preset "$@" -DACCRUE_WERROR=ON --log-level=WARNING
 }
 
+# Configured apart from the release build, whose flags and precompiled headers are GCC's.
+run_tidy() {
+  configure clang -B build/tidy -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  /usr/bin/python3 .ci/tidy.py build/tidy "$@"
+}
+
 build_and_test() {
   configure "$1"
   cmake --build --preset "$1"
