@@ -44,10 +44,12 @@ def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def tidy(flags: Flags, file: Path, *more: str) -> bool:
-    done = run(
-        "clang-tidy", "-quiet", f"--config-file={ROOT}/.clang-tidy", file, "--", *flags, *more
-    )
+def tidy(file: str | Path, *flags: str) -> subprocess.CompletedProcess[str]:
+    return run("clang-tidy", "-quiet", f"--config-file={ROOT}/.clang-tidy", file, "--", *flags)
+
+
+def check_alone(flags: Flags, file: Path) -> bool:
+    done = tidy(file, *flags)
     if done.returncode != 0:
         print(done.stdout, flush=True)
     return done.returncode == 0
@@ -55,14 +57,17 @@ def tidy(flags: Flags, file: Path, *more: str) -> bool:
 
 def check(flags: Flags, files: list[Path]) -> bool:
     if len(files) == 1:
-        return tidy(flags, files[0])
+        return check_alone(flags, files[0])
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as whole:
         whole.writelines(f'#include "{file}"  // NOLINT\n' for file in files)
         whole.flush()
         trial = run("clang++", *flags, "-w", "-fsyntax-only", "-ferror-limit=0", whole.name)
         if trial.returncode == 0:
-            # One file's names may shadow another's.
-            return tidy(flags, Path(whole.name), "-Wno-shadow")
+            if tidy(whole.name, *flags, "-Wno-shadow").returncode == 0:
+                return True
+            # A finding may come only of putting the files together.
+            verdicts = [check_alone(flags, file) for file in files]
+            return all(verdicts)
     blamed = set(re.findall(r"^(.*):\d+:\d+: error:", trial.stdout, re.MULTILINE))
     clashing = [file for file in files[1:] if str(file) in blamed] or files[len(files) // 2 :]
     return check(flags, [file for file in files if file not in clashing]) & check(flags, clashing)
