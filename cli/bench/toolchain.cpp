@@ -49,11 +49,6 @@ double children_seconds() {
 
 }  // namespace
 
-Strings library_folder_flags(const fs::path& folder) {
-  return {"-L" + folder.string(),   "-Xlinker", "-rpath", "-Xlinker", folder,
-          "-Wl,--disable-new-dtags"};
-}
-
 const Cache& Toolchain::cache() {
   if (!cache_) cache_.emplace(options_.cache_folder);
   return *cache_;

@@ -43,7 +43,4 @@ class Toolchain {
   int kernel_files_ = 0;
 };
 
-/// The flags that link with the libraries in `folder`, and find them there at run time.
-Strings library_folder_flags(const fs::path& folder);
-
 }  // namespace cli::bench

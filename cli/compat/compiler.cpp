@@ -29,14 +29,19 @@ void Compiler::link(const fs::path& object, const fs::path& library,
   }
   Strings argv = program_;
   append(argv, compile_flags_);
-  append(argv, {object, "-o", program, "-pthread", "-L" + folder});
-  // -Wl, would split the path at commas. The old kind of rpath wins over LD_LIBRARY_PATH, which may
-  // lead to another PyTorch.
-  append(argv, {"-Xlinker", "-rpath", "-Xlinker", folder, "-Wl,--disable-new-dtags"});
+  append(argv, {object, "-o", program, "-pthread"});
+  append(argv, library_folder_flags(folder));
   append(argv, link_flags_);
   append(argv, {"-ltorch_cpu", "-lc10"});
   const Finished linker = run(argv);
   if (!linker.ok()) throw ToolError("cannot link against " + in_quotes(library), linker);
+}
+
+Strings library_folder_flags(const fs::path& folder) {
+  // -Wl, would split the path at commas. The old kind of rpath wins over LD_LIBRARY_PATH, which may
+  // lead to another copy.
+  return {"-L" + folder.string(),   "-Xlinker", "-rpath", "-Xlinker", folder,
+          "-Wl,--disable-new-dtags"};
 }
 
 Strings flags_for(const Probe& torch) {
