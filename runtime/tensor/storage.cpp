@@ -31,6 +31,13 @@ void Storage::set_deleter(std::function<void(void*)> deleter) {
   if (device_memory_) device_memory_->has_deleter = true;
 }
 
+std::uint64_t Storage::draw_id() {
+  static std::atomic<std::uint64_t> next = 1;
+  const std::uint64_t drawn = next.fetch_add(1, std::memory_order_relaxed);
+  std::uint64_t known = 0;  // Another thread may have drawn one first.
+  return id_.compare_exchange_strong(known, drawn, std::memory_order_relaxed) ? drawn : known;
+}
+
 void Storage::destroy_apart(Storage* storage) noexcept {
   if (storage->owned() && !storage->device_memory_ && storage->data_) {
     host_memory::free(storage->data_, storage->bytes_);

@@ -44,6 +44,13 @@ class Storage : public Counted {
   /// Null on the CPU.
   DeviceMemory* device_memory() const { return device_memory_; }
 
+  /// A number above zero that no other storage ever has, even at the same address. It is drawn on
+  /// first use, so that making a tensor touches no shared counter.
+  std::uint64_t id() {
+    const std::uint64_t known = id_.load(std::memory_order_relaxed);
+    return known != 0 ? known : draw_id();
+  }
+
   /// Counts changes in place. Writers do not race with each other, but readers may look on.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.store(version() + 1, std::memory_order_relaxed); }
@@ -63,10 +70,12 @@ class Storage : public Counted {
 
   static Ref<Storage> allocate_apart(const char* op, std::size_t bytes, Device device);
   static void destroy_apart(Storage* storage) noexcept;
+  std::uint64_t draw_id();
 
   Kind kind_;
   std::atomic<bool> in_graph_ = false;
   std::atomic<std::uint64_t> version_ = 0;
+  std::atomic<std::uint64_t> id_ = 0;
   void* data_;
   std::size_t bytes_;
   DeviceMemory* device_memory_ = nullptr;
