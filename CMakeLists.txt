@@ -12,12 +12,13 @@ add_subdirectory(kernels)
 add_subdirectory(runtime)
 add_subdirectory(compat)
 
-if(ACCRUE_BUILD_BENCH)
-  add_subdirectory(bench)
-endif()
-
 if(ACCRUE_BUILD_CLI)
   add_subdirectory(cli)
+  add_subdirectory(compat/tool)
+endif()
+
+if(ACCRUE_BUILD_BENCH)
+  add_subdirectory(bench)
 endif()
 
 if(ACCRUE_BUILD_EXAMPLES)

@@ -17,8 +17,8 @@ if(ACCRUE_HAS_CUDA)
     peers/cuda/cub.cu peers/cuda/cublas.cpp peers/cuda/services.cpp)
   accrue_configure_cuda_target(accrue_bench_cuda)
   target_link_libraries(accrue_bench_cuda PRIVATE CUDA::cudart CUDA::cublas)
-  target_include_directories(accrue_bench_cuda PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include"
-                             "${PROJECT_BINARY_DIR}/runtime/include")
+  target_include_directories(accrue_bench_cuda PRIVATE include
+                             "${PROJECT_SOURCE_DIR}/kernels/include")
   target_link_options(accrue_bench_cuda PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags)
   set_target_properties(accrue_bench_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
                         LIBRARY_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/runtime/accrue>")
@@ -31,3 +31,6 @@ add_library(accrue_bench_on_demand OBJECT EXCLUDE_FROM_ALL
   ../examples/kernels/my_loop.cpp)
 accrue_configure_target(accrue_bench_on_demand)
 target_link_libraries(accrue_bench_on_demand PRIVATE accrue::accrue Eigen3::Eigen)
+
+add_subdirectory(results)
+add_subdirectory(driver)

@@ -26,27 +26,11 @@ add_library(accrue_cli_support STATIC
   support/cache.cpp support/embedded.cpp support/process.cpp support/signals.cpp support/text.cpp)
 accrue_configure_cli_target(accrue_cli_support)
 
-add_library(accrue_cli_compat STATIC
-  compat/command.cpp compat/compiler.cpp compat/elf.cpp compat/fetch_conda.cpp compat/fetch_pip.cpp
-  compat/installation.cpp compat/matrix.cpp compat/probe.cpp compat/report_json.cpp
-  compat/report_junit.cpp compat/report_text.cpp compat/request.cpp compat/standins.cpp)
-accrue_configure_cli_target(accrue_cli_compat)
-accrue_embed(accrue_cli_compat compat_files
-             "${PROJECT_SOURCE_DIR}/compat" include/*.h "${PROJECT_SOURCE_DIR}/compat" suite/*.h
-             "${PROJECT_SOURCE_DIR}/compat" suite/*.cpp "${CMAKE_CURRENT_SOURCE_DIR}/compat" standin/*)
-target_link_libraries(accrue_cli_compat PUBLIC accrue_cli_support accrue::compat
-                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-
+# compat/tool and bench/driver add their commands to it.
 add_executable(accrue_cli devices.cpp main.cpp)
 accrue_configure_cli_target(accrue_cli)
-target_link_libraries(accrue_cli PRIVATE accrue_cli_compat accrue::accrue CLI11::CLI11
+target_link_libraries(accrue_cli PRIVATE accrue_cli_support accrue::accrue CLI11::CLI11
                       nlohmann_json::nlohmann_json)
 set_target_properties(accrue_cli PROPERTIES OUTPUT_NAME accrue INSTALL_RPATH
                       "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};$ORIGIN/../${CMAKE_INSTALL_LIBDIR}/accrue")
 target_compile_definitions(accrue_cli PRIVATE ACCRUE_PROGRAM_VERSION="${PROJECT_VERSION}")
-
-if(ACCRUE_BUILD_BENCH)
-  add_subdirectory(bench)
-  target_link_libraries(accrue_cli PRIVATE accrue_bench_driver)
-  target_compile_definitions(accrue_cli PRIVATE ACCRUE_HAS_BENCH)
-endif()

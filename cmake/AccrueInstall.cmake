@@ -55,7 +55,8 @@ endif()
 set_target_properties(accrue_compat PROPERTIES EXPORT_NAME compat)
 install(TARGETS accrue accrue_compat EXPORT accrue-targets
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(DIRECTORY runtime/include/ "${PROJECT_BINARY_DIR}/runtime/include/" compat/include/
+install(DIRECTORY bench/include/ compat/include/ kernels/include/ runtime/include/
+                  "${PROJECT_BINARY_DIR}/runtime/include/"
         TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
 install(FILES LICENSE README.md TYPE DOC)
 install(EXPORT accrue-targets NAMESPACE accrue:: DESTINATION "${accrue_config_dir}")

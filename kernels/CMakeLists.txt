@@ -24,7 +24,7 @@ add_library(accrue_kernels OBJECT
   walk.cpp
 )
 accrue_configure_target(accrue_kernels)
-target_include_directories(accrue_kernels PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include")
+target_include_directories(accrue_kernels PUBLIC "${PROJECT_SOURCE_DIR}/kernels/include")
 target_link_libraries(accrue_kernels PRIVATE hwy::hwy Eigen3::Eigen Threads::Threads)
 
 # Multiplies and adds fuse only where the source says so; otherwise a loop and its tail could

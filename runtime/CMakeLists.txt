@@ -17,6 +17,8 @@ add_library(accrue
   backends/registry.cpp
   backends/sim/checker.cpp
   backends/sim/environment.cpp
+  backends/sim/frontend/explore.cpp
+  backends/sim/frontend/user_kernels.cpp
   backends/sim/machine.cpp
   backends/sim/memory.cpp
   backends/sim/places.cpp
@@ -109,22 +111,20 @@ add_library(accrue
   ops/views.cpp
   optim/optimizer.cpp
   optim/stepper.cpp
+  raw/accumulate.cpp
+  raw/kernels.cpp
   tensor/accessors.cpp
   tensor/copy.cpp
   tensor/launch.cpp
   tensor/list_overlap.cpp
   tensor/pointwise.cpp
   tensor/random.cpp
-  tensor/raw_accumulate.cpp
-  tensor/raw_kernels.cpp
   tensor/storage.cpp
   tensor/stream_use.cpp
   tensor/tensor_impl.cpp
-  tensor/user_kernels.cpp
   train/accumulator.cpp
   train/check.cpp
   train/clip.cpp
-  train/explore.cpp
   train/gradients.cpp
   train/rank_sums.cpp
   train/window.cpp
@@ -133,6 +133,8 @@ add_library(accrue
 add_library(accrue::accrue ALIAS accrue)
 accrue_configure_target(accrue)
 target_include_directories(accrue PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/bench/include>"
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/kernels/include>"
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>")
 target_compile_options(accrue PRIVATE -fno-semantic-interposition)

@@ -15,7 +15,7 @@ add_library(accrue_cuda_kernels OBJECT
 accrue_configure_cuda_target(accrue_cuda_kernels)
 set_target_properties(accrue_cuda_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden
                       CUDA_VISIBILITY_PRESET hidden)
-target_include_directories(accrue_cuda_kernels PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include")
+target_include_directories(accrue_cuda_kernels PUBLIC "${PROJECT_SOURCE_DIR}/kernels/include")
 target_link_libraries(accrue_cuda_kernels PUBLIC CUDA::cudart CUDA::cublas)
 
 # As on the CPU, multiplies and adds fuse only where the source says so.

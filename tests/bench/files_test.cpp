@@ -1,4 +1,4 @@
-#include "cli/bench/results/files.h"
+#include "bench/results/files.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
@@ -9,10 +9,10 @@
 #include <fstream>
 #include <limits>
 
-#include "cli/bench/results/figures.h"
-#include "cli/bench/results/names.h"
-#include "cli/bench/results/replace_file.h"
-#include "cli/bench/results/statistics.h"
+#include "bench/results/figures.h"
+#include "bench/results/names.h"
+#include "bench/results/replace_file.h"
+#include "bench/results/statistics.h"
 
 namespace cli::bench {
 namespace {

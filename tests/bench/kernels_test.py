@@ -60,8 +60,8 @@ class Kernels(Program):
         self.assertEqual(users, ["accrue (2)", "<b>=1+1", "twin", "twin (2)", "unnamed"])
 
     def test_a_library_that_the_user_built_joins(self):
-        include = EXAMPLE.parents[2] / "runtime/include"
-        flags = ["-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", f"-I{include}"]
+        includes = [f"-I{folder}" for folder in EXAMPLE.parents[2].glob("*/include")]
+        flags = ["-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", *includes]
         subprocess.run([os.environ["CXX"], *flags, EXAMPLE, "-o", self.root / "k.so"], check=True)
         (case,) = self.measure("--size 1000 --kernel k.so")
         self.assertEqual(case["rows"]["my loop"]["status"], "measured")

@@ -17,7 +17,8 @@ function(standin_add_library name)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}"
                         SOVERSION ${CUDAToolkit_VERSION_MAJOR}
                         LIBRARY_OUTPUT_DIRECTORY "$<1:${standin_dir}>")
-  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/kernels/include"
+                             "${PROJECT_SOURCE_DIR}/runtime/include")
   target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   # Unoptimised or sanitized, the interpreter is too slow for the suites that run under it.
   target_compile_options(${target} PRIVATE -O2 -fno-sanitize=all -ffp-contract=off

@@ -2,7 +2,8 @@
 add_library(accrue_cuda MODULE card.cpp context.cpp cuda_backend.cpp faults.cpp staging.cpp)
 accrue_configure_cuda_target(accrue_cuda)
 target_link_libraries(accrue_cuda PRIVATE accrue_cuda_kernels Threads::Threads)
-target_include_directories(accrue_cuda PRIVATE "${PROJECT_BINARY_DIR}/runtime/include")
+target_include_directories(accrue_cuda PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include"
+                           "${PROJECT_BINARY_DIR}/runtime/include")
 target_link_options(accrue_cuda PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags)
 set_target_properties(accrue_cuda PROPERTIES
   CXX_VISIBILITY_PRESET hidden

@@ -1,0 +1,147 @@
+#include "bench/driver/run.h"
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+
+#include "bench/driver/runner.h"
+#include "bench/driver/table.h"
+#include "bench/plan/plan.h"
+#include "bench/results/figures.h"
+#include "bench/results/files.h"
+#include "bench/results/replace_file.h"
+#include "cli/commands.h"
+#include "cli/support/signals.h"
+
+namespace cli::bench {
+namespace {
+
+Strings own_flags() {
+  std::ifstream file("/proc/self/cmdline");
+  Strings words;
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  const auto command = std::ranges::find(words, "bench");
+  return {command == words.end() ? command : command + 1, words.end()};
+}
+
+bool is_same_file(const fs::path& first, const fs::path& second) {
+  std::error_code absent;
+  return !first.empty() && !second.empty() &&
+         (fs::equivalent(first, second, absent) ||
+          fs::absolute(first).lexically_normal() == fs::absolute(second).lexically_normal());
+}
+
+void refuse_overwriting(const Options& options) {
+  if (is_same_file(options.json, options.csv)) {
+    throw std::runtime_error("--json and --csv both name " + in_quotes(options.json));
+  }
+  Strings inputs = options.kernels;
+  append(inputs, options.tensors);
+  for (const std::string& input : inputs) {
+    if (fs::exists(input) &&
+        (is_same_file(input, options.json) || is_same_file(input, options.csv))) {
+      throw std::runtime_error("the results would overwrite " + in_quotes(input));
+    }
+  }
+}
+
+/// A file is replaced after every case. A pipe is written once, at the end.
+void save(const Options& options, const Results& results, bool last) {
+  if (!options.json.empty() && (last || !is_stream(options.json)))
+    write_json(options.json, results);
+  if (!options.csv.empty() && (last || !is_stream(options.csv))) write_csv(options.csv, results);
+}
+
+bool is_wanted(const Options& options, const std::string& peer) {
+  return options.peers.empty() || std::ranges::count(options.peers, peer) > 0;
+}
+
+void require_a_case_for_a_kernel(const Plan& plan, const Peers& peers, const Options& options) {
+  // A narrower run may leave some out, but one that leaves all out is a mistake.
+  for (const Trial& trial : plan) {
+    for (const Entrant& entrant : trial.entrants) {
+      if (entrant.role == Role::User && entrant.skipped.empty()) return;
+    }
+  }
+  if (options.kernels.empty()) return;
+  const Kernel& kernel = peers.kernels.front();
+  throw std::runtime_error("no case suits any kernel; " + in_quotes(kernel.name) + " is for " +
+                           kernel.types.text() + " on " + (kernel.is_cuda ? "cuda" : "the CPU") +
+                           (kernel.takes_stride ? "" : ", with no stride"));
+}
+
+void measure(const Plan& plan, const Options& options, Workers& workers, Results& results,
+             std::ostream& out) {
+  const Trial* previous = nullptr;
+  for (const Trial& trial : plan) {
+    if (previous && (previous->device != trial.device || previous->threads != trial.threads))
+      workers.end_all();
+    previous = &trial;
+    Case work = trial.work;
+    work.rows = run_trial(trial, workers);
+    for (const Goal& goal : trial.goals) {
+      if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);
+    }
+    results.cases.push_back(work);
+    save(options, results, /*last=*/false);
+    print_case(out, work);
+  }
+  results.complete = true;
+}
+
+}  // namespace
+
+void run_bench(const Options& options) {
+  refuse_overwriting(options);
+  const SignalCatcher catcher;
+  std::string no_gpu;
+  std::vector<Device> devices =
+      options.devices.empty() ? default_devices(no_gpu) : std::vector<Device>();
+  for (const std::string& name : options.devices) devices.push_back(open_device(name));
+  Toolchain toolchain(options);
+  Workers workers(options.timeout_seconds);
+  PeerFinder finder(options, toolchain, workers);
+  Peers peers;
+  finder.add_user_kernels(peers, devices);
+
+  // Bad flags are refused before any peer is compiled.
+  std::set<std::string> left_out;
+  Plan plan = make_plan(options, devices, peers, toolchain, left_out);
+  for (const std::string& reason : left_out)
+    std::cerr << "Some cases are left out: " << reason << ".\n";
+  require_a_case_for_a_kernel(plan, peers, options);
+  if (options.list) {
+    for (const Trial& trial : plan) std::cout << printable(trial.work.name) << '\n';
+    return;
+  }
+  for (const std::string& peer : peers_for(plan)) {
+    if (is_wanted(options, peer)) finder.add(peers, peer);
+  }
+  plan = make_plan(options, devices, peers, toolchain, left_out);
+
+  Results results = describe_run(devices);
+  results.flags = own_flags();
+  results.peers = peers.versions;
+  results.missing = peers.missing;
+  save(options, results, /*last=*/false);
+  const bool piped =
+      is_same_file(options.json, "/dev/stdout") || is_same_file(options.csv, "/dev/stdout");
+  std::ostream& out = piped ? std::cerr : std::cout;
+  if (!no_gpu.empty())
+    out << "There is no GPU, so only the CPU's cases are run. " << no_gpu << '\n';
+  print_heading(out, results);
+  const auto finish = [&] {
+    save(options, results, /*last=*/true);
+    return print_summary(out, results);
+  };
+  try {
+    measure(plan, options, workers, results, out);
+  } catch (const Interrupted&) {
+    finish();
+    throw;
+  }
+  const Tally tally = finish();
+  if (tally.wrong > 0 || (options.strict && tally.missed > 0)) throw ChecksFailed();
+}
+
+}  // namespace cli::bench

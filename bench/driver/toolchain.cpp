@@ -1,0 +1,140 @@
+#include "bench/driver/toolchain.h"
+
+#include <accrue/accrue.h>
+#include <sys/resource.h>
+
+#include <iostream>
+
+#include "cli/support/embedded.h"
+#include "cli/support/process.h"
+
+namespace cli::bench {
+namespace {
+
+Strings kernel_flags() {
+  return {"-std=c++20", "-O3", "-DNDEBUG", "-march=native", "-fopenmp", "-shared", "-fPIC"};
+}
+
+Strings nvcc_for(const fs::path& file, const std::vector<Device>& devices) {
+  if (!find_program("nvcc")) {
+    throw std::runtime_error("cannot compile " + in_quotes(file) + ": nvcc is not on the path");
+  }
+  Strings argv{"nvcc",         "-std=c++20",       "-O3",
+               "-shared",      "-Xcompiler=-fPIC", "--cudart=shared",
+               "--no-compress"};
+  bool any = false;
+  for (const Device& device : devices) {
+    if (!device.is_cuda()) continue;
+    any = true;
+    if (device.simulated) continue;
+    const auto [major, minor] = accrue::device_properties(accrue::Device(device.name)).capability;
+    const std::string number = std::to_string(10 * major + minor);
+    argv.push_back(join({"-gencode=arch=compute_", number, ",code=sm_", number}, ""));
+  }
+  if (!any) throw std::runtime_error("cannot measure " + in_quotes(file) + ": this run has no GPU");
+  return argv;
+}
+
+void compile(const Strings& argv, const std::string& what) {
+  const Finished compiler = run(argv);
+  if (!compiler.ok()) throw ToolError("cannot compile " + what, compiler);
+}
+
+double children_seconds() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+         static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+}  // namespace
+
+const Cache& Toolchain::cache() {
+  if (!cache_) cache_.emplace(options_.cache_folder);
+  return *cache_;
+}
+
+fs::path Toolchain::files() { return unpack(bench_files(), cache()); }
+
+Strings Toolchain::include_flags() {
+  const fs::path folder = files();
+  return {"-I" + folder.string(), "-I" + (folder / "include").string()};
+}
+
+fs::path Toolchain::kernel_library(const fs::path& file, const std::vector<Device>& devices) {
+  if (!fs::is_regular_file(file)) {
+    throw std::runtime_error("--kernel: there is no file " + in_quotes(file));
+  }
+  if (read_file(file).starts_with("\177ELF")) return fs::absolute(file);
+  Strings argv;
+  if (file.extension() == ".cu") {
+    argv = nvcc_for(file, devices);
+  } else {
+    argv = find_compiler(options_.compiler);
+    append(argv, kernel_flags());
+    append(argv, {"-x", "c++"});
+  }
+  fs::path library = scratch_ / ("kernels-" + std::to_string(++kernel_files_) + ".so");
+  append(argv, include_flags());
+  append(argv, {fs::absolute(file), "-o", library});
+  if (file.extension() != ".cu") append(argv, {"-x", "none"});
+  append(argv, options_.compile_flags);
+  compile(argv, in_quotes(file));
+  return library;
+}
+
+fs::path Toolchain::build(const std::string& name, const Strings& sources, const Strings& flags,
+                          const fs::path& dependency) {
+  const Strings compiler = find_compiler(options_.compiler);
+  Strings argv = compiler, ask_version = compiler;
+  append(argv, include_flags());
+  ask_version.emplace_back("--version");
+  std::string key = join(argv, " ") + join(flags, " ") + run(ask_version).output + cpu_signature();
+  if (!dependency.empty()) {
+    key += fs::canonical(dependency).string() + std::to_string(fs::file_size(dependency)) +
+           std::to_string(fs::last_write_time(dependency).time_since_epoch().count());
+  }
+  const Progress say = [](const std::string& text) { std::cerr << text << '\n'; };
+  const auto fill = [&](const fs::path& folder) {
+    say("Compiling for " + name + ", which later runs will not need to do.");
+    // As one file, so that slow headers are read once.
+    std::string text;
+    for (const std::string& source : sources) text += "#include \"bench/" + source + "\"\n";
+    fs::create_directories(folder);
+    write_file(folder / "all.cpp", text);
+    append(argv, {folder / "all.cpp", "-o", folder / name});
+    append(argv, flags);
+    compile(argv, "for " + name);
+  };
+  return cache().get("bench-" + name + "-" + digest(key), say, fill) / name;
+}
+
+fs::path Toolchain::peer_library(const std::string& name, const std::string& source,
+                                 const Strings& flags, const fs::path& dependency) {
+  Strings all = kernel_flags();
+  append(all, flags);
+  return build(name, {source}, all, dependency);
+}
+
+fs::path Toolchain::peer_program(const std::string& name, const Strings& sources,
+                                 const Strings& flags, const fs::path& dependency) {
+  Strings all_sources{"worker/compare.cpp", "worker/memory_probe.cpp", "worker/mlp.cpp",
+                      "worker/protocol.cpp", "worker/serve.cpp"};
+  append(all_sources, sources);
+  Strings all = flags;
+  append(all, {"-std=c++20", "-O2", "-DNDEBUG", "-pthread"});
+  return build(name, all_sources, all, dependency);
+}
+
+double Toolchain::seconds_to_compile(const std::string& source, const Strings& flags) {
+  Strings argv{"env", "CCACHE_DISABLE=1"};
+  append(argv, find_compiler(options_.compiler));
+  append(argv, flags);
+  append(argv, include_flags());
+  append(argv, {"-std=c++20", "-O2", "-c", files() / "bench" / source, "-o", scratch_ / "timed.o"});
+  const double before = children_seconds();
+  compile(argv, source);
+  return children_seconds() - before;
+}
+
+}  // namespace cli::bench

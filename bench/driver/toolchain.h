@@ -1,0 +1,46 @@
+// Compiles peers and users' kernels, for this machine's own processor.
+#pragma once
+
+#include "bench/driver/machine.h"
+#include "bench/driver/options.h"
+#include "cli/support/cache.h"
+#include "cli/support/temporary_folder.h"
+#include "compat/tool/installation.h"
+
+namespace cli::bench {
+
+class Toolchain {
+ public:
+  explicit Toolchain(const Options& options) : options_(options) {}
+
+  /// A shared library from the user's .cpp or .cu file, or the file itself if it is one.
+  fs::path kernel_library(const fs::path& file, const std::vector<Device>& devices);
+
+  // These are kept in the cache for as long as `dependency`, a file or nothing, stays the same.
+  // Sources are paths in bench/.
+
+  fs::path peer_library(const std::string& name, const std::string& source, const Strings& flags,
+                        const fs::path& dependency);
+  fs::path peer_program(const std::string& name, const Strings& sources, const Strings& flags,
+                        const fs::path& dependency);
+
+  /// The processor time that compiling `source` at -O2 takes.
+  double seconds_to_compile(const std::string& source, const Strings& flags);
+
+  /// Made on first use, since a run with no peer needs none.
+  const Cache& cache();
+  const TemporaryFolder& scratch() const { return scratch_; }
+
+ private:
+  fs::path files();
+  Strings include_flags();
+  fs::path build(const std::string& name, const Strings& sources, const Strings& flags,
+                 const fs::path& dependency);
+
+  const Options& options_;
+  std::optional<Cache> cache_;
+  TemporaryFolder scratch_;
+  int kernel_files_ = 0;
+};
+
+}  // namespace cli::bench

@@ -1,0 +1,19 @@
+// Results as files. docs/benchmark-results.md gives the formats.
+#pragma once
+
+#include "bench/results/results.h"
+#include "cli/support/text.h"
+
+namespace cli::bench {
+
+// The writers replace the file in one step, so they may be called as a run goes. A pipe gets the
+// whole text from each call: where `is_stream` in replace_file.h holds, call them once.
+
+/// Refuses what `read_json` would, such as a NaN or a repeated name, and leaves the old file.
+void write_json(const fs::path& path, const Results& results);
+
+Results read_json(const fs::path& path);
+
+void write_csv(const fs::path& path, const Results& results);
+
+}  // namespace cli::bench

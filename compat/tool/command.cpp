@@ -1,0 +1,139 @@
+// accrue compat probe, and accrue compat matrix
+#include <algorithm>
+#include <iostream>
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/support/process.h"
+#include "compat/tool/report.h"
+
+namespace cli {
+namespace {
+
+struct MatrixArguments {
+  MatrixOptions options;
+  Strings versions;
+  Strings compile_only_versions;
+  bool compile_only = false;
+  std::string source = "conda";
+  std::string format = "table";
+  std::string output;
+};
+
+void probe_command(std::string path, bool json) {
+  if (path.empty()) {
+    const std::optional<fs::path> python = find_python();
+    if (!python) throw std::runtime_error("probe: PATH has no Python; name a PyTorch to look at");
+    path = *python;
+  }
+  const Probe found = probe(locate(path));
+  std::cout << (json ? as_json(found) : as_text(found)) << std::flush;
+  for (const std::string& warning : found.warnings) std::cerr << "warning: " << warning << '\n';
+}
+
+/// A list of versions swallows the source file that follows it.
+void take_source_file(Strings& versions, std::string& file) {
+  std::erase_if(versions, [&](const std::string& word) {
+    if (find_first(word, "(\\.(cpp|cc|cxx|c\\+\\+|C|cu))$").empty()) return false;
+    if (!file.empty()) {
+      throw std::runtime_error("matrix: takes one source file, but got " + in_quotes(file) +
+                               " and " + in_quotes(word));
+    }
+    file = word;
+    return true;
+  });
+}
+
+void matrix_command(MatrixArguments& given) {
+  MatrixOptions& options = given.options;
+  const Source source = given.source == "pip" ? Source::kPip : Source::kConda;
+  for (Strings* list : {&given.versions, &given.compile_only_versions}) {
+    take_source_file(*list, options.file);
+    for (Request& request : parse_requests(*list, source)) {
+      request.compile_only = given.compile_only || list == &given.compile_only_versions;
+      options.requests.push_back(request);
+    }
+  }
+  if (options.requests.empty() && !options.quick) {
+    throw std::runtime_error("matrix: name releases, as in --versions 2.9 2.13, or pass --quick");
+  }
+  if (!given.output.empty()) {
+    std::error_code absent;
+    if (fs::equivalent(given.output, options.file, absent)) {
+      throw std::runtime_error("matrix: --output would overwrite " + in_quotes(options.file));
+    }
+    // Fails now rather than after the downloads, and leaves no stale report behind a failed run.
+    write_file(given.output, "");
+  }
+
+  std::vector<Row> rows = run_matrix(options);
+  // Two lists cannot give the order of one table.
+  if (!given.compile_only_versions.empty()) {
+    std::stable_sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) {
+      return parse_version(a.release()) < parse_version(b.release());
+    });
+  }
+  const std::string report = given.format == "json"    ? as_json(rows)
+                             : given.format == "junit" ? as_junit(rows)
+                                                       : as_table(rows);
+  std::cout << (given.output.empty() ? report : as_table(rows));
+  if (!given.output.empty()) write_file(given.output, report);
+  for (const Row& row : rows) {
+    if (row.outcome == Outcome::kFailed) throw ChecksFailed();
+  }
+}
+
+void add_probe_command(CLI::App& compat) {
+  CLI::App* command =
+      compat.add_subcommand("probe", "Say which form of InputBuffer::add a PyTorch has, and more");
+  const auto path = std::make_shared<std::string>();
+  command->add_option("path", *path,
+                      "A libtorch folder, conda environment, virtualenv or Python interpreter "
+                      "(default: the current Python)");
+  const CLI::Option* json = command->add_flag("--json")->description("Print JSON");
+  command->callback(
+      [path, json] { run_interruptibly([&] { probe_command(*path, json->count() > 0); }); });
+}
+
+void add_matrix_command(CLI::App& compat) {
+  CLI::App* command =
+      compat.add_subcommand("matrix", "Build and run a file against several releases of PyTorch");
+  const auto given = std::make_shared<MatrixArguments>();
+  MatrixOptions& options = given->options;
+  command->add_option("file", options.file, "A C++ program (default: the shim's own suite)");
+  command->add_option("--versions", given->versions,
+                      "Releases, such as 2.9, 2.9.1, pip:2.9.1 or latest, and local folders");
+  command->add_option("--compile-only-versions", given->compile_only_versions,
+                      "More releases, against which the file is only compiled");
+  command->add_flag("--compile-only", given->compile_only, "Neither link nor run");
+  command->add_flag("--quick", options.quick,
+                    "Compile against stand-ins for every known signature, with no download");
+  command->add_option("--source", given->source, "Where releases come from (default: conda)")
+      ->check(CLI::IsMember({"conda", "pip"}));
+  command->add_option("--index-url", options.index_url, "pip's index (default: as configured)");
+  command->add_option("--cache", options.cache, "Where downloads go (default: ~/.cache/accrue)");
+  command->add_option("--cxx", options.compiler, "The compiler (default: $CXX, or c++)");
+  command->add_option("--cxxflag", options.compile_flags, "One more flag, as in --cxxflag=-O2")
+      ->allow_extra_args(false);
+  command->add_option("--ldflag", options.link_flags, "One more flag, for linking only")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--timeout", options.timeout_seconds,
+                   "Seconds that each run may take; 0 is no limit (default: 300)")
+      ->check(CLI::Range(0.0, 1e6).description(""));
+  command->add_option("--format", given->format, "The report's format (default: table)")
+      ->check(CLI::IsMember({"table", "json", "junit"}));
+  command->add_option("--output", given->output, "Write the report here, and print the table");
+  command->callback([given] { run_interruptibly([&] { matrix_command(*given); }); });
+}
+
+}  // namespace
+
+void add_compat_command(CLI::App& program) {
+  CLI::App* compat = program.add_subcommand("compat", "Check code against releases of PyTorch");
+  compat->require_subcommand(1);
+  add_probe_command(*compat);
+  add_matrix_command(*compat);
+}
+
+}  // namespace cli
