@@ -28,6 +28,7 @@ add_library(accrue
   backends/sim/simulator.cpp
   backends/sim/symbols.cpp
   core/check.cpp
+  core/mutex.cpp
   core/paths.cpp
   core/pool.cpp
   core/shape.cpp
