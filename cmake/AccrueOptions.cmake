@@ -15,6 +15,7 @@ option(ACCRUE_BUILD_TESTS "Build the tests" ${accrue_extras})
 option(ACCRUE_BUILD_EXAMPLES "Build the examples" ${accrue_extras})
 option(ACCRUE_BUILD_CLI "Build the accrue program" ${accrue_extras})
 option(ACCRUE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(ACCRUE_UNITY_BUILD "Compile related source files as one" ON)
 option(ACCRUE_WERROR "Treat warnings as errors" OFF)
 set(ACCRUE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 # It counts allocations by replacing malloc, as a sanitizer does.
@@ -26,7 +27,9 @@ cmake_dependent_option(ACCRUE_BUILD_BENCH "Give the accrue program its bench com
 # except that a sanitized library needs the sanitizer's run-time library.
 function(accrue_configure_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  # A parent's CMAKE_UNITY_BUILD would join files that cannot be joined, such as Highway's.
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON
+                        UNITY_BUILD OFF)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                $<$<BOOL:${ACCRUE_WERROR}>:-Werror>)
@@ -38,6 +41,31 @@ function(accrue_configure_target target)
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PUBLIC -fsanitize=${ACCRUE_SANITIZE})
   endif()
+endfunction()
+
+# accrue_unity_build(<target> [<group> <regex>]...), after accrue_configure_target.
+#
+# Compiles the target's .cpp files as one, because most of a file's time goes on its headers. With
+# groups, each file joins the first group whose regex matches its path, and one that matches none is
+# compiled alone. So is a file with flags of its own. File-local names must differ within a group.
+function(accrue_unity_build target)
+  if(NOT ACCRUE_UNITY_BUILD)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+  # GCC warns of anonymous-namespace members in any class that is outside the main file.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  while(ARGN)
+    list(POP_FRONT ARGN group pattern)
+    set(members ${sources})
+    list(FILTER members INCLUDE REGEX "${pattern}")
+    list(FILTER sources EXCLUDE REGEX "${pattern}")
+    set_property(SOURCE ${members} PROPERTY UNITY_GROUP ${group})
+    set_property(TARGET ${target} PROPERTY UNITY_BUILD_MODE GROUP)
+  endwhile()
 endfunction()
 
 # Without these settings, ccache refuses to cache a precompiled header or its users.

@@ -8,6 +8,7 @@ endforeach()
 add_library(fashion_mnist_parts STATIC fashion_mnist/dataset.cpp fashion_mnist/idx.cpp
             fashion_mnist/progress.cpp fashion_mnist/training.cpp)
 accrue_configure_target(fashion_mnist_parts)
+accrue_unity_build(fashion_mnist_parts)
 target_link_libraries(fashion_mnist_parts PUBLIC accrue::accrue ZLIB::ZLIB)
 
 add_executable(fashion_mnist fashion_mnist/main.cpp)

@@ -138,7 +138,7 @@ target_include_directories(accrue PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/kernels/include>"
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>")
-target_compile_options(accrue PRIVATE -fno-semantic-interposition)
+target_compile_options(accrue PRIVATE -fno-semantic-interposition -ffunction-sections)
 target_link_libraries(accrue PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 # Only their headers are used, so the installed library does not depend on these.
 target_include_directories(accrue SYSTEM PRIVATE
@@ -148,14 +148,17 @@ if(OpenMP_CXX_FOUND)
   target_link_libraries(accrue PRIVATE ${OpenMP_CXX_LIBRARIES})
 endif()
 
-# Barely optimised, a file spends a third to half of its time on these. Other builds go without, so
-# that a missing include is noticed.
-if(ACCRUE_SANITIZE)
-  accrue_cache_precompiled_header(accrue)
-  target_precompile_headers(accrue PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <memory>
-                            <mutex> <optional> <ostream> <span> <stdexcept> <string> <unordered_map>
-                            <vector>)
-endif()
+# A program links a whole group or none of it, so what few programs call has a group of its own.
+accrue_unity_build(accrue
+  extras "^engine/(checkpoint|dot|gradcheck|trace)|attention|closeness|print|dlpack|^train/check"
+  raw "^raw/|^backends/sim/frontend/"
+  sim "^backends/sim/"
+  device "^(core|device|backends)/"
+  autograd "^(tensor|accumulate|graph|engine)/"
+  ops "^ops/"
+  nn "^(nn|optim)/"
+  train "^train/"
+  io "^io/")
 
 if(ACCRUE_HAS_CUDA)
   add_subdirectory(backends/cuda)

@@ -9,6 +9,7 @@ endfunction()
 # accrue_configure_test(<program> <libraries>...)
 function(accrue_configure_test name)
   accrue_configure_target(${name})
+  accrue_unity_build(${name})
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   # Tests spend their time in the library; optimising them would only slow the build.
   target_compile_options(${name} PRIVATE -O0)

@@ -1,6 +1,7 @@
 # All but main(), so that the tests can link it.
 add_library(gpt2_parts STATIC config.cpp files.cpp model.cpp pretrained.cpp text.cpp training.cpp)
 accrue_configure_target(gpt2_parts)
+accrue_unity_build(gpt2_parts)
 target_link_libraries(gpt2_parts PUBLIC accrue::accrue PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(gpt2 main.cpp)

@@ -13,7 +13,7 @@ namespace pool {
 namespace {
 
 constexpr std::size_t kSlabBytes = std::size_t{32} << 10;
-constexpr std::align_val_t kAlignment{kGrain};
+constexpr std::align_val_t kPoolAlignment{kGrain};
 
 constexpr std::uint32_t batch_size(std::size_t index) { return kSlabBytes / (index * kGrain); }
 
@@ -23,8 +23,8 @@ struct Batch : Block {
   std::uint32_t count;
 };
 
-void* allocate_from_system(std::size_t bytes) {
-  void* memory = ::operator new(bytes, kAlignment, std::nothrow);
+void* allocate_aligned(std::size_t bytes) {
+  void* memory = ::operator new(bytes, kPoolAlignment, std::nothrow);
   ACCRUE_CHECK(memory, "allocate: out of memory on cpu: the system refused ", bytes, " bytes.");
   return memory;
 }
@@ -46,7 +46,7 @@ class Depot {
       const std::lock_guard lock(mutex_);
       if (Batch* batch = batches_[index]) return std::exchange(batches_[index], batch->next_batch);
     }
-    auto* slab = static_cast<std::byte*>(allocate_from_system(kSlabBytes));
+    auto* slab = static_cast<std::byte*>(allocate_aligned(kSlabBytes));
     Block* head = nullptr;
     for (std::size_t i = batch_size(index); i-- > 0;) {
       head = ::new (slab + i * index * kGrain) Block{head};
@@ -102,7 +102,7 @@ ThreadCache* thread_cache() {
 ACCRUE_THREAD_LOCAL FreeList* lists = closed_lists;
 
 void* allocate_slowly(std::size_t bytes) {
-  if (!kCachesMemory || bytes > kLargest) return allocate_from_system(bytes);
+  if (!kCachesMemory || bytes > kLargest) return allocate_aligned(bytes);
   const std::size_t index = size_class(bytes);
   ThreadCache* cache = thread_cache();
   Batch* batch = cache ? std::exchange(cache->spare[index], nullptr) : nullptr;
@@ -116,7 +116,7 @@ void* allocate_slowly(std::size_t bytes) {
 }
 
 void free_slowly(void* block, std::size_t bytes) noexcept {
-  if (!kCachesMemory || bytes > kLargest) return ::operator delete(block, kAlignment);
+  if (!kCachesMemory || bytes > kLargest) return ::operator delete(block, kPoolAlignment);
   const std::size_t index = size_class(bytes);
   ThreadCache* cache = thread_cache();
   if (!cache) return depot().put(index, make_batch(::new (block) Block{nullptr}, 1));

@@ -15,7 +15,7 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* kOp = "AccumulateGrad";
+constexpr const char* kAccumulateGrad = "AccumulateGrad";
 
 /// Whether a strided gradient is laid out as optimizers expect: like a dense leaf, else row-major.
 bool has_leaf_layout(const TensorImpl& grad, const TensorImpl& leaf) {
@@ -36,8 +36,8 @@ Tensor first_grad(const TensorImpl& leaf, const GradState& state) {
     claim(state.buffer);
     return alias(impl(state.buffer));
   }
-  return leaf.dense ? allocate_like(kOp, leaf, grad_dtype(leaf))
-                    : allocate(kOp, leaf.sizes, grad_dtype(leaf), leaf.device);
+  return leaf.dense ? allocate_like(kAccumulateGrad, leaf, grad_dtype(leaf))
+                    : allocate(kAccumulateGrad, leaf.sizes, grad_dtype(leaf), leaf.device);
 }
 
 void report(Outcome outcome, const TensorImpl& leaf, const GradState& state) {
@@ -79,13 +79,14 @@ Outcome add_carefully(const Tensor& total, const Tensor& grad, Summation& how) {
   const Tensor term = may_overlap(impl(total), impl(grad)) ? grad.clone() : grad;
   impl(total).storage->bump_version();
   if (how.kind == Summation::Stochastic) {
-    launch(kOp, Op::StochasticAdd, {operand(total)}, {operand(term)},
+    launch(kAccumulateGrad, Op::StochasticAdd, {operand(total)}, {operand(term)},
            {integer(how.ticket.seed), integer(how.ticket.call)});
     return {Action::AddedInPlace, "the window rounds stochastically"};
   }
   if (!how.compensation.defined()) how.compensation = zeros_like(total);
   claim(how.compensation);
-  launch(kOp, Op::KahanAdd, {operand(total), operand(how.compensation)}, {operand(term)});
+  launch(kAccumulateGrad, Op::KahanAdd, {operand(total), operand(how.compensation)},
+         {operand(term)});
   return {Action::AddedInPlace, "the window keeps a Kahan sum"};
 }
 
@@ -111,7 +112,8 @@ Outcome continue_sum(Tensor& total, const Tensor& grad, const TensorImpl& leaf, 
 void check_matches(const char* what, const Tensor& grad, const Tensor& leaf) {
   ACCRUE_CHECK(
       IntArrayRef(impl(grad).sizes) == impl(leaf).sizes && impl(grad).device == impl(leaf).device,
-      kOp, ": ", what, " is ", Describe{grad}, ", but the leaf is ", Describe{leaf}, ".");
+      kAccumulateGrad, ": ", what, " is ", Describe{grad}, ", but the leaf is ", Describe{leaf},
+      ".");
 }
 
 /// Returns whether the sum has a layout that will slow an optimizer down.
@@ -176,8 +178,9 @@ bool detail::write_into_leaf(const Node& accumulator, ScalarType type,
 
 namespace autograd {
 
-AccumulateGrad::AccumulateGrad(Tensor leaf) : Node(Builtin{kOp}), variable(std::move(leaf)) {
-  TensorImpl& self = defined_impl(kOp, variable);
+AccumulateGrad::AccumulateGrad(Tensor leaf)
+    : Node(Builtin{kAccumulateGrad}), variable(std::move(leaf)) {
+  TensorImpl& self = defined_impl(kAccumulateGrad, variable);
   grad_state(self);
   add_input(*this, self, grad_dtype(self));
   state(*this).is_accumulator = true;
@@ -191,7 +194,7 @@ AccumulateGrad::~AccumulateGrad() {
 }
 
 variable_list AccumulateGrad::apply(variable_list&& grads) {
-  ACCRUE_CHECK(grads.size() == 1, kOp, ": takes 1 gradient, not ", grads.size(), ".");
+  ACCRUE_CHECK(grads.size() == 1, kAccumulateGrad, ": takes 1 gradient, not ", grads.size(), ".");
   Tensor grad = std::move(grads[0]);
   InputGrads none(*this, nullptr);
   run(&grad, none);
@@ -202,14 +205,14 @@ void AccumulateGrad::run(Tensor* grads, InputGrads& /*results*/) {
   Tensor& grad = grads[0];
   const TensorImpl& leaf = leaf_of(*this);
   GradState& leaf_state = *find_grad_state(leaf);
-  ACCRUE_CHECK(!variable.grad_fn(), kOp, ": the leaf ", Describe{variable},
+  ACCRUE_CHECK(!variable.grad_fn(), kAccumulateGrad, ": the leaf ", Describe{variable},
                " has been moved into the graph's interior by ", name_of(*variable.grad_fn()),
                " since the forward pass used it.");
   if (grad.defined() && leaf.wants_grad) {
     check_matches("the gradient", grad, variable);
     if (grad.dtype() != grad_dtype(leaf)) grad = grad.to(grad_dtype(leaf));
     if (accumulate(variable, leaf_state, grad)) {
-      ACCRUE_WARN_ONCE(kOp, ": the gradient of ", Describe{variable}, " has strides ",
+      ACCRUE_WARN_ONCE(kAccumulateGrad, ": the gradient of ", Describe{variable}, " has strides ",
                        variable.grad().strides(), ", but the leaf's layout is ", leaf.strides,
                        ". It is right, but slower to apply.");
     }

@@ -78,7 +78,7 @@ constexpr Outcome kFirst = {Action::Adopted, "the slot was empty"};
                   false, outcome.action, outcome.reason, stream);
 }
 
-void report(Outcome outcome, std::size_t pos, const Node* node, Stream stream) {
+void report_sum(Outcome outcome, std::size_t pos, const Node* node, Stream stream) {
   if (trace::is_on()) [[unlikely]]
     note_in_trace(outcome, pos, node, stream);
 }
@@ -135,10 +135,10 @@ void InputBuffer::add(std::size_t pos, Tensor&& grad, const std::optional<Stream
   if (!detail::impl(owned).device.is_cpu()) {
     add_on_device(pos, std::move(owned), producer, consumer, node);
   } else if (buffer[pos].defined()) {
-    report(sum_into(buffer[pos], owned), pos, node, {});
+    report_sum(sum_into(buffer[pos], owned), pos, node, {});
   } else {
     buffer[pos] = std::move(owned);
-    report(kFirst, pos, node, {});
+    report_sum(kFirst, pos, node, {});
   }
 }
 
@@ -163,7 +163,7 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
     const StreamGuard guard(slot.adder);
     const Outcome outcome = total.defined() ? sum_into(total, grad) : kFirst;
     if (!total.defined()) total = std::move(grad);
-    return report(outcome, pos, node, slot.adder);
+    return report_sum(outcome, pos, node, slot.adder);
   }
 
   if (!total.defined()) {
@@ -175,7 +175,7 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
     if (slot.adder == to && to != from) keep_on(grad, to, Purpose::FirstGradient);
     if (from != to || from != slot.adder) slot.event.record(from);
     total = std::move(grad);
-    return report(kFirst, pos, node, from);
+    return report_sum(kFirst, pos, node, from);
   }
 
   if (slot.adder.device().is_cpu()) slot.adder = slot.ready = current_stream(device);
@@ -189,7 +189,7 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
   }
   {
     const StreamGuard guard(slot.adder);
-    report(sum_into(total, grad), pos, node, slot.adder);
+    report_sum(sum_into(total, grad), pos, node, slot.adder);
   }
   slot.ready = slot.adder;
   slot.event = {};

@@ -8,13 +8,15 @@ namespace {
 
 using optim::OptimizerOptions;
 
-constexpr const char* kPrefix = "accrue/optimizer/";
+constexpr const char* kOptimizerPrefix = "accrue/optimizer/";
 constexpr const char* kKind = "accrue/optimizer/kind";
 
 std::string group_prefix(std::size_t group) {
-  return kPrefix + ("groups/" + std::to_string(group)) + '/';
+  return kOptimizerPrefix + ("groups/" + std::to_string(group)) + '/';
 }
-std::string state_prefix(const std::string& name) { return kPrefix + ("state/" + name) + '/'; }
+std::string state_prefix(const std::string& name) {
+  return kOptimizerPrefix + ("state/" + name) + '/';
+}
 
 Stepper& checked_stepper(const std::string& op, optim::Optimizer& optimizer) {
   Stepper& stepper = Stepper::of(optimizer);
@@ -153,7 +155,7 @@ void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weight
       state = saved;
     });
   });
-  in.check_all_read(kPrefix, "optimizer");
+  in.check_all_read(kOptimizerPrefix, "optimizer");
 }
 
 }  // namespace accrue::detail

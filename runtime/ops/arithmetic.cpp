@@ -17,7 +17,7 @@ constexpr bool kIsTensor = std::is_same_v<T, Tensor>;
 bool is_sparse(const Tensor& x) { return x.defined() && impl(x).sparse; }
 
 template <class A, class B>
-Tensor sum_of(const char* op, const A& a, const B& b, const Scalar& alpha, bool negate) {
+Tensor add_scaled(const char* op, const A& a, const B& b, const Scalar& alpha, bool negate) {
   if constexpr (kIsTensor<A> && kIsTensor<B>) {
     if (a.defined() && b.defined() && (impl(a).sparse || impl(b).sparse)) [[unlikely]] {
       return add_sparse(op, a, b, negate ? -alpha.toDouble() : alpha.toDouble());
@@ -33,7 +33,7 @@ Tensor sum_of(const char* op, const A& a, const B& b, const Scalar& alpha, bool 
 template <class A, class B>
 Tensor add_or_sub(const char* op, const char* name, const A& a, const B& b, const Scalar& alpha,
                   bool negate) {
-  Tensor out = sum_of(op, a, b, alpha, negate);
+  Tensor out = add_scaled(op, a, b, alpha, negate);
   if (Recorder rec{out, a, b}) {
     rec.attach(name, AddGradient{negate ? -alpha.toDouble() : alpha.toDouble()});
   }
@@ -41,7 +41,7 @@ Tensor add_or_sub(const char* op, const char* name, const A& a, const B& b, cons
 }
 
 template <class B>
-Tensor multiply(const char* name, const Tensor& a, const B& b) {
+Tensor product_of(const char* name, const Tensor& a, const B& b) {
   Tensor out = is_sparse(a) ? scale_sparse("mul", Op::Mul, a, b) : pointwise("mul", Op::Mul, a, b);
   if (Recorder rec{out, a, b}) {
     rec.attach(name, MulGradient<decltype(keep(rec, true, 1, b))>{rec.save_if(rec.needs(1), 0),
@@ -113,9 +113,9 @@ Tensor operator-(const Scalar& a, const Tensor& b) {
 }
 
 Tensor mul(const Tensor& a, const Tensor& b) {
-  return is_sparse(b) ? multiply("MulBackward0", b, a) : multiply("MulBackward0", a, b);
+  return is_sparse(b) ? product_of("MulBackward0", b, a) : product_of("MulBackward0", a, b);
 }
-Tensor mul(const Tensor& a, const Scalar& b) { return multiply("MulBackward1", a, b); }
+Tensor mul(const Tensor& a, const Scalar& b) { return product_of("MulBackward1", a, b); }
 
 Tensor div(const Tensor& a, const Tensor& b) { return divide("DivBackward0", a, b); }
 Tensor div(const Tensor& a, const Scalar& b) { return divide("DivBackward1", a, b); }

@@ -24,7 +24,7 @@ struct Settings {
 
 /// The node has a second, hidden result where it started from logits: their log_softmax. Second
 /// derivatives arrive there, so the logits themselves need not be kept.
-struct Backward {
+struct ClassLossBackward {
   void operator()(std::span<Tensor> incoming, InputGrads& grads) const {
     Tensor grad;
     if (incoming[0].defined()) grad = of_log_probabilities(incoming[0], grads);
@@ -90,7 +90,7 @@ Tensor loss_of_rows(const Settings& settings, const Tensor& input, const Tensor&
     const Tensor results[] = {out, rows};
     rec.attach_all(
         {results, settings.from_logits ? 2U : 1U}, "NllLossBackward0",
-        Backward{
+        ClassLossBackward{
             rec.save_constant(labels), rec.save_constant(weights), rec.save_constant(minus_total),
             settings.from_logits ? SavedTensor(rows, SavedTensor::Role::Result, 1) : SavedTensor(),
             settings, self.sizes[1], impl(rows).dtype});

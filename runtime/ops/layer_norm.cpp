@@ -9,7 +9,7 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* kOp = "layer_norm";
+constexpr const char* kLayerNorm = "layer_norm";
 
 /// The rows of a tensor of `sizes` whose last `rank` dimensions are normalised.
 Rows rows_of(IntArrayRef sizes, std::size_t rank) {
@@ -20,7 +20,7 @@ Rows rows_of(IntArrayRef sizes, std::size_t rank) {
 void check_parameter(const char* name, const Tensor& parameter, const Tensor& x,
                      IntArrayRef shape) {
   if (!parameter.defined()) return;
-  const TensorImpl& self = strided_impl(kOp, parameter);
+  const TensorImpl& self = strided_impl(kLayerNorm, parameter);
   ACCRUE_CHECK(shape == self.sizes, "layer_norm: the ", name, " is ", Describe{parameter},
                ", but the normalized shape is ", shape, ".");
   ACCRUE_CHECK(self.dtype == impl(x).dtype || self.dtype == compute_type(impl(x).dtype),
@@ -45,13 +45,15 @@ struct Backward {
     const IntArrayRef shape = IntArrayRef(like.sizes).slice(like.rank() - rank);
     for (std::size_t i = 0; i < 3; ++i) {
       if (!grads.needs(i)) continue;
-      grads[i] = allocate(kOp, i == 0 ? IntArrayRef(like.sizes) : shape, like.dtype, like.device);
+      grads[i] =
+          allocate(kLayerNorm, i == 0 ? IntArrayRef(like.sizes) : shape, like.dtype, like.device);
     }
     const Rows rows = rows_of(like.sizes, rank);
-    launch(
-        kOp, Op::LayerNormGrad, {rows(grads[0]), flat_operand(grads[1]), flat_operand(grads[2])},
-        {rows(packed(kOp, grad)), rows(packed(kOp, grads.load(input))), operand(grads.load(mean)),
-         operand(grads.load(inverse_deviation)), flat_operand(packed(kOp, grads.load(weight)))});
+    launch(kLayerNorm, Op::LayerNormGrad,
+           {rows(grads[0]), flat_operand(grads[1]), flat_operand(grads[2])},
+           {rows(packed(kLayerNorm, grad)), rows(packed(kLayerNorm, grads.load(input))),
+            operand(grads.load(mean)), operand(grads.load(inverse_deviation)),
+            flat_operand(packed(kLayerNorm, grads.load(weight)))});
   }
 
   /// Computes the statistics again, because the saved ones have no history.
@@ -84,11 +86,12 @@ Tensor normalize(const Tensor& x, std::size_t rank, const Tensor& weight, const 
                  double eps) {
   const TensorImpl& self = impl(x);
   const Rows rows = rows_of(self.sizes, rank);
-  Tensor out = allocate(kOp, self.sizes, self.dtype, self.device);
-  const Tensor mean = allocate(kOp, rows.count(), compute_type(self.dtype), self.device);
-  const Tensor inverse = allocate(kOp, rows.count(), compute_type(self.dtype), self.device);
-  launch(kOp, Op::LayerNorm, {rows(out), operand(mean), operand(inverse)},
-         {rows(packed(kOp, x)), flat_operand(packed(kOp, weight)), flat_operand(packed(kOp, bias))},
+  Tensor out = allocate(kLayerNorm, self.sizes, self.dtype, self.device);
+  const Tensor mean = allocate(kLayerNorm, rows.count(), compute_type(self.dtype), self.device);
+  const Tensor inverse = allocate(kLayerNorm, rows.count(), compute_type(self.dtype), self.device);
+  launch(kLayerNorm, Op::LayerNorm, {rows(out), operand(mean), operand(inverse)},
+         {rows(packed(kLayerNorm, x)), flat_operand(packed(kLayerNorm, weight)),
+          flat_operand(packed(kLayerNorm, bias))},
          {real(eps)});
   if (Recorder rec{out, x, weight, bias}) {
     rec.attach("NativeLayerNormBackward0",
@@ -103,7 +106,7 @@ Tensor normalize(const Tensor& x, std::size_t rank, const Tensor& weight, const 
 Tensor layer_norm(const Tensor& x, IntArrayRef normalized_shape,
                   const std::optional<Tensor>& weight, const std::optional<Tensor>& bias,
                   double eps, bool /*cudnn_enable*/) {
-  const TensorImpl& self = floating_impl(kOp, x);
+  const TensorImpl& self = floating_impl(kLayerNorm, x);
   const std::size_t rank = normalized_shape.size();
   ACCRUE_CHECK(rank > 0, "layer_norm: the normalized shape is []. It needs at least one size.");
   ACCRUE_CHECK(

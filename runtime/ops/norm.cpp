@@ -12,30 +12,30 @@ namespace accrue {
 namespace detail {
 namespace {
 
-constexpr const char* kOp = "norm";
+constexpr const char* kNorm = "norm";
 
 Tensor norm_values(const Tensor& x, double p, const ReducedDims& over) {
   const TensorImpl& self = impl(x);
   const ScalarType type = self.dtype;
-  if (p == 2) return over.apply(kOp, Op::Norm, self, type, type);
+  if (p == 2) return over.apply(kNorm, Op::Norm, self, type, type);
 
   const NoGradGuard no_grad;
-  if (p == 0) return over.sum(kOp, impl(x != 0), type);
+  if (p == 0) return over.sum(kNorm, impl(x != 0), type);
   const Tensor size = x.abs();
-  if (p == 1) return over.sum(kOp, impl(size), type);
+  if (p == 1) return over.sum(kNorm, impl(size), type);
   if (std::isinf(p)) {
     const Tensor none;
-    Tensor out = over.allocate(kOp, type, self.device);
-    over.run(kOp, Op::Max, {&out, &none}, impl(p > 0 ? size : -size), type);
+    Tensor out = over.allocate(kNorm, type, self.device);
+    over.run(kNorm, Op::Max, {&out, &none}, impl(p > 0 ? size : -size), type);
     return p > 0 ? out : -out;
   }
-  return over.sum(kOp, impl(widen(size).pow(p)), compute_type(type)).pow(1 / p).to(type);
+  return over.sum(kNorm, impl(widen(size).pow(p)), compute_type(type)).pow(1 / p).to(type);
 }
 
 Tensor norm_gradient(const Tensor& grad, const Tensor& x, const Tensor& norm, double p,
                      const ReducedDims& over) {
   if (p == 1) return x.sign() * over.align(grad);
-  if (std::isinf(p)) return x.sign() * share_among_ties(kOp, over, grad, x.abs(), norm);
+  if (std::isinf(p)) return x.sign() * share_among_ties(kNorm, over, grad, x.abs(), norm);
 
   // Dividing by infinity in place of zero makes derivatives of every order zero there.
   const Tensor ratio = widen(x) / over.align(where(norm == 0, HUGE_VAL, norm));
@@ -44,7 +44,7 @@ Tensor norm_gradient(const Tensor& grad, const Tensor& x, const Tensor& norm, do
 }
 
 Tensor norm_of(const char* node, const Tensor& x, double p, IntArrayRef dims, bool keepdim) {
-  ReducedDims over(kOp, floating_impl(kOp, x).sizes, dims, keepdim);
+  ReducedDims over(kNorm, floating_impl(kNorm, x).sizes, dims, keepdim);
   ACCRUE_CHECK(over.length() > 0 || (p >= 0 && !std::isinf(p)), "norm: no elements have a ", p,
                "-norm, and ", Describe{x}, " is empty along the dimensions to reduce.");
   Tensor out = norm_values(x, p, over);

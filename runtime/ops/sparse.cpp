@@ -14,13 +14,13 @@ using namespace detail;
 
 namespace {
 
-const SparseRows& rows_of(const char* op, const Tensor& tensor) {
+const SparseRows& checked_rows(const char* op, const Tensor& tensor) {
   ACCRUE_CHECK(tensor.is_sparse(), op, ": needs a sparse tensor, not ", Describe{tensor}, ".");
   return *impl(tensor).sparse;
 }
 
 const SparseRows& coalesced_rows_of(const char* op, const Tensor& tensor) {
-  const SparseRows& rows = rows_of(op, tensor);
+  const SparseRows& rows = checked_rows(op, tensor);
   ACCRUE_CHECK(rows.coalesced, op, ": ", Describe{tensor},
                " is not coalesced. Call coalesce() first.");
   return rows;
@@ -132,7 +132,7 @@ Tensor Tensor::to_dense() const {
 
 Tensor Tensor::coalesce() const {
   constexpr const char* kOp = "coalesce";
-  const SparseRows& rows = rows_of(kOp, *this);
+  const SparseRows& rows = checked_rows(kOp, *this);
   if (rows.coalesced) return *this;
   const Tensor indices = rows.indices.contiguous();
   const Tensor distinct = empty_like(indices);
@@ -147,10 +147,12 @@ Tensor Tensor::coalesce() const {
       make_sparse(kOp, sizes(), alias(impl(distinct), {count}, {1}), sums, true), *this);
 }
 
-bool Tensor::is_coalesced() const { return rows_of("is_coalesced", *this).coalesced; }
-std::int64_t Tensor::_nnz() const { return rows_of("_nnz", *this).indices.numel(); }
-Tensor Tensor::_indices() const { return rows_of("_indices", *this).indices.detach().unsqueeze(0); }
-Tensor Tensor::_values() const { return rows_of("_values", *this).values.detach(); }
+bool Tensor::is_coalesced() const { return checked_rows("is_coalesced", *this).coalesced; }
+std::int64_t Tensor::_nnz() const { return checked_rows("_nnz", *this).indices.numel(); }
+Tensor Tensor::_indices() const {
+  return checked_rows("_indices", *this).indices.detach().unsqueeze(0);
+}
+Tensor Tensor::_values() const { return checked_rows("_values", *this).values.detach(); }
 
 Tensor Tensor::indices() const {
   return coalesced_rows_of("indices", *this).indices.detach().unsqueeze(0);

@@ -6,7 +6,7 @@ namespace accrue {
 namespace detail {
 namespace {
 
-constexpr const char* kOp = "record_stream";
+constexpr const char* kRecord = "record_stream";
 
 /// Calls `visit(strided tensor, its memory)` for each buffer that the tensor has on a device.
 template <class Visit>
@@ -28,7 +28,7 @@ void note_operands(Platform& platform, Stream stream, std::span<const MemoryRang
   const ForPurpose scope(Purpose::Captured);
   for (const MemoryRange& each : ranges) {
     const Stream home = each.memory->home();
-    if (home != stream && home.device() == stream.device()) each.memory->keep_on(kOp, stream);
+    if (home != stream && home.device() == stream.device()) each.memory->keep_on(kRecord, stream);
   }
 }
 
@@ -40,7 +40,7 @@ void keep_on(const Tensor& tensor, Stream stream, Purpose purpose) {
 void keep_if_away(const Tensor& tensor, Stream stream, Purpose purpose) {
   const ForPurpose scope(purpose);
   for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
-    if (stream.device() == part.device && stream != memory.home()) memory.keep_on(kOp, stream);
+    if (stream.device() == part.device && stream != memory.home()) memory.keep_on(kRecord, stream);
   });
 }
 
@@ -59,7 +59,7 @@ void claim(const Tensor& tensor) {
     for (const Stream user : platform.unordered_users(stream, range_of(part))) {
       platform.wait_stream(stream, user);
     }
-    if (stream != memory.home()) memory.keep_on(kOp, stream);
+    if (stream != memory.home()) memory.keep_on(kRecord, stream);
   });
 }
 
@@ -72,10 +72,10 @@ void label_memory(const Tensor& tensor, std::string_view label) {
 }  // namespace detail
 
 void Tensor::record_stream(Stream stream) const {
-  detail::defined_impl(detail::kOp, *this);
+  detail::defined_impl(detail::kRecord, *this);
   if (stream.device().is_cpu()) return;
   detail::for_each_buffer(*this, [&](const detail::TensorImpl&, detail::DeviceMemory& memory) {
-    memory.keep_on(detail::kOp, stream);
+    memory.keep_on(detail::kRecord, stream);
   });
 }
 

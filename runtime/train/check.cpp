@@ -13,7 +13,7 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* kOp = "check_accumulation";
+constexpr const char* kCheck = "check_accumulation";
 
 /// Sets the parameters' gradients and their settings aside while it lives.
 class SetAside {
@@ -74,12 +74,12 @@ AccumulationReport check_accumulation(const std::vector<Tensor>& parameters,
                                       const std::function<Tensor()>& full_batch, std::int64_t steps,
                                       const std::function<MicroBatch(std::int64_t)>& micro_batch,
                                       Precision precision, std::optional<double> tolerance) {
-  ACCRUE_CHECK(full_batch && micro_batch, kOp, ": a function is empty.");
-  ACCRUE_CHECK(tolerance.value_or(0) >= 0, kOp, ": the tolerance is ", *tolerance, ".");
+  ACCRUE_CHECK(full_batch && micro_batch, kCheck, ": a function is empty.");
+  ACCRUE_CHECK(tolerance.value_or(0) >= 0, kCheck, ": the tolerance is ", *tolerance, ".");
   std::size_t narrowest = sizeof(double);
   for (const Tensor& each : parameters) {
-    narrowest = std::min(narrowest, elementSize(floating_impl(kOp, each).dtype));
-    ACCRUE_CHECK(each.is_leaf(), kOp, ": the parameter ", Describe{each}, " is not a leaf.");
+    narrowest = std::min(narrowest, elementSize(floating_impl(kCheck, each).dtype));
+    ACCRUE_CHECK(each.is_leaf(), kCheck, ": the parameter ", Describe{each}, " is not a leaf.");
   }
   const SetAside aside(parameters);
   const AutoGradMode record(true);
@@ -94,7 +94,7 @@ AccumulationReport check_accumulation(const std::vector<Tensor>& parameters,
       const MicroBatch each = batch(i);
       complete = accumulator.backward(each.loss, each.weight);
     }
-    ACCRUE_CHECK(complete, kOp, ": ", what, " no weight, or a gradient that is not finite.");
+    ACCRUE_CHECK(complete, kCheck, ": ", what, " no weight, or a gradient that is not finite.");
     return take_gradients(parameters);
   };
   const std::vector<Tensor> expected =

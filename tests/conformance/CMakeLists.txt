@@ -41,6 +41,7 @@ function(add_observer name)
     ../support/random_graph.cpp
   )
   accrue_configure_target(${name})
+  accrue_unity_build(${name})
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE accrue::compat)
 endfunction()
@@ -69,10 +70,6 @@ target_include_directories(conformance_libtorch SYSTEM PRIVATE "${torch}/include
                            "${torch}/include/torch/csrc/api/include")
 target_link_directories(conformance_libtorch PRIVATE "${torch}/lib")
 target_link_libraries(conformance_libtorch PRIVATE torch_cpu c10)
-
-# Parsing the libraries' headers is most of the work, so do it once for each.
-set_target_properties(conformance_accrue conformance_libtorch PROPERTIES UNITY_BUILD ON
-                      UNITY_BUILD_BATCH_SIZE 0)
 
 add_custom_target(conformance ALL)
 add_dependencies(conformance conformance_accrue conformance_compare conformance_libtorch)

@@ -2,7 +2,7 @@
 set(coverage "${CMAKE_CURRENT_BINARY_DIR}/coverage")
 set(standin "LD_LIBRARY_PATH=${ACCRUE_STANDIN_DIR}" "STANDIN_COVERAGE=${coverage}")
 
-add_executable(cuda_tests ../engine/probes.cpp accumulate_test.cpp backend_test.cpp kernels_test.cpp)
+add_executable(cuda_tests accumulate_test.cpp backend_test.cpp kernels_test.cpp)
 accrue_configure_test(cuda_tests test_support CUDA::cudart)
 
 # on_standin(<name> <program> <filter> <VARIABLE=value>...)

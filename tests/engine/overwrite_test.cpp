@@ -5,13 +5,13 @@ namespace accrue::test {
 namespace {
 
 /// A use of [2, -3], and the gradient that it makes of [10, 100].
-struct Use {
+struct WeightUse {
   const char* name;
   Tensor (*apply)(const Tensor& x);
   float first, second;
 };
 
-const Use kUses[] = {
+const WeightUse kWeightUses[] = {
     {"relu", [](const Tensor& x) { return relu(x); }, 10, 0},
     {"relu_", [](const Tensor& x) -> Tensor { return x.clone().relu_(); }, 10, 0},
     {"times a number", [](const Tensor& x) { return x * 3; }, 30, 300},
@@ -34,7 +34,7 @@ class OverwriteTest : public DeviceTest {
   static void expect_right_gradients(
       const std::function<Tensor()>& make, const std::function<void()>& then,
       const std::function<void(const Tensor&)>& prepare = [](const Tensor&) {}) {
-    for (const Use& use : kUses) {
+    for (const WeightUse& use : kWeightUses) {
       SCOPED_TRACE(use.name);
       const Tensor x = leaf({2, -3});
       const Tensor y = use.apply(x);
@@ -86,7 +86,7 @@ TEST_F(OverwriteTest, SparesAGradientThatAHookSees) {
 }
 
 TEST_F(OverwriteTest, SparesTheCallersSeed) {
-  for (const Use& use : kUses) {
+  for (const WeightUse& use : kWeightUses) {
     SCOPED_TRACE(use.name);
     const Tensor x = leaf({2, -3});
     const Tensor seed = fresh();
@@ -98,7 +98,7 @@ TEST_F(OverwriteTest, SparesTheCallersSeed) {
 }
 
 TEST_F(OverwriteTest, SparesWhatIsRetained) {
-  for (const Use& use : kUses) {
+  for (const WeightUse& use : kWeightUses) {
     SCOPED_TRACE(use.name);
     const Tensor x = leaf({2, -3});
     const Tensor y = use.apply(x);

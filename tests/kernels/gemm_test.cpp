@@ -9,11 +9,11 @@
 namespace accrue::detail::kernel::test {
 namespace {
 
-enum Layout { Rows, Columns, PaddedRows, PaddedColumns, Gaps, SameRows, SameColumns };
+enum Layout { RowMajor, ColumnMajor, PaddedRows, PaddedColumns, Gaps, SameRows, SameColumns };
 
 struct Case {
   std::int64_t m, n, k;
-  Layout a = Rows, b = Rows, c = Rows;
+  Layout a = RowMajor, b = RowMajor, c = RowMajor;
   ScalarType in = kFloat32, out = kFloat32;
   double alpha = 1;
   bool accumulate = false;
@@ -104,7 +104,7 @@ TEST_P(GemmTest, CoversEveryTileShape) {
   for (std::int64_t m = 1; m <= 7; ++m) {
     for (std::int64_t n = 1; n <= 81; n += n < 17 ? 1 : 8) {
       check({.m = m, .n = n, .k = 27, .accumulate = n % 2 == 0});
-      check({.m = m, .n = n, .k = 67, .b = Columns, .bias_stride = 1});
+      check({.m = m, .n = n, .k = 67, .b = ColumnMajor, .bias_stride = 1});
     }
   }
 }
@@ -114,16 +114,27 @@ TEST_P(GemmTest, AddsProductsOfEveryShortInnerSize) {
     for (const std::int64_t m : {1, 2, 12, 13, 25, 50}) {
       for (const std::int64_t n : {1, 7, 16, 48, 77, 96}) {
         check({.m = m, .n = n, .k = k, .accumulate = true});
-        check({.m = m, .n = n, .k = k, .a = Columns, .c = PaddedRows, .accumulate = true});
+        check({.m = m, .n = n, .k = k, .a = ColumnMajor, .c = PaddedRows, .accumulate = true});
       }
     }
     for (const std::int64_t n : {341, 900, 1024}) {
-      check({.m = 31, .n = n, .k = k, .a = Columns, .accumulate = true});
+      check({.m = 31, .n = n, .k = k, .a = ColumnMajor, .accumulate = true});
     }
     check({.m = 30, .n = 70, .k = k, .a = Gaps, .b = SameRows, .accumulate = true, .batch = 2});
-    check({.m = 70, .n = 30, .k = k, .a = Columns, .b = Gaps, .c = Columns, .accumulate = true});
-    check(
-        {.m = 70, .n = 67, .k = k, .c = Columns, .in = kBFloat16, .accumulate = true, .batch = 2});
+    check({.m = 70,
+           .n = 30,
+           .k = k,
+           .a = ColumnMajor,
+           .b = Gaps,
+           .c = ColumnMajor,
+           .accumulate = true});
+    check({.m = 70,
+           .n = 67,
+           .k = k,
+           .c = ColumnMajor,
+           .in = kBFloat16,
+           .accumulate = true,
+           .batch = 2});
     check({.m = 7, .n = 64, .k = k, .alpha = -2, .accumulate = true});
   }
 }
@@ -131,9 +142,9 @@ TEST_P(GemmTest, AddsProductsOfEveryShortInnerSize) {
 TEST_P(GemmTest, ComputesTheThreeFormsOfALinearLayer) {
   constexpr std::int64_t kIn = 200, kOut = 72;
   for (const std::int64_t rows : {1, 2, 3, 8, 16, 33}) {
-    check({.m = rows, .n = kOut, .k = kIn, .b = Columns, .bias_stride = 1});
+    check({.m = rows, .n = kOut, .k = kIn, .b = ColumnMajor, .bias_stride = 1});
     check({.m = rows, .n = kIn, .k = kOut});
-    check({.m = kOut, .n = kIn, .k = rows, .a = Columns, .accumulate = true});
+    check({.m = kOut, .n = kIn, .k = rows, .a = ColumnMajor, .accumulate = true});
   }
 }
 
@@ -146,10 +157,10 @@ TEST_P(GemmTest, CrossesEveryBlockBoundary) {
       return t;
     };
     check(typed({.m = 20, .n = 210, .k = 530, .accumulate = true}));
-    check(typed({.m = 70, .n = 33, .k = 1100, .a = Columns, .bias_stride = 1}));
+    check(typed({.m = 70, .n = 33, .k = 1100, .a = ColumnMajor, .bias_stride = 1}));
     check(typed({.m = 5, .n = 1101, .k = 41, .alpha = 0.5}));
-    check(typed({.m = 2, .n = 7, .k = 17003, .b = Columns}));
-    check(typed({.m = 7, .n = 2201, .k = 65, .b = Columns, .bias_stride = 1}));
+    check(typed({.m = 2, .n = 7, .k = 17003, .b = ColumnMajor}));
+    check(typed({.m = 7, .n = 2201, .k = 65, .b = ColumnMajor, .bias_stride = 1}));
     check(typed({.m = 130, .n = 300, .k = 3, .accumulate = true, .bias_stride = 2}));
   }
 }
@@ -173,12 +184,12 @@ TEST_P(GemmTest, MatchesPlainLoopsOnRandomCases) {
 
 // In f64 the product is Eigen's. Small integers make every sum exact, whatever its order.
 TEST_P(GemmTest, EqualsEigenOnProductsTooLargeForPlainLoops) {
-  const Case cases[] = {{150, 700, 400, Columns, Rows},
-                        {130, 520, 1100, Rows, Columns},
-                        {400, 370, 200, Rows, Rows, Gaps},
+  const Case cases[] = {{150, 700, 400, ColumnMajor, RowMajor},
+                        {130, 520, 1100, RowMajor, ColumnMajor},
+                        {400, 370, 200, RowMajor, RowMajor, Gaps},
                         {9, 1024, 70},
                         {31, 512, 70},
-                        {3, 40, 9001, Columns, Rows}};
+                        {3, 40, 9001, ColumnMajor, RowMajor}};
   for (Case t : cases) {
     std::vector<double> results[2];
     for (const ScalarType type : {kFloat32, kFloat64}) {
@@ -203,9 +214,9 @@ TEST_P(GemmTest, EqualsEigenOnProductsTooLargeForPlainLoops) {
 
 TEST_P(GemmTest, AnEmptySumLeavesTheOutputAndTheBias) {
   for (const ScalarType type : kFloatingTypes) {
-    for (const Layout c : {Rows, Columns}) {
-      check({5, 19, 0, Rows, Rows, c, type, type});
-      check({5, 19, 0, Rows, Rows, c, type, type, 2, true, 1, 3});
+    for (const Layout c : {RowMajor, ColumnMajor}) {
+      check({5, 19, 0, RowMajor, RowMajor, c, type, type});
+      check({5, 19, 0, RowMajor, RowMajor, c, type, type, 2, true, 1, 3});
     }
   }
 }
@@ -217,7 +228,7 @@ TEST_P(GemmTest, AnEmptyOutputIsNotTouched) {
 
 TEST_P(GemmTest, InfinityAndNanReachOnlyTheirOwnRowAndColumn) {
   for (const std::int64_t m : {2, 7, 20}) {
-    for (const Layout b : {Rows, Columns}) {
+    for (const Layout b : {RowMajor, ColumnMajor}) {
       const Case t{.m = m, .n = 21, .k = 69, .b = b};
       Inputs in(t);
       in.a.set(t.k - 1, std::numeric_limits<double>::infinity());
@@ -244,15 +255,15 @@ TEST_P(GemmTest, HalfPrecisionIsSummedInFloatAcrossAllOfK) {
 
 TEST_P(GemmTest, GivesTheSameBitsAtAnyThreadCount) {
   const Case cases[] = {
-      {.m = 8, .n = 250, .k = 785, .b = Columns, .bias_stride = 1},
+      {.m = 8, .n = 250, .k = 785, .b = ColumnMajor, .bias_stride = 1},
       {.m = 8, .n = 603, .k = 300},
-      {.m = 250, .n = 403, .k = 8, .a = Columns, .alpha = 0.3, .accumulate = true},
-      {.m = 250, .n = 403, .k = 7, .a = Columns, .accumulate = true},
+      {.m = 250, .n = 403, .k = 8, .a = ColumnMajor, .alpha = 0.3, .accumulate = true},
+      {.m = 250, .n = 403, .k = 7, .a = ColumnMajor, .accumulate = true},
       {.m = 9, .n = 9001, .k = 8, .accumulate = true},
-      {.m = 101, .n = 299, .k = 300, .b = Columns, .bias_stride = 1},
-      {.m = 90, .n = 70, .k = 300, .c = Columns, .in = kBFloat16, .accumulate = true},
+      {.m = 101, .n = 299, .k = 300, .b = ColumnMajor, .bias_stride = 1},
+      {.m = 90, .n = 70, .k = 300, .c = ColumnMajor, .in = kBFloat16, .accumulate = true},
       {.m = 50, .n = 45, .k = 130, .batch = 5},
-      {.m = 17, .n = 33, .k = 64, .b = Columns, .batch = 31},
+      {.m = 17, .n = 33, .k = 64, .b = ColumnMajor, .batch = 31},
       {.m = 200, .n = 390, .k = 20, .in = kFloat64, .out = kFloat64},
   };
   for (const Case& t : cases) {
@@ -272,7 +283,7 @@ TEST_P(GemmTest, GivesTheSameBitsAtAnyAlignment) {
   const Case cases[] = {{1, 1, 99}, {1, 37, 99}, {37, 1, 99}, {5, 6, 7}, {23, 29, 99}};
   for (const ScalarType type : {kFloat32, kFloat64}) {
     for (Case t : cases) {
-      for (const Layout b : {Rows, Columns}) {
+      for (const Layout b : {RowMajor, ColumnMajor}) {
         t.in = t.out = type;
         t.b = b;
         // Items of a batch that differ only in where they start.

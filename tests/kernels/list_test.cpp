@@ -13,7 +13,6 @@ namespace accrue::detail::kernel::test {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 std::vector<Operand> operands(const std::vector<Array>& list) { return {list.begin(), list.end()}; }
 

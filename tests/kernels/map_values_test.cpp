@@ -9,8 +9,6 @@ namespace accrue::detail::kernel::test {
 namespace {
 
 using Real = long double;
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::int64_t kLowest = std::numeric_limits<std::int64_t>::min();
 constexpr std::int64_t kHighest = std::numeric_limits<std::int64_t>::max();
 
@@ -145,6 +143,8 @@ TEST_P(MapValues, ConstantExponentsAgreeWithPow) {
   }
   check(Op::Pow, {kEdges}, OF(x * x), 1, 0, {kFloat32}, {integer_constant(2)});
 }
+
+#undef OF
 
 TEST_P(MapValues, OddFunctionsKeepTheSignOfZero) {
   for (const Op op : {Op::Tanh, Op::Erf, Op::Sin, Op::Sqrt, Op::Gelu}) {

@@ -11,7 +11,6 @@ namespace accrue::detail::kernel::test {
 namespace {
 
 using Values = std::vector<double>;
-constexpr double kInf = std::numeric_limits<double>::infinity();
 
 class Reduction : public KernelTest {
  protected:

@@ -9,7 +9,6 @@ namespace accrue::detail::kernel::test {
 namespace {
 
 using Values = std::vector<double>;
-constexpr double kInf = std::numeric_limits<double>::infinity();
 const std::vector<Sizes> kShapes = {{3, 1}, {70, 10}, {5, 67}, {2, 4500}, {0, 5}};
 
 ScalarType wide(ScalarType type) { return type == kFloat64 ? type : kFloat32; }

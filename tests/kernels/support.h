@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <limits>
 #include <random>
 #include <vector>
 
@@ -14,6 +15,8 @@ namespace accrue::detail::kernel::test {
 
 using Sizes = std::vector<std::int64_t>;
 
+inline constexpr double kInf = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr ScalarType kFloatingTypes[] = {kFloat16, kBFloat16, kFloat32, kFloat64};
 inline constexpr ScalarType kAllTypes[] = {kBool,     kUInt8,   kInt64,  kFloat16,
                                            kBFloat16, kFloat32, kFloat64};

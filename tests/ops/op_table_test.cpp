@@ -14,16 +14,16 @@ struct Family {
   OpCases (*cases)();
 };
 
-enum class Layout {
+enum class Strides {
   Contiguous,
   Reversed,   ///< Without gaps, and the first dimension varies fastest.
   Scattered,  ///< Reversed, with gaps, and not at the start of its memory.
 };
 
-Tensor laid_out(const Array& array, ScalarType type, Layout layout = Layout::Contiguous) {
+Tensor laid_out(const Array& array, ScalarType type, Strides layout = Strides::Contiguous) {
   const Tensor source = DeviceTest::constant(array.values, type).view(array.sizes);
-  if (layout == Layout::Contiguous) return source.clone();
-  const bool gaps = layout == Layout::Scattered;
+  if (layout == Strides::Contiguous) return source.clone();
+  const bool gaps = layout == Strides::Scattered;
   Sizes strides;
   std::int64_t step = gaps ? 2 : 1;
   for (const std::int64_t size : array.sizes) {
@@ -37,7 +37,7 @@ Tensor laid_out(const Array& array, ScalarType type, Layout layout = Layout::Con
 }
 
 /// The row's inputs. Its variables are of `type` and require grad.
-Tensors inputs_of(const OpCase& row, ScalarType type, Layout layout = Layout::Contiguous) {
+Tensors inputs_of(const OpCase& row, ScalarType type, Strides layout = Strides::Contiguous) {
   Tensors inputs;
   for (const Array& array : row.arrays()) {
     const Input& input = row.inputs[inputs.size()];
@@ -59,7 +59,7 @@ struct Outcome {
   Tensors gradients;  ///< Undefined for an input that does not require grad.
 };
 
-Outcome evaluate(const OpCase& row, const Tensors& inputs, Layout seed = Layout::Contiguous,
+Outcome evaluate(const OpCase& row, const Tensors& inputs, Strides seed = Strides::Contiguous,
                  bool create_graph = false) {
   Outcome outcome{row.run(inputs), {}};
   const Tensor& result = outcome.result;
@@ -132,7 +132,7 @@ TEST_P(OpTable, SecondDerivativesMatchFiniteDifferences) {
 TEST_P(OpTable, RecordedPassGivesTheSameGradients) {
   const Warnings about_cycles;
   for_each_row([](const OpCase& row) {
-    const Outcome recorded = evaluate(row, inputs_of(row, kFloat64), Layout::Contiguous, true);
+    const Outcome recorded = evaluate(row, inputs_of(row, kFloat64), Strides::Contiguous, true);
     expect_same(recorded, in_float64(row), kRounding);
   });
 }
@@ -155,8 +155,8 @@ TEST_P(OpTable, LayoutDoesNotMatter) {
   for_each_row([](const OpCase& row) {
     for (const ScalarType type : {kFloat64, kFloat32}) {
       const Outcome expected = evaluate(row, inputs_of(row, type));
-      for (const Layout layout : {Layout::Reversed, Layout::Scattered}) {
-        for (const Layout seed : {Layout::Contiguous, layout}) {
+      for (const Strides layout : {Strides::Reversed, Strides::Scattered}) {
+        for (const Strides seed : {Strides::Contiguous, layout}) {
           expect_same(evaluate(row, inputs_of(row, type, layout), seed), expected,
                       type == kFloat64 ? kRounding : 1e-6);
         }

@@ -13,6 +13,7 @@ function(standin_add_library name)
   configure_file(exports.map.in "${exports}" @ONLY)
   add_library(${target} SHARED ${ARGN})
   accrue_configure_target(${target})
+  accrue_unity_build(${target} ptx "^ptx/" machine ".")
   # The generator expression keeps a multi-configuration build from adding a folder.
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}"
                         SOVERSION ${CUDAToolkit_VERSION_MAJOR}

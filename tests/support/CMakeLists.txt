@@ -6,6 +6,7 @@ add_library(test_support STATIC
   random_graph.cpp
 )
 accrue_configure_target(test_support)
+accrue_unity_build(test_support)
 target_link_libraries(test_support PUBLIC accrue GTest::gmock)
 target_compile_options(test_support PRIVATE -O0)
 # Parsing these is most of the time that a test file takes to compile. accrue_add_test shares the

@@ -1,6 +1,7 @@
 # The CUDA back end, which the runtime loads on first use.
 add_library(accrue_cuda MODULE card.cpp context.cpp cuda_backend.cpp faults.cpp staging.cpp)
 accrue_configure_cuda_target(accrue_cuda)
+accrue_unity_build(accrue_cuda)
 target_link_libraries(accrue_cuda PRIVATE accrue_cuda_kernels Threads::Threads)
 target_include_directories(accrue_cuda PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include"
                            "${PROJECT_BINARY_DIR}/runtime/include")

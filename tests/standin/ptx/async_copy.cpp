@@ -58,7 +58,7 @@ void wait_for_phase(Warp& warp, const Instruction& instruction, Lanes lanes) {
 }
 
 template <bool kIsBulk>
-void copy(Warp& warp, const Instruction& instruction, Lanes lanes) {
+void copy_to_shared(Warp& warp, const Instruction& instruction, Lanes lanes) {
   for_each_lane(lanes, [&](int lane) {
     const auto at = [&](int operand) { return warp[instruction.operands[operand]][lane]; };
     const auto bytes = static_cast<u32>(at(2));
@@ -85,10 +85,10 @@ Handler barrier_operation(Statement& s) {
 
 Handler copy_operation(Statement& s) {
   if (!s.take("global")) return nullptr;
-  if (s.take("bulk") && s.take("mbarrier::complete_tx::bytes")) return copy<true>;
+  if (s.take("bulk") && s.take("mbarrier::complete_tx::bytes")) return copy_to_shared<true>;
   // A fourth argument that differs from the third asks for padding with zeros.
   const bool pads = s[2].index != s[s.arguments.size() - 1].index;
-  return s.take_any({"ca", "cg"}) < 0 || pads ? nullptr : copy<false>;
+  return s.take_any({"ca", "cg"}) < 0 || pads ? nullptr : copy_to_shared<false>;
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ T larger(T a, T b) {
 }
 
 template <class T>
-Handler of_type(Statement& s) {
+Handler of_float_type(Statement& s) {
   if (s.is("add")) return lanewise([](T a, T b) { return a + b; });
   if (s.is("sub")) return lanewise([](T a, T b) { return a - b; });
   if (s.is("mul")) return lanewise([](T a, T b) { return a * b; });
@@ -55,7 +55,8 @@ bool decode_floating(Statement& s) {
   for (std::size_t i = 1; flushes && i < s.arguments.size(); ++i) {
     s.arguments[i].parts[0] = s.compute(flush_subnormal(type), {s[i]});
   }
-  with_rounding(s, [&] { s.emit(with_float(type, [&]<class T>(T) { return of_type<T>(s); })); });
+  with_rounding(s,
+                [&] { s.emit(with_float(type, [&]<class T>(T) { return of_float_type<T>(s); })); });
   if (flushes) s.emit(flush_subnormal(type), {s[0], s[0]});
   if (s.take("sat")) s.emit(clamp_to_unit(type), {s[0], s[0]});
   return true;

@@ -35,7 +35,7 @@ constexpr std::uint32_t kBinaryMagic = 0xba55ed50;
 constexpr std::uint16_t kPtxKind = 1;
 
 template <class Header>
-Header read(const void* from) {
+Header read_header(const void* from) {
   Header header;
   std::memcpy(&header, from, sizeof header);
   return header;
@@ -50,12 +50,12 @@ std::string_view declared_name(Lexer lexer) {
 }  // namespace
 
 Module::Module(const void* wrapper) {
-  const char* at = read<Wrapper>(wrapper).binary;
-  const auto binary = read<BinaryHeader>(at);
+  const char* at = read_header<Wrapper>(wrapper).binary;
+  const auto binary = read_header<BinaryHeader>(at);
   if (binary.magic != kBinaryMagic) stop("unknown layout of fat binary");
   at += binary.header_bytes;
   for (const char* const end = at + binary.entry_bytes; at < end;) {
-    const auto entry = read<EntryHeader>(at);
+    const auto entry = read_header<EntryHeader>(at);
     at += entry.header_bytes;
     if (entry.kind == kPtxKind && entry.compressed_bytes == 0) {
       text_ = {at, entry.payload_bytes};
