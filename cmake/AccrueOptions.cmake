@@ -54,8 +54,10 @@ function(accrue_unity_build target)
   endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
     UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
-  # GCC warns of anonymous-namespace members in any class that is outside the main file.
-  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  # GCC stops inlining once a large unit has grown by 40%, which slows small operations by a tenth.
+  # It also warns of anonymous-namespace members in any class that is outside the main file.
+  set(gcc_flags $<$<NOT:$<CONFIG:Debug>>:--param=inline-unit-growth=200> -Wno-subobject-linkage)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:${gcc_flags}>")
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
   while(ARGN)
