@@ -1,58 +1,116 @@
-# Looks for a CUDA Toolkit, and sets ACCRUE_HAS_CUDA.
-set(ACCRUE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if a toolkit is found")
+# Looks for a CUDA Toolkit that works here, and sets ACCRUE_HAS_CUDA.
+include(AccrueCudaArchitectures)
+
+set(ACCRUE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if a toolkit works here")
 set(ACCRUE_CUDA_ARCHITECTURES "" CACHE STRING
-    "Such as 80;90. By default this machine's cards, or else the oldest that nvcc takes")
+    "Such as 80;90. By default CMAKE_CUDA_ARCHITECTURES, or else this machine's cards")
+option(ACCRUE_CUDA_PORTABLE "With no card here, build for all common cards and not only the oldest"
+       ${ACCRUE_INSTALL})
 
 set(ACCRUE_HAS_CUDA OFF)
 if(NOT ACCRUE_CUDA OR (ACCRUE_CUDA STREQUAL "AUTO" AND (ACCRUE_SANITIZE OR CMAKE_CROSSCOMPILING)))
   return()
 endif()
 
+function(accrue_lack_cuda severity reason)
+  if(ACCRUE_CUDA STREQUAL "AUTO")
+    message(${severity} "accrue: going on without the CUDA back end, because ${reason}")
+  else()
+    message(FATAL_ERROR "accrue: ACCRUE_CUDA is on, but ${reason}")
+  endif()
+endfunction()
+
+# Sets `result` to nvcc's complaint if it cannot build a C++20 program here, or else to nothing.
+# enable_language(CUDA) would end the configuration instead, and does not try C++20's headers.
+function(accrue_try_nvcc result)
+  set(${result} "" PARENT_SCOPE)
+  if(ACCRUE_NVCC_WORKS)
+    return()
+  endif()
+  if(NOT DEFINED CMAKE_CUDA_FLAGS)
+    set(CMAKE_CUDA_FLAGS "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS_INIT}")
+  endif()
+  if(NOT "$ENV{CUDAHOSTCXX}" STREQUAL "")
+    set(CMAKE_CUDA_HOST_COMPILER "$ENV{CUDAHOSTCXX}")
+  endif()
+  separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_COMPILER_ARG1} ${CMAKE_CUDA_FLAGS}")
+  if(CMAKE_CUDA_HOST_COMPILER)
+    list(APPEND flags "-ccbin=${CMAKE_CUDA_HOST_COMPILER}")
+  endif()
+
+  set(folder "${PROJECT_BINARY_DIR}/CMakeFiles/accrue_nvcc")
+  file(WRITE "${folder}/probe.cu" [[
+#include <cmath>
+#include <span>
+#include <string>
+__global__ void kernel() {}
+int main() { kernel<<<1, 1>>>(); }
+]])
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} ${flags} -std=c++20 probe.cu -o probe
+                  WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status
+                  OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  if(status EQUAL 0)
+    set(ACCRUE_NVCC_WORKS ON CACHE INTERNAL "")
+  else()
+    string(SUBSTRING "${output}" 0 1000 output)
+    string(REPLACE "\n" "\n  " output "  ${output}(status: ${status})")
+    set(${result} "${output}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+if(NOT CMAKE_CUDA_COMPILER AND NOT "$ENV{CUDACXX}" STREQUAL "")
+  get_filename_component(CMAKE_CUDA_COMPILER "$ENV{CUDACXX}" PROGRAM
+                         PROGRAM_ARGS CMAKE_CUDA_COMPILER_ARG1)
+endif()
+# The headers and libraries must be those of the chosen compiler.
+if(IS_ABSOLUTE "${CMAKE_CUDA_COMPILER}" AND NOT CUDAToolkit_ROOT AND NOT DEFINED ENV{CUDAToolkit_ROOT})
+  cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH CUDAToolkit_ROOT)
+  cmake_path(GET CUDAToolkit_ROOT PARENT_PATH CUDAToolkit_ROOT)
+endif()
+
 find_package(CUDAToolkit 12 QUIET)
-if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cublas)
-  if(NOT CMAKE_CUDA_COMPILER)
-    set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
-  endif()
-else()
-  if(NOT ACCRUE_CUDA STREQUAL "AUTO")
-    message(FATAL_ERROR "accrue: ACCRUE_CUDA is on, but no CUDA Toolkit 12 or later with cuBLAS was "
-                        "found. Set CUDAToolkit_ROOT, or put nvcc on the path.")
-  endif()
-  message(STATUS "accrue: no CUDA Toolkit 12 or later, so no CUDA back end")
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublas)
+  accrue_lack_cuda(STATUS "no CUDA Toolkit 12 or later with cuBLAS was found. To use one, set \
+CUDAToolkit_ROOT or put its nvcc on the path.")
+  return()
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
+endif()
+accrue_try_nvcc(complaint)
+if(complaint)
+  accrue_lack_cuda(WARNING "${CMAKE_CUDA_COMPILER} cannot compile here. If it rejects the host \
+compiler, set CMAKE_CUDA_HOST_COMPILER to one that it supports. It said:\n${complaint}")
   return()
 endif()
 
-set(accrue_architectures ${ACCRUE_CUDA_ARCHITECTURES})
-if(NOT accrue_architectures)
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE cards RESULT_VARIABLE failed ERROR_QUIET)
-  execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-arch OUTPUT_VARIABLE known)
-  string(REGEX MATCHALL "[0-9]+" known "${known}")
-  list(FILTER known INCLUDE REGEX "^([7-9].|1..)$")
-  list(SORT known COMPARE NATURAL)
-  string(REPLACE "." "" cards "${cards}")
-  foreach(architecture IN LISTS known)
-    if(NOT failed AND "\n${cards}" MATCHES "\n${architecture}\n")
-      list(APPEND accrue_architectures ${architecture})
-    endif()
-  endforeach()
-  if(NOT accrue_architectures)
-    list(GET known 0 accrue_architectures)
-  endif()
+# CMake reads this variable in the same way, but only once the language is enabled.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT "$ENV{CUDAARCHS}" STREQUAL "")
+  set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}" CACHE STRING "CUDA architectures")
 endif()
-if(NOT accrue_architectures MATCHES "^(([7-9][0-9]|1[0-9][0-9])(;|$))+$")
-  message(FATAL_ERROR "accrue: ACCRUE_CUDA_ARCHITECTURES is \"${accrue_architectures}\", but must be "
-                      "a list of numbers from 70 on, such as 80;90.")
+set(source ACCRUE_CUDA_ARCHITECTURES)
+set(named ${ACCRUE_CUDA_ARCHITECTURES})
+if(NOT named AND CMAKE_CUDA_ARCHITECTURES)
+  set(source "CMAKE_CUDA_ARCHITECTURES (or CUDAARCHS)")
+  set(named ${CMAKE_CUDA_ARCHITECTURES})
 endif()
-message(STATUS "accrue: CUDA ${CUDAToolkit_VERSION} back end for ${accrue_architectures}")
+accrue_known_architectures(known "${CMAKE_CUDA_COMPILER}")
+accrue_local_architectures(cards)
+accrue_choose_architectures(accrue_architectures NAMED ${named} SOURCE "${source}" KNOWN ${known}
+                            CARDS ${cards} PORTABLE ${ACCRUE_CUDA_PORTABLE})
+string(REGEX MATCH "^[0-9]+" accrue_lowest_architecture "${accrue_architectures}")
 
-# Machine code for each, and PTX for the lowest, from which the driver can serve any later card.
-list(SORT accrue_architectures COMPARE NATURAL)
-list(POP_FRONT accrue_architectures lowest)
-list(TRANSFORM accrue_architectures APPEND "-real")
-list(PREPEND accrue_architectures ${lowest})
-if(NOT CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES ${lowest})
+# OFF leaves the choice to the flags, if they make one.
+if(NOT named AND DEFINED CMAKE_CUDA_ARCHITECTURES AND "${CMAKE_CUDA_FLAGS} $ENV{CUDAFLAGS}" MATCHES
+   "(^| )(-arch|-gencode|--gpu-architecture|--generate-code)[ =][^0-9]*([0-9]*)")
+  set(accrue_architectures OFF)
+  set(accrue_lowest_architecture ${CMAKE_MATCH_3})
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  message(STATUS "accrue: CUDA ${CUDAToolkit_VERSION} back end for what CMAKE_CUDA_FLAGS names")
+else()
+  # CMake tests the compiler with this. The targets have a list of their own.
+  set(CMAKE_CUDA_ARCHITECTURES ${accrue_lowest_architecture})
+  message(STATUS "accrue: CUDA ${CUDAToolkit_VERSION} back end for ${accrue_architectures}")
 endif()
 enable_language(CUDA)
 set(ACCRUE_HAS_CUDA ON)

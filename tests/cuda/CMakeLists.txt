@@ -43,9 +43,9 @@ if(TARGET accrue_cli AND TARGET fashion_mnist)
   add_executable(static_tensor static_tensor.cpp)
   accrue_configure_target(static_tensor)
   target_link_libraries(static_tensor PRIVATE accrue)
-  list(GET accrue_architectures 0 lowest)
   add_test(NAME Cuda.Programs
-           COMMAND "${CMAKE_COMMAND}" "-DSTANDIN=${ACCRUE_STANDIN_DIR}" -DLOWEST=${lowest}
+           COMMAND "${CMAKE_COMMAND}" "-DSTANDIN=${ACCRUE_STANDIN_DIR}"
+                   -DLOWEST=${accrue_lowest_architecture}
                    "-DCLI=$<TARGET_FILE:accrue_cli>" "-DTRAIN=$<TARGET_FILE:fashion_mnist>"
                    "-DQUICKSTART=$<TARGET_FILE:quickstart>"
                    "-DTWO_DEVICES=$<TARGET_FILE:two_devices>"
