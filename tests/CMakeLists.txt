@@ -1,5 +1,15 @@
 include(GoogleTest)
 
+set(ACCRUE_TEST_FLAGS "" CACHE STRING "More flags for the tests' own code, as a list")
+
+# Programs of tests start here, so that one in which no test passes fails.
+add_library(test_main STATIC support/main.cpp)
+accrue_configure_target(test_main)
+target_compile_options(test_main PRIVATE -O0)
+target_link_libraries(test_main PUBLIC GTest::gtest)
+find_package(Python3 3.8 COMPONENTS Interpreter)
+set(accrue_unittest "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/support/run_tests.py")
+
 # Settings on which a precompiled header and its users must agree.
 function(accrue_allow_precompiled_header target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
@@ -10,9 +20,9 @@ endfunction()
 function(accrue_configure_test name)
   accrue_configure_target(${name})
   accrue_unity_build(${name})
-  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock test_main)
   # Tests spend their time in the library; optimising them would only slow the build.
-  target_compile_options(${name} PRIVATE -O0)
+  target_compile_options(${name} PRIVATE -O0 ${ACCRUE_TEST_FLAGS})
   if(test_support IN_LIST ARGN)
     accrue_allow_precompiled_header(${name})
     target_precompile_headers(${name} REUSE_FROM test_support)
@@ -83,6 +93,8 @@ if(TARGET accrue)
   endforeach()
 endif()
 add_subdirectory(kernels)
+add_subdirectory(cmake)
+add_subdirectory(harness)
 add_subdirectory(layering)
 add_subdirectory(consumer)
 if(TARGET accrue_cli)

@@ -1,6 +1,5 @@
 accrue_add_test(bench_tests SOURCES files_test.cpp LIBRARIES accrue_bench_results)
 
-find_package(Python3 3.8 COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
   message(WARNING "accrue: without Python 3, `accrue bench` is not tested.")
   return()
@@ -13,7 +12,7 @@ if(ACCRUE_HAS_CUDA)
   list(APPEND parts cuda)
 endif()
 foreach(part IN LISTS parts)
-  add_test(NAME Cli.bench.${part} COMMAND Python3::Interpreter -B -m unittest -v ${part}_test
+  add_test(NAME Cli.bench.${part} COMMAND ${accrue_unittest} ${part}_test
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(Cli.bench.${part} PROPERTIES LABELS cli_tests TIMEOUT 600
                        ENVIRONMENT "${environment}")

@@ -4,7 +4,7 @@ set(ACCRUE_CONFORMANCE_LIBTORCH "" CACHE PATH "A folder with libtorch 2.13's inc
 
 add_library(conformance_comparison OBJECT compare/comparison.cpp)
 accrue_configure_target(conformance_comparison)
-target_compile_options(conformance_comparison PRIVATE -O0)
+target_compile_options(conformance_comparison PRIVATE -O0 ${ACCRUE_TEST_FLAGS})
 
 accrue_add_test(conformance_tests SOURCES compare/comparison_test.cpp
                 LIBRARIES conformance_comparison)

@@ -51,7 +51,3 @@ class Tools(unittest.TestCase):
         line = "int get_num_threads();\n"
         stale = (ROOT / "docs/api.md").read_text().replace(line, "")
         self.assert_fails(check("api.py", stale, "--check"), r"\+int get_num_threads")
-
-
-if __name__ == "__main__":
-    unittest.main()

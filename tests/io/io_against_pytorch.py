@@ -1,10 +1,10 @@
 """Passes tensors and files both ways between accrue and PyTorch, in one process.
 
-Usage: io_against_pytorch.py <the library built from bridge.cpp>
+ACCRUE_BRIDGE names the library built from bridge.cpp.
 """
 
 import ctypes
-import sys
+import os
 import tempfile
 import unittest
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-BRIDGE = ctypes.PyDLL(sys.argv.pop(1))
+BRIDGE = ctypes.PyDLL(os.environ["ACCRUE_BRIDGE"])
 TYPES = ("bool", "uint8", "int64", "float16", "bfloat16", "float32", "float64")
 # A capsule keeps a pointer to its name, so these must stay alive.
 FRESH = {"": b"dltensor", "_versioned": b"dltensor_versioned"}
@@ -157,7 +157,3 @@ class Exchange(unittest.TestCase):
                 torch.testing.assert_close(
                     saved[f"accrue/optimizer/state/{name}/{moment}"], expected
                 )
-
-
-if __name__ == "__main__":
-    unittest.main(verbosity=2)

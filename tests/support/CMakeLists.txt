@@ -8,7 +8,7 @@ add_library(test_support STATIC
 accrue_configure_target(test_support)
 accrue_unity_build(test_support)
 target_link_libraries(test_support PUBLIC accrue GTest::gmock)
-target_compile_options(test_support PRIVATE -O0)
+target_compile_options(test_support PRIVATE -O0 ${ACCRUE_TEST_FLAGS})
 # Parsing these is most of the time that a test file takes to compile. accrue_add_test shares the
 # result with every test that links this library.
 accrue_allow_precompiled_header(test_support)

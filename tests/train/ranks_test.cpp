@@ -5,6 +5,7 @@
 
 #include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/run_tests.h"
 
 namespace accrue::test {
 namespace {
@@ -179,7 +180,7 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   if (argc > 1) return accrue::test::lose_a_rank(argv[1]);
   accrue::test::world = accrue::mpi_world();
-  const int status = RUN_ALL_TESTS();
+  const int status = accrue::test::run_tests();
   accrue::test::world.reset();
   return status;
 }

@@ -8,7 +8,7 @@ foreach(program IN ITEMS planted_bugs cuda_conformance)
   target_link_libraries(${program} PRIVATE CUDA::cudart CUDA::cublas)
   add_dependencies(${program} standin_cudart standin_cublas)
 endforeach()
-target_link_libraries(cuda_conformance PRIVATE GTest::gtest_main)
+target_link_libraries(cuda_conformance PRIVATE test_main)
 target_compile_options(cuda_conformance PRIVATE
                        "$<IF:$<COMPILE_LANGUAGE:CUDA>,--fmad=false;-Xcompiler=-O0,-O0>")
 
