@@ -6,6 +6,7 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(GNUInstallDirs)
 include(AccrueOptions)
 include(AccrueDependencies)
+include(AccrueInstructionSets)
 include(AccrueCuda)
 
 add_subdirectory(kernels)

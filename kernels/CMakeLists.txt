@@ -34,8 +34,7 @@ target_compile_options(accrue_kernels PRIVATE -ffp-contract=off -fno-math-errno)
 # Lets the compiler turn that file's choices between floats into vector selects.
 set_source_files_properties(cpu/list/careful_sums.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
-include(CMakeDependentOption)
-cmake_dependent_option(ACCRUE_AVX512 "Build AVX-512 kernels too" ON "NOT ACCRUE_SANITIZE" OFF)
+target_compile_options(accrue_kernels PRIVATE ${accrue_avx2_flags})
 if(NOT ACCRUE_AVX512)
   target_compile_definitions(accrue_kernels PRIVATE ACCRUE_NO_AVX512)
 endif()

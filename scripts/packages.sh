@@ -33,9 +33,15 @@ install_packages() {
     apt-get install -qq --yes --no-install-recommends "${missing[@]}"
 }
 
-# Installs what the release preset builds with, and the data of the example.
+example_packages=(g++ cmake ninja-build ca-certificates libeigen3-dev libhwy-dev libcli11-dev
+  libdlpack-dev nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist)
+
+# Installs what the example preset builds with, and the example's data.
+install_example_packages() {
+  install_packages "${example_packages[@]}"
+}
+
+# Installs those, and the rest of what the release preset builds with.
 install_build_packages() {
-  install_packages g++ cmake ninja-build ca-certificates libeigen3-dev libhwy-dev libgmock-dev \
-    libgtest-dev libbenchmark-dev libcli11-dev libdlpack-dev nlohmann-json3-dev zlib1g-dev \
-    libjs-chart.js dataset-fashion-mnist
+  install_packages "${example_packages[@]}" libgmock-dev libgtest-dev libbenchmark-dev libjs-chart.js
 }
