@@ -26,11 +26,9 @@ constexpr Family* kFamilies[] = {
     add_accumulation, add_careful_sums, add_gemm,    add_list_measures, add_maps,    add_optimizers,
     add_reductions,   add_generators,   add_softmax, add_layer_norm,    add_indexing};
 
-Status unsupported(const Call& /*call*/) noexcept { return {Status::Unsupported}; }
-
 Table make_table(Tier tier) {
   Table table;
-  table.kernels.fill(unsupported);
+  table.functions.fill(missing_kernel);
   for (Family* add : kFamilies) add(tier, table);
   return table;
 }
@@ -56,6 +54,8 @@ class Targets {
 };
 
 }  // namespace
+
+Status missing_kernel(const Call& /*call*/) noexcept { return {Status::Unsupported}; }
 
 std::span<const Target> targets() {
   static const Targets found;

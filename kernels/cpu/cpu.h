@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "kernels/api.h"
+#include "kernels/table.h"
 
 namespace accrue::detail::kernel::cpu {
 
@@ -12,6 +12,9 @@ struct Target {
   const char* name;
   Table table;
 };
+
+/// Stands in a table for a kernel that no family has put there.
+Status missing_kernel(const Call& call) noexcept;
 
 /// The targets that this build has and this machine runs, best first. Never empty.
 std::span<const Target> targets();

@@ -23,7 +23,7 @@
 
 #include <cstdint>
 
-#include "kernels/api.h"
+#include "kernels/table.h"
 
 namespace accrue::detail::kernel::cpu {
 

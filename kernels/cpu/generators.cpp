@@ -1,4 +1,5 @@
 // The generators. They are scalar and compiled once, so every target draws the same numbers.
+#include "kernels/families/generators.h"
 #include "kernels/cpu/elements.h"
 #include "kernels/cpu/family.h"
 #include "kernels/cpu/parallel.h"
@@ -35,37 +36,36 @@ Status generate(const Call& call, const Make& make) {
   return {};
 }
 
-std::uint64_t bits(const Call& call, int param) {
-  return static_cast<std::uint64_t>(call.params[param].integer);
-}
-
 /// The same, by make(block, values).
 template <class T, int kGroup, class Make>
-Status draw(const Call& call, const Make& make) {
-  return generate<T, kGroup>(
-      call, [&make, seed = bits(call, 0), number = bits(call, 1)](std::uint64_t index, T* values) {
-        make(random::philox(seed, number, index), values);
-      });
+Status draw(const Call& call, RandomTicket ticket, const Make& make) {
+  return generate<T, kGroup>(call, [&make, ticket](std::uint64_t index, T* values) {
+    make(random::philox(ticket.seed, ticket.call, index), values);
+  });
 }
 
 Status arange(const Call& call) noexcept {
   if (call.compute == kInt64) {
-    return generate<std::int64_t, 1>(call, [&](std::uint64_t i, std::int64_t* value) {
-      *value = static_cast<std::int64_t>(bits(call, 0) + i * bits(call, 1));
+    const auto range = call.params.as<ArangeParams<std::int64_t>>();
+    return generate<std::int64_t, 1>(call, [=](std::uint64_t i, std::int64_t* value) {
+      *value = static_cast<std::int64_t>(range.start + i * range.step);
     });
   }
-  return generate<double, 1>(call, [&](std::uint64_t i, double* value) {
-    *value = call.params[0].real + static_cast<double>(i) * call.params[1].real;
+  const auto range = call.params.as<ArangeParams<double>>();
+  return generate<double, 1>(call, [=](std::uint64_t i, double* value) {
+    *value = range.start + static_cast<double>(i) * range.step;
   });
 }
 
 template <class T>
 Status uniform_in(const Call& call) {
   const T limit = random::uniform_limit<T>(call.writes[0].dtype);
-  return draw<T, random::kPerBlock<T>>(call, [limit](const random::Block& block, T* values) {
-    for (int i = 0; i < random::kPerBlock<T>; ++i)
-      values[i] = std::min(random::uniform<T>(block, i), limit);
-  });
+  const auto ticket = call.params.as<RandomTicket>();
+  return draw<T, random::kPerBlock<T>>(
+      call, ticket, [limit](const random::Block& block, T* values) {
+        for (int i = 0; i < random::kPerBlock<T>; ++i)
+          values[i] = std::min(random::uniform<T>(block, i), limit);
+      });
 }
 
 Status uniform(const Call& call) noexcept {
@@ -80,7 +80,8 @@ struct Trig {
 template <class T>
 Status normal_in(const Call& call) {
   return draw<T, random::kPerBlock<T>>(
-      call, [](const random::Block& block, T* values) { random::normals<Trig>(block, values); });
+      call, call.params.as<RandomTicket>(),
+      [](const random::Block& block, T* values) { random::normals<Trig>(block, values); });
 }
 
 Status normal(const Call& call) noexcept {
@@ -88,24 +89,28 @@ Status normal(const Call& call) noexcept {
 }
 
 Status random_int(const Call& call) noexcept {
-  const std::uint64_t low = bits(call, 2);
-  const std::uint64_t range = bits(call, 3) - low;
-  return draw<std::int64_t, 1>(call, [=](const random::Block& block, std::int64_t* value) {
-    *value = static_cast<std::int64_t>(low + random::below(block, range));
-  });
+  const auto params = call.params.as<RandomIntParams>();
+  const auto low = static_cast<std::uint64_t>(params.low);
+  const std::uint64_t range = params.high - low;
+  return draw<std::int64_t, 1>(
+      call, params.ticket, [=](const random::Block& block, std::int64_t* value) {
+        *value = static_cast<std::int64_t>(low + random::below(block, range));
+      });
 }
 
 Status dropout_mask(const Call& call) noexcept {
-  const double probability = call.params[2].real;
+  const auto params = call.params.as<DropoutParams>();
+  const double probability = params.probability;
   // A table, because a branch on a random bit is mispredicted.
   const double choices[] = {probability < 1 ? 1 / (1 - probability) : 0, 0};
-  return draw<double, 4>(call, [&](const random::Block& block, double* values) {
+  return draw<double, 4>(call, params.ticket, [&](const random::Block& block, double* values) {
     for (int i = 0; i < 4; ++i) values[i] = choices[random::happens(block, i, probability) ? 1 : 0];
   });
 }
 
 Status permutation(const Call& call) noexcept {
-  const random::Permutation order(bits(call, 0), bits(call, 1),
+  const auto ticket = call.params.as<RandomTicket>();
+  const random::Permutation order(ticket.seed, ticket.call,
                                   static_cast<std::uint64_t>(call.writes[0].count));
   return generate<std::int64_t, 1>(call, [&](std::uint64_t i, std::int64_t* value) {
     *value = static_cast<std::int64_t>(order(i));

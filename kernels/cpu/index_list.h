@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/api.h"
+#include "kernels/families/indexing.h"
 
 namespace accrue::detail::kernel::cpu {
 
@@ -13,12 +14,11 @@ class IndexList {
       : data_(static_cast<const std::int64_t*>(call.reads[1].data)),
         size_(call.reads[1].count),
         stride_(size_ > 1 ? call.reads[1].strides[0] : 0),
-        skipped_(call.params[0].integer),
-        skips_(call.params[1].integer != 0) {}
+        skip_(call.params.as<IndexParams>().skip) {}
 
   std::int64_t size() const { return size_; }
   std::int64_t operator[](std::int64_t i) const { return data_[i * stride_]; }
-  bool skips(std::int64_t entry) const { return skips_ && entry == skipped_; }
+  bool skips(std::int64_t entry) const { return entry == skip_; }
 
   /// BadIndex for the first entry that is neither skipped nor in [0, limit).
   Status check(std::int64_t limit) const {
@@ -36,8 +36,7 @@ class IndexList {
   const std::int64_t* data_;
   std::int64_t size_;
   std::int64_t stride_;
-  std::int64_t skipped_;
-  bool skips_;
+  std::optional<std::int64_t> skip_;
 };
 
 /// The kernel of Op::Unique.

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "kernels/cpu/map_driver.h"
+#include "kernels/families/maps.h"
 #include "kernels/functors/integer.h"
-#include "kernels/functors/map.h"
 
 #define ACCRUE_FN inline
 

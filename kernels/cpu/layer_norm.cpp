@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/cpu/family.h"
+#include "kernels/families/rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/layer_norm.cpp"
@@ -41,7 +42,7 @@ Status forward_in(const Call& call) {
   if (!scratch) return scratch.failure();
   const T* weight = read_optional(call.reads[1], length, scratch.data());
   const T* bias = read_optional(call.reads[2], length, scratch.data() + length);
-  const auto epsilon = static_cast<T>(call.params[0].real);
+  const auto epsilon = static_cast<T>(call.params.as<LayerNormParams>().epsilon);
   const auto size = static_cast<T>(length);
 
   return for_each_rows<T>(call, 1, kCost, [=](const Rows<T>& rows) HWY_ATTR {

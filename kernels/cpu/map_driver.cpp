@@ -3,7 +3,7 @@
 #include "kernels/cpu/map_driver.h"
 
 #include "kernels/cpu/parallel.h"
-#include "kernels/functors/map.h"
+#include "kernels/families/maps.h"
 #include "kernels/walk.h"
 
 namespace accrue::detail::kernel::cpu {
@@ -130,10 +130,7 @@ class Mapper {
         tile_(map_tile(loops.traits)) {
     operands_[0] = call.writes.data();
     for (int k = 0; k < arguments_; ++k) {
-      if ((loops.traits & kScaled) != 0 && k + 1 == arguments_) {
-        const ScalarType type = compute_ == kInt64 ? kInt64 : kFloat64;
-        set_single(k, type, call.params.data());
-      } else if (const Operand& in = call.reads[k]; is_single(in)) {
+      if (const Operand& in = call.reads[k]; is_single(in)) {
         set_single(k, in.dtype, plane_of(in).data);
       } else {
         operands_[1 + k] = &in;

@@ -4,7 +4,7 @@
 #include "kernels/api.h"
 #include "kernels/cpu/movers.h"
 #include "kernels/cpu/parallel.h"
-#include "kernels/functors/map.h"
+#include "kernels/families/maps.h"
 
 namespace accrue::detail::kernel::cpu {
 
@@ -45,13 +45,6 @@ MapLoop integer_loop(Op op);
 /// Whether `operand` is one value: a constant, one element, or one element expanded, as the
 /// gradient of a sum is.
 bool is_single(const Operand& operand);
-
-/// The value of a constant operand.
-template <class T>
-T constant_value(const Operand& operand) {
-  return operand.dtype == kInt64 ? static_cast<T>(operand.value.integer)
-                                 : static_cast<T>(operand.value.real);
-}
 
 /// Whether `operand` is contiguous memory of this type and count. If it broadcasts to an output of
 /// that count, the two are laid out alike.

@@ -5,7 +5,7 @@
 #include "kernels/cpu/family.h"
 #include "kernels/cpu/map_driver.h"
 #include "kernels/cpu/parallel.h"
-#include "kernels/functors/map.h"
+#include "kernels/families/maps.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/maps.cpp"
@@ -94,7 +94,7 @@ struct Loops<Functor, std::index_sequence<K...>> {
   /// Points argument k of `run` at f32 data that needs no staging, or returns false.
   static HWY_INLINE bool bind(const Call& call, std::size_t k, MapRun& run, float& constant) {
     if (is_scale(k)) {
-      constant = static_cast<float>(call.params[0].real);
+      constant = static_cast<float>(call.reads[k].value.real);
       run.in[k] = &constant;
       return true;
     }
@@ -103,7 +103,7 @@ struct Loops<Functor, std::index_sequence<K...>> {
     if (HWY_LIKELY(is_flat(in, kFloat32, run.count))) return true;
     run.repeated |= 1U << k;
     if (in.in_memory()) return in.dtype == kFloat32 && (in.count == 1 || is_single(in));
-    constant = constant_value<float>(in);
+    constant = in.constant<float>();
     run.in[k] = &constant;
     return true;
   }
@@ -134,7 +134,7 @@ struct Loops<Functor, std::index_sequence<K...>> {
     auto* const out = static_cast<float*>(call.writes[0].data);
     const float* const in[] = {
         (is_scale(K) ? nullptr : static_cast<const float*>(call.reads[K].data))...};
-    const Vec<float> scale((is_scale(K) || ...) ? call.params[0].real : 0);
+    const Vec<float> scale((is_scale(K) || ...) ? call.reads.back().value.real : 0);
     for_each_vector<float>(count, [&](std::int64_t i, auto n) HWY_ATTR {
       store(Functor()((is_scale(K) ? scale : load(in[K] + i, n))...), out + i, n);
     });
@@ -155,7 +155,7 @@ bool try_add_halves(const Call& call) {
     Out* const out = static_cast<Out*>(call.writes[0].data) + begin;
     const Out* const a = static_cast<const Out*>(call.reads[0].data) + begin;
     const In* const b = static_cast<const In*>(call.reads[1].data) + begin;
-    const Vec<float> alpha(call.params[0].real);
+    const Vec<float> alpha(call.reads[2].value.real);
     for_each_vector<float>(end - begin, [&](std::int64_t i, auto n) HWY_ATTR {
       store(Add()(load(a + i, n), load(b + i, n), alpha), out + i, n);
     });
@@ -179,7 +179,7 @@ HWY_INLINE bool try_add_in_place(const Call& call) {
       call.compute != compute_type(out.dtype)) {
     return false;
   }
-  kFlatAdders.one(out.dtype, term.dtype)(out.data, term.data, out.count, call.params[0].real);
+  kFlatAdders.one(out.dtype, term.dtype)(out.data, term.data, out.count, call.reads[2].value.real);
   return true;
 }
 
@@ -192,7 +192,7 @@ HWY_NOINLINE Status add(const Call& call) noexcept {
 Status power(const Call& call) noexcept {
   Kernel chosen = Loops<Pow>::any_size;
   if (!call.reads[1].in_memory() && call.compute != kInt64) {
-    const auto exponent = constant_value<double>(call.reads[1]);
+    const auto exponent = call.reads[1].constant<double>();
     for_each_functor(Powers(), [&]<class Functor>(Functor) {
       if (exponent == Functor::kPower) chosen = Loops<Functor>::any_size;
     });

@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/scratch.h"
+#include "kernels/families/reductions.h"
 
 namespace accrue::detail::kernel::cpu {
 
@@ -63,16 +64,17 @@ void finish(Op op, const Call& call, const Movers& movers, T* sums, std::int64_t
             std::int64_t stride) {
   const ScalarType type = call.writes[0].dtype;
   const std::span<T> all(sums, count);
+  const SumParams params = op == Op::Sum ? call.params.as<SumParams>() : SumParams();
   if constexpr (std::is_floating_point_v<T>) {
     if (op == Op::Norm) {
       for (T& sum : all) sum = std::sqrt(sum);
     } else if (op != Op::Sum) {
       for (T& sum : all) sum = static_cast<T>((sum == 0) == (op == Op::All));
-    } else if (const auto divisor = static_cast<T>(call.params[0].real); divisor != 1) {
+    } else if (const auto divisor = static_cast<T>(params.divisor); divisor != 1) {
       for (T& sum : all) sum /= divisor;
     }
   }
-  if (op == Op::Sum && call.params[1].integer != 0) {
+  if (params.accumulate) {
     T before[kWidth<T>];
     movers.converter(scalar_type_of<T>(), type)(before, 1, out, stride, count);
     add_to(sums, before, count);

@@ -1,8 +1,8 @@
 // Runs reductions over any layouts and types, given only their loops over contiguous runs.
 #pragma once
 
-#include "kernels/api.h"
 #include "kernels/cpu/movers.h"
+#include "kernels/op.h"
 #include "kernels/walk.h"
 
 namespace accrue::detail::kernel::cpu {

@@ -1,5 +1,6 @@
 // Softmax, its logarithm, and their gradients.
 #include "kernels/cpu/family.h"
+#include "kernels/families/rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/softmax.cpp"
@@ -56,7 +57,7 @@ void normalize_group(T* out, const T* in, std::int64_t count, std::int64_t lengt
 
 template <bool kLog, class T>
 Status forward_in(const Call& call) {
-  const bool zero_if_masked = !kLog && call.params[0].integer != 0;
+  const bool zero_if_masked = !kLog && call.params.as<SoftmaxParams>().zero_if_masked;
   return for_each_rows<T>(call, 1, kCost, [=](const Rows<T>& rows) HWY_ATTR {
     for (std::int64_t r = 0; r < rows.count; r += kGroup) {
       normalize_group<kLog>(rows.out + r * rows.length, rows.in[0] + r * rows.length,

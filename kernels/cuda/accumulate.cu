@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "kernels/cuda/elements.cuh"
+#include "kernels/families/lists.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
@@ -128,7 +129,7 @@ bool is_flat_pair(const Operand& sum, const Operand& term) {
 /// Adds the flat tensors of one pair of types.
 template <class Sum, class Term>
 void add_all(const Call& call, ScalarType sum_type, ScalarType term_type, Context& context) {
-  const auto scale = static_cast<Wide<Sum>>(call.params[0].real);
+  const auto scale = static_cast<Wide<Sum>>(call.params.as<AccumulateParams>().scale);
   auto* const flag = static_cast<bool*>(Elements(call.writes.back()).data);
   Jobs<kListCapacity> list;
   list.size = 0;
@@ -157,29 +158,43 @@ void add_all(const Call& call, ScalarType sum_type, ScalarType term_type, Contex
   flush();
 }
 
-using AddAll = void (*)(const Call&, ScalarType, ScalarType, Context&);
-
+// A table of these functions in a variable template would crash nvcc 12.0 to 12.4.
 template <class Sum>
-constexpr std::array<AddAll, kFloatingTypes> kAddAllTo = {
-    add_all<Sum, __half>, add_all<Sum, __nv_bfloat16>, add_all<Sum, float>, add_all<Sum, double>};
+void add_all_to(const Call& call, ScalarType sum_type, ScalarType term_type, Context& context) {
+  switch (term_type) {
+    case kFloat16: return add_all<Sum, __half>(call, sum_type, term_type, context);
+    case kBFloat16: return add_all<Sum, __nv_bfloat16>(call, sum_type, term_type, context);
+    case kFloat64: return add_all<Sum, double>(call, sum_type, term_type, context);
+    default: return add_all<Sum, float>(call, sum_type, term_type, context);
+  }
+}
 
-constexpr std::array kAddAll = {kAddAllTo<__half>, kAddAllTo<__nv_bfloat16>, kAddAllTo<float>,
-                                kAddAllTo<double>};
+void add_all_of(const Call& call, ScalarType sum_type, ScalarType term_type, Context& context) {
+  switch (sum_type) {
+    case kFloat16: return add_all_to<__half>(call, sum_type, term_type, context);
+    case kBFloat16: return add_all_to<__nv_bfloat16>(call, sum_type, term_type, context);
+    case kFloat64: return add_all_to<double>(call, sum_type, term_type, context);
+    default: return add_all_to<float>(call, sum_type, term_type, context);
+  }
+}
 
-}  // namespace
-
-void run_accumulate(Op /*op*/, const Call& call, Context& context) {
+void accumulate(const Call& call, Context& context) {
   bool done[kFloatingTypes][kFloatingTypes] = {};
   for (std::size_t i = 0; i < call.reads.size(); ++i) {
     const Operand& sum = call.writes[i];
     const Operand& term = call.reads[i];
     const int row = floating_index(sum.dtype), column = floating_index(term.dtype);
     if (!is_flat_pair(sum, term)) {
-      accumulate_any(sum, term, call.params[0].real, call.writes.back(), context);
+      accumulate_any(sum, term, call.params.as<AccumulateParams>().scale, call.writes.back(),
+                     context);
     } else if (!std::exchange(done[row][column], true)) {
-      kAddAll[row][column](call, sum.dtype, term.dtype, context);
+      add_all_of(call, sum.dtype, term.dtype, context);
     }
   }
 }
+
+}  // namespace
+
+void add_accumulation(Launchers& table) { table[Op::Accumulate] = accumulate; }
 
 }  // namespace accrue::detail::kernel::cuda

@@ -1,14 +1,14 @@
 // What the CUDA back end sees of the CUDA kernels.
 //
-// They keep the contract of api.h, with two differences. A bad index is skipped and noted in a
-// Fault, since the host cannot wait to hear of it; the other entries are still processed. And any
-// other failure leaves through the Context, as an exception.
+// They keep the contracts of api.h and families/, with two differences. A bad index is skipped and
+// noted in a Fault, since the host cannot wait to hear of it; the other entries are still
+// processed. And any other failure leaves through the Context, as an exception.
 #pragma once
 
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 
-#include "kernels/api.h"
+#include "kernels/op.h"
 
 namespace accrue::detail::kernel::cuda {
 
@@ -45,6 +45,12 @@ class Context {
 };
 
 /// Queues the call on the context's stream, without waiting for anything.
+using Launcher = void (*)(const Call& call, Context& context);
+using Launchers = OpTable<Launcher>;
+
+const Launchers& launchers();
+
+/// Calls the launcher of `op`. It is an error if there is none.
 void run(Op op, const Call& call, Context& context);
 
 /// The lowest compute capability that the kernels were built for, times ten.

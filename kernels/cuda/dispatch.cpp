@@ -1,21 +1,23 @@
 #include "kernels/cuda/families.h"
 
 namespace accrue::detail::kernel::cuda {
-namespace {
 
-/// Op lists each family's members together.
-Family* family_of(Op op) {
-  if (op < Op::Arange) return run_map;
-  if (op < Op::Sum) return run_generator;
-  if (op < Op::Softmax) return run_reduction;
-  if (op < Op::Gather) return run_rows;
-  if (op < Op::Gemm) return run_indexing;
-  if (op == Op::Gemm) return run_gemm;
-  return op == Op::Accumulate ? run_accumulate : run_list;
+const Launchers& launchers() {
+  static const Launchers all = [] {
+    Launchers table;
+    for (Family* add : {add_accumulation, add_gemm, add_generators, add_indexing, add_lists,
+                        add_maps, add_reductions, add_rows}) {
+      add(table);
+    }
+    return table;
+  }();
+  return all;
 }
 
-}  // namespace
-
-void run(Op op, const Call& call, Context& context) { family_of(op)(op, call, context); }
+void run(Op op, const Call& call, Context& context) {
+  const Launcher launcher = launchers()[op];
+  if (!launcher) return context.check(cudaErrorNotSupported, "a kernel for this operation");
+  launcher(call, context);
+}
 
 }  // namespace accrue::detail::kernel::cuda

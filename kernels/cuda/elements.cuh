@@ -66,9 +66,7 @@ template <class T>
 struct Input {
   Input() = default;
   Input(const Operand& operand) : elements(operand) {
-    if (operand.kind != Operand::Kind::Constant) return;
-    const Value value = operand.value;
-    constant = operand.dtype == kInt64 ? static_cast<T>(value.integer) : static_cast<T>(value.real);
+    if (operand.kind == Operand::Kind::Constant) constant = operand.constant<T>();
   }
 
   ACCRUE_FN T operator[](std::int64_t i) const { return elements ? elements.load<T>(i) : constant; }

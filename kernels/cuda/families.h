@@ -1,20 +1,20 @@
-// The entry point of each family of kernels.
+// Each family of kernels enters its launchers in the table. dispatch.cpp lists them all.
 #pragma once
 
 #include "kernels/cuda/cuda.h"
 
 namespace accrue::detail::kernel::cuda {
 
-using Family = void(Op op, const Call& call, Context& context);
+using Family = void(Launchers& table);
 
-Family run_map;
-Family run_generator;
-Family run_reduction;
-Family run_rows;
-Family run_indexing;
-Family run_gemm;
-Family run_accumulate;
-Family run_list;
+Family add_accumulation;
+Family add_gemm;
+Family add_generators;
+Family add_indexing;
+Family add_lists;
+Family add_maps;
+Family add_reductions;
+Family add_rows;
 
 /// Op::Accumulate for one pair of any types and layouts. `non_finite` may be absent.
 void accumulate_any(const Operand& sum, const Operand& term, double scale,

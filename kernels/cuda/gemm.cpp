@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/cuda/families.h"
+#include "kernels/families/gemm.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
@@ -48,8 +49,7 @@ struct Matrix {
 
 void map(Op op, const Matrix& out, std::initializer_list<Operand> in, Context& context) {
   const Operand written[] = {out.operand()};
-  const Value one[] = {{.real = 1}};
-  run_map(op, {written, {in.begin(), in.size()}, one, compute_type(out.dtype)}, context);
+  run(op, {written, {in.begin(), in.size()}, {}, compute_type(out.dtype)}, context);
 }
 
 Matrix packed_like(Matrix matrix, Context& context) {
@@ -105,39 +105,40 @@ void multiply(const Matrix& c, const Matrix& a, const Matrix& b, T alpha, T beta
       "cublasGemmStridedBatchedEx");
 }
 
-}  // namespace
-
-void run_gemm(Op /*op*/, const Call& call, Context& context) {
+void gemm(const Call& call, Context& context) {
   if (call.writes[0].count == 0) return;
   const Matrix target(call.writes[0]);
   const Matrix out = target.suits_blas() ? target : packed_like(target, context);
   const Operand& bias = call.reads[2];
-  const bool adds = call.params[1].integer != 0;
+  const auto params = call.params.as<GemmParams>();
+  const bool adds = params.accumulate;
   const bool has_terms = call.reads[0].count > 0;
 
   if (adds && bias.present()) {
-    map(Op::Add, out, {target.operand(), bias}, context);
+    map(Op::Add, out, {target.operand(), bias, constant_operand(1)}, context);
   } else if (adds || bias.present()) {
     if (!adds || out.data != target.data)
       map(Op::Copy, out, {adds ? target.operand() : bias}, context);
   } else if (!has_terms) {
-    Operand zero{.count = 1, .dtype = kFloat64, .kind = Operand::Kind::Constant};
-    zero.value.real = 0;
-    map(Op::Copy, out, {zero}, context);
+    map(Op::Copy, out, {constant_operand(0)}, context);
   }
 
   if (has_terms) {
     const Matrix a = readable(Matrix(call.reads[0]), context);
     const Matrix b = readable(Matrix(call.reads[1]), context);
-    const auto run = [&]<class T>(T beta) {
-      const auto alpha = static_cast<T>(call.params[0].real);
+    const auto run_in = [&]<class T>(T beta) {
+      const auto alpha = static_cast<T>(params.alpha);
       out.pitch() ? multiply(out, a, b, alpha, beta, context)
                   : multiply(out.t(), b.t(), a.t(), alpha, beta, context);
     };
     const float beta = adds || bias.present() ? 1 : 0;
-    a.dtype == kFloat64 ? run(double{beta}) : run(beta);
+    a.dtype == kFloat64 ? run_in(double{beta}) : run_in(beta);
   }
   if (out.data != target.data) map(Op::Copy, target, {out.operand()}, context);
 }
+
+}  // namespace
+
+void add_gemm(Launchers& table) { table[Op::Gemm] = gemm; }
 
 }  // namespace accrue::detail::kernel::cuda

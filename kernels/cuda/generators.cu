@@ -1,6 +1,7 @@
 // The generators. A thread makes the elements that one block of random bits gives.
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/trig.cuh"
+#include "kernels/families/generators.h"
 #include "kernels/functors/random.h"
 
 namespace accrue::detail::kernel::cuda {
@@ -25,29 +26,26 @@ struct Gives {
   static constexpr int kGroup = group;
 };
 
-struct Ticket {
+struct Ticket : RandomTicket {
   ACCRUE_FN random::Block block(std::uint64_t index) const {
     return random::philox(seed, call, index);
   }
-
-  std::uint64_t seed;
-  std::uint64_t call;
 };
 
 struct IntegerRange : Gives<std::int64_t, 1> {
   ACCRUE_FN void operator()(std::uint64_t i, std::int64_t* value) const {
-    *value = static_cast<std::int64_t>(first + i * step);
+    *value = static_cast<std::int64_t>(range.start + i * range.step);
   }
 
-  std::uint64_t first, step;
+  ArangeParams<std::int64_t> range;
 };
 
 struct RealRange : Gives<double, 1> {
   ACCRUE_FN void operator()(std::uint64_t i, double* value) const {
-    *value = first + static_cast<double>(i) * step;
+    *value = range.start + static_cast<double>(i) * range.step;
   }
 
-  double first, step;
+  ArangeParams<double> range;
 };
 
 template <class T>
@@ -99,35 +97,63 @@ struct Shuffled : Gives<std::int64_t, 1> {
   random::Permutation order;
 };
 
+template <class Make>
+void generate(const Call& call, const Make& make, Context& context) {
+  const Operand& out = call.writes[0];
+  start(context, grid_for(ceil_div(out.count, Make::kGroup), context), generate_kernel<Make>, out,
+        out.count, make);
+}
+
+void arange(const Call& call, Context& context) {
+  if (call.compute == kInt64) {
+    generate(call, IntegerRange{{}, call.params.as<ArangeParams<std::int64_t>>()}, context);
+  } else {
+    generate(call, RealRange{{}, call.params.as<ArangeParams<double>>()}, context);
+  }
+}
+
+void uniform(const Call& call, Context& context) {
+  const Ticket ticket{call.params.as<RandomTicket>()};
+  const ScalarType type = call.writes[0].dtype;
+  with_wide_type(type, [&]<class T>(T) {
+    generate(call, Uniforms<T>{{}, ticket, random::uniform_limit<T>(type)}, context);
+  });
+}
+
+void normal(const Call& call, Context& context) {
+  const Ticket ticket{call.params.as<RandomTicket>()};
+  with_wide_type(call.writes[0].dtype, [&]<class T>(T) {
+    generate(call, Normals<T>{{}, ticket}, context);
+  });
+}
+
+void random_int(const Call& call, Context& context) {
+  const auto params = call.params.as<RandomIntParams>();
+  const auto low = static_cast<std::uint64_t>(params.low);
+  generate(call, Integers{{}, {params.ticket}, low, params.high - low}, context);
+}
+
+void dropout_mask(const Call& call, Context& context) {
+  const auto params = call.params.as<DropoutParams>();
+  const double kept = params.probability < 1 ? 1 / (1 - params.probability) : 0;
+  generate(call, Mask{{}, {params.ticket}, params.probability, kept}, context);
+}
+
+void permutation(const Call& call, Context& context) {
+  const auto ticket = call.params.as<RandomTicket>();
+  const random::Permutation order(ticket.seed, ticket.call, call.writes[0].count);
+  generate(call, Shuffled{{}, order}, context);
+}
+
 }  // namespace
 
-void run_generator(Op op, const Call& call, Context& context) {
-  const Operand& out = call.writes[0];
-  const auto generate = [&]<class Make>(const Make& make) {
-    start(context, grid_for(ceil_div(out.count, Make::kGroup), context), generate_kernel<Make>, out,
-          out.count, make);
-  };
-  const auto bits = [&](int i) { return static_cast<std::uint64_t>(call.params[i].integer); };
-  const auto real = [&](int i) { return call.params[i].real; };
-  if (op == Op::Arange) {
-    return call.compute == kInt64 ? generate(IntegerRange{{}, bits(0), bits(1)})
-                                  : generate(RealRange{{}, real(0), real(1)});
-  }
-  const Ticket ticket{bits(0), bits(1)};
-  switch (op) {
-    case Op::Uniform:
-      return with_wide_type(out.dtype, [&]<class T>(T) {
-        generate(Uniforms<T>{{}, ticket, random::uniform_limit<T>(out.dtype)});
-      });
-    case Op::Normal:
-      return with_wide_type(out.dtype, [&]<class T>(T) { generate(Normals<T>{{}, ticket}); });
-    case Op::RandomInt: return generate(Integers{{}, ticket, bits(2), bits(3) - bits(2)});
-    case Op::DropoutMask:
-      return generate(Mask{{}, ticket, real(2), real(2) < 1 ? 1 / (1 - real(2)) : 0});
-    default:
-      return generate(
-          Shuffled{{}, {ticket.seed, ticket.call, static_cast<std::uint64_t>(out.count)}});
-  }
+void add_generators(Launchers& table) {
+  table[Op::Arange] = arange;
+  table[Op::Uniform] = uniform;
+  table[Op::Normal] = normal;
+  table[Op::RandomInt] = random_int;
+  table[Op::DropoutMask] = dropout_mask;
+  table[Op::Permutation] = permutation;
 }
 
 }  // namespace accrue::detail::kernel::cuda

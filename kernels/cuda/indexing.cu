@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/sort.h"
+#include "kernels/families/indexing.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
@@ -14,8 +15,8 @@ class Index {
         limit(limit_),
         data_(static_cast<const std::int64_t*>(call.reads[1].data)),
         stride_(call.reads[1].strides[0]),
-        skipped_(call.params[0].integer),
-        skips_(call.params[1].integer != 0),
+        skipped_(call.params.as<IndexParams>().skip.value_or(0)),
+        skips_(call.params.as<IndexParams>().skip.has_value()),
         op_(context.op),
         fault_(context.fault) {}
 
@@ -142,7 +143,11 @@ Pairs scratch_pairs(std::int64_t count, Context& context) {
   return {context.scratch_of<std::int64_t>(count), context.scratch_of<std::int64_t>(count)};
 }
 
-void scatter_add(const Cube& out, const Cube& in, const Index& index, Context& context) {
+void scatter_add(const Call& call, Context& context) {
+  const Cube out = call.writes[0];
+  const Cube in = call.reads[0];
+  const Index index(call, out.sizes[1], context);
+  if (in.count == 0) return start(context, grid_for(index.count, context), check_kernel, index);
   // Up to here, looking through the index takes less time than the sort's launches.
   constexpr std::int64_t kShort = 64;
   Pairs sorted{};
@@ -177,21 +182,26 @@ void unique(const Call& call, Context& context) {
         written(1));
 }
 
-}  // namespace
-
-void run_indexing(Op op, const Call& call, Context& context) {
-  if (op == Op::Unique) return unique(call, context);
+template <Op op>
+void move_by_index(const Call& call, Context& context) {
   const Cube out = call.writes[0];
   const Cube in = call.reads[0];
-  const Index index(call, (op == Op::Gather || op == Op::Pick ? in : out).sizes[1], context);
-  if ((op == Op::ScatterAdd ? in : out).count == 0) {
-    return start(context, grid_for(index.count, context), check_kernel, index);
-  }
-  if (op == Op::ScatterAdd) return scatter_add(out, in, index, context);
+  const Index index(call, (op == Op::Place ? out : in).sizes[1], context);
+  if (out.count == 0) return start(context, grid_for(index.count, context), check_kernel, index);
   const auto move = [&]<class T>(T) {
     start(context, grid_for(out.count, context), move_kernel<T>, op, out, in, index);
   };
   isFloatingType(out.dtype) ? with_wide_type(out.dtype, move) : move(std::int64_t());
+}
+
+}  // namespace
+
+void add_indexing(Launchers& table) {
+  table[Op::Gather] = move_by_index<Op::Gather>;
+  table[Op::Pick] = move_by_index<Op::Pick>;
+  table[Op::Place] = move_by_index<Op::Place>;
+  table[Op::ScatterAdd] = scatter_add;
+  table[Op::Unique] = unique;
 }
 
 }  // namespace accrue::detail::kernel::cuda

@@ -4,6 +4,8 @@
 #include "kernels/cuda/list.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scalar.cuh"
+#include "kernels/families/lists.h"
+#include "kernels/families/optimizers.h"
 #include "kernels/functors/rounding.h"
 
 namespace accrue::detail::kernel::cuda {
@@ -70,7 +72,7 @@ struct StochasticUpdate {
 
 template <class T>
 struct SgdUpdate {
-  explicit SgdUpdate(const Call& call) : step(call.params.data()) {}
+  explicit SgdUpdate(const Call& call) : step(call.params.as<SgdParams>()) {}
 
   ACCRUE_FN void operator()(const Item<3>& item) const {
     const T parameter = item.get<T>(0);
@@ -88,7 +90,7 @@ struct SgdUpdate {
 
 template <class T>
 struct AdamUpdate {
-  explicit AdamUpdate(const Call& call) : step(call.params.data()) {}
+  explicit AdamUpdate(const Call& call) : step(call.params.as<AdamParams>()) {}
 
   ACCRUE_FN void operator()(const Item<5>& item) const {
     const T parameter = item.get<T>(0);
@@ -170,22 +172,32 @@ struct Norm {
   Elements out;
 };
 
-void measure(Op op, const Call& call, Context& context) {
-  const auto read_all = [&](const auto& body) {
-    for_list(
-        body, call.reads.size(), [&](std::size_t i) { return std::array{&call.reads[i]}; },
-        context);
-  };
-  const Operand& out = call.writes[0];
-  if (op == Op::NonFinite) {
-    context.check(cudaMemsetAsync(out.data, 0, sizeof(bool), context.stream), "cudaMemsetAsync");
-    return read_all(Each<1, FindNonFinite>{{static_cast<bool*>(out.data)}});
-  }
+template <class Body>
+void read_list(const Body& body, const Call& call, Context& context) {
+  for_list(
+      body, call.reads.size(), [&](std::size_t i) { return std::array{&call.reads[i]}; }, context);
+}
+
+void find_non_finite(const Call& call, Context& context) {
+  auto* const found = static_cast<bool*>(call.writes[0].data);
+  context.check(cudaMemsetAsync(found, 0, sizeof(bool), context.stream), "cudaMemsetAsync");
+  read_list(Each<1, FindNonFinite>{{found}}, call, context);
+}
+
+void list_norm(const Call& call, Context& context) {
   std::int64_t blocks = 0;
   for (const Operand& each : call.reads) blocks += ceil_div(each.count, kListTile);
-  const Norm norm{call.params[0].real, context.scratch_of<double>(blocks), out};
-  read_all(norm);
+  const Norm norm{call.params.as<ListNormParams>().p, context.scratch_of<double>(blocks),
+                  call.writes[0]};
+  read_list(norm, call, context);
   reduce(norm, 1, blocks, true, context);
+}
+
+void stochastic_add(const Call& call, Context& context) {
+  const StochasticRounding round(call.params.as<RandomTicket>(), call.writes[0].dtype);
+  const std::array pair{&call.writes[0], &call.reads[0]};
+  for_list(
+      Each<2, StochasticUpdate>{{round}}, 1, [&](std::size_t /*i*/) { return pair; }, context);
 }
 
 }  // namespace
@@ -203,21 +215,14 @@ void accumulate_any(const Operand& sum, const Operand& term, double scale,
   });
 }
 
-void run_list(Op op, const Call& call, Context& context) {
-  switch (op) {
-    case Op::Scale: return update_list<Rescale, 1, 1>(call, context);
-    case Op::KahanAdd: return update_list<KahanUpdate, 3, 2>(call, context);
-    case Op::StochasticAdd:
-      return for_list(
-          Each<2, StochasticUpdate>{{StochasticRounding(call)}}, 1,
-          [&](std::size_t /*i*/) {
-            return std::array{&call.writes[0], &call.reads[0]};
-          },
-          context);
-    case Op::Sgd: return update_list<SgdUpdate, 3, 2>(call, context);
-    case Op::Adam: return update_list<AdamUpdate, 5, 4>(call, context);
-    default: return measure(op, call, context);
-  }
+void add_lists(Launchers& table) {
+  table[Op::Scale] = update_list<Rescale, 1, 1>;
+  table[Op::ListNorm] = list_norm;
+  table[Op::NonFinite] = find_non_finite;
+  table[Op::KahanAdd] = update_list<KahanUpdate, 3, 2>;
+  table[Op::StochasticAdd] = stochastic_add;
+  table[Op::Sgd] = update_list<SgdUpdate, 3, 2>;
+  table[Op::Adam] = update_list<AdamUpdate, 5, 4>;
 }
 
 }  // namespace accrue::detail::kernel::cuda

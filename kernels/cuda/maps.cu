@@ -4,8 +4,9 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/scalar.cuh"
 #include "kernels/cuda/trig.cuh"
+#include "kernels/families/lists.h"
+#include "kernels/families/maps.h"
 #include "kernels/functors/integer.h"
-#include "kernels/functors/map.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
@@ -58,24 +59,18 @@ __global__ void map_kernel(const __grid_constant__ MapArguments<T, sizeof...(K)>
 template <class Functor, class T, int... K>
 void start_map(const Call& call, Context& context, std::integer_sequence<int, K...> /*inputs*/) {
   constexpr int kInputs = sizeof...(K);
-  Operand scale{.dtype = std::is_integral_v<T> ? kInt64 : kFloat64,
-                .kind = Operand::Kind::Constant};
-  const auto input = [&](int k) -> const Operand* {
-    if ((Functor::kTraits & kScaled) == 0 || k + 1 < kInputs) return &call.reads[k];
-    scale.value = call.params[0];
-    return &scale;
-  };
-  const Operand* const operands[] = {&call.writes[0], input(K)...};
+  const Operand* const operands[] = {&call.writes[0], &call.reads[K]...};
   const MapArguments<T, kInputs> args{
-      call.writes[0], {*operands[1 + K]...}, Layout<1 + kInputs>(Walk(operands))};
+      call.writes[0], {call.reads[K]...}, Layout<1 + kInputs>(Walk(operands))};
   start(context, grid_for(args.layout.count, context), map_kernel<Functor, T, K...>, args);
 }
 
 template <class Functor>
-void start_map(const Call& call, ScalarType compute, Context& context) {
+void run_map(const Call& call, Context& context) {
+  if (call.writes[0].count == 0) return;
   constexpr auto kInputs = std::make_integer_sequence<int, Functor::kArguments>();
-  if (compute == kFloat32) return start_map<Functor, float>(call, context, kInputs);
-  if (compute == kFloat64) return start_map<Functor, double>(call, context, kInputs);
+  if (call.compute == kFloat32) return start_map<Functor, float>(call, context, kInputs);
+  if (call.compute == kFloat64) return start_map<Functor, double>(call, context, kInputs);
   if constexpr ((Functor::kTraits & kIntegers) != 0) {
     return start_map<Functor, std::int64_t>(call, context, kInputs);
   } else {
@@ -91,50 +86,47 @@ bool lie_alike(const Operand& a, const Operand& b) {
 void copy(const Call& call, Context& context) {
   const Operand& out = call.writes[0];
   const Operand& in = call.reads[0];
-  if (out.dtype != in.dtype) return start_map<Identity>(call, call.compute, context);
-  if (!lie_alike(out, in)) return start_map<Identity>(call, compute_type(in.dtype), context);
+  if (out.count == 0 || out.dtype != in.dtype) return run_map<Identity>(call, context);
+  if (!lie_alike(out, in)) {
+    return run_map<Identity>({call.writes, call.reads, {}, compute_type(in.dtype)}, context);
+  }
   if (out.data == in.data) return;
   context.check(cudaMemcpyAsync(out.data, in.data, out.count * elementSize(out.dtype),
                                 cudaMemcpyDeviceToDevice, context.stream),
                 "cudaMemcpyAsync");
 }
 
-/// `a += alpha * b` is how the engine sums gradients, so it gets the accumulation kernels.
-bool try_accumulate(const Call& call, Context& context) {
+/// `a += alpha * b` gets the accumulation kernels.
+void add(const Call& call, Context& context) {
   const Operand& sum = call.writes[0];
   const Operand& first = call.reads[0];
   const Operand& term = call.reads[1];
-  if (!isFloatingType(sum.dtype) || !isFloatingType(term.dtype) ||
+  if (sum.count == 0 || !isFloatingType(sum.dtype) || !isFloatingType(term.dtype) ||
       call.compute != compute_type(sum.dtype) || first.dtype != sum.dtype ||
       !lie_alike(sum, first) || first.data != sum.data || !lie_alike(sum, term)) {
-    return false;
+    return run_map<Add>(call, context);
   }
   const Operand writes[] = {sum, {}};
-  run_accumulate(Op::Accumulate, {writes, {&term, 1}, call.params}, context);
-  return true;
+  run(Op::Accumulate, {writes, {&term, 1}, AccumulateParams{call.reads[2].value.real}}, context);
 }
 
-bool try_constant_power(const Call& call, Context& context) {
-  if (call.reads[1].in_memory() || call.compute == kInt64) return false;
-  bool found = false;
-  for_each_functor(Powers(), [&]<class Functor>(Functor) {
-    if (Input<double>(call.reads[1]).constant != Functor::kPower) return;
-    start_map<Functor>(call, call.compute, context);
-    found = true;
-  });
-  return found;
+void power(const Call& call, Context& context) {
+  Launcher chosen = run_map<Pow>;
+  if (!call.reads[1].in_memory() && call.compute != kInt64) {
+    for_each_functor(Powers(), [&]<class Functor>(Functor) {
+      if (call.reads[1].constant<double>() == Functor::kPower) chosen = run_map<Functor>;
+    });
+  }
+  chosen(call, context);
 }
 
 }  // namespace
 
-void run_map(Op op, const Call& call, Context& context) {
-  if (call.writes[0].count == 0) return;
-  if (op == Op::Copy) return copy(call, context);
-  if (op == Op::Add && try_accumulate(call, context)) return;
-  if (op == Op::Pow && try_constant_power(call, context)) return;
-  for_each_map([&]<class Functor>(Functor) {
-    if (Functor::kOp == op) start_map<Functor>(call, call.compute, context);
-  });
+void add_maps(Launchers& table) {
+  for_each_map([&]<class Functor>(Functor) { table[Functor::kOp] = run_map<Functor>; });
+  table[Op::Add] = add;
+  table[Op::Pow] = power;
+  table[Op::Copy] = copy;
 }
 
 int lowest_architecture() { return std::min({__CUDA_ARCH_LIST__}) / 10; }

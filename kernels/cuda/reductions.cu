@@ -2,6 +2,7 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scalar.cuh"
+#include "kernels/families/reductions.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
@@ -103,19 +104,28 @@ void reduce_in(Op op, const Call& call, Context& context) {
     reduce(reducer, rows.kept.count, rows.reduced.count, rows.along_memory, context);
   };
   if (op == Op::Max) return run(Maxima<T>{rows, call.writes[0], call.writes[1]});
-  const bool is_sum = op == Op::Sum;
-  const T divisor = is_sum && std::is_floating_point_v<T> ? static_cast<T>(call.params[0].real) : 1;
-  run(Sums<T>{rows, op, call.writes[0], divisor, is_sum && call.params[1].integer != 0});
+  const SumParams params = op == Op::Sum ? call.params.as<SumParams>() : SumParams();
+  const T divisor = std::is_floating_point_v<T> ? static_cast<T>(params.divisor) : 1;
+  run(Sums<T>{rows, op, call.writes[0], divisor, params.accumulate});
 }
 
-}  // namespace
-
-void run_reduction(Op op, const Call& call, Context& context) {
+template <Op op>
+void reduction(const Call& call, Context& context) {
   if (op == Op::Max && !call.writes[0].present() && !call.writes[1].present()) return;
   const bool logical = op == Op::All || op == Op::Any;
   const ScalarType compute = logical ? compute_type(call.reads[0].dtype) : call.compute;
   if (compute == kInt64) return reduce_in<std::int64_t>(op, call, context);
   with_wide_type(compute, [&]<class T>(T) { reduce_in<T>(op, call, context); });
+}
+
+}  // namespace
+
+void add_reductions(Launchers& table) {
+  table[Op::Sum] = reduction<Op::Sum>;
+  table[Op::Norm] = reduction<Op::Norm>;
+  table[Op::Max] = reduction<Op::Max>;
+  table[Op::All] = reduction<Op::All>;
+  table[Op::Any] = reduction<Op::Any>;
 }
 
 }  // namespace accrue::detail::kernel::cuda

@@ -1,6 +1,7 @@
 // Softmax and layer normalisation, with their gradients. A block takes one row at a time.
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/families/rows.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
@@ -175,41 +176,68 @@ struct NormParameterGrads : SavedNorm {
   std::int64_t length;
 };
 
-template <class T>
-void rows_in(Op op, const Call& call, Context& context) {
-  const std::span<const Operand> out = call.writes;
-  const std::span<const Operand> in = call.reads;
-  const std::int64_t length = in[0].rank == 0 ? 1 : in[0].sizes[in[0].rank - 1];
-  const std::int64_t rows =
-      op == Op::LayerNorm ? out[1].count : in[0].count / std::max<std::int64_t>(length, 1);
-  const auto for_rows = [&]<class Body>(const Body& body) {
-    const std::int64_t blocks = looping_blocks(rows, context);
+std::int64_t row_length(const Operand& x) { return x.rank == 0 ? 1 : x.sizes[x.rank - 1]; }
+std::int64_t row_count(const Operand& x) {
+  return x.count / std::max<std::int64_t>(row_length(x), 1);
+}
+
+/// Runs `body` on `rows` rows of the length and wide type of `x`.
+template <class Body>
+void for_rows(const Body& body, const Operand& x, std::int64_t rows, Context& context) {
+  const std::int64_t length = row_length(x);
+  const std::int64_t blocks = looping_blocks(rows, context);
+  with_wide_type(x.dtype, [&]<class T>(T) {
     if (length <= 8 * kWarp) {
       start(context, {blocks, kWarp}, rows_kernel<T, kWarp, Body>, body, rows, length);
     } else {
       start(context, {blocks, kThreads}, rows_kernel<T, kThreads, Body>, body, rows, length);
     }
-  };
+  });
+}
 
-  if (op == Op::Softmax || op == Op::LogSoftmax) {
-    const bool is_log = op == Op::LogSoftmax;
-    for_rows(Softmax{out[0], in[0], is_log, !is_log && call.params[0].integer != 0});
-  } else if (op == Op::SoftmaxGrad || op == Op::LogSoftmaxGrad) {
-    for_rows(SoftmaxGrad{out[0], in[0], in[1], op == Op::LogSoftmaxGrad});
-  } else if (op == Op::LayerNorm) {
-    for_rows(LayerNorm{out[0], out[1], out[2], in[0], in[1], in[2], call.params[0].real});
-  } else {
-    const SavedNorm saved{in[0], in[1], in[2], in[3]};
-    if (out[0].present()) for_rows(NormInputGrad{saved, in[4], out[0]});
-    if (!out[1].present() && !out[2].present()) return;
+template <bool kLog>
+void softmax(const Call& call, Context& context) {
+  const Operand& x = call.reads[0];
+  const bool zero_if_masked = kLog ? false : call.params.as<SoftmaxParams>().zero_if_masked;
+  for_rows(Softmax{call.writes[0], x, kLog, zero_if_masked}, x, row_count(x), context);
+}
+
+template <bool kLog>
+void softmax_grad(const Call& call, Context& context) {
+  const Operand& grad = call.reads[0];
+  for_rows(SoftmaxGrad{call.writes[0], grad, call.reads[1], kLog}, grad, row_count(grad), context);
+}
+
+void layer_norm(const Call& call, Context& context) {
+  const std::span<const Operand> out = call.writes;
+  const std::span<const Operand> in = call.reads;
+  const double epsilon = call.params.as<LayerNormParams>().epsilon;
+  for_rows(LayerNorm{out[0], out[1], out[2], in[0], in[1], in[2], epsilon}, in[0], out[1].count,
+           context);
+}
+
+void layer_norm_grad(const Call& call, Context& context) {
+  const std::span<const Operand> out = call.writes;
+  const std::span<const Operand> in = call.reads;
+  const std::int64_t rows = row_count(in[0]);
+  const std::int64_t length = row_length(in[0]);
+  const SavedNorm saved{in[0], in[1], in[2], in[3]};
+  if (out[0].present()) for_rows(NormInputGrad{saved, in[4], out[0]}, in[0], rows, context);
+  if (!out[1].present() && !out[2].present()) return;
+  with_wide_type(in[0].dtype, [&]<class T>(T) {
     reduce(NormParameterGrads<T>{saved, out[1], out[2], length}, length, rows, false, context);
-  }
+  });
 }
 
 }  // namespace
 
-void run_rows(Op op, const Call& call, Context& context) {
-  with_wide_type(call.reads[0].dtype, [&]<class T>(T) { rows_in<T>(op, call, context); });
+void add_rows(Launchers& table) {
+  table[Op::Softmax] = softmax<false>;
+  table[Op::LogSoftmax] = softmax<true>;
+  table[Op::SoftmaxGrad] = softmax_grad<false>;
+  table[Op::LogSoftmaxGrad] = softmax_grad<true>;
+  table[Op::LayerNorm] = layer_norm;
+  table[Op::LayerNormGrad] = layer_norm_grad;
 }
 
 }  // namespace accrue::detail::kernel::cuda

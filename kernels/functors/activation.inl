@@ -1,4 +1,4 @@
-// Activations and their gradients. See map.h.
+// Activations and their gradients. See families/maps.h.
 
 /// The logistic function and its derivative, from an exponential that cannot overflow.
 template <class V>
@@ -40,6 +40,7 @@ struct Relu : Map<Op::Relu, 1, kIntegers> {
   }
 };
 
+/// 0 where the result is not positive, even if the gradient is not finite.
 struct ReluGrad : Map<Op::ReluGrad, 2> {
   template <class V>
   ACCRUE_FN V operator()(V grad, V y) const {

@@ -1,4 +1,4 @@
-// Arithmetic and elementary functions. See map.h.
+// Arithmetic and elementary functions. See families/maps.h.
 
 struct Add : Map<Op::Add, 3, kIntegers | kScaled> {
   template <class V>
@@ -49,6 +49,7 @@ struct Abs : Map<Op::Abs, 1, kIntegers> {
   }
 };
 
+/// 0 for NaN.
 struct Sign : Map<Op::Sign, 1, kIntegers> {
   template <class V>
   ACCRUE_FN V operator()(V x) const {
@@ -56,6 +57,7 @@ struct Sign : Map<Op::Sign, 1, kIntegers> {
   }
 };
 
+/// As std::pow. Integer results of negative powers truncate.
 struct Pow : Map<Op::Pow, 2, kIntegers | kCostly> {
   template <class V>
   ACCRUE_FN V operator()(V x, V power) const {

@@ -1,4 +1,4 @@
-// Comparisons, which give 1 or 0, and selection. See map.h.
+// Comparisons, which give 1 or 0, and selection. See families/maps.h.
 
 struct Equal : Map<Op::Equal, 2, kIntegers> {
   template <class V>

@@ -1,19 +1,19 @@
 // The arithmetic of one optimizer step. There is no include guard: each target compiles its own.
 //
-// A step is built on the host from Call::params, in f64, and keeps its coefficients in the wide
-// type T. Its branches depend on settings, never on data. Needs <cmath> and kernels/api.h.
+// A step is built on the host in f64, and keeps its coefficients in the wide type T. Its branches
+// depend on settings, never on data. Needs <cmath> and kernels/families/optimizers.h.
 
 template <class T>
 class SgdStep {
  public:
-  explicit SgdStep(const Value* p)
-      : descent_(static_cast<T>(-p[SgdParam::Rate].real)),
-        momentum_(static_cast<T>(p[SgdParam::Momentum].real)),
-        undamped_(static_cast<T>(1 - p[SgdParam::Dampening].real)),
-        decay_(static_cast<T>(p[SgdParam::WeightDecay].real)),
+  explicit SgdStep(const SgdParams& params)
+      : descent_(static_cast<T>(-params.learning_rate)),
+        momentum_(static_cast<T>(params.momentum)),
+        undamped_(static_cast<T>(1 - params.dampening)),
+        decay_(static_cast<T>(params.weight_decay)),
         decays_(decay_ != 0),
-        nesterov_(p[SgdParam::Nesterov].integer != 0),
-        first_step_(p[SgdParam::FirstStep].integer != 0) {}
+        nesterov_(params.nesterov),
+        first_step_(params.first_step) {}
 
   ACCRUE_FN bool has_momentum() const { return momentum_ != 0; }
 
@@ -42,22 +42,18 @@ class SgdStep {
 template <class T>
 class AdamStep {
  public:
-  explicit AdamStep(const Value* p) {
-    const double rate = p[AdamParam::Rate].real;
-    const double beta1 = p[AdamParam::Beta1].real;
-    const double beta2 = p[AdamParam::Beta2].real;
-    const double decay = p[AdamParam::WeightDecay].real;
-    const auto step = static_cast<double>(p[AdamParam::Step].integer);
-    const bool decoupled = p[AdamParam::DecoupledDecay].integer != 0;
-    beta1_ = static_cast<T>(beta1);
-    beta2_ = static_cast<T>(beta2);
-    gain1_ = static_cast<T>(1 - beta1);
-    gain2_ = static_cast<T>(1 - beta2);
-    coupled_decay_ = static_cast<T>(decoupled ? 0 : decay);
-    shrink_ = static_cast<T>(decoupled ? 1 - rate * decay : 1);
-    descent_ = static_cast<T>(-rate / (1 - std::pow(beta1, step)));
-    unbias_ = static_cast<T>(1 / std::sqrt(1 - std::pow(beta2, step)));
-    epsilon_ = static_cast<T>(p[AdamParam::Epsilon].real);
+  explicit AdamStep(const AdamParams& params) {
+    const double rate = params.learning_rate;
+    const auto step = static_cast<double>(params.step);
+    beta1_ = static_cast<T>(params.beta1);
+    beta2_ = static_cast<T>(params.beta2);
+    gain1_ = static_cast<T>(1 - params.beta1);
+    gain2_ = static_cast<T>(1 - params.beta2);
+    coupled_decay_ = static_cast<T>(params.decoupled_decay ? 0 : params.weight_decay);
+    shrink_ = static_cast<T>(params.decoupled_decay ? 1 - rate * params.weight_decay : 1);
+    descent_ = static_cast<T>(-rate / (1 - std::pow(params.beta1, step)));
+    unbias_ = static_cast<T>(1 / std::sqrt(1 - std::pow(params.beta2, step)));
+    epsilon_ = static_cast<T>(params.epsilon);
   }
 
   template <class V>

@@ -1,4 +1,4 @@
-// Pow for the constant exponents that are common and need no logarithm. See map.h.
+// Pow for the constant exponents that are common and need no logarithm. See families/maps.h.
 
 /// As pow(x, 0.5), which differs from sqrt(x) at -0 and at -infinity.
 template <class V>

@@ -1,4 +1,4 @@
-// The terms that reductions add up. See map.h for how functors are written and included.
+// The terms that reductions add up. See families/maps.h for how functors are written and included.
 
 /// For Sum.
 struct PlainTerm {

@@ -4,16 +4,15 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/api.h"
+#include "kernels/families/generators.h"
 #include "kernels/functors/random.h"
 
 namespace accrue::detail::kernel {
 
 class StochasticRounding {
  public:
-  explicit StochasticRounding(const Call& call)
-      : key_(random::philox(call.params[0].integer, call.params[1].integer, 0).words[0]),
-        to_float16_(call.writes[0].dtype == kFloat16) {}
+  StochasticRounding(RandomTicket ticket, ScalarType type)
+      : key_(random::philox(ticket.seed, ticket.call, 0).words[0]), to_float16_(type == kFloat16) {}
 
   /// A float that the half-precision type holds exactly, or that overflows it.
   ACCRUE_SCALAR_FN float operator()(float x, std::int64_t position) const {

@@ -5,7 +5,7 @@
 
 #include <atomic>
 
-#include "kernels/api.h"
+#include "kernels/table.h"
 
 namespace accrue::detail {
 

@@ -79,8 +79,7 @@ Outcome add_carefully(const Tensor& total, const Tensor& grad, Summation& how) {
   const Tensor term = may_overlap(impl(total), impl(grad)) ? grad.clone() : grad;
   impl(total).storage->bump_version();
   if (how.kind == Summation::Stochastic) {
-    launch(kAccumulateGrad, Op::StochasticAdd, {operand(total)}, {operand(term)},
-           {integer(how.ticket.seed), integer(how.ticket.call)});
+    launch(kAccumulateGrad, Op::StochasticAdd, {operand(total)}, {operand(term)}, how.ticket);
     return {Action::AddedInPlace, "the window rounds stochastically"};
   }
   if (!how.compensation.defined()) how.compensation = zeros_like(total);

@@ -47,7 +47,7 @@ void add_in_place(const Tensor& total, const Tensor& other) {
     total.add_(other);
     return;
   }
-  map_into("add_", Op::Add, self, self.dtype, {real(1)}, self, term);
+  map_into("add_", Op::Add, self, self.dtype, self, term, Scalar(1.0));
   self.storage->bump_version();
 }
 

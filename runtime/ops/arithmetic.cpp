@@ -27,7 +27,7 @@ Tensor add_scaled(const char* op, const A& a, const B& b, const Scalar& alpha, b
   const auto& second = argument(op, b);
   if (negate) check_subtraction(op, first, second);
   const ScalarType type = result_type(first, second);
-  return map(op, Op::Add, type, type, {add_factor(op, type, alpha, negate)}, first, second);
+  return map(op, Op::Add, type, type, first, second, add_factor(op, type, alpha, negate));
 }
 
 template <class A, class B>
@@ -58,7 +58,7 @@ Tensor quotient(const A& a, const B& b) {
   const auto& first = argument("div", a);
   const auto& second = argument("div", b);
   const ScalarType type = floating(result_type(first, second));
-  return map("div", Op::Div, type, type, {}, first, second);
+  return map("div", Op::Div, type, type, first, second);
 }
 
 template <class A, class B>
@@ -145,7 +145,7 @@ Tensor pow(const Scalar& base, const Tensor& exponent) {
   const ScalarType type = power_type(base, powers);
   // Row-major whatever the exponent's layout, as in PyTorch.
   Tensor out = allocate("pow", powers.sizes, type, powers.device);
-  map_into("pow", Op::Pow, impl(out), type, {}, base, powers);
+  map_into("pow", Op::Pow, impl(out), type, base, powers);
   if (Recorder rec{out, exponent}) {
     rec.attach("PowBackward2", [saved = rec.save(0), result = rec.save_result(),
                                 b = base.toDouble()](const Tensor& grad, InputGrads& grads) {
@@ -158,7 +158,7 @@ Tensor pow(const Scalar& base, const Tensor& exponent) {
 
 Tensor pow(const Tensor& base, const Tensor& exponent) {
   const ScalarType type = power_type(strided_impl("pow", base), strided_impl("pow", exponent));
-  Tensor out = map("pow", Op::Pow, type, type, {}, impl(base), impl(exponent));
+  Tensor out = map("pow", Op::Pow, type, type, impl(base), impl(exponent));
   if (Recorder rec{out, base, exponent}) {
     rec.attach("PowBackward1", [left = rec.save(0), right = rec.save(1),
                                 result = rec.save_result()](const Tensor& grad, InputGrads& grads) {

@@ -26,16 +26,16 @@ void check_subtraction(const char* op, const A& a, const B& b) {
                "convert it.");
 }
 
-/// The parameter of Op::Add, for a sum of type `type` that is a difference if `negate`.
-inline kernel::Value add_factor(const char* op, ScalarType type, const Scalar& alpha, bool negate) {
+/// The last input of Op::Add, for a sum of type `type` that is a difference if `negate`.
+inline Scalar add_factor(const char* op, ScalarType type, const Scalar& alpha, bool negate) {
   ACCRUE_CHECK(!alpha.isBoolean() || type == kBool, op, ": alpha is bool, but the result is ", type,
                ".");
-  if (isFloatingType(type)) return real(negate ? -alpha.toDouble() : alpha.toDouble());
+  if (isFloatingType(type)) return negate ? -alpha.toDouble() : alpha.toDouble();
   ACCRUE_CHECK(!alpha.isFloatingPoint(), op, ": alpha is ", alpha, ", but the result is ", type,
                ". Use an integer, or convert the tensors.");
   check_byte(op, alpha, type);
   const auto factor = static_cast<std::uint64_t>(alpha.toLong());
-  return integer(static_cast<std::int64_t>(negate ? -factor : factor));
+  return static_cast<std::int64_t>(negate ? -factor : factor);
 }
 
 /// An operand as a formula keeps it: a tensor is saved if it will be needed, and a number copied.
@@ -72,7 +72,7 @@ bool try_overwrite(const char* op, Op kernel, const Tensor& grad, const Other& o
       self.base.defined() || !maps_onto(self, other) || sharing(grad) != Sharing::None) {
     return false;
   }
-  map_into(op, kernel, self, self.dtype, {}, self, argument(op, other));
+  map_into(op, kernel, self, self.dtype, self, argument(op, other));
   return true;
 }
 

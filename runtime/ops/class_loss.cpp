@@ -1,6 +1,7 @@
 // Losses over class labels: negative log-likelihood and cross-entropy.
 #include <algorithm>
 
+#include "kernels/families/indexing.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/loss.h"
@@ -61,14 +62,14 @@ Tensor loss_of_rows(const Settings& settings, const Tensor& input, const Tensor&
   const auto look_up = [&](const Tensor& table) {
     Tensor found = allocate(op, self.sizes[0], impl(table).dtype, self.device);
     launch(op, Op::Pick, {operand(found)}, {operand(table), operand(labels)},
-           {integer(settings.ignore_index), integer(1)});
+           kernel::IndexParams{.skip = settings.ignore_index});
     return found;
   };
   Tensor terms = look_up(rows);
   Tensor weights;
   if (weight.defined()) {
     weights = look_up(alias(impl(weight), self.sizes, {0, impl(weight).strides[0]}));
-    terms = map(op, Op::Mul, wide, wide, {}, impl(terms), impl(weights));
+    terms = map(op, Op::Mul, wide, wide, impl(terms), impl(weights));
   }
 
   const ReducedDims over(op, self.sizes[0]);
@@ -77,13 +78,13 @@ Tensor loss_of_rows(const Settings& settings, const Tensor& input, const Tensor&
   Tensor minus_total;
   if (settings.reduction == Reduction::Mean) {
     const Tensor counted = weights.defined() ? weights
-                                             : map(op, Op::NotEqual, wide, kInt64, {}, impl(labels),
+                                             : map(op, Op::NotEqual, wide, kInt64, impl(labels),
                                                    Scalar(settings.ignore_index));
     minus_total = over.sum(op, impl(counted), wide, -1);
-    out = map(op, Op::Div, self.dtype, wide, {}, impl(terms), impl(minus_total));
+    out = map(op, Op::Div, self.dtype, wide, impl(terms), impl(minus_total));
   } else {
     // Subtracting from zero, unlike negating, leaves an ignored label's loss at +0.
-    out = map(op, Op::Add, self.dtype, wide, {real(-1)}, Scalar(0.0), impl(terms));
+    out = map(op, Op::Add, self.dtype, wide, Scalar(0.0), impl(terms), Scalar(-1.0));
   }
 
   if (Recorder rec{out, input}) {

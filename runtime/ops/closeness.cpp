@@ -11,7 +11,7 @@ using namespace detail;
 namespace {
 
 Tensor same_elements(const char* op, const TensorImpl& a, const TensorImpl& b) {
-  return map(op, Op::Equal, kBool, result_type(a, b), {}, a, b);
+  return map(op, Op::Equal, kBool, result_type(a, b), a, b);
 }
 
 }  // namespace

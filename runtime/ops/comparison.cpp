@@ -30,10 +30,10 @@ Tensor compare(const char* op, Op kernel, const Tensor& a, const B& b,
   const B right = rounded(b, type);
   const auto& first = argument(op, left);
   const auto& second = argument(op, right);
-  if (order == Order::AsGiven) return map(op, kernel, kBool, type, {}, first, second);
+  if (order == Order::AsGiven) return map(op, kernel, kBool, type, first, second);
   // `a` decides the layout even where the kernel takes it second.
   Tensor out = allocate_broadcast(op, kBool, first, second);
-  map_into(op, kernel, impl(out), type, {}, second, first);
+  map_into(op, kernel, impl(out), type, second, first);
   return out;
 }
 
@@ -52,7 +52,7 @@ Tensor choose(const Tensor& condition, const A& a, const B& b) {
   const ScalarType type = result_type(argument(kOp, a), argument(kOp, b));
   if constexpr (std::is_same_v<A, Scalar>) check_byte(kOp, a, type);
   if constexpr (std::is_same_v<B, Scalar>) check_byte(kOp, b, type);
-  Tensor out = map(kOp, Op::Where, type, type, {}, mask, argument(kOp, a), argument(kOp, b));
+  Tensor out = map(kOp, Op::Where, type, type, mask, argument(kOp, a), argument(kOp, b));
   if (Recorder rec{out, a, b}) {
     rec.attach("WhereBackward0",
                [saved = rec.save_constant(condition)](const Tensor& grad, InputGrads& grads) {
@@ -109,7 +109,7 @@ Tensor operator~(const Tensor& x) { return checked_bool("operator~", x).logical_
 
 Tensor Tensor::isfinite() const {
   const TensorImpl& self = strided_impl("isfinite", *this);
-  return map("isfinite", Op::IsFinite, kBool, self.dtype, {}, self);
+  return map("isfinite", Op::IsFinite, kBool, self.dtype, self);
 }
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {

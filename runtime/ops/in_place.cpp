@@ -75,7 +75,7 @@ Tensor& add_in_place(const char* op, const char* name, const Tensor& self, const
     if (negate) check_subtraction(op, target, term);
     const ScalarType type = result_type(target, term);
     check_castable(op, type, target);
-    map_into(op, Op::Add, target, type, {add_factor(op, type, alpha, negate)}, target, term);
+    map_into(op, Op::Add, target, type, target, term, add_factor(op, type, alpha, negate));
   }
   if (Recorder rec{self, self, other}) rec.attach_in_place(name, AddGradient{factor});
   return changed(self);
@@ -104,7 +104,7 @@ Tensor& scale_in_place(const char* op, const char* name, const Tensor& self, con
 
   Recorder rec{self, self, factor};
   const Tensor before = rec && rec.needs(1) ? duplicate(op, self, target.dtype) : Tensor();
-  map_into(op, kKernel, target, type, {}, target, argument(op, factor));
+  map_into(op, kKernel, target, type, target, argument(op, factor));
   if (rec) {
     using Kept = decltype(keep(rec, true, 1, factor));
     if constexpr (kKernel == Op::Mul) {
@@ -175,7 +175,7 @@ Tensor& Tensor::div_(const Scalar& other) const {
 Tensor& Tensor::relu_() const {
   const TensorImpl& self = writable_impl("relu_", *this, nullptr);
   ACCRUE_CHECK(self.dtype != kBool, "relu_: bool tensors are not supported.");
-  map_into("relu_", Op::Relu, self, self.dtype, {}, self);
+  map_into("relu_", Op::Relu, self, self.dtype, self);
   Tensor& result = changed(*this);
   if (Recorder rec{result, result}) {
     rec.attach_in_place("ReluBackward0", ReluGradient{rec.save_result()});

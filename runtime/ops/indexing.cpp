@@ -1,6 +1,7 @@
 // Selecting by index. Each operation and its transpose are each other's gradients.
 #include <accrue/ops.h>
 
+#include "kernels/families/indexing.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/slices.h"
@@ -126,7 +127,7 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, std::int64_t paddi
 Tensor detail::pick(const char* op, const Tensor& matrix, const Tensor& index, Skip skip) {
   Tensor out = allocate(op, index.sizes(), matrix.dtype(), matrix.device());
   launch(op, Op::Pick, {operand(out)}, {operand(matrix), operand(index)},
-         {integer(skip.value_or(0)), integer(skip.has_value())});
+         kernel::IndexParams{.skip = skip});
   if (Recorder rec{out, matrix}) {
     rec.attach("PickBackward0",
                [op, skip, columns = matrix.size(1), saved = rec.save_constant(index)](
@@ -141,7 +142,7 @@ Tensor detail::place(const char* op, const Tensor& values, const Tensor& index,
                      std::int64_t columns, Skip skip) {
   Tensor out = allocate(op, {index.numel(), columns}, values.dtype(), values.device());
   launch(op, Op::Place, {operand(out)}, {operand(values), operand(index)},
-         {integer(skip.value_or(0)), integer(skip.has_value())});
+         kernel::IndexParams{.skip = skip});
   if (Recorder rec{out, values}) {
     rec.attach("PlaceBackward0",
                [op, skip, saved = rec.save_constant(index)](const Tensor& grad, InputGrads& grads) {

@@ -1,4 +1,5 @@
 // Layer normalisation.
+#include "kernels/families/rows.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/rows.h"
 #include "runtime/ops/wide.h"
@@ -92,7 +93,7 @@ Tensor normalize(const Tensor& x, std::size_t rank, const Tensor& weight, const 
   launch(kLayerNorm, Op::LayerNorm, {rows(out), operand(mean), operand(inverse)},
          {rows(packed(kLayerNorm, x)), flat_operand(packed(kLayerNorm, weight)),
           flat_operand(packed(kLayerNorm, bias))},
-         {real(eps)});
+         kernel::LayerNormParams{.epsilon = eps});
   if (Recorder rec{out, x, weight, bias}) {
     rec.attach("NativeLayerNormBackward0",
                Backward{rec.save(0), rec.save_if(weight.defined(), 1), rec.save_constant(mean),

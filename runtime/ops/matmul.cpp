@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/families/gemm.h"
+#include "kernels/families/reductions.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/wide.h"
@@ -53,7 +55,7 @@ class Factor {
 void gemm(const char* op, const Factor& out, const Factor& a, const Factor& b, const Tensor& bias,
           bool add) {
   launch(op, Op::Gemm, {out.as_operand()}, {a.as_operand(), b.as_operand(), operand(bias)},
-         {real(1), integer(add)});
+         kernel::GemmParams{.accumulate = add});
 }
 
 bool is_column_major(const Tensor& matrix) {
@@ -86,7 +88,7 @@ void bias_gradient(const char* op, InputGrads& grads, const Tensor& grad) {
   const auto write = [&](const Tensor& target, bool add) {
     const TensorImpl& sums = impl(target);
     launch(op, Op::Sum, {operand(alias(sums, {1, sums.count}, {sums.count, sums.strides[0]}))},
-           {operand(grad)}, {real(1), integer(add)}, compute_type(sums.dtype));
+           {operand(grad)}, kernel::SumParams{.accumulate = add}, compute_type(sums.dtype));
   };
   if (!grads.write_at_source(2, grad.dtype(), {&grad}, write)) grads[2] = grad;
 }

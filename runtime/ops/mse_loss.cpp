@@ -21,9 +21,9 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, std::int64_t reductio
   check_reduction(kOp, reduction);
 
   const ScalarType wide = compute_type(type);
-  const Tensor squares = map(kOp, Op::Add, wide, wide, {real(-1)}, a, b);
+  const Tensor squares = map(kOp, Op::Add, wide, wide, a, b, Scalar(-1.0));
   const TensorImpl& each = impl(squares);
-  map_into(kOp, Op::Mul, each, wide, {}, each, each);
+  map_into(kOp, Op::Mul, each, wide, each, each);
   const double divisor = reduction == Reduction::Mean ? static_cast<double>(each.count) : 1;
   Tensor out = reduction == Reduction::None
                    ? squares.to(type)

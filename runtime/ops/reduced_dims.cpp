@@ -1,6 +1,7 @@
 // What reductions share: which dimensions go, and the way back for their gradients.
 #include "runtime/ops/reduced_dims.h"
 
+#include "kernels/families/reductions.h"
 #include "runtime/graph/node.h"
 
 namespace accrue::detail {
@@ -46,7 +47,7 @@ Tensor ReducedDims::allocate(const char* op, ScalarType dtype, Device device) co
 
 void ReducedDims::run(const char* op, Op kernel, std::initializer_list<const Tensor*> results,
                       const TensorImpl& input, ScalarType math,
-                      std::initializer_list<kernel::Value> params) const {
+                      const kernel::Params& params) const {
   const Shape sizes = kept_sizes();
   const Shape strides = contiguous_strides(sizes);
   SmallVector<Operand, 2> writes;
@@ -57,16 +58,19 @@ void ReducedDims::run(const char* op, Op kernel, std::initializer_list<const Ten
     out.rank = static_cast<std::int32_t>(sizes.size());
   }
   const Operand reads[] = {operand(input)};
-  launch(
-      op, kernel,
-      {{writes.data(), writes.size()}, reads, {params.begin(), params.size()}, compute_type(math)});
+  launch(op, kernel, {{writes.data(), writes.size()}, reads, params, compute_type(math)});
 }
 
 Tensor ReducedDims::apply(const char* op, Op kernel, const TensorImpl& input, ScalarType dtype,
-                          ScalarType math, std::initializer_list<kernel::Value> params) const {
+                          ScalarType math, const kernel::Params& params) const {
   Tensor out = allocate(op, dtype, input.device);
   run(op, kernel, {&out}, input, math, params);
   return out;
+}
+
+Tensor ReducedDims::sum(const char* op, const TensorImpl& input, ScalarType dtype,
+                        double divisor) const {
+  return apply(op, Op::Sum, input, dtype, dtype, kernel::SumParams{.divisor = divisor});
 }
 
 Tensor ReducedDims::align(const Tensor& result) const {

@@ -27,15 +27,12 @@ class ReducedDims {
   Tensor allocate(const char* op, ScalarType dtype, Device device) const;
   /// Runs a reduction kernel on `input`. The results come from `allocate`, or are undefined.
   void run(const char* op, Op kernel, std::initializer_list<const Tensor*> results,
-           const TensorImpl& input, ScalarType math,
-           std::initializer_list<kernel::Value> params = {}) const;
+           const TensorImpl& input, ScalarType math, const kernel::Params& params = {}) const;
   /// The same into a new result of type `dtype`.
   Tensor apply(const char* op, Op kernel, const TensorImpl& input, ScalarType dtype,
-               ScalarType math, std::initializer_list<kernel::Value> params = {}) const;
+               ScalarType math, const kernel::Params& params = {}) const;
   /// The sum of `input` over `divisor`, rounded once to `dtype`. It has no history.
-  Tensor sum(const char* op, const TensorImpl& input, ScalarType dtype, double divisor = 1) const {
-    return apply(op, Op::Sum, input, dtype, dtype, {real(divisor), integer(0)});
-  }
+  Tensor sum(const char* op, const TensorImpl& input, ScalarType dtype, double divisor = 1) const;
 
   /// A view of a result, or of its gradient, that broadcasts against the operand.
   Tensor align(const Tensor& result) const;

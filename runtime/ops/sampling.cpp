@@ -13,19 +13,16 @@ using namespace detail;
 
 namespace {
 
-/// Fills a fresh tensor from the next ticket. `first` and `second` are the kernel's own parameters.
-Tensor sample(const char* op, Op kernel, Tensor out, kernel::Value first = {},
-              kernel::Value second = {}) {
-  const RandomTicket ticket = draw_random();
-  launch(op, kernel, {flat_operand(out)}, {},
-         {integer(ticket.seed), integer(ticket.call), first, second});
+/// Fills a fresh tensor.
+Tensor sample(const char* op, Op kernel, Tensor out, const kernel::Params& params) {
+  launch(op, kernel, {flat_operand(out)}, {}, params);
   return out;
 }
 
 Tensor sample_reals(const char* op, Op kernel, Tensor out) {
   ACCRUE_CHECK(isFloatingType(impl(out).dtype), op, ": the result cannot be of type ",
                impl(out).dtype, ". Pass a floating type, or use randint.");
-  return sample(op, kernel, std::move(out));
+  return sample(op, kernel, std::move(out), draw_random());
 }
 
 Tensor new_leaf_like(const char* op, const Tensor& source, TensorOptions options) {
@@ -83,15 +80,16 @@ Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options) {
 Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes, TensorOptions options) {
   ACCRUE_CHECK(low < high, "randint: the range [", low, ", ", high, ") is empty.");
   check_integers("randint", options.dtype(), low, high - 1);
-  return sample("randint", Op::RandomInt, new_leaf("randint", sizes, options), integer(low),
-                integer(high));
+  Tensor out = new_leaf("randint", sizes, options);
+  return sample("randint", Op::RandomInt, std::move(out),
+                kernel::RandomIntParams{.ticket = draw_random(), .low = low, .high = high});
 }
 
 Tensor randperm(std::int64_t n, TensorOptions options) {
   Tensor out = new_leaf("randperm", n, options, kInt64);
   ACCRUE_CHECK(impl(out).dtype != kBool, "randperm: a permutation cannot be of type bool.");
   check_integers("randperm", impl(out).dtype, 0, n - 1);
-  return sample("randperm", Op::Permutation, std::move(out));
+  return sample("randperm", Op::Permutation, std::move(out), draw_random());
 }
 
 Tensor dropout(const Tensor& x, double p, bool train) {
@@ -101,10 +99,10 @@ Tensor dropout(const Tensor& x, double p, bool train) {
 
   // The mask is wide because 1 / (1 - p), rounded to half precision, would bias the mean.
   const TensorImpl& self = floating_impl(kOp, x);
-  const Tensor mask =
-      sample(kOp, Op::DropoutMask, allocate(kOp, self.sizes, compute_type(self.dtype), self.device),
-             real(p));
-  Tensor out = map(kOp, Op::Mul, self.dtype, self.dtype, {}, self, impl(mask));
+  const Tensor mask = allocate(kOp, self.sizes, compute_type(self.dtype), self.device);
+  sample(kOp, Op::DropoutMask, mask,
+         kernel::DropoutParams{.ticket = draw_random(), .probability = p});
+  Tensor out = map(kOp, Op::Mul, self.dtype, self.dtype, self, impl(mask));
   if (Recorder rec{out, x}) {
     rec.attach("MulBackward0",
                [saved = rec.save_constant(mask)](const Tensor& grad, InputGrads& grads) {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "kernels/families/generators.h"
 #include "runtime/ops/factory.h"
 #include "runtime/tensor/launch.h"
 
@@ -63,10 +64,10 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, Tensor
   Tensor out = new_leaf("arange", length, options, type);
   if (isFloatingType(type)) {
     launch("arange", Op::Arange, {operand(out)}, {},
-           {real(start.toDouble()), real(step.toDouble())}, kFloat64);
+           kernel::ArangeParams<double>{start.toDouble(), step.toDouble()}, kFloat64);
   } else {
     launch("arange", Op::Arange, {operand(out)}, {},
-           {integer(start.toLong()), integer(step.toLong())}, kInt64);
+           kernel::ArangeParams<std::int64_t>{start.toLong(), step.toLong()}, kInt64);
   }
   return out;
 }

@@ -1,5 +1,6 @@
 #include "runtime/ops/slices.h"
 
+#include "kernels/families/indexing.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue::detail {
@@ -32,7 +33,7 @@ void gather_rows(const char* op, const Tensor& out, const Tensor& source, std::s
   sizes[1] = index.numel();
   launch(op, Op::Gather, {operand(alias(impl(out), sizes, contiguous_strides(sizes)))},
          {operand(read_around(op, source, dim)), operand(index)},
-         {integer(skip.value_or(0)), integer(skip.has_value())});
+         kernel::IndexParams{.skip = skip});
 }
 
 void scatter_add_rows(const char* op, const Tensor& target, std::size_t dim, const Tensor& index,
@@ -40,7 +41,7 @@ void scatter_add_rows(const char* op, const Tensor& target, std::size_t dim, con
   const Tensor slices = read_around(op, target, dim);
   launch(op, Op::ScatterAdd, {operand(slices)},
          {operand(read_around(op, values, dim)), operand(index)},
-         {integer(skip.value_or(0)), integer(skip.has_value())});
+         kernel::IndexParams{.skip = skip});
   if (!slices.is_alias_of(target)) {
     copy(op, target, alias(impl(slices), target.sizes(), contiguous_strides(target.sizes())));
   }

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "kernels/families/rows.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/rows.h"
 #include "runtime/ops/wide.h"
@@ -22,11 +23,11 @@ Tensor swap_with_last(const Tensor& x, std::size_t dim) {
 
 /// Runs a row kernel along `dim` of one or more tensors of equal sizes. The result is contiguous.
 template <class... Others>
-Tensor along(const char* op, Op kernel, std::size_t dim, ScalarType dtype, bool safe,
-             const Tensor& first, const Others&... others) {
+Tensor along(const char* op, Op kernel, std::size_t dim, ScalarType dtype,
+             const kernel::Params& params, const Tensor& first, const Others&... others) {
   const TensorImpl& self = impl(first);
   if (dim + 1 < self.rank()) {
-    const Tensor swapped = along(op, kernel, self.rank() - 1, dtype, safe,
+    const Tensor swapped = along(op, kernel, self.rank() - 1, dtype, params,
                                  swap_with_last(first, dim), swap_with_last(others, dim)...);
     return packed(op, swap_with_last(swapped, dim));
   }
@@ -35,12 +36,12 @@ Tensor along(const char* op, Op kernel, std::size_t dim, ScalarType dtype, bool 
   const std::int64_t length = self.rank() == 0 ? 1 : self.sizes.back();
   const Rows rows(self.count / length, length);
   launch(op, kernel, {rows(out)},
-         {rows(packed(op, first, dtype)), rows(packed(op, others, dtype))...}, {integer(safe)});
+         {rows(packed(op, first, dtype)), rows(packed(op, others, dtype))...}, params);
   return out;
 }
 
 Tensor softmax_gradient(const char* op, const Tensor& grad, const Tensor& result, std::size_t dim) {
-  if (!grad_mode) return along(op, Op::SoftmaxGrad, dim, impl(result).dtype, false, grad, result);
+  if (!grad_mode) return along(op, Op::SoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
   const Tensor weighted = widen(grad) * result;
   return weighted - result * weighted.sum(static_cast<std::int64_t>(dim), true);
 }
@@ -49,7 +50,8 @@ Tensor softmax_of(const char* op, const char* node, const Tensor& x, std::int64_
                   bool safe) {
   const TensorImpl& self = floating_impl(op, x);
   const std::size_t dim = wrap_dim(op, any_dim, self.rank());
-  Tensor out = along(op, Op::Softmax, dim, self.dtype, safe, x);
+  Tensor out =
+      along(op, Op::Softmax, dim, self.dtype, kernel::SoftmaxParams{.zero_if_masked = safe}, x);
   if (Recorder rec{out, x}) {
     rec.attach(node, [result = rec.save_result(), op, dim](const Tensor& grad, InputGrads& grads) {
       grads[0] = softmax_gradient(op, grad, grads.load(result), dim);
@@ -65,13 +67,13 @@ Tensor converted(const char* op, const Tensor& x, std::optional<ScalarType> type
 }  // namespace
 
 Tensor log_softmax_values(const char* op, const Tensor& x, std::size_t dim, ScalarType dtype) {
-  return along(op, Op::LogSoftmax, dim, dtype, false, x);
+  return along(op, Op::LogSoftmax, dim, dtype, {}, x);
 }
 
 Tensor log_softmax_gradient(const char* op, const Tensor& grad, const Tensor& result,
                             std::size_t dim) {
   if (!grad_mode) {
-    return along(op, Op::LogSoftmaxGrad, dim, impl(result).dtype, false, grad, result);
+    return along(op, Op::LogSoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
   }
   const Tensor wide = widen(grad);
   return wide - widen(result).exp() * wide.sum(static_cast<std::int64_t>(dim), true);

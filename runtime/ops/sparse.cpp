@@ -66,7 +66,7 @@ void detail::add_sparse_into(const char* op, const Tensor& target, const Tensor&
   if (target.is_sparse()) return assign_rows(op, target, add_sparse(op, target, source, alpha));
   Tensor values = impl(source).sparse->values;
   if (const ScalarType wide = compute_type(values.dtype()); alpha.toDouble() != 1) {
-    values = map(op, Op::Mul, wide, wide, {}, impl(values), alpha);
+    values = map(op, Op::Mul, wide, wide, impl(values), alpha);
   }
   if (may_overlap(impl(target), impl(values))) values = duplicate(op, values, values.dtype());
   scatter_add_rows(op, target, 0, impl(source).sparse->indices, values);

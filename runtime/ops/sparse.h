@@ -1,7 +1,7 @@
 // Arithmetic on row-sparse tensors, without history. A sparse result's gradient is strided.
 #pragma once
 
-#include "kernels/api.h"
+#include "kernels/op.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue::detail {

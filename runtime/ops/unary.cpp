@@ -18,7 +18,7 @@ template <class Formula>
 Tensor real_function(const char* op, const char* name, Op kernel, const Tensor& x, Uses uses,
                      Formula formula) {
   const TensorImpl& self = strided_impl(op, x);
-  Tensor out = map(op, kernel, floating(self.dtype), floating(self.dtype), {}, self);
+  Tensor out = map(op, kernel, floating(self.dtype), floating(self.dtype), self);
   if (Recorder rec{out, x}) {
     rec.attach(name, [formula, saved = uses == Uses::Input ? rec.save(0) : rec.save_result()](
                          const Tensor& grad, InputGrads& grads) {
@@ -32,7 +32,7 @@ Tensor real_function(const char* op, const char* name, Op kernel, const Tensor& 
 Tensor same_type(const char* op, Op kernel, const Tensor& x) {
   const TensorImpl& self = strided_impl(op, x);
   ACCRUE_CHECK(self.dtype != kBool || kernel == Op::Sign, op, ": bool tensors are not supported.");
-  return map(op, kernel, self.dtype, self.dtype, {}, self);
+  return map(op, kernel, self.dtype, self.dtype, self);
 }
 
 Tensor gelu_gradient(const Tensor& grad, const Tensor& input) {

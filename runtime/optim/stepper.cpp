@@ -20,7 +20,7 @@ std::int64_t phase(const UpdateRule& rule, const ParameterState& state) {
   return rule.buffers > 0 && state.steps > 0;
 }
 
-StepParams step_params(UpdateRule rule, const ParameterState& state) {
+kernel::Params step_params(UpdateRule rule, const ParameterState& state) {
   rule.sgd.first = state.steps == 0;
   rule.adam.number = state.steps + 1;
   return rule.kernel == Op::Sgd ? detail::step_params(rule.sgd) : detail::step_params(rule.adam);
@@ -146,7 +146,7 @@ void Stepper::apply(std::span<const Update> batch) {
     return;
   }
   for (std::size_t i = 0; i < count; ++i) operands_[i] = operand(stepped(*batch[i].state));
-  const StepParams params = step_params(rule, first);
+  const kernel::Params params = step_params(rule, first);
   launch(op_, rule.kernel, {all.first(writes), all.subspan(writes), params});
   for (const Update& each : batch) {
     if (rule.buffers > 0) ++each.state->steps;

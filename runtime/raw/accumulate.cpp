@@ -1,4 +1,5 @@
 // kernels::accumulate, with its short ways for one array and for a list that was seen before.
+#include "kernels/families/lists.h"
 #include "runtime/raw/call.h"
 
 namespace accrue {
@@ -47,7 +48,7 @@ class KnownList {
   writes[0].rank = reads[0].rank = 1;
   writes[0].sizes = reads[0].sizes = &count;
   writes[0].strides = reads[0].strides = &kStride;
-  const kernel::Value params[] = {real(scale)};
+  const kernel::AccumulateParams params{.scale = scale};
   run_raw("kernels::accumulate", Op::Accumulate, {writes, reads, params}, stream);
 }
 
@@ -95,7 +96,8 @@ void kernels::accumulate(Spans sums, Spans sources, AccumulateOptions options, S
     call.write_nothing(1);
   }
   call.read("sources", sources);
-  call.launch(detail::Op::Accumulate, std::array{detail::real(options.scale)}, stream);
+  call.launch(detail::Op::Accumulate, detail::kernel::AccumulateParams{.scale = options.scale},
+              stream);
   if (plain) known.remember(sums, sources);
 }
 

@@ -130,7 +130,7 @@ class RawCall {
   }
   void read(const char* name, Spans list) { add(name, list, false); }
 
-  void launch(Op kernel, std::span<const kernel::Value> params, Stream stream) const {
+  void launch(Op kernel, const kernel::Params& params, Stream stream) const {
     const std::span<const Operand> all = operands_;
     const kernel::Call call{all.first(writes_), all.subspan(writes_), params};
     if (const auto overlap = find_overlap(call.writes, call.reads)) {

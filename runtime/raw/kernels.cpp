@@ -1,4 +1,5 @@
 // The measures and optimizer steps of <accrue/kernels.h>.
+#include "kernels/families/lists.h"
 #include "runtime/raw/call.h"
 #include "runtime/tensor/step_settings.h"
 
@@ -12,7 +13,7 @@ void norm(Spans arrays, double* result, double p, Stream stream) {
   RawCall call("kernels::norm", "arrays", arrays);
   call.write_result("result", result);
   call.read("arrays", arrays);
-  call.launch(Op::ListNorm, std::array{detail::real(p)}, stream);
+  call.launch(Op::ListNorm, detail::kernel::ListNormParams{.p = p}, stream);
 }
 
 void any_non_finite(Spans arrays, bool* result, Stream stream) {

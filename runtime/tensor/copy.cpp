@@ -79,14 +79,14 @@ void fill(const char* op, const Tensor& target, const Scalar& value) {
   const TensorImpl& self = impl(target);
   ACCRUE_CHECK(fits(value, self.dtype), op, ": ", value, " does not fit ", self.dtype, ".");
   const Scalar stored = self.dtype == kBool ? value.toBool() : value;
-  map_into(op, Op::Copy, self, self.dtype, {}, stored);
+  map_into(op, Op::Copy, self, self.dtype, stored);
 }
 
 void copy(const char* op, const Tensor& target, const Tensor& source) {
   const TensorImpl& from = impl(source);
   if (impl(target).device == from.device || (from.device.is_cpu() && from.rank() == 0)) {
     const bool to_float = isFloatingType(impl(target).dtype) && !isFloatingType(from.dtype);
-    map_into(op, Op::Copy, impl(target), to_float ? impl(target).dtype : from.dtype, {}, from);
+    map_into(op, Op::Copy, impl(target), to_float ? impl(target).dtype : from.dtype, from);
   } else if (impl(target).count > 0) {
     copy_across(op, target, source);
   }

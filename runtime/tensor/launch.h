@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <span>
 
-#include "kernels/api.h"
+#include "kernels/op.h"
 #include "runtime/device/dispatch.h"
 #include "runtime/device/platform.h"
 #include "runtime/tensor/tensor_impl.h"
@@ -34,12 +34,10 @@ inline Operand operand(const Tensor& tensor) {
   return tensor.defined() ? operand(impl(tensor)) : Operand();
 }
 
-inline kernel::Value real(double value) { return {.real = value}; }
-inline kernel::Value integer(std::int64_t value) { return {.integer = value}; }
-
 inline Operand operand(const Scalar& value) {
   Operand result;
-  result.value = value.isFloatingPoint() ? real(value.toDouble()) : integer(value.toLong());
+  result.value = value.isFloatingPoint() ? kernel::Value{.real = value.toDouble()}
+                                         : kernel::Value{.integer = value.toLong()};
   result.count = 1;
   result.dtype = value.isFloatingPoint() ? kFloat64 : kInt64;
   result.kind = Operand::Kind::Constant;
@@ -81,13 +79,12 @@ inline void launch(const char* op, Op kernel, const kernel::Call& call) {
 }
 
 inline void launch(const char* op, Op kernel, std::initializer_list<Operand> writes,
-                   std::initializer_list<Operand> reads,
-                   std::initializer_list<kernel::Value> params = {},
+                   std::initializer_list<Operand> reads, const kernel::Params& params = {},
                    ScalarType compute = kFloat32) {
   launch(op, kernel,
          {.writes = {writes.begin(), writes.size()},
           .reads = {reads.begin(), reads.size()},
-          .params = {params.begin(), params.size()},
+          .params = params,
           .compute = compute});
 }
 

@@ -50,10 +50,10 @@ void inline_cpu_scalars(std::span<Operand> inputs);
 /// out = kernel(inputs...), in the arithmetic of type `math`.
 template <class... Inputs>
 void map_into(const char* op, Op kernel, const TensorImpl& out, ScalarType math,
-              std::initializer_list<kernel::Value> params, const Inputs&... inputs) {
+              const Inputs&... inputs) {
   const Operand writes[] = {operand(out)};
   Operand reads[] = {operand(inputs)...};
-  const kernel::Call call{writes, reads, {params.begin(), params.size()}, compute_type(math)};
+  const kernel::Call call{writes, reads, {}, compute_type(math)};
   if ((is_on_cpu(out) && ... && is_on_cpu(inputs))) [[likely]]
     return run_on_cpu(op, kernel, call);
   if (!is_on_cpu(out)) inline_cpu_scalars(reads);
@@ -62,10 +62,9 @@ void map_into(const char* op, Op kernel, const TensorImpl& out, ScalarType math,
 
 /// The same into a new tensor of type `result`.
 template <class... Inputs>
-Tensor map(const char* op, Op kernel, ScalarType result, ScalarType math,
-           std::initializer_list<kernel::Value> params, const Inputs&... inputs) {
+Tensor map(const char* op, Op kernel, ScalarType result, ScalarType math, const Inputs&... inputs) {
   Tensor out = allocate_broadcast(op, result, inputs...);
-  map_into(op, kernel, impl(out), math, params, inputs...);
+  map_into(op, kernel, impl(out), math, inputs...);
   return out;
 }
 
@@ -75,7 +74,7 @@ Tensor pointwise(const char* op, Op kernel, const A& a, const B& b) {
   const auto& first = argument(op, a);
   const auto& second = argument(op, b);
   const ScalarType type = result_type(first, second);
-  return map(op, kernel, type, type, {}, first, second);
+  return map(op, kernel, type, type, first, second);
 }
 
 }  // namespace accrue::detail

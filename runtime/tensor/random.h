@@ -1,17 +1,12 @@
 // The random number generator's state.
 #pragma once
 
-#include <cstdint>
-
+#include "kernels/families/generators.h"
 #include "runtime/core/check.h"
 
 namespace accrue::detail {
 
-/// The key and counter of one random kernel call: its first two parameters.
-struct RandomTicket {
-  std::int64_t seed;
-  std::int64_t call;
-};
+using kernel::RandomTicket;
 
 /// Stands between a thread and the generator, to record tickets or to replay them.
 class RandomTape {

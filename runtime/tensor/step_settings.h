@@ -3,9 +3,9 @@
 
 #include <accrue/kernels.h>
 
-#include <array>
 #include <cmath>
 
+#include "kernels/families/optimizers.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue::detail {
@@ -35,32 +35,23 @@ inline void check_settings(const char* op, const kernels::AdamStep& step) {
                ": the betas are ", step.beta1, " and ", step.beta2, ", but must be in [0, 1).");
 }
 
-/// Room for the parameters of either kernel.
-using StepParams = std::array<kernel::Value, kernel::AdamParam::DecoupledDecay + 1>;
-
-inline StepParams step_params(const kernels::SgdStep& step) {
-  using P = kernel::SgdParam;
-  StepParams params{};
-  params[P::Rate] = real(step.lr);
-  params[P::Momentum] = real(step.momentum);
-  params[P::Dampening] = real(step.dampening);
-  params[P::WeightDecay] = real(step.weight_decay);
-  params[P::Nesterov] = integer(step.nesterov);
-  params[P::FirstStep] = integer(step.first);
-  return params;
+inline kernel::Params step_params(const kernels::SgdStep& step) {
+  return kernel::SgdParams{.learning_rate = step.lr,
+                           .momentum = step.momentum,
+                           .dampening = step.dampening,
+                           .weight_decay = step.weight_decay,
+                           .nesterov = step.nesterov,
+                           .first_step = step.first};
 }
 
-inline StepParams step_params(const kernels::AdamStep& step) {
-  using P = kernel::AdamParam;
-  StepParams params{};
-  params[P::Rate] = real(step.lr);
-  params[P::Beta1] = real(step.beta1);
-  params[P::Beta2] = real(step.beta2);
-  params[P::Epsilon] = real(step.eps);
-  params[P::WeightDecay] = real(step.weight_decay);
-  params[P::Step] = integer(step.number);
-  params[P::DecoupledDecay] = integer(step.decoupled);
-  return params;
+inline kernel::Params step_params(const kernels::AdamStep& step) {
+  return kernel::AdamParams{.learning_rate = step.lr,
+                            .beta1 = step.beta1,
+                            .beta2 = step.beta2,
+                            .epsilon = step.eps,
+                            .weight_decay = step.weight_decay,
+                            .step = step.number,
+                            .decoupled_decay = step.decoupled};
 }
 
 }  // namespace accrue::detail

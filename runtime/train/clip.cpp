@@ -34,8 +34,8 @@ void clip_grad_value_(TensorList parameters, double clip_value) {
   gradients.begin_write();
   gradients.for_each([&](const Tensor& gradient) {
     const detail::TensorImpl& x = Gradients::elements(gradient);
-    detail::map_into(kOp, Op::Minimum, x, x.dtype, {}, x, Scalar(clip_value));
-    detail::map_into(kOp, Op::Maximum, x, x.dtype, {}, x, Scalar(-clip_value));
+    detail::map_into(kOp, Op::Minimum, x, x.dtype, x, Scalar(clip_value));
+    detail::map_into(kOp, Op::Maximum, x, x.dtype, x, Scalar(-clip_value));
   });
 }
 

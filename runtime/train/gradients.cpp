@@ -1,5 +1,7 @@
 #include "runtime/train/gradients.h"
 
+#include "kernels/families/lists.h"
+
 namespace accrue::detail {
 
 double Gradients::norm(double p) const {
@@ -7,8 +9,7 @@ double Gradients::norm(double p) const {
   if (p > 0) {
     for_each_device([&](Device device, std::span<const Operand> list) {
       const Operand result = operand(parts.emplace_back(allocate(op_, {}, kFloat64, device)));
-      const kernel::Value order = real(p);
-      launch(op_, Op::ListNorm, {{&result, 1}, list, {&order, 1}});
+      launch(op_, Op::ListNorm, {{&result, 1}, list, kernel::ListNormParams{.p = p}});
     });
   } else {
     // Here the zeros that a sparse gradient leaves out matter.

@@ -5,6 +5,8 @@ set(standin "LD_LIBRARY_PATH=${ACCRUE_STANDIN_DIR}" "STANDIN_COVERAGE=${coverage
 add_executable(cuda_tests accumulate_test.cpp backend_test.cpp kernels_test.cpp)
 accrue_configure_test(cuda_tests test_support CUDA::cudart)
 
+accrue_add_test(cuda_table_tests SOURCES table_test.cpp LIBRARIES accrue_cuda_kernels)
+
 # on_standin(<name> <program> <filter> <VARIABLE=value>...)
 function(on_standin name program filter)
   add_test(NAME Cuda.${name} COMMAND ${program} --gtest_brief=1 --gtest_filter=${filter})

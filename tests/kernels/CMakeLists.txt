@@ -10,6 +10,7 @@ accrue_add_test(kernel_tests
     reduction_test.cpp
     rows_test.cpp
     support.cpp
+    table_test.cpp
     threads_test.cpp
   LIBRARIES accrue_kernels
 )

@@ -4,6 +4,7 @@
 #include <limits>
 #include <random>
 
+#include "kernels/families/gemm.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -63,7 +64,7 @@ class GemmTest : public KernelTest {
 
   static void multiply(const Case& t, const Inputs& in, const Array& c) {
     run(Op::Gemm, {c}, {in.a, in.b, t.bias_stride >= 0 ? Operand(in.bias) : Operand()},
-        {real(t.alpha), integer(t.accumulate)});
+        GemmParams{.alpha = t.alpha, .accumulate = t.accumulate});
   }
 
   static void check(const Case& t) { check(t, Inputs(t)); }
@@ -95,7 +96,7 @@ TEST_P(GemmTest, MultipliesAKnownPair) {
     Array a(type, {2, 3}), b(type, {3, 2}), bias(type, {2}), c(type, {2, 2});
     run(Op::Gemm, {c.assign({1, 1, 2, 2})},
         {a.assign({1, 2, 3, 4, 5, 6}), b.assign({1, 0, 2, -1, 0, 3}), bias.assign({10, 20})},
-        {real(2), integer(1)});
+        GemmParams{.alpha = 2, .accumulate = true});
     EXPECT_EQ(c.values(), (std::vector<double>{21, 35, 40, 48})) << toString(type);
   }
 }
@@ -205,7 +206,7 @@ TEST_P(GemmTest, EqualsEigenOnProductsTooLargeForPlainLoops) {
         }
       }
       const Array c = output(t);
-      run(Op::Gemm, {c}, {a, b}, {real(1), integer(0)});
+      run(Op::Gemm, {c}, {a, b}, GemmParams());
       results[type == kFloat64] = c.values();
     }
     EXPECT_TRUE(results[0] == results[1]) << t;
@@ -248,7 +249,7 @@ TEST_P(GemmTest, HalfPrecisionIsSummedInFloatAcrossAllOfK) {
     Array a(type, {20, kLength}, {0, 1}), b(type, {kLength, 20}, {0, 0}), c(type, {20, 20});
     for (std::int64_t p = 0; p < kLength; ++p) a.set(p, terms[p]);
     b.set(0, 1);
-    run(Op::Gemm, {c}, {a, b}, {real(1), integer(0)});
+    run(Op::Gemm, {c}, {a, b}, GemmParams());
     EXPECT_EQ(c.values(), std::vector<double>(400, 1)) << toString(type);
   }
 }
@@ -295,7 +296,7 @@ TEST_P(GemmTest, GivesTheSameBitsAtAnyAlignment) {
         Array cs(type, {8, t.m, t.n}, {item, t.n, 1});
         for (std::int64_t i = 0; i < as.count(); ++i) as.set(i, in.a.get(i % in.a.count()));
         for (std::int64_t i = 0; i < bs.count(); ++i) bs.set(i, in.b.get(i % in.b.count()));
-        run(Op::Gemm, {cs}, {as, bs}, {real(1), integer(0)});
+        run(Op::Gemm, {cs}, {as, bs}, GemmParams());
         const std::vector<double> c = cs.values();
         EXPECT_TRUE(std::equal(c.begin() + t.m * t.n, c.end(), c.begin())) << t;
       }

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "kernels/families/generators.h"
 #include "kernels/functors/random.h"
 #include "tests/kernels/support.h"
 
@@ -12,6 +13,7 @@ namespace {
 
 using Values = std::vector<double>;
 constexpr std::int64_t kDraws = 20001;
+constexpr RandomTicket kTicket{.seed = 42, .call = 0};
 
 double moment(const Values& values, int order) {
   double sum = 0;
@@ -21,11 +23,9 @@ double moment(const Values& values, int order) {
 
 class Generators : public KernelTest {
  protected:
-  static Values draw(Op op, ScalarType type, std::int64_t count, std::vector<Value> extra = {},
-                     std::int64_t call = 0, std::int64_t seed = 42) {
+  static Values draw(Op op, ScalarType type, std::int64_t count, const Params& params = kTicket) {
     const Array out(type, {count});
-    extra.insert(extra.begin(), {integer(seed), integer(call)});
-    run(op, {out}, {}, extra);
+    run(op, {out}, {}, params);
     return out.values();
   }
 };
@@ -44,30 +44,33 @@ TEST(Philox, GivesThePublishedAnswers) {
 
 TEST_P(Generators, ArangeStepsWithoutDrift) {
   const Array reals(kFloat32, {5000});
-  run(Op::Arange, {reals}, {}, {real(-1), real(0.1)}, kFloat64);
+  run(Op::Arange, {reals}, {}, ArangeParams<double>{-1, 0.1}, kFloat64);
   for (int i = 0; i < 5000; ++i)
     ASSERT_TRUE(near(reals.get(i), (i - 10) / 10.0, 1e-7 * std::abs(i - 10)));
   const Array integers(kInt64, {3});
   constexpr std::int64_t kStart = (std::int64_t{1} << 60) + 1;
-  run(Op::Arange, {integers}, {}, {integer(kStart), integer(-3)}, kInt64);
+  run(Op::Arange, {integers}, {}, ArangeParams<std::int64_t>{kStart, -3}, kInt64);
   EXPECT_EQ(*static_cast<std::int64_t*>(integers.address(2)), kStart - 6);
 }
 
 TEST_P(Generators, AnElementDependsOnlyOnSeedCallAndPosition) {
-  const std::vector<std::pair<Op, std::vector<Value>>> cases = {
-      {Op::Uniform, {}},
-      {Op::Normal, {}},
-      {Op::RandomInt, {integer(0), integer(99)}},
-      {Op::DropoutMask, {real(0.5)}}};
-  for (const auto& [op, extra] : cases) {
-    const Threads one(1);
-    const Values serial = draw(op, kFloat32, 9001, extra);
-    const Threads three(3);
-    Values longer = draw(op, kFloat32, 13000, extra);
-    longer.resize(9001);
-    EXPECT_EQ(serial, longer);
-    EXPECT_NE(serial, draw(op, kFloat32, 9001, extra, 1));
-    EXPECT_NE(serial, draw(op, kFloat32, 9001, extra, 0, 43));
+  const auto draws = [](std::int64_t count, RandomTicket ticket) {
+    return std::vector{draw(Op::Uniform, kFloat32, count, ticket),
+                       draw(Op::Normal, kFloat32, count, ticket),
+                       draw(Op::RandomInt, kFloat32, count, RandomIntParams{ticket, 0, 99}),
+                       draw(Op::DropoutMask, kFloat32, count, DropoutParams{ticket, 0.5})};
+  };
+  const Threads one(1);
+  const std::vector<Values> serial = draws(9001, kTicket);
+  const Threads three(3);
+  std::vector<Values> longer = draws(13000, kTicket);
+  const std::vector<Values> next_call = draws(9001, {kTicket.seed, kTicket.call + 1});
+  const std::vector<Values> next_seed = draws(9001, {kTicket.seed + 1, kTicket.call});
+  for (std::size_t i = 0; i < serial.size(); ++i) {
+    longer[i].resize(9001);
+    EXPECT_EQ(serial[i], longer[i]);
+    EXPECT_NE(serial[i], next_call[i]);
+    EXPECT_NE(serial[i], next_seed[i]);
   }
 }
 
@@ -93,23 +96,23 @@ TEST_P(Generators, NormalHasTheMomentsOfIndependentGaussians) {
 }
 
 TEST_P(Generators, RandomIntCoversItsRangeEvenly) {
-  const Values values = draw(Op::RandomInt, kInt64, kDraws, {integer(-2), integer(3)});
+  const Values values = draw(Op::RandomInt, kInt64, kDraws, RandomIntParams{kTicket, -2, 3});
   std::map<double, int> counts;
   for (const double value : values) ++counts[value];
   for (const int value : {-2, -1, 0, 1, 2}) EXPECT_NEAR(counts[value], kDraws / 5.0, 280);
   EXPECT_EQ(counts.size(), 5U);
   const Values widest =
-      draw(Op::RandomInt, kInt64, kDraws, {integer(INT64_MIN), integer(INT64_MAX)});
+      draw(Op::RandomInt, kInt64, kDraws, RandomIntParams{kTicket, INT64_MIN, INT64_MAX});
   EXPECT_NEAR(moment(widest, 2) / 0x1p126, 1.0 / 3, 0.01);
 }
 
 TEST_P(Generators, DropoutKeepsTheMean) {
-  const Values mask = draw(Op::DropoutMask, kFloat32, kDraws, {real(0.75)});
+  const Values mask = draw(Op::DropoutMask, kFloat32, kDraws, DropoutParams{kTicket, 0.75});
   const auto kept = std::count(mask.begin(), mask.end(), 4);
   EXPECT_NEAR(kept, kDraws / 4.0, 300);
   EXPECT_EQ(std::count(mask.begin(), mask.end(), 0), kDraws - kept);
-  EXPECT_EQ(draw(Op::DropoutMask, kFloat32, 99, {real(0)}), Values(99, 1));
-  EXPECT_EQ(draw(Op::DropoutMask, kFloat32, 99, {real(1)}), Values(99, 0));
+  EXPECT_EQ(draw(Op::DropoutMask, kFloat32, 99, DropoutParams{kTicket, 0}), Values(99, 1));
+  EXPECT_EQ(draw(Op::DropoutMask, kFloat32, 99, DropoutParams{kTicket, 1}), Values(99, 0));
 }
 
 TEST_P(Generators, APermutationHoldsEachNumberOnce) {
@@ -125,7 +128,8 @@ TEST_P(Generators, APermutationHoldsEachNumberOnce) {
 
 TEST_P(Generators, EveryPermutationIsAsLikely) {
   std::map<Values, int> counts;
-  for (int call = 0; call < 24 * 200; ++call) ++counts[draw(Op::Permutation, kInt64, 4, {}, call)];
+  for (int call = 0; call < 24 * 200; ++call)
+    ++counts[draw(Op::Permutation, kInt64, 4, RandomTicket{kTicket.seed, call})];
   EXPECT_EQ(counts.size(), 24U);
   for (const auto& entry : counts) EXPECT_NEAR(entry.second, 200, 70);
 }

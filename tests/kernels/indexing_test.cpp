@@ -1,6 +1,7 @@
 // Indexing, against plain loops.
 #include <random>
 
+#include "kernels/families/indexing.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -8,7 +9,7 @@ namespace {
 
 using Values = std::vector<double>;
 constexpr std::int64_t kSkipped = -100;
-const std::vector<Value> kSkipping = {integer(kSkipped), integer(1)};
+constexpr IndexParams kSkipping{.skip = kSkipped};
 
 Array random_index(std::mt19937& engine, std::int64_t count, std::int64_t limit) {
   Array index(kInt64, {count}, {static_cast<std::int64_t>(1 + engine() % 2)});
@@ -107,7 +108,7 @@ TEST_P(Indexing, ABadIndexIsReportedBeforeAnyWrite) {
       const Status status =
           try_run(call.op, {out},
                   {Array(kFloat32, call.in).randomize(2), Array(kInt64, {2}).assign({0, bad})},
-                  {integer(kSkipped), integer(0)});
+                  IndexParams());
       EXPECT_EQ(status.code, Status::BadIndex);
       EXPECT_EQ(status.value, bad);
       EXPECT_EQ(out.bytes(), before);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "kernels/families/lists.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -47,13 +48,13 @@ class ListTest : public KernelTest {
                          double scale = 1) {
     Array flag(kBool, {});
     sums.push_back(flag.assign({0}));
-    run(Op::Accumulate, sums, terms, {real(scale)});
+    run(Op::Accumulate, sums, terms, AccumulateParams{.scale = scale});
     return flag.get(0) != 0;
   }
 
   static double norm(const std::vector<Operand>& list, double p, ScalarType type = kFloat32) {
     const Array out(type, {});
-    run(Op::ListNorm, {out}, list, {real(p)});
+    run(Op::ListNorm, {out}, list, ListNormParams{.p = p});
     return out.get(0);
   }
 
@@ -97,7 +98,7 @@ TEST_P(ListTest, EverySumIsTheCorrectlyRoundedOne) {
                    std::ldexp(static_cast<double>(i * 13 % 251 - 125), -static_cast<int>(i % 11)));
           expected.set(i, sum.get(i) + 2 * term.get(i));
         }
-        run(Op::Add, {sum}, {sum, term}, {real(2)}, compute_type(to));
+        run(Op::Add, {sum}, {sum, term, constant_operand(2)}, {}, compute_type(to));
         ASSERT_TRUE(sum.values() == expected.values())
             << count << " of " << toString(from) << " into " << toString(to);
         if (count > 70000 && to != from) break;
@@ -128,7 +129,7 @@ TEST_P(ListTest, SpacedTermsGiveTheBitsOfDenseOnes) {
     Array dense(type, {3, 7001}), spaced(type, {3, 7001}, {22000, 3});
     Array expected(type, {3, 7001}), sum(type, {3, 7001});
     run(Op::Accumulate, {expected.randomize(1), sum.randomize(1), Operand()},
-        {dense.randomize(2), spaced.randomize(2)}, {real(0.3)});
+        {dense.randomize(2), spaced.randomize(2)}, AccumulateParams{.scale = 0.3});
     EXPECT_TRUE(sum.bytes() == expected.bytes()) << toString(type);
   }
 }
@@ -241,16 +242,17 @@ TEST_P(ListTest, FlagsASumThatOverflowsOnlyWhenStored) {
 
 TEST_P(ListTest, TheFlagIsOptionalAndNeverCleared) {
   Array sum(kFloat32, {1}), term(kFloat32, {1}), flag(kBool, {});
-  run(Op::Accumulate, {sum.assign({1}), flag.assign({1})}, {term.assign({2})}, {real(1)});
+  run(Op::Accumulate, {sum.assign({1}), flag.assign({1})}, {term.assign({2})},
+      AccumulateParams{.scale = 1});
   EXPECT_EQ(flag.get(0), 1);
-  run(Op::Accumulate, {sum, Operand()}, {term.assign({kInfinity})}, {real(1)});
+  run(Op::Accumulate, {sum, Operand()}, {term.assign({kInfinity})}, AccumulateParams{.scale = 1});
   EXPECT_EQ(sum.get(0), kInfinity);
 }
 
 TEST_P(ListTest, ScalesByAConstantOrByAnElement) {
   Array element(kFloat16, {});
   for (const Operand& factor :
-       {constant(-3), integer_constant(-3), Operand(element.assign({-3}))}) {
+       {constant_operand(-3), integer_constant(-3), Operand(element.assign({-3}))}) {
     const std::vector<Array> list = mixed_list(1, 100), before = mixed_list(1, 100);
     run(Op::Scale, operands(list), {factor});
     for (std::size_t t = 0; t < list.size(); ++t) {
@@ -302,7 +304,7 @@ TEST_P(ListTest, GivesTheSameBitsAtAnyThreadCount) {
     const Threads threads(count);
     const std::vector<Array> sums = mixed_list(1, kLargest);
     EXPECT_FALSE(accumulate(operands(sums), operands(terms), 0.7));
-    run(Op::Scale, operands(sums), {constant(1.1)});
+    run(Op::Scale, operands(sums), {constant_operand(1.1)});
     std::vector<std::vector<unsigned char>> bytes(sums.size());
     std::transform(sums.begin(), sums.end(), bytes.begin(), [](auto& sum) { return sum.bytes(); });
     const std::vector norms{norm(operands(sums), 2), norm(operands(sums), 1, kFloat64)};

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <random>
 
+#include "kernels/families/indexing.h"
+#include "kernels/families/reductions.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -23,7 +25,7 @@ class MapLayout : public KernelTest {
           rounded(out.dtype(), a.get(broadcast_position(i, out.sizes(), a.sizes())) +
                                    b.get(broadcast_position(i, out.sizes(), b.sizes())) / 2);
     }
-    run(Op::Add, {out}, {a, b}, {real(0.5)}, compute);
+    run(Op::Add, {out}, {a, b, constant_operand(0.5)}, {}, compute);
     ASSERT_EQ(out.values(), expected);
 
     for (std::int64_t i = 0; i < out.count(); ++i) {
@@ -98,12 +100,12 @@ TEST_P(MapLayout, ConstantsMayStandOnEitherSide) {
   for (const ScalarType type : kFloatingTypes) {
     Array x(type, {75});
     const Array out(type, {75});
-    run(Op::Add, {out}, {integer_constant(3), x.randomize(1)}, {real(-1)}, kFloat32);
+    run(Op::Add, {out}, {integer_constant(3), x.randomize(1), constant_operand(-1)}, {}, kFloat32);
     for (int i = 0; i < 75; ++i)
       EXPECT_EQ(out.get(i), rounded(type, 3 - static_cast<float>(x.get(i))));
-    run(Op::Mul, {out}, {constant(1.5), constant(4)});
+    run(Op::Mul, {out}, {constant_operand(1.5), constant_operand(4)});
     EXPECT_EQ(out.values(), std::vector<double>(75, 6));
-    run(Op::Copy, {out}, {constant(-0.25)});
+    run(Op::Copy, {out}, {constant_operand(-0.25)});
     EXPECT_EQ(out.values(), std::vector<double>(75, -0.25));
   }
 }
@@ -113,10 +115,10 @@ TEST_P(MapLayout, AnElementHasTheSameBitsInALoopAndInItsTail) {
   const Array together(kFloat32, {100});
   x.randomize(2, 0.1, 5);
   for (const Op op : {Op::Add, Op::Exp, Op::Log, Op::Tanh, Op::Gelu, Op::GeluTanhGrad}) {
-    run(op, {together}, {x, x}, {real(0.3)});
+    run(op, {together}, {x, x, constant_operand(0.3)});
     for (int i = 0; i < 100; ++i) {
       Array one(kFloat32, {1});
-      run(op, {one.assign({x.get(i)})}, {one, one}, {real(0.3)});
+      run(op, {one.assign({x.get(i)})}, {one, one, constant_operand(0.3)});
       ASSERT_EQ(one.get(0), together.get(i));
     }
   }
@@ -189,11 +191,11 @@ TEST_P(MapLayout, OffsetsBeyondThirtyTwoBitsAreReached) {
 
   run(Op::Copy, {far}, {close});
   run(Op::Mul, {far}, {far, close});
-  run(Op::ScatterAdd, {far}, {close, index.assign({1, 0})}, {integer(0), integer(0)});
+  run(Op::ScatterAdd, {far}, {close, index.assign({1, 0})}, IndexParams());
   EXPECT_EQ(static_cast<float*>(memory)[kStride], 19);
-  run(Op::Gather, {close}, {far, index}, {integer(0), integer(0)});
+  run(Op::Gather, {close}, {far, index}, IndexParams());
   EXPECT_EQ(close.values(), (std::vector<double>{19, 13}));
-  run(Op::Sum, {total}, {far}, {real(1), integer(0)});
+  run(Op::Sum, {total}, {far}, SumParams());
   EXPECT_EQ(total.get(0), 32);
   munmap(memory, kBytes);
 }

@@ -47,7 +47,8 @@ class MapValues : public KernelTest {
       b.assign(inputs.back());
       if (inputs.size() == 2) reads.push_back(b);
       reads.insert(reads.end(), constants.begin(), constants.end());
-      run(op, {out}, reads, {real(-2)}, type);
+      if (op == Op::Add) reads.push_back(constant_operand(-2));
+      run(op, {out}, reads, {}, type);
       const double smallest = std::max(floor, type == kFloat32 ? 0x1p-126 : 0x1p-1022);
       for (std::int64_t i = 0; i < out.count(); ++i) {
         const double expected = rounded(type, static_cast<double>(exact(a.get(i), b.get(i))));
@@ -65,7 +66,9 @@ class MapValues : public KernelTest {
       std::copy(values.begin(), values.end(), static_cast<std::int64_t*>(array.address(0)));
     }
     const Array out(kInt64, arrays[0].sizes());
-    run(op, {out}, {arrays.begin(), arrays.end()}, {integer(-3)}, kInt64);
+    std::vector<Operand> reads(arrays.begin(), arrays.end());
+    if (op == Op::Add) reads.push_back(integer_constant(-3));
+    run(op, {out}, reads, {}, kInt64);
     const auto* first = static_cast<const std::int64_t*>(out.address(0));
     return {first, first + out.count()};
   }
@@ -117,7 +120,7 @@ TEST_P(MapValues, SimpleMapsHandleEveryPairOfEdgeValues) {
   check(Op::Less, pairs, OF(x < y), 0);
   check(Op::LessEqual, pairs, OF(x <= y), 0);
   check(Op::ReluGrad, pairs, OF(y <= 0 ? 0 : x), 0);
-  check(Op::Where, pairs, OF(x != 0 ? y : 7), 0, 0, {kFloat32, kFloat64}, {constant(7)});
+  check(Op::Where, pairs, OF(x != 0 ? y : 7), 0, 0, {kFloat32, kFloat64}, {constant_operand(7)});
   check(Op::Neg, {kEdges}, OF(-x), 0);
   check(Op::Abs, {kEdges}, OF(std::abs(x)), 0);
   check(Op::Sign, {kEdges}, OF((x > 0) - (x < 0)), 0);
@@ -139,7 +142,7 @@ TEST_P(MapValues, ConstantExponentsAgreeWithPow) {
     exponent = power;
     SCOPED_TRACE(power);
     check(Op::Pow, {kEdges}, OF(std::pow(x, Real{exponent})), 2, 0, {kFloat32, kFloat64},
-          {constant(power)});
+          {constant_operand(power)});
   }
   check(Op::Pow, {kEdges}, OF(x * x), 1, 0, {kFloat32}, {integer_constant(2)});
 }
@@ -191,11 +194,12 @@ TEST_P(MapValues, AFewElementsGetTheSameBitsAsMany) {
   for (const Op op : {Op::Add, Op::Mul, Op::Div, Op::Maximum, Op::Minimum, Op::ReluGrad,
                       Op::TanhGrad, Op::SigmoidGrad, Op::Less}) {
     Array a(kFloat32, many), b(kFloat32, many), whole(kFloat32, many);
-    run(op, {whole}, {a.assign(left), b.assign(right)}, {real(0.3)});
+    run(op, {whole}, {a.assign(left), b.assign(right), constant_operand(0.3)});
     for (std::int64_t row = 0; row < few[0]; ++row) {
       Array x(kFloat32, few), y(kFloat32, few), part(kFloat32, few);
-      run(op, {part}, {x.assign(std::vector(kEdges.size(), kEdges[row])), y.assign(kEdges)},
-          {real(0.3)});
+      run(op, {part},
+          {x.assign(std::vector(kEdges.size(), kEdges[row])), y.assign(kEdges),
+           constant_operand(0.3)});
       for (std::int64_t i = 0; i < few[0]; ++i) {
         const double expected = whole.get(row * few[0] + i);
         const double actual = part.get(i);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 
+#include "kernels/families/optimizers.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -34,8 +35,8 @@ const std::vector<Kind>& kinds() {
 class OptimizerTest : public KernelTest {
  protected:
   // Runs one step from random values. Of the `listed` written lists, the first `present` exist.
-  static void check(Op op, const std::vector<Value>& params, std::size_t listed,
-                    std::size_t present, const Rule& rule, bool fresh_state = false) {
+  static void check(Op op, const Params& params, std::size_t listed, std::size_t present,
+                    const Rule& rule, bool fresh_state = false) {
     const std::size_t n = kinds().size();
     std::vector<Array> written, gradients;
     std::vector<std::vector<double>> before;
@@ -86,15 +87,24 @@ TEST_P(OptimizerTest, SgdFollowsItsRuleWithEveryOption) {
       e[0] -= 0.05 * g;
     };
     check(Op::Sgd,
-          {real(0.05), real(momentum), real(dampening), real(decay), integer(nesterov),
-           integer(first)},
+          SgdParams{.learning_rate = 0.05,
+                    .momentum = momentum,
+                    .dampening = dampening,
+                    .weight_decay = decay,
+                    .nesterov = nesterov,
+                    .first_step = first},
           2, momentum != 0 ? 2 : 1, rule, first);
   }
 }
 
-std::vector<Value> adam_params(double decay, int step, bool decoupled) {
-  return {real(0.05),  real(0.9),     real(0.99),        real(1e-3),
-          real(decay), integer(step), integer(decoupled)};
+AdamParams adam_params(double decay, int step, bool decoupled) {
+  return {.learning_rate = 0.05,
+          .beta1 = 0.9,
+          .beta2 = 0.99,
+          .epsilon = 1e-3,
+          .weight_decay = decay,
+          .step = step,
+          .decoupled_decay = decoupled};
 }
 
 TEST_P(OptimizerTest, AdamFollowsItsRuleWithEveryOption) {
@@ -135,7 +145,7 @@ TEST_P(OptimizerTest, GivesTheSameBitsAtAnyThreadCount) {
     writes.emplace_back();
     run(Op::Adam, writes, {gradient}, adam_params(0.1, 3, true));
     run(Op::Sgd, {writes[0], writes[1]}, {gradient},
-        {real(0.1), real(0.9), real(0), real(0.1), integer(1), integer(0)});
+        SgdParams{.learning_rate = 0.1, .momentum = 0.9, .weight_decay = 0.1, .nesterov = true});
     if (count == 1) alone = memory;
     EXPECT_TRUE(memory == alone) << count << " threads";
   }

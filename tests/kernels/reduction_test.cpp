@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 
+#include "kernels/families/reductions.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -30,7 +31,7 @@ class Reduction : public KernelTest {
       }
     };
 #define OF(expression) [](const Values& v) -> double { return expression; }
-    run(Op::Sum, {out}, {in}, {real(1), integer(0)}, compute);
+    run(Op::Sum, {out}, {in}, SumParams(), compute);
     expect(out, 0, OF(std::accumulate(v.begin(), v.end(), 0.0)));
     run(Op::All, {out}, {in}, {}, compute);
     expect(out, 0, OF(std::count(v.begin(), v.end(), 0) == 0));
@@ -45,7 +46,8 @@ class Reduction : public KernelTest {
     run(Op::Norm, {out}, {in}, {}, compute);
     expect(out, epsilon(compute),
            OF(std::sqrt(std::inner_product(v.begin(), v.end(), v.begin(), 0.0))));
-    run(Op::Sum, {out.assign(Values(out.count(), 10))}, {in}, {real(4), integer(1)}, compute);
+    run(Op::Sum, {out.assign(Values(out.count(), 10))}, {in},
+        SumParams{.divisor = 4, .accumulate = true}, compute);
     expect(out, 0, OF(10 + std::accumulate(v.begin(), v.end(), 0.0) / 4));
 #undef OF
   }
@@ -86,7 +88,7 @@ TEST_P(Reduction, SumsHaveTheSameBitsAtAnyThreadCount) {
     const auto sum_with = [&](int count) {
       const Threads threads(count);
       const Array out(kFloat32, sizes);
-      run(Op::Sum, {out}, {in}, {real(1), integer(0)});
+      run(Op::Sum, {out}, {in}, SumParams());
       return out.bytes();
     };
     EXPECT_EQ(sum_with(1), sum_with(2));
@@ -105,14 +107,14 @@ TEST_P(Reduction, ErrorGrowsSlowlyWithLength) {
   in.count = 2 * kLength;
   in.kind = Operand::Kind::Strided;
   const Array out(kFloat32, {1, 2});
-  run(Op::Sum, {out}, {in}, {real(1), integer(0)});
+  run(Op::Sum, {out}, {in}, SumParams());
   EXPECT_EQ(out.get(0), kLength);
   EXPECT_NEAR(out.get(1) / kLength, 0.1, 1e-6);
 }
 
 TEST_P(Reduction, TheMeanOfNothingIsNan) {
   const Array out(kFloat32, {1});
-  run(Op::Sum, {out}, {Array(kFloat32, {0})}, {real(0), integer(0)});
+  run(Op::Sum, {out}, {Array(kFloat32, {0})}, SumParams{.divisor = 0});
   EXPECT_TRUE(std::isnan(out.get(0)));
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/families/rows.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -56,13 +57,13 @@ class Rows : public KernelTest {
     g.randomize(2);
     const Values total = row_sums(x, [&](auto i) { return std::exp(x.get(i)); });
 
-    run(Op::Softmax, {y}, {x}, {integer(0)});
+    run(Op::Softmax, {y}, {x}, SoftmaxParams());
     expect_near(y, each(x, [&](auto i) { return std::exp(x.get(i)) / total[i]; }), 0);
     run(Op::SoftmaxGrad, {dx}, {g, y});
     const Values dot = row_sums(x, [&](auto i) { return g.get(i) * y.get(i); });
     expect_near(dx, each(x, [&](auto i) { return y.get(i) * (g.get(i) - dot[i]); }), 0.1);
 
-    run(Op::LogSoftmax, {y}, {x}, {integer(0)});
+    run(Op::LogSoftmax, {y}, {x});
     expect_near(y, each(x, [&](auto i) { return x.get(i) - std::log(total[i]); }), 0.1);
     run(Op::LogSoftmaxGrad, {dx}, {g, y});
     const Values sum = row_sums(x, [&](auto i) { return g.get(i); });
@@ -88,7 +89,8 @@ class Rows : public KernelTest {
     const Values variance = row_sums(x, [&](auto i) { return std::pow(x.get(i) - m[i], 2) / n; });
     const Values s = each(x, [&](auto i) { return 1 / std::sqrt(variance[i] + 0.01); });
     const Values z = each(x, [&](auto i) { return (x.get(i) - m[i]) * s[i]; });
-    run(Op::LayerNorm, {y, mean, scale}, {x, weight, affine ? b : Operand()}, {real(0.01)});
+    run(Op::LayerNorm, {y, mean, scale}, {x, weight, affine ? b : Operand()},
+        LayerNormParams{.epsilon = 0.01});
     expect_near(y, each(x, [&](auto i) { return z[i] * w.get(i % n) + b.get(i % n); }), 1);
     expect_near(mean, each(mean, [&](auto r) { return m[r * n]; }), 1);
     expect_near(scale, each(mean, [&](auto r) { return s[r * n]; }), 0);
@@ -139,18 +141,18 @@ TEST_P(Rows, SoftmaxCopesWithVastAndMaskedScores) {
   Array x(kFloat32, {4, 2});
   const Array y(kFloat32, {4, 2});
   x.assign({1e30, 1e30, -kInf, -1e30, -kInf, -kInf, nan, -kInf});
-  run(Op::Softmax, {y}, {x}, {integer(0)});
+  run(Op::Softmax, {y}, {x}, SoftmaxParams());
   expect_near(y, {0.5, 0.5, 0, 1, nan, nan, nan, nan}, 0);
-  run(Op::Softmax, {y}, {x}, {integer(1)});
+  run(Op::Softmax, {y}, {x}, SoftmaxParams{.zero_if_masked = true});
   expect_near(y, {0.5, 0.5, 0, 1, 0, 0, nan, nan}, 0);
-  run(Op::LogSoftmax, {y}, {x}, {integer(0)});
+  run(Op::LogSoftmax, {y}, {x});
   expect_near(y, {-std::log(2), -std::log(2), -kInf, 0, nan, nan, nan, nan}, 0);
 }
 
 TEST_P(Rows, LayerNormKeepsASmallSpreadAroundALargeMean) {
   const Array y(kFloat32, {1, 2});
   run(Op::LayerNorm, {y, Array(kFloat32, {1}), Array(kFloat32, {1})},
-      {Array(kFloat32, {1, 2}).assign({99999, 100001}), {}, {}}, {real(0)});
+      {Array(kFloat32, {1, 2}).assign({99999, 100001}), {}, {}}, LayerNormParams{.epsilon = 0});
   EXPECT_EQ(y.values(), (Values{-1, 1}));
 }
 

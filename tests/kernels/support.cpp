@@ -139,21 +139,9 @@ std::int64_t broadcast_position(std::int64_t position, const Sizes& to, const Si
   return result;
 }
 
-Value real(double value) { return {.real = value}; }
-Value integer(std::int64_t value) { return {.integer = value}; }
-
-Operand constant(double value) {
-  Operand operand;
-  operand.value = real(value);
-  operand.count = 1;
-  operand.dtype = kFloat64;
-  operand.kind = Operand::Kind::Constant;
-  return operand;
-}
-
 Operand integer_constant(std::int64_t value) {
-  Operand operand = constant(0);
-  operand.value = integer(value);
+  Operand operand = constant_operand(0);
+  operand.value = {.integer = value};
   operand.dtype = kInt64;
   return operand;
 }
@@ -181,13 +169,13 @@ testing::AssertionResult near(double actual, double expected, double tolerance) 
 }
 
 Status KernelTest::try_run(Op op, const std::vector<Operand>& writes,
-                           const std::vector<Operand>& reads, const std::vector<Value>& params,
+                           const std::vector<Operand>& reads, const Params& params,
                            ScalarType compute) {
   return GetParam()->table[op]({writes, reads, params, compute});
 }
 
 void KernelTest::run(Op op, const std::vector<Operand>& writes, const std::vector<Operand>& reads,
-                     const std::vector<Value>& params, ScalarType compute) {
+                     const Params& params, ScalarType compute) {
   EXPECT_EQ(try_run(op, writes, reads, params, compute).code, Status::Ok);
 }
 

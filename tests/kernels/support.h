@@ -65,9 +65,6 @@ Sizes random_strides(std::mt19937& engine, const Sizes& sizes);
 /// The position in an array of sizes `from` that is broadcast to `position` in one of sizes `to`.
 std::int64_t broadcast_position(std::int64_t position, const Sizes& to, const Sizes& from);
 
-Value real(double value);
-Value integer(std::int64_t value);
-Operand constant(double value);
 Operand integer_constant(std::int64_t value);
 
 /// The distance from 1 to the next number of a floating type.
@@ -92,11 +89,11 @@ class Threads {
 class KernelTest : public testing::TestWithParam<const cpu::Target*> {
  protected:
   static Status try_run(Op op, const std::vector<Operand>& writes,
-                        const std::vector<Operand>& reads, const std::vector<Value>& params = {},
+                        const std::vector<Operand>& reads, const Params& params = {},
                         ScalarType compute = kFloat32);
   /// Fails the test unless the status is Ok.
   static void run(Op op, const std::vector<Operand>& writes, const std::vector<Operand>& reads,
-                  const std::vector<Value>& params = {}, ScalarType compute = kFloat32);
+                  const Params& params = {}, ScalarType compute = kFloat32);
 };
 
 std::vector<const cpu::Target*> every_target();

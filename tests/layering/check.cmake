@@ -21,7 +21,7 @@ layer(dtype "^kernels/include/")
 layer(bench_api "^bench/include/" dtype)
 layer(public "^runtime/include/" dtype)
 
-layer(kernel_api "^kernels/[^/]+$" dtype)
+layer(kernel_api "^kernels/(families/)?[^/]+$" dtype)
 layer(functors "^kernels/functors/" dtype kernel_api)
 layer(cpu_kernels "^kernels/cpu/" dtype kernel_api functors highway eigen)
 layer(cuda_kernels "^kernels/cuda/" dtype kernel_api functors cuda)

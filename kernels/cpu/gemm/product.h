@@ -5,12 +5,13 @@
 #include <cstdint>
 
 #include "kernels/api.h"
+#include "kernels/families/gemm.h"
 
 namespace accrue::detail::kernel::cpu::gemm {
 
 using Index = std::int64_t;
 
-constexpr Index round_up(Index value, Index unit) { return (value + unit - 1) / unit * unit; }
+constexpr Index round_up(Index value, Index unit) { return ceil_div(value, unit) * unit; }
 
 struct Matrix {
   void* data = nullptr;
@@ -45,6 +46,7 @@ struct Product {
     const Operand& out = call.writes[0];
     const Operand& left = call.reads[0];
     const int rank = out.rank;
+    const auto params = call.params.as<GemmParams>();
     Matrix bias;
     if (call.reads.size() > 2 && call.reads[2].present()) {
       bias = {call.reads[2].data, 0, stride(call.reads[2], 0, 1), 0, call.reads[2].dtype};
@@ -53,7 +55,7 @@ struct Product {
             matrix(out),          bias,
             out.sizes[rank - 2],  out.sizes[rank - 1],
             left.sizes[rank - 1], rank == 3 ? out.sizes[0] : 1,
-            call.params[0].real,  call.params[1].integer != 0};
+            params.alpha,         params.accumulate};
   }
 
   bool has_bias() const { return bias.data != nullptr; }

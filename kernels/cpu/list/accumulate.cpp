@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/elements.h"
 #include "kernels/cpu/family.h"
+#include "kernels/families/lists.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/list/accumulate.cpp"
@@ -69,8 +70,8 @@ bool add_crosswise(const Operand& sum, const Operand& term, const Call& call) {
     add_list_measures(table);
     return table;
   }();
-  const Operand inputs[] = {sum, term};
-  others[Op::Add]({{&sum, 1}, inputs, call.params, sum.dtype == kFloat64 ? kFloat64 : kFloat32});
+  const Operand inputs[] = {sum, term, constant_operand(call.params.as<AccumulateParams>().scale)};
+  others[Op::Add]({{&sum, 1}, inputs, {}, compute_type(sum.dtype)});
   bool found = false;
   Operand answer = call.writes.back();
   answer.data = &found;
@@ -79,7 +80,7 @@ bool add_crosswise(const Operand& sum, const Operand& term, const Call& call) {
 }
 
 Status accumulate(const Call& call) noexcept {
-  const double scale = call.params[0].real;
+  const double scale = call.params.as<AccumulateParams>().scale;
   const Operand& flag = call.writes.back();
   const bool far = total_count(call.reads) >= kFar;
   std::atomic<bool> finite = true;
@@ -120,12 +121,10 @@ HWY_NOINLINE void scale_run(Stored* values, std::int64_t count, double scale) {
 }
 
 double number_in(const Operand& operand) {
-  if (operand.in_memory()) {
-    return with_floating_type(operand.dtype, [&]<class T>(T) {
-      return cast<double>(*static_cast<const T*>(operand.data));
-    });
-  }
-  return operand.dtype == kInt64 ? static_cast<double>(operand.value.integer) : operand.value.real;
+  if (!operand.in_memory()) return operand.constant<double>();
+  return with_floating_type(operand.dtype, [&]<class T>(T) {
+    return cast<double>(*static_cast<const T*>(operand.data));
+  });
 }
 
 Status scale(const Call& call) noexcept {

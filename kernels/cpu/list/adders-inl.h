@@ -8,7 +8,7 @@
 
 #include <hwy/highway.h>
 
-#include "kernels/api.h"
+#include "kernels/table.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {

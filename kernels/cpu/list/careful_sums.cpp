@@ -52,7 +52,7 @@ HWY_NOINLINE void stochastic_run(StochasticRounding round, void* const* data, st
 }
 
 Status stochastic_add(const Call& call) noexcept {
-  const StochasticRounding round(call);
+  const StochasticRounding round(call.params.as<RandomTicket>(), call.writes[0].dtype);
   const Port ports[] = {{&call.writes[0], kFloat32, true}, {&call.reads[0], kFloat32, false}};
   for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
     std::int64_t position = segment.begin;

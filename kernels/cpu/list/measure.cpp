@@ -6,6 +6,7 @@
 #include "kernels/cpu/elements.h"
 #include "kernels/cpu/family.h"
 #include "kernels/cpu/scratch.h"
+#include "kernels/families/lists.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/list/measure.cpp"
@@ -70,7 +71,7 @@ HWY_NOINLINE double partial_norm(const Stored* values, std::int64_t count, doubl
 
 Status list_norm(const Call& call) noexcept {
   const Operand& out = call.writes[0];
-  const double p = call.params[0].real;
+  const double p = call.params.as<ListNormParams>().p;
   const std::int64_t tiles = ceil_div(total_count(call.reads), kListTile);
   const Scratch<double> partials(tiles);
   if (!partials) return partials.failure();

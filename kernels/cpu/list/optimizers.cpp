@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/cpu/family.h"
+#include "kernels/families/optimizers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/list/optimizers.cpp"
@@ -61,12 +62,12 @@ HWY_NOINLINE void update(const AdamStep<T>& settings, void* const* data, std::in
 }
 
 // `Written` counts the parameter and its kinds of state. Their ports come before the gradient's.
-template <template <class> class Step, std::size_t Written>
+template <template <class> class Step, class StepParams, std::size_t Written>
 Status optimize(const Call& call) noexcept {
-  const Step<float> narrow(call.params.data());
-  const Step<double> wide(call.params.data());
+  const Step<float> narrow(call.params.as<StepParams>());
+  const Step<double> wide(call.params.as<StepParams>());
   for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
-    const ScalarType type = call.writes[segment.tensor].dtype == kFloat64 ? kFloat64 : kFloat32;
+    const ScalarType type = compute_type(call.writes[segment.tensor].dtype);
     Port ports[Written + 1];
     for (std::size_t i = 0; i < Written; ++i) {
       ports[i] = {&call.writes[i * call.reads.size() + segment.tensor], type, true};
@@ -82,8 +83,8 @@ Status optimize(const Call& call) noexcept {
 }  // namespace
 
 void add_optimizers(Table& table) {
-  table[Op::Sgd] = optimize<SgdStep, 2>;
-  table[Op::Adam] = optimize<AdamStep, 4>;
+  table[Op::Sgd] = optimize<SgdStep, SgdParams, 2>;
+  table[Op::Adam] = optimize<AdamStep, AdamParams, 4>;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE

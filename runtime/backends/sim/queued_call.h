@@ -16,7 +16,7 @@ class QueuedCall {
         compute_(call.compute),
         write_count_(call.writes.size()),
         operands_(call.writes.begin(), call.writes.end()),
-        params_(call.params.begin(), call.params.end()) {
+        params_(call.params) {
     operands_.insert(operands_.end(), call.reads.begin(), call.reads.end());
     for (const kernel::Operand& operand : operands_) {
       geometry_.insert(geometry_.end(), operand.sizes, operand.sizes + operand.rank);
@@ -43,7 +43,7 @@ class QueuedCall {
   ScalarType compute_;
   std::size_t write_count_;
   std::vector<kernel::Operand> operands_;
-  std::vector<kernel::Value> params_;
+  kernel::Params params_;
   std::vector<std::int64_t> geometry_;
 };
 

@@ -1,0 +1,15 @@
+// Gemm: out[0] = alpha * in[0] @ in[1] + (accumulate ? out[0] : 0) + in[2]?, with GemmParams.
+//
+// Matrices have any strides and rank 2, or all rank 3 for a batch. in[2] is a 1-D bias for each
+// row. Inputs have one floating type, which out[0] shares, except that half-precision inputs may
+// give kFloat32. Arithmetic is wide. out[0] overlaps no input, nor itself.
+#pragma once
+
+namespace accrue::detail::kernel {
+
+struct GemmParams {
+  double alpha = 1;
+  bool accumulate = false;  ///< Without it, out[0] is never read.
+};
+
+}  // namespace accrue::detail::kernel

@@ -1,0 +1,103 @@
+// The operations that have kernels, under the headers that hold their contracts. Their order means
+// nothing.
+#pragma once
+
+#include <array>
+
+#include "kernels/api.h"
+
+namespace accrue::detail::kernel {
+
+enum class Op : std::uint8_t {
+  // families/maps.h
+  Copy,
+  Add,
+  Mul,
+  Div,
+  Pow,
+  Maximum,
+  Minimum,
+  Neg,
+  Abs,
+  Sign,
+  Exp,
+  Log,
+  Sqrt,
+  Sin,
+  Cos,
+  Erf,
+  Tanh,
+  Sigmoid,
+  Relu,
+  Gelu,
+  GeluTanh,
+  TanhGrad,
+  SigmoidGrad,
+  ReluGrad,
+  GeluGrad,
+  GeluTanhGrad,
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
+  IsFinite,
+  Where,
+
+  // families/generators.h
+  Arange,
+  Uniform,
+  Normal,
+  RandomInt,
+  DropoutMask,
+  Permutation,
+
+  // families/reductions.h
+  Sum,
+  Norm,
+  Max,
+  All,
+  Any,
+
+  // families/rows.h
+  Softmax,
+  LogSoftmax,
+  SoftmaxGrad,
+  LogSoftmaxGrad,
+  LayerNorm,
+  LayerNormGrad,
+
+  // families/indexing.h
+  Gather,
+  ScatterAdd,
+  Pick,
+  Place,
+  Unique,
+
+  // families/gemm.h
+  Gemm,
+
+  // families/lists.h
+  Accumulate,
+  Scale,
+  ListNorm,
+  NonFinite,
+  KahanAdd,
+  StochasticAdd,
+
+  // families/optimizers.h
+  Sgd,
+  Adam,
+
+  Count,
+};
+
+/// A back end's function for each operation. One that it lacks is null.
+template <class Function>
+struct OpTable {
+  Function& operator[](Op op) { return functions[static_cast<std::size_t>(op)]; }
+  Function operator[](Op op) const { return functions[static_cast<std::size_t>(op)]; }
+
+  std::array<Function, static_cast<std::size_t>(Op::Count)> functions{};
+};
+
+}  // namespace accrue::detail::kernel
