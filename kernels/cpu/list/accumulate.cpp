@@ -82,9 +82,10 @@ bool add_crosswise(const Operand& sum, const Operand& term, const Call& call) {
 Status accumulate(const Call& call) noexcept {
   const double scale = call.params.as<AccumulateParams>().scale;
   const Operand& flag = call.writes.back();
-  const bool far = total_count(call.reads) >= kFar;
+  const std::int64_t total = total_count(call.reads);
+  const bool far = total >= kFar;
   std::atomic<bool> finite = true;
-  for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
+  for_each_segment(call.reads, total, [&](const Segment& segment) HWY_ATTR {
     const Operand& sum = call.writes[segment.tensor];
     const Operand& term = call.reads[segment.tensor];
     if (is_crosswise(sum, term)) return;
@@ -129,7 +130,7 @@ double number_in(const Operand& operand) {
 
 Status scale(const Call& call) noexcept {
   const double factor = number_in(call.reads[0]);
-  for_each_segment(call.writes, [&](const Segment& segment) HWY_ATTR {
+  for_each_segment(call.writes, total_count(call.writes), [&](const Segment& segment) HWY_ATTR {
     const Operand& tensor = call.writes[segment.tensor];
     for_each_run({{&tensor, tensor.dtype, true}}, segment,
                  [&](void* const* data, std::int64_t count) {

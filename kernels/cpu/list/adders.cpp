@@ -191,22 +191,11 @@ HWY_NOINLINE void add_run(void* sums, const void* terms, std::int64_t count, dou
 /// Arrays are cut at multiples of this, which is whole blocks and cache lines in any type.
 constexpr std::int64_t kWhole = 128;
 
-/// Calls run(begin, end) with each thread's part of [0, count).
-template <class Run>
-void share_out(std::int64_t count, const Run& run) {
-  const std::int64_t parts = std::min<std::int64_t>(thread_count(), count / kTileWork);
-  if (parts <= 1) return run(0, count);
-  const std::int64_t part = ceil_div(count, parts * kWhole) * kWhole;
-  parallel_for(parts, 1, [&](std::int64_t first, std::int64_t last) {
-    if (first * part < count) run(first * part, std::min(last * part, count));
-  });
-}
-
 template <class Sum, class Term>
 HWY_NOINLINE void add_shared(void* sums, const void* terms, std::int64_t count, double scale) {
   // Half-precision sums wait for arithmetic, so their prefetches cost nothing.
   const bool far = count >= kFar || sizeof(Sum) == 2;
-  share_out(count, [=](std::int64_t begin, std::int64_t end) {
+  share_out(count, kWhole, [=](std::int64_t begin, std::int64_t end) {
     add_run<Sum, Term>(static_cast<Sum*>(sums) + begin, static_cast<const Term*>(terms) + begin,
                        end - begin, scale, far);
   });
@@ -230,7 +219,7 @@ constexpr std::array<FlatAdders::One, kFloatingTypes> kOnesTo = {
 /// Parts are of the tensors laid end to end.
 void add_list(std::span<const FlatSum> list, double scale) noexcept {
   const std::int64_t total = total_count(list);
-  share_out(total, [=](std::int64_t begin, std::int64_t end) {
+  share_out(total, kWhole, [=](std::int64_t begin, std::int64_t end) {
     std::int64_t start = 0;
     for (const FlatSum* pair = list.data(); start < end; start += pair++->count) {
       if (start + pair->count <= begin) continue;

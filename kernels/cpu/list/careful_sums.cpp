@@ -35,7 +35,7 @@ Status kahan_add(const Call& call) noexcept {
   const ScalarType type = call.writes[0].dtype;
   const Port ports[] = {
       {&call.writes[0], type, true}, {&call.writes[1], type, true}, {&call.reads[0], type, false}};
-  for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
+  for_each_segment(call.reads, call.reads[0].count, [&](const Segment& segment) HWY_ATTR {
     with_floating_type(type, [&]<class T>(T) {
       for_each_run(ports, segment,
                    [](void* const* data, std::int64_t count) { kahan_run<T>(data, count); });
@@ -54,7 +54,7 @@ HWY_NOINLINE void stochastic_run(StochasticRounding round, void* const* data, st
 Status stochastic_add(const Call& call) noexcept {
   const StochasticRounding round(call.params.as<RandomTicket>(), call.writes[0].dtype);
   const Port ports[] = {{&call.writes[0], kFloat32, true}, {&call.reads[0], kFloat32, false}};
-  for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
+  for_each_segment(call.reads, call.reads[0].count, [&](const Segment& segment) HWY_ATTR {
     std::int64_t position = segment.begin;
     for_each_run(ports, segment, [&](void* const* data, std::int64_t count) {
       stochastic_run(round, data, position, count);

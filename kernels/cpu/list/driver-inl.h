@@ -37,14 +37,24 @@ std::int64_t total_count(std::span<const Item> list) {
   return total;
 }
 
-/// Visits every segment that is not empty. Those of one tile are visited in order, by one thread.
-template <class Visit>
-void for_each_segment(std::span<const Operand> list, const Visit& visit) {
-  const std::int64_t total = total_count(list);
-  const std::int64_t tiles = ceil_div(total, kListTile);
+/// Calls run(begin, end) with each thread's part of [0, count), which is cut at multiples of
+/// `unit`.
+template <class Run>
+void share_out(std::int64_t count, std::int64_t unit, const Run& run) {
   const std::int64_t parts =
-      total < 2 * kTileWork ? 1 : std::min<std::int64_t>(thread_count(), total / kTileWork);
-  const auto run = [&](std::int64_t position, std::int64_t last) HWY_ATTR {
+      count < 2 * kTileWork ? 1 : std::min<std::int64_t>(thread_count(), count / kTileWork);
+  if (parts == 1) return run(0, count);
+  const std::int64_t units = ceil_div(count, unit);
+  parallel_for(parts, 1, [&](std::int64_t part, std::int64_t next) HWY_ATTR {
+    run(units * part / parts * unit, std::min(count, units * next / parts * unit));
+  });
+}
+
+/// Visits every segment that is not empty. Those of one tile are visited in order, by one thread.
+/// `total` is total_count(list).
+template <class Visit>
+void for_each_segment(std::span<const Operand> list, std::int64_t total, const Visit& visit) {
+  share_out(total, kListTile, [&](std::int64_t position, std::int64_t last) HWY_ATTR {
     std::int64_t start = 0;
     for (std::size_t i = 0; position < last; start += list[i++].count) {
       const std::int64_t stop = std::min(start + list[i].count, last);
@@ -55,10 +65,6 @@ void for_each_segment(std::span<const Operand> list, const Visit& visit) {
         position = end;
       }
     }
-  };
-  if (parts == 1) return run(0, total);
-  parallel_for(parts, 1, [&](std::int64_t part, std::int64_t next) HWY_ATTR {
-    run(tiles * part / parts * kListTile, std::min(total, tiles * next / parts * kListTile));
   });
 }
 

@@ -72,12 +72,13 @@ HWY_NOINLINE double partial_norm(const Stored* values, std::int64_t count, doubl
 Status list_norm(const Call& call) noexcept {
   const Operand& out = call.writes[0];
   const double p = call.params.as<ListNormParams>().p;
-  const std::int64_t tiles = ceil_div(total_count(call.reads), kListTile);
+  const std::int64_t total = total_count(call.reads);
+  const std::int64_t tiles = ceil_div(total, kListTile);
   const Scratch<double> partials(tiles);
   if (!partials) return partials.failure();
   std::fill_n(partials.data(), tiles, 0.0);
 
-  for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
+  for_each_segment(call.reads, total, [&](const Segment& segment) HWY_ATTR {
     const Operand& tensor = call.reads[segment.tensor];
     const ScalarType type = out.dtype == kFloat64 ? kFloat64 : tensor.dtype;
     double& partial = partials.data()[segment.tile];
@@ -97,7 +98,7 @@ Status list_norm(const Call& call) noexcept {
 
 Status non_finite(const Call& call) noexcept {
   std::atomic<bool> found = false;
-  for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
+  for_each_segment(call.reads, total_count(call.reads), [&](const Segment& segment) HWY_ATTR {
     if (found) return;
     const Operand& tensor = call.reads[segment.tensor];
     for_each_run({{&tensor, tensor.dtype, false}}, segment,

@@ -66,7 +66,7 @@ template <template <class> class Step, class StepParams, std::size_t Written>
 Status optimize(const Call& call) noexcept {
   const Step<float> narrow(call.params.as<StepParams>());
   const Step<double> wide(call.params.as<StepParams>());
-  for_each_segment(call.reads, [&](const Segment& segment) HWY_ATTR {
+  for_each_segment(call.reads, total_count(call.reads), [&](const Segment& segment) HWY_ATTR {
     const ScalarType type = compute_type(call.writes[segment.tensor].dtype);
     Port ports[Written + 1];
     for (std::size_t i = 0; i < Written; ++i) {
