@@ -36,8 +36,6 @@ constexpr std::int64_t map_tile(unsigned traits) {
 
 Status run_map(const Call& call, const MapLoops& loops) noexcept;
 Status run_copy(const Call& call, const Movers& movers) noexcept;
-/// Runs a map with the AVX2 kernels, which the build must have.
-Status run_avx2_map(const Call& call, Op op) noexcept;
 
 /// The kInt64 loop, which all targets share; null if `op` has none.
 MapLoop integer_loop(Op op);

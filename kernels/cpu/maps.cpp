@@ -15,6 +15,10 @@
 #include "kernels/cpu/list/adders-inl.h"
 #include "kernels/cpu/math-inl.h"
 
+namespace accrue::detail::kernel::cpu {
+void add_maps(Tier tier, Table& table);
+}
+
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
@@ -28,6 +32,7 @@ constexpr std::int64_t kFew = 64;
 /// On some Intel cores, one 512-bit instruction slows all the code around it by a sixth. So a few
 /// elements are left to AVX2, with which maps that are not costly give the same bits.
 constexpr bool kHandsDownFew = HWY_TARGET == HWY_AVX3 && (HWY_TARGETS & HWY_AVX2) != 0;
+constinit Table avx2_maps;
 
 /// The loops of one functor. K counts its arguments.
 template <class Functor, class = std::make_index_sequence<Functor::kArguments>>
@@ -126,7 +131,7 @@ struct Loops<Functor, std::index_sequence<K...>> {
   static Status kernel(const Call& call) noexcept {
     const std::int64_t count = call.writes[0].count;
     if (kIsCostly || count >= kFew) return kGeneral(call);
-    if (kHandsDownFew) return run_avx2_map(call, Functor::kOp);
+    if (kHandsDownFew) return avx2_maps[Functor::kOp](call);
     if (call.compute != kFloat32 || !is_flat(call.writes[0], kFloat32, count) ||
         !((is_scale(K) || is_flat(call.reads[K], kFloat32, count)) && ...)) {
       return kGeneral(call);
@@ -210,6 +215,7 @@ void add_maps(Table& table) {
   table[Op::Add] = Loops<Add>::kernel<add>;
   table[Op::Pow] = power;
   table[Op::Copy] = copy;
+  if (kHandsDownFew) cpu::add_maps(Tier::Avx2, avx2_maps);
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
@@ -217,17 +223,4 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 ACCRUE_EXPORT_FAMILY(add_maps)
-
-namespace accrue::detail::kernel::cpu {
-
-Status run_avx2_map(const Call& call, Op op) noexcept {
-  static const Table avx2 = [] {
-    Table table;
-    add_maps(Tier::Avx2, table);
-    return table;
-  }();
-  return avx2[op](call);
-}
-
-}  // namespace accrue::detail::kernel::cpu
 #endif

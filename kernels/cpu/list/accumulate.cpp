@@ -20,6 +20,9 @@ void add_list_measures(Table& table);
 
 namespace {
 
+/// Kernels of other families, which add_accumulation() fills in.
+constinit Table borrowed;
+
 // Terms that lie apart are read one by one anyway, and adding each at once beats buffering them.
 template <class T>
 HWY_NOINLINE bool try_add_spaced(const Operand& sum, const Operand& term, const Segment& segment,
@@ -64,18 +67,12 @@ bool is_crosswise(const Operand& sum, const Operand& term) {
 
 // The Add map goes through such pairs in square blocks, with the same arithmetic.
 bool add_crosswise(const Operand& sum, const Operand& term, const Call& call) {
-  static const Table others = [] {
-    Table table;
-    add_maps(table);
-    add_list_measures(table);
-    return table;
-  }();
   const Operand inputs[] = {sum, term, constant_operand(call.params.as<AccumulateParams>().scale)};
-  others[Op::Add]({{&sum, 1}, inputs, {}, compute_type(sum.dtype)});
+  borrowed[Op::Add]({{&sum, 1}, inputs, {}, compute_type(sum.dtype)});
   bool found = false;
   Operand answer = call.writes.back();
   answer.data = &found;
-  if (answer.present()) others[Op::NonFinite]({{&answer, 1}, {&sum, 1}});
+  if (answer.present()) borrowed[Op::NonFinite]({{&answer, 1}, {&sum, 1}});
   return !found;
 }
 
@@ -148,6 +145,8 @@ void add_accumulation(Table& table) {
   table[Op::Accumulate] = accumulate;
   table[Op::Scale] = scale;
   table.flat = kFlatAdders;
+  add_maps(borrowed);
+  add_list_measures(borrowed);
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
