@@ -10,7 +10,7 @@ export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 
 scratch=$(mktemp -d)
 timings=()
-current_stage=""
+failed=()
 background=""
 
 # With paths made relative, builds of one commit in different folders share their objects.
@@ -21,8 +21,8 @@ print_summary() {
   rm -rf "$scratch"
   printf '\n'
   printf '%s\n' "${timings[@]}"
-  printf '%-12s %5d s\n' total "$SECONDS"
-  [[ -z $current_stage ]] || echo "FAILED in stage $current_stage"
+  printf '%-14s %5d s\n' total "$SECONDS"
+  ((${#failed[@]} == 0)) || echo "FAILED: ${failed[*]}"
 }
 
 # Runs a stage on the cores that the others leave idle, as they do while they configure or download.
@@ -37,17 +37,28 @@ start_in_background() {
 }
 
 finish_background() {
-  local status=0
+  status=0
   wait "$background" || status=$?
   background=""
   cat "$scratch/background.log"
-  return "$status"
 }
 
-# run_stages "<all stages>" [<chosen stage>...] calls stage_<name> for each, after stage_packages.
+# Sets `status`. A subshell that is tested with `if` or `||` would go on after a failed command.
+run_stage() {
+  set +e
+  (
+    set -e
+    "stage_$1"
+  )
+  status=$?
+  set -e
+}
+
+# run_stages "<all stages>" [<chosen stage>...] calls stage_<name> for each, after stage_packages,
+# and goes on after one that fails.
 # If $background_stage is the last of several, it starts early, and its time is what was left of it.
 run_stages() {
-  local all=$1 stage started chosen=("${@:2}")
+  local all=$1 stage started status chosen=("${@:2}")
   trap print_summary EXIT
   ((${#chosen[@]})) || read -ra chosen <<<"$all"
   for stage in "${chosen[@]}"; do
@@ -58,27 +69,32 @@ run_stages() {
   done
   for stage in packages "${chosen[@]}"; do
     printf '\n==== %s\n' "$stage"
-    current_stage=$stage
     started=$SECONDS
     if [[ -n $background && $stage == "${chosen[-1]}" ]]; then
       finish_background
     else
-      "stage_$stage"
+      run_stage "$stage"
     fi
-    if [[ $stage == packages && ${#chosen[@]} -gt 1 && ${chosen[-1]} == "${background_stage-}" ]]; then
-      start_in_background "${chosen[-1]}"
+    timings+=("$(printf '%-14s %5d s' "$stage" $((SECONDS - started)))")
+    ((status == 0)) || failed+=("$stage")
+    if [[ $stage == packages ]]; then
+      ((status == 0)) || exit 1
+      if [[ ${#chosen[@]} -gt 1 && ${chosen[-1]} == "${background_stage-}" ]]; then
+        start_in_background "${chosen[-1]}"
+      fi
     fi
-    timings+=("$(printf '%-12s %5d s' "$stage" $((SECONDS - started)))")
   done
-  current_stage=""
+  ((${#failed[@]} == 0))
 }
 
-# Real PyTorch releases come from conda-forge, and are kept between runs.
-torch_cache=${ACCRUE_CI_TORCH_CACHE:-$PWD/build/pytorch}
+# Compilers, toolkits and PyTorch releases come from conda-forge, and are kept between runs.
+cache=$(realpath --canonicalize-missing "${ACCRUE_CI_CACHE:-build}")
+torch_cache=${ACCRUE_CI_TORCH_CACHE:-$cache/pytorch}
+libtorch=$torch_cache/conda-2.13.0
 
 need_micromamba() {
   command -v micromamba >/dev/null && return
-  echo "This stage fetches PyTorch with micromamba: see https://mamba.readthedocs.io" >&2
+  echo "This stage fetches packages with micromamba: see https://mamba.readthedocs.io" >&2
   return 1
 }
 
@@ -92,14 +108,29 @@ matrix() {
   build/release/cli/accrue compat matrix --cache "$torch_cache" "$@"
 }
 
+# Tracked files, and new ones that git does not ignore.
+files() {
+  git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
 configure() {
   cmake --preset "$@" -DACCRUE_WERROR=ON --log-level=WARNING
 }
 
-# Configured apart from the release build, whose flags and precompiled headers are GCC's.
+# The first release that skips system headers, which halves its time.
+clang_tidy=clang-tidy-22
+
+# run_tidy <build folder> <flag>... reads each .cpp file of that build, alone or in a unity file.
 run_tidy() {
-  configure clang -B build/tidy -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
-  /usr/bin/python3 .ci/tidy.py build/tidy "$@"
+  local log=$scratch/tidy.log started='clang-tidy.* -quiet' count
+  # Only the default Clang has an omp.h.
+  if ! "run-$clang_tidy" -quiet -j "$jobs" -extra-arg="-idirafter$(clang++ -print-resource-dir)/include" \
+    -p "$@" '/Unity/.*\.cxx$' "^(?!$PWD/build/).*\.cpp$" &>"$log"; then
+    grep --invert-match -e "$started" -e 'warnings\? generated' "$log"
+    return 1
+  fi
+  count=$(grep --count "$started" "$log")
+  echo "clang-tidy read $count translation units."
 }
 
 build_and_test() {
