@@ -100,15 +100,15 @@ set(accrue_chart_js "")
 if(ACCRUE_BUILD_BENCH)
   find_file(ACCRUE_CHART_JS chart.min.js PATHS ${CMAKE_PREFIX_PATH} ${CMAKE_SYSTEM_PREFIX_PATH}
             PATH_SUFFIXES share/javascript/chart.js CMAKE_FIND_ROOT_PATH_BOTH
-            DOC "The chart.min.js of Chart.js 3.9")
+            DOC "The chart.min.js of Chart.js 3.7 to 3.9")
   set(accrue_chart_js_notice "")
   if(EXISTS "${ACCRUE_CHART_JS}")
     file(READ "${ACCRUE_CHART_JS}" accrue_chart_js_notice LIMIT 1000)
   endif()
-  if(accrue_chart_js_notice MATCHES "Chart\\.js v3\\.9\\.")
+  if(accrue_chart_js_notice MATCHES "Chart\\.js v3\\.[7-9]\\.")
     set(accrue_chart_js "${ACCRUE_CHART_JS}")
   else()
-    message(WARNING "accrue: `accrue bench report` will not work without Chart.js 3.9, and "
+    message(WARNING "accrue: `accrue bench report` will not work without Chart.js 3.7 to 3.9, and "
                     "ACCRUE_CHART_JS is '${ACCRUE_CHART_JS}'. Install libjs-chart.js, or set that "
                     "variable to its chart.min.js.")
   endif()

@@ -9,6 +9,7 @@ Chart.defaults.font.family = "system-ui, sans-serif";
 Chart.defaults.maintainAspectRatio = false;
 Chart.defaults.plugins.legend.labels.usePointStyle = true;
 Chart.defaults.plugins.legend.labels.boxHeight = 7;
+Chart.defaults.plugins.legend.labels.boxWidth = 7; // Chart.js 3.7 sizes a marker by its width.
 
 const add = (parent, tag) => parent.appendChild(document.createElement(tag));
 
