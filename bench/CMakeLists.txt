@@ -9,13 +9,13 @@ add_library(accrue_bench_worker STATIC
 accrue_configure_target(accrue_bench_worker)
 target_link_libraries(accrue_bench_worker PUBLIC accrue::accrue
                       PRIVATE ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
-# As the peers' workers are built.
+# As the peers' workers are built: at -O2, and as one file.
 target_compile_options(accrue_bench_worker PRIVATE -O2)
+accrue_unity_build(accrue_bench_worker)
 
 if(ACCRUE_HAS_CUDA)
-  add_library(accrue_bench_cuda MODULE
-    peers/cuda/cub.cu peers/cuda/cublas.cpp peers/cuda/services.cpp)
-  accrue_configure_cuda_target(accrue_bench_cuda)
+  add_library(accrue_bench_cuda MODULE peers/cuda/cublas.cpp peers/cuda/services.cpp)
+  accrue_configure_target(accrue_bench_cuda)
   target_link_libraries(accrue_bench_cuda PRIVATE CUDA::cudart CUDA::cublas)
   target_include_directories(accrue_bench_cuda PRIVATE include
                              "${PROJECT_SOURCE_DIR}/kernels/include")

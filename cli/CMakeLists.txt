@@ -16,21 +16,28 @@ function(accrue_embed target name)
   target_sources(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
 endfunction()
 
-# This code only parses and prints, and optimising its libraries would triple the build's time.
-function(accrue_configure_cli_target target)
+# The tools only parse and print, and their time goes on library headers. So each target is compiled
+# unoptimised, and as one file.
+function(accrue_configure_tool target)
   accrue_configure_target(${target})
   target_compile_options(${target} PRIVATE -O0)
+  accrue_unity_build(${target})
 endfunction()
 
-add_library(accrue_cli_support STATIC
-  support/cache.cpp support/embedded.cpp support/process.cpp support/signals.cpp support/text.cpp)
-accrue_configure_cli_target(accrue_cli_support)
+function(accrue_add_tool_library target)
+  add_library(${target} STATIC ${ARGN})
+  accrue_configure_tool(${target})
+endfunction()
 
-# compat/tool and bench/driver add their commands to it.
+accrue_add_tool_library(accrue_cli_support
+  support/cache.cpp support/compiler.cpp support/embedded.cpp support/process.cpp
+  support/signals.cpp support/text.cpp)
+target_link_libraries(accrue_cli_support PUBLIC accrue::accrue)
+
+# compat/tool and bench add the files that declare their flags, so that CLI11 is compiled once.
 add_executable(accrue_cli devices.cpp main.cpp)
-accrue_configure_cli_target(accrue_cli)
-target_link_libraries(accrue_cli PRIVATE accrue_cli_support accrue::accrue CLI11::CLI11
-                      nlohmann_json::nlohmann_json)
+accrue_configure_tool(accrue_cli)
+target_link_libraries(accrue_cli PRIVATE accrue_cli_support CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(accrue_cli PROPERTIES OUTPUT_NAME accrue INSTALL_RPATH
                       "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};$ORIGIN/../${CMAKE_INSTALL_LIBDIR}/accrue")
 target_compile_definitions(accrue_cli PRIVATE ACCRUE_PROGRAM_VERSION="${PROJECT_VERSION}")

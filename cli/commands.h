@@ -5,11 +5,13 @@
 
 namespace cli {
 
-/// Thrown by a command that has run and reported what failed.
-struct ChecksFailed {};
-
 void add_bench_command(CLI::App& program);
 void add_compat_command(CLI::App& program);
 void add_devices_command(CLI::App& program);
+
+namespace bench {
+void add_compare_command(CLI::App& bench);
+void add_report_command(CLI::App& bench);
+}  // namespace bench
 
 }  // namespace cli

@@ -3,14 +3,12 @@
 
 #include <iomanip>
 #include <iostream>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/support/json.h"
 
 namespace cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 Json describe_gpu(int index) {
   const accrue::Device device(accrue::kCUDA, index);
@@ -74,7 +72,7 @@ void add_devices_command(CLI::App& program) {
   command->callback([as_json] {
     const Json machine = describe_machine();
     if (!*as_json) return print_text(machine);
-    std::cout << machine.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+    std::cout << pretty(machine);
   });
 }
 

@@ -1,11 +1,14 @@
 // The accrue program.
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/support/signals.h"
 
 int main(int argc, char** argv) {
   constexpr int kError = 2;
+  std::signal(SIGCHLD, SIG_DFL);  // If it is inherited as ignored, exit statuses are lost.
   try {
     CLI::App program("Tools for accrue, a small autograd runtime.", "accrue");
     program.set_version_flag("--version", ACCRUE_PROGRAM_VERSION);

@@ -69,7 +69,6 @@ add_library(accrue
   io/archive.cpp
   io/checkpoint.cpp
   io/dlpack.cpp
-  io/files.cpp
   io/header.cpp
   io/optimizer_state.cpp
   io/safetensors.cpp
@@ -114,6 +113,9 @@ add_library(accrue
   optim/stepper.cpp
   raw/accumulate.cpp
   raw/kernels.cpp
+  support/files.cpp
+  support/spawn.cpp
+  support/text.cpp
   tensor/accessors.cpp
   tensor/copy.cpp
   tensor/launch.cpp
@@ -153,7 +155,7 @@ accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|trace)|attention|closeness|print|dlpack|^train/check"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"
-  device "^(core|device|backends)/"
+  device "^(support|core|device|backends)/"
   autograd "^(tensor|accumulate|graph|engine)/"
   ops "^ops/"
   nn "^(nn|optim)/"

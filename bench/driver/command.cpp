@@ -4,7 +4,6 @@
 #include "bench/driver/run.h"
 #include "bench/own/entry.h"
 #include "bench/plan/plan.h"
-#include "bench/results/commands.h"
 #include "cli/commands.h"
 #include "cli/support/process.h"
 

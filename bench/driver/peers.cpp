@@ -1,8 +1,7 @@
 #include "bench/driver/peers.h"
 
-#include <algorithm>
-
 #include "bench/own/entry.h"
+#include "cli/support/compiler.h"
 #include "cli/support/process.h"
 #include "compat/tool/compiler.h"
 
@@ -38,10 +37,6 @@ fs::path folder_with(const fs::path& folder, const Strings& places, const std::s
   throw std::runtime_error(in_quotes(folder) + " has no " + file);
 }
 
-bool has_kernel(const Peers& peers, const std::string& name) {
-  return std::ranges::count(peers.kernels, name, &Kernel::name) > 0;
-}
-
 }  // namespace
 
 worker::Message PeerFinder::ask_once(const Worker& who, const worker::Message& request) {
@@ -62,9 +57,9 @@ std::string PeerFinder::add_kernels(Peers& peers, const std::string& library, Ro
   return answer[0];
 }
 
-void PeerFinder::add_user_kernels(Peers& peers, const std::vector<Device>& devices) {
+void PeerFinder::add_user_kernels(Peers& peers) {
   for (const std::string& file : options_.kernels) {
-    const fs::path library = toolchain_.kernel_library(file, devices);
+    const fs::path library = toolchain_.kernel_library(file, devices_);
     try {
       add_kernels(peers, library, Role::User);
     } catch (const std::exception& error) {
@@ -127,12 +122,13 @@ std::string PeerFinder::add_openblas(Peers& peers, const fs::path& folder) {
 }
 
 void PeerFinder::add_cuda(Peers& peers) {
-  const std::string version = add_kernels(peers, worker::kCudaLibrary, Role::Peer);
-  peers.versions["cuBLAS"] = version;
-  if (has_kernel(peers, "CUB")) {
-    peers.versions["CUB"] = version;
-  } else {
-    peers.missing["CUB"] = "build accrue with CUDA 12.9 or later, which has DeviceTransform";
+  peers.versions["cuBLAS"] = add_kernels(peers, worker::kCudaLibrary, Role::Peer);
+  try {
+    const fs::path library = toolchain_.cuda_peer_library("CUB", "peers/cuda/cub.cu", devices_);
+    peers.versions["CUB"] = add_kernels(peers, library, Role::Peer);
+  } catch (const std::exception& error) {
+    peers.missing["CUB"] =
+        std::string("put the nvcc of CUDA 12.9 or later on the path (") + error.what() + ")";
   }
 }
 

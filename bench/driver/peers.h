@@ -34,10 +34,11 @@ inline constexpr const char* kPeerFlags[] = {"libtorch", "eigen", "openblas", "g
 
 class PeerFinder {
  public:
-  PeerFinder(const Options& options, Toolchain& toolchain, Workers& workers)
-      : options_(options), toolchain_(toolchain), workers_(workers) {}
+  PeerFinder(const Options& options, const std::vector<Device>& devices, Toolchain& toolchain,
+             Workers& workers)
+      : options_(options), devices_(devices), toolchain_(toolchain), workers_(workers) {}
 
-  void add_user_kernels(Peers& peers, const std::vector<Device>& devices);
+  void add_user_kernels(Peers& peers);
 
   /// Adds the peer with that flag, or how to get it. Throws only if the user named its folder.
   void add(Peers& peers, const std::string& flag);
@@ -53,6 +54,7 @@ class PeerFinder {
   worker::Message ask_once(const Worker& who, const worker::Message& request);
 
   const Options& options_;
+  const std::vector<Device>& devices_;
   Toolchain& toolchain_;
   Workers& workers_;
 };

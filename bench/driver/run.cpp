@@ -10,7 +10,6 @@
 #include "bench/results/figures.h"
 #include "bench/results/files.h"
 #include "bench/results/replace_file.h"
-#include "cli/commands.h"
 #include "cli/support/signals.h"
 
 namespace cli::bench {
@@ -22,13 +21,6 @@ Strings own_flags() {
   for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
   const auto command = std::ranges::find(words, "bench");
   return {command == words.end() ? command : command + 1, words.end()};
-}
-
-bool is_same_file(const fs::path& first, const fs::path& second) {
-  std::error_code absent;
-  return !first.empty() && !second.empty() &&
-         (fs::equivalent(first, second, absent) ||
-          fs::absolute(first).lexically_normal() == fs::absolute(second).lexically_normal());
 }
 
 void refuse_overwriting(const Options& options) {
@@ -53,7 +45,7 @@ void save(const Options& options, const Results& results, bool last) {
 }
 
 bool is_wanted(const Options& options, const std::string& peer) {
-  return options.peers.empty() || std::ranges::count(options.peers, peer) > 0;
+  return options.peers.empty() || is_one_of(peer, options.peers);
 }
 
 void require_a_case_for_a_kernel(const Plan& plan, const Peers& peers, const Options& options) {
@@ -100,9 +92,9 @@ void run_bench(const Options& options) {
   for (const std::string& name : options.devices) devices.push_back(open_device(name));
   Toolchain toolchain(options);
   Workers workers(options.timeout_seconds);
-  PeerFinder finder(options, toolchain, workers);
+  PeerFinder finder(options, devices, toolchain, workers);
   Peers peers;
-  finder.add_user_kernels(peers, devices);
+  finder.add_user_kernels(peers);
 
   // Bad flags are refused before any peer is compiled.
   std::set<std::string> left_out;

@@ -47,7 +47,7 @@ std::string describe(const Target& target) { return target.text + " (" + target.
 }  // namespace
 
 void print_heading(std::ostream& out, const Results& results) {
-  const auto list = [&](const char* prefix, const std::map<std::string, std::string>& items) {
+  const auto list = [&](const char* prefix, const Facts& items) {
     for (const auto& [name, text] : items) out << prefix << name << ": " << printable(text) << '\n';
   };
   out << "accrue " << results.version << (results.commit.empty() ? "" : " at " + results.commit)

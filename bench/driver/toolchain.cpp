@@ -5,8 +5,14 @@
 
 #include <iostream>
 
+#include "cli/support/compiler.h"
 #include "cli/support/embedded.h"
 #include "cli/support/process.h"
+
+namespace cli {
+Files bench_files();  // What peers are built from, under bench/, and the public headers in
+                      // include/.
+}
 
 namespace cli::bench {
 namespace {
@@ -15,13 +21,21 @@ Strings kernel_flags() {
   return {"-std=c++20", "-O3", "-DNDEBUG", "-march=native", "-fopenmp", "-shared", "-fPIC"};
 }
 
-Strings nvcc_for(const fs::path& file, const std::vector<Device>& devices) {
-  if (!find_program("nvcc")) {
-    throw std::runtime_error("cannot compile " + in_quotes(file) + ": nvcc is not on the path");
-  }
-  Strings argv{"nvcc",         "-std=c++20",       "-O3",
-               "-shared",      "-Xcompiler=-fPIC", "--cudart=shared",
-               "--no-compress"};
+/// The command that makes a library for the run's GPUs. `what` names its source in errors.
+Strings nvcc_for(const std::string& what, const std::vector<Device>& devices) {
+  std::optional<fs::path> nvcc = find_program("nvcc");
+  if (!nvcc) nvcc = find_program(ACCRUE_NVCC);  // The one that built this program.
+  if (!nvcc) throw std::runtime_error("cannot compile " + what + ": nvcc is not on the path");
+  // The loader need not know where the toolkit is.
+  const std::string toolkit = fs::canonical(*nvcc).parent_path().parent_path();
+  Strings argv{*nvcc,
+               "-std=c++20",
+               "-O3",
+               "-shared",
+               "-Xcompiler=-fPIC",
+               "--cudart=shared",
+               "--no-compress",
+               "-Xlinker=--enable-new-dtags,-rpath=" + toolkit + "/lib64:" + toolkit + "/lib"};
   bool any = false;
   for (const Device& device : devices) {
     if (!device.is_cuda()) continue;
@@ -31,13 +45,8 @@ Strings nvcc_for(const fs::path& file, const std::vector<Device>& devices) {
     const std::string number = std::to_string(10 * major + minor);
     argv.push_back(join({"-gencode=arch=compute_", number, ",code=sm_", number}, ""));
   }
-  if (!any) throw std::runtime_error("cannot measure " + in_quotes(file) + ": this run has no GPU");
+  if (!any) throw std::runtime_error("cannot measure " + what + ": this run has no GPU");
   return argv;
-}
-
-void compile(const Strings& argv, const std::string& what) {
-  const Finished compiler = run(argv);
-  if (!compiler.ok()) throw ToolError("cannot compile " + what, compiler);
 }
 
 double children_seconds() {
@@ -54,11 +63,13 @@ const Cache& Toolchain::cache() {
   return *cache_;
 }
 
-fs::path Toolchain::files() { return unpack(bench_files(), cache()); }
+const fs::path& Toolchain::files() {
+  if (files_.empty()) files_ = unpack(bench_files(), cache());
+  return files_;
+}
 
 Strings Toolchain::include_flags() {
-  const fs::path folder = files();
-  return {"-I" + folder.string(), "-I" + (folder / "include").string()};
+  return {"-I" + files().string(), "-I" + (files() / "include").string()};
 }
 
 fs::path Toolchain::kernel_library(const fs::path& file, const std::vector<Device>& devices) {
@@ -68,7 +79,7 @@ fs::path Toolchain::kernel_library(const fs::path& file, const std::vector<Devic
   if (read_file(file).starts_with("\177ELF")) return fs::absolute(file);
   Strings argv;
   if (file.extension() == ".cu") {
-    argv = nvcc_for(file, devices);
+    argv = nvcc_for(in_quotes(file), devices);
   } else {
     argv = find_compiler(options_.compiler);
     append(argv, kernel_flags());
@@ -79,13 +90,12 @@ fs::path Toolchain::kernel_library(const fs::path& file, const std::vector<Devic
   append(argv, {fs::absolute(file), "-o", library});
   if (file.extension() != ".cu") append(argv, {"-x", "none"});
   append(argv, options_.compile_flags);
-  compile(argv, in_quotes(file));
+  run_checked(argv, "cannot compile " + in_quotes(file));
   return library;
 }
 
-fs::path Toolchain::build(const std::string& name, const Strings& sources, const Strings& flags,
-                          const fs::path& dependency) {
-  const Strings compiler = find_compiler(options_.compiler);
+fs::path Toolchain::build(const std::string& name, const Strings& compiler, const Strings& sources,
+                          const Strings& flags, const fs::path& dependency) {
   Strings argv = compiler, ask_version = compiler;
   append(argv, include_flags());
   ask_version.emplace_back("--version");
@@ -101,10 +111,11 @@ fs::path Toolchain::build(const std::string& name, const Strings& sources, const
     std::string text;
     for (const std::string& source : sources) text += "#include \"bench/" + source + "\"\n";
     fs::create_directories(folder);
-    write_file(folder / "all.cpp", text);
-    append(argv, {folder / "all.cpp", "-o", folder / name});
+    const fs::path all = folder / ("all" + fs::path(sources.back()).extension().string());
+    write_file(all, text);
+    append(argv, {all, "-o", folder / name});
     append(argv, flags);
-    compile(argv, "for " + name);
+    run_checked(argv, "cannot compile for " + name);
   };
   return cache().get("bench-" + name + "-" + digest(key), say, fill) / name;
 }
@@ -113,7 +124,12 @@ fs::path Toolchain::peer_library(const std::string& name, const std::string& sou
                                  const Strings& flags, const fs::path& dependency) {
   Strings all = kernel_flags();
   append(all, flags);
-  return build(name, {source}, all, dependency);
+  return build(name, find_compiler(options_.compiler), {source}, all, dependency);
+}
+
+fs::path Toolchain::cuda_peer_library(const std::string& name, const std::string& source,
+                                      const std::vector<Device>& devices) {
+  return build(name, nvcc_for("for " + name, devices), {source}, {}, {});
 }
 
 fs::path Toolchain::peer_program(const std::string& name, const Strings& sources,
@@ -123,7 +139,7 @@ fs::path Toolchain::peer_program(const std::string& name, const Strings& sources
   append(all_sources, sources);
   Strings all = flags;
   append(all, {"-std=c++20", "-O2", "-DNDEBUG", "-pthread"});
-  return build(name, all_sources, all, dependency);
+  return build(name, find_compiler(options_.compiler), all_sources, all, dependency);
 }
 
 double Toolchain::seconds_to_compile(const std::string& source, const Strings& flags) {
@@ -133,7 +149,7 @@ double Toolchain::seconds_to_compile(const std::string& source, const Strings& f
   append(argv, include_flags());
   append(argv, {"-std=c++20", "-O2", "-c", files() / "bench" / source, "-o", scratch_ / "timed.o"});
   const double before = children_seconds();
-  compile(argv, source);
+  run_checked(argv, "cannot compile " + source);
   return children_seconds() - before;
 }
 

@@ -1,11 +1,12 @@
 // Compiles peers and users' kernels, for this machine's own processor.
 #pragma once
 
+#include <optional>
+
 #include "bench/driver/machine.h"
 #include "bench/driver/options.h"
 #include "cli/support/cache.h"
 #include "cli/support/temporary_folder.h"
-#include "compat/tool/installation.h"
 
 namespace cli::bench {
 
@@ -21,6 +22,8 @@ class Toolchain {
 
   fs::path peer_library(const std::string& name, const std::string& source, const Strings& flags,
                         const fs::path& dependency);
+  fs::path cuda_peer_library(const std::string& name, const std::string& source,
+                             const std::vector<Device>& devices);
   fs::path peer_program(const std::string& name, const Strings& sources, const Strings& flags,
                         const fs::path& dependency);
 
@@ -32,13 +35,14 @@ class Toolchain {
   const TemporaryFolder& scratch() const { return scratch_; }
 
  private:
-  fs::path files();
+  const fs::path& files();
   Strings include_flags();
-  fs::path build(const std::string& name, const Strings& sources, const Strings& flags,
-                 const fs::path& dependency);
+  fs::path build(const std::string& name, const Strings& compiler, const Strings& sources,
+                 const Strings& flags, const fs::path& dependency);
 
   const Options& options_;
   std::optional<Cache> cache_;
+  fs::path files_;
   TemporaryFolder scratch_;
   int kernel_files_ = 0;
 };

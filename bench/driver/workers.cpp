@@ -28,11 +28,6 @@ Workers::Workers(double timeout_seconds)
     : timeout_seconds_(timeout_seconds),
       arena_(set_apart(memfd_create("accrue-bench", 0), "cannot create shared memory")) {}
 
-Workers::~Workers() {
-  end_all();
-  close(arena_);
-}
-
 Workers::Process Workers::start(const Worker& who) const {
   const std::string threads = std::to_string(who.threads);
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {
@@ -46,7 +41,7 @@ Workers::Process Workers::start(const Worker& who) const {
                            : Strings{who.program, threads};
   const pid_t id = spawn(
       argv,
-      {{ends[1], worker::kChannel}, {arena_, worker::kArena}, {STDERR_FILENO, STDOUT_FILENO}});
+      {{ends[1], worker::kChannel}, {arena(), worker::kArena}, {STDERR_FILENO, STDOUT_FILENO}});
   close(ends[1]);
   return {id, ends[0]};
 }

@@ -8,6 +8,7 @@
 
 #include "bench/worker/protocol.h"
 #include "cli/support/text.h"
+#include "runtime/support/files.h"
 
 namespace cli::bench {
 
@@ -36,11 +37,10 @@ struct WorkerLost : std::runtime_error {
 class Workers {
  public:
   explicit Workers(double timeout_seconds);
-  Workers(const Workers&) = delete;
-  ~Workers();
+  ~Workers() { end_all(); }
 
   /// The memory that all of them share.
-  int arena() const { return arena_; }
+  int arena() const { return arena_.get(); }
 
   /// Starts the process if need be. Throws worker::Skipped, WorkerLost, Interrupted, or for a wrong
   /// result, std::runtime_error.
@@ -64,7 +64,7 @@ class Workers {
   bool answers_in_time(const Process& process) const;
 
   double timeout_seconds_;
-  int arena_;
+  accrue::detail::Descriptor arena_;
   std::map<Worker, Process> processes_;
   pid_t running_ = 0;
 };

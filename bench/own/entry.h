@@ -15,7 +15,7 @@ int serve_accrue(const std::string& device, int threads);
 /// Whether it is the simulator's, or a card of the tests' stand-in for CUDA.
 bool is_simulated(accrue::Device device);
 
-/// The library with cuBLAS's and CUB's kernels, and the CudaServices.
+/// The library with cuBLAS's kernels, and the CudaServices.
 inline constexpr const char* kCudaLibrary = "libaccrue_bench_cuda.so";
 const CudaServices& cuda_services();
 

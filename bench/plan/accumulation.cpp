@@ -275,7 +275,7 @@ void plan_list(const Planner& planner) {
   const Strings strategies = given_or(
       options.strategies,
       options.batches.empty() ? Strings{"each", "multi", "flat", "fused"} : Strings{"fused"});
-  if (!options.batches.empty() && std::ranges::count(strategies, "fused") == 0) {
+  if (!options.batches.empty() && !is_one_of("fused", strategies)) {
     planner.left_out.insert("of a list's strategies, only fused has a --batch");
   }
   for (const Types& types : type_pairs(planner, {"f32"})) {

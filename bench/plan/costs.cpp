@@ -54,8 +54,7 @@ double stripped_example_bytes(const fs::path& copy) {
   double bytes = 0;
   for (const fs::path& file : {example, build / "runtime/libaccrue.so"}) {
     if (!fs::exists(file)) continue;
-    const Finished strip = run({"strip", "-o", copy, file});
-    if (!strip.ok()) throw ToolError("cannot strip " + in_quotes(file), strip);
+    run_checked({"strip", "-o", copy, file}, "cannot strip " + in_quotes(file));
     bytes += static_cast<double>(fs::file_size(copy));
   }
   return bytes;

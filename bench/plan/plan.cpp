@@ -34,12 +34,8 @@ const std::vector<Suite>& suites() {
   return all;
 }
 
-bool has(const Strings& items, const std::string& item) {
-  return std::ranges::count(items, item) > 0;
-}
-
 bool takes(const Suite& suite, const std::string& flag) {
-  return has(split(suite.flags, " "), flag);
+  return is_one_of(flag, split(suite.flags, " "));
 }
 
 /// Those that fewest suites take come first.
@@ -70,7 +66,8 @@ std::vector<Suite> choose_suites(const Options& options) {
   std::vector<Suite> chosen;
   for (const Suite& suite : suites()) {
     const bool unnamed = !by_axes && (suite.by_default || options.all || !options.filter.empty());
-    if (options.suites.empty() ? unnamed : has(options.suites, suite.name)) chosen.push_back(suite);
+    if (options.suites.empty() ? unnamed : is_one_of(suite.name, options.suites))
+      chosen.push_back(suite);
   }
   for (const std::string& axis : axes) {
     const auto has_axis = [&](const Suite& suite) { return takes(suite, axis); };

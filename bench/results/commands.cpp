@@ -1,5 +1,4 @@
-#include "bench/results/commands.h"
-
+// accrue bench compare, and accrue bench report
 #include <charconv>
 #include <cmath>
 #include <iostream>
@@ -10,6 +9,7 @@
 #include "bench/results/replace_file.h"
 #include "bench/results/report.h"
 #include "cli/commands.h"
+#include "cli/support/signals.h"
 
 namespace cli::bench {
 namespace {
@@ -65,7 +65,7 @@ void run_report(const ReportOptions& options) {
     page =
         is_stream(options.file) ? "report.html" : fs::path(options.file).replace_extension("html");
   }
-  if (std::error_code absent; fs::equivalent(page, options.file, absent)) {
+  if (is_same_file(page, options.file)) {
     throw std::runtime_error("cannot write " + in_quotes(page) +
                              ": it holds the results; name another file with -o");
   }

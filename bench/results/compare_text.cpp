@@ -10,8 +10,6 @@
 namespace cli::bench {
 namespace {
 
-using Facts = std::map<std::string, std::string>;
-
 void print_list(std::ostream& out, const std::string& title, const Strings& lines) {
   if (lines.empty()) return;
   out << printable(title) << ":\n";

@@ -12,6 +12,9 @@ namespace cli::bench {
 /// Refuses what `read_json` would, such as a NaN or a repeated name, and leaves the old file.
 void write_json(const fs::path& path, const Results& results);
 
+/// What `write_json` writes.
+std::string json_text(const Results& results);
+
 Results read_json(const fs::path& path);
 
 void write_csv(const fs::path& path, const Results& results);

@@ -1,7 +1,4 @@
 // Both directions are in one file, because the JSON library is slow to compile.
-#include "bench/results/json.h"
-
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "bench/results/figures.h"
@@ -9,22 +6,15 @@
 #include "bench/results/names.h"
 #include "bench/results/replace_file.h"
 #include "bench/results/validate.h"
+#include "cli/support/json.h"
 
 namespace cli::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
-using Facts = std::map<std::string, std::string>;
 
 constexpr const char* kFormat = "accrue-bench";
 constexpr int kFormatVersion = 1;
 
 // Writing.
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json encode(const Facts& facts) {
   Json json = Json::object();

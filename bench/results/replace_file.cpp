@@ -5,64 +5,42 @@
 #include <cerrno>
 #include <fstream>
 #include <iostream>
-#include <optional>
 #include <system_error>
 
+#include "runtime/support/files.h"
+
 namespace cli::bench {
-namespace {
 
-[[noreturn]] void fail_with_errno() { throw std::system_error(errno, std::generic_category()); }
-
-/// Where the links end, which need not exist yet. Empty for a stream.
-std::optional<fs::path> file_behind(fs::path path) {
+bool is_stream(fs::path path) {
   // This throws for a loop of links, so the walk below ends.
-  if (fs::is_other(fs::status(path))) return std::nullopt;
+  if (fs::is_other(fs::status(path))) return true;
   while (fs::is_symlink(path)) {
     const fs::path folder = fs::canonical(fs::absolute(path).parent_path());
-    if (folder.native().starts_with("/proc/")) return std::nullopt;
+    if (folder.native().starts_with("/proc/")) return true;
     path = folder / fs::read_symlink(path);
   }
-  return path;
+  return false;
 }
-
-void put(std::ostream& stream, std::string_view text) {
-  if (!stream || !(stream << text).flush()) fail_with_errno();
-}
-
-void write_and_rename(const fs::path& file, std::string_view text) {
-  const fs::file_status old = fs::status(file);
-  if (fs::is_directory(old)) throw std::system_error(make_error_code(std::errc::is_a_directory));
-  if (fs::exists(old) && ::access(file.c_str(), W_OK) != 0) fail_with_errno();
-
-  const fs::path partial = file.parent_path() / (".accrue-partial-" + std::to_string(::getpid()));
-  try {
-    std::ofstream stream(partial, std::ios::binary);
-    put(stream, text);
-    if (fs::exists(old)) fs::permissions(partial, old.permissions());
-    fs::rename(partial, file);
-  } catch (const std::system_error&) {
-    ::unlink(partial.c_str());
-    throw;
-  }
-}
-
-}  // namespace
-
-bool is_stream(const fs::path& path) { return !file_behind(path); }
 
 void replace_file(const fs::path& path, std::string_view text) {
+  const std::string failure = "cannot write " + in_quotes(path);
+  const auto require = [](bool done) {
+    if (!done) throw std::system_error(errno, std::generic_category());
+  };
   try {
     if (path == "/dev/stdout") {
       // Opening it again would give a redirected file a second offset.
-      put(std::cout, text);
-    } else if (const std::optional<fs::path> file = file_behind(path)) {
-      write_and_rename(*file, text);
+      require((std::cout << text).flush().good());
+    } else if (is_stream(path)) {
+      require((std::ofstream(path, std::ios::binary | std::ios::app) << text).flush().good());
     } else {
-      std::ofstream stream(path, std::ios::binary | std::ios::app);
-      put(stream, text);
+      require(!fs::exists(path) || ::access(path.c_str(), W_OK) == 0);
+      accrue::detail::AtomicFile file(failure, path.native());
+      file.write(text.data(), text.size());
+      file.commit();
     }
   } catch (const std::system_error& error) {
-    throw std::system_error(error.code(), "cannot write " + in_quotes(path));
+    throw std::system_error(error.code(), failure);
   }
 }
 

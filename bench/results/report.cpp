@@ -3,32 +3,21 @@
 
 #include <stdexcept>
 
-#include "bench/results/json.h"
+#include "bench/results/files.h"
 #include "bench/results/names.h"
-#include "bench/results/page/files.h"
 #include "bench/results/phrases.h"
-#include "cli/support/text.h"
+#include "cli/support/embedded.h"
+
+namespace cli {
+Files page_files();  // page/, and chart.min.js if the build found it.
+}
 
 namespace cli::bench {
 namespace {
 
-using Facts = std::map<std::string, std::string>;
-
 // Markup.
 
-std::string escaped(const std::string& text) {
-  std::string html;
-  for (const char c : as_utf8(text)) {
-    switch (c) {
-      case '&': html += "&amp;"; break;
-      case '<': html += "&lt;"; break;
-      case '>': html += "&gt;"; break;
-      case '\0': html += "\\x00"; break;
-      default: html += c;
-    }
-  }
-  return html;
-}
+std::string escaped(const std::string& text) { return escape_markup(as_utf8(text)); }
 
 /// `tag` may have attributes after its name. No attribute holds text from the results.
 std::string element(const std::string& tag, const std::string& html) {
@@ -192,24 +181,26 @@ std::string origin(const Results& results) {
 }  // namespace
 
 std::string report_html(const Results& results) {
-  if (page::kChartJs.empty()) {
+  const Files page = page_files();
+  const auto file = [&](const char* name) { return std::string(page.at(name)); };
+  if (!page.contains("chart.min.js")) {
     throw std::runtime_error(
         "cannot write a report: this program was built without Chart.js. Install libjs-chart.js "
-        "(Debian 12 or later), or configure with -DACCRUE_CHART_JS=<the chart.min.js of Chart.js "
-        "3.9>, and build again");
+        "(Debian 12, Ubuntu 22.04 or later), or configure with -DACCRUE_CHART_JS=<the chart.min.js "
+        "of Chart.js 3.7 to 3.9>, and build again");
   }
-  return fill(page::kHtml, {{"date", escaped(results.date)},
-                            {"origin", escaped(origin(results))},
-                            {"flags", escaped(join(results.flags, " "))},
-                            {"notices", notices(results)},
-                            {"summary", summary(results)},
-                            {"problems", problems(results)},
-                            {"setup", setup(results)},
-                            {"rows", result_rows(results)},
-                            {"results", script_safe(json_text(results))},
-                            {"style", std::string(page::kStyle)},
-                            {"chart_js", std::string(page::kChartJs)},
-                            {"script", std::string(page::kScript)}});
+  return fill(page.at("page.html"), {{"date", escaped(results.date)},
+                                     {"origin", escaped(origin(results))},
+                                     {"flags", escaped(join(results.flags, " "))},
+                                     {"notices", notices(results)},
+                                     {"summary", summary(results)},
+                                     {"problems", problems(results)},
+                                     {"setup", setup(results)},
+                                     {"rows", result_rows(results)},
+                                     {"results", script_safe(json_text(results))},
+                                     {"style", file("page.css")},
+                                     {"chart_js", file("chart.min.js")},
+                                     {"script", file("charts.js") + file("page.js")}});
 }
 
 }  // namespace cli::bench

@@ -9,6 +9,8 @@
 
 namespace cli::bench {
 
+using Facts = std::map<std::string, std::string>;
+
 enum class Role {
   Accrue,
   Variant,  ///< accrue used in another way, such as with fusion off.
@@ -51,7 +53,7 @@ struct Case {
   std::string suite;  ///< add, list, engine, precision, node, step, memory, sim or build.
   /// Those that apply of: device, threads, size, types, offset, stride, tensors, streams, cache,
   /// strategy, batch, work and micro-batches. `size` is in bytes.
-  std::map<std::string, std::string> axes;
+  Facts axes;
   Unit unit = Unit::Seconds;
   std::vector<Row> rows;
   std::vector<Target> targets;
@@ -62,11 +64,11 @@ struct Results {
   std::string commit;   ///< Empty if the source was not in git.
   std::string date;     ///< UTC, as 2026-01-31T12:00:00Z.
   std::vector<std::string> flags;
-  std::map<std::string, std::string> hardware;  ///< Such as cpu, cores, memory and cuda:0.
-  std::map<std::string, std::string> build;     ///< Such as compiler, type and target.
-  std::map<std::string, std::string> peers;     ///< The version of each that took part.
-  std::map<std::string, std::string> missing;   ///< For each other peer, how to get it.
-  bool complete = false;                        ///< False if the run was stopped early.
+  Facts hardware;         ///< Such as cpu, cores, memory and cuda:0.
+  Facts build;            ///< Such as compiler, type and target.
+  Facts peers;            ///< The version of each that took part.
+  Facts missing;          ///< For each other peer, how to get it.
+  bool complete = false;  ///< False if the run was stopped early.
   std::vector<Case> cases;
 };
 

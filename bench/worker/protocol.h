@@ -2,14 +2,16 @@
 //
 //   request                    answer, after "ok"
 //   describe                   the library's version
-//   kernels <shared library>   its version, then each kernel's name, two types, device and
-//   "strided" make <key> <value>...      the job's number, and "real" or "simulated" check <job>
-//   nothing, or its error and whether its bits repeat time <job> <steps>         seconds
+//   kernels <shared library>   its version, then five fields for each kernel
+//   make <key> <value>...      the job's number, and "real" or "simulated"
+//   check <job>                nothing, or its error and whether its bits repeat
+//   time <job> <steps>         seconds
 //   allocations <job>          calls to malloc in a warm step
 //   first-step <job>           seconds, and the rise in peak resident bytes
 //   growth <job>               resident bytes gained over 10,000 steps
 //   clear                      nothing; all jobs are dropped
 //
+// A kernel's fields are its name, its two types, its device, and "strided" or "dense".
 // Any other answer is "skipped" or "wrong", and a reason.
 #pragma once
 

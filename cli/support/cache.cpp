@@ -2,9 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <system_error>
+
+#include "runtime/support/files.h"
 
 namespace cli {
 namespace {
@@ -17,23 +18,17 @@ class Lock {
  public:
   Lock(const fs::path& path, const Progress& progress)
       : file_(open(path.c_str(), O_RDWR | O_CREAT, 0666)) {
-    if (file_ >= 0 && flock(file_, LOCK_EX | LOCK_NB) == 0) return;
+    if (file_.get() >= 0 && flock(file_.get(), LOCK_EX | LOCK_NB) == 0) return;
     if (errno == EWOULDBLOCK) {
       progress("waiting for another process to release " + in_quotes(path));
-      if (flock(file_, LOCK_EX) == 0) return;
+      if (flock(file_.get(), LOCK_EX) == 0) return;
     }
-    const int error = errno;
-    close(file_);
-    throw std::system_error(error, std::generic_category(), "cannot lock " + in_quotes(path));
+    throw std::system_error(errno, std::generic_category(), "cannot lock " + in_quotes(path));
   }
-  Lock(const Lock&) = delete;
-  ~Lock() {
-    flock(file_, LOCK_UN);
-    close(file_);
-  }
+  ~Lock() { flock(file_.get(), LOCK_UN); }
 
  private:
-  int file_;
+  accrue::detail::Descriptor file_;
 };
 
 fs::path default_root() {

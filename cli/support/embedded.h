@@ -7,15 +7,8 @@
 
 namespace cli {
 
-/// Texts by their relative paths.
+/// Texts by their relative paths. CMake's accrue_embed defines the functions that return them.
 using Files = std::map<std::string, std::string_view>;
-
-// embed.cmake writes these two definitions.
-
-/// compat/'s include/ and suite/, and standin/.
-Files compat_files();
-/// bench/, and the public headers under include/.
-Files bench_files();
 
 /// Writes them to the cache, so that the paths in a compiler's errors outlive the run. The folder's
 /// name depends on their contents.

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,30 +45,6 @@ class Capture {
 
 }  // namespace
 
-pid_t spawn(const Strings& argv, const std::vector<Inherited>& descriptors) {
-  std::vector<char*> pointers(argv.size() + 1);
-  for (std::size_t i = 0; i < argv.size(); ++i) pointers[i] = const_cast<char*>(argv[i].c_str());
-
-  std::signal(SIGCHLD, SIG_DFL);  // If it is inherited as ignored, exit statuses are lost.
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  for (const auto [ours, as] : descriptors) posix_spawn_file_actions_adddup2(&files, ours, as);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, argv.front().c_str(), &files, &attributes, pointers.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    throw std::system_error(error, std::generic_category(), "cannot run " + in_quotes(argv[0]));
-  }
-  return child;
-}
-
 std::string describe_exit(int status) {
   if (WIFSIGNALED(status)) return strsignal(WTERMSIG(status));
   return WEXITSTATUS(status) == 0 ? "" : "exit status " + std::to_string(WEXITSTATUS(status));
@@ -82,16 +57,6 @@ std::optional<fs::path> find_program(const std::string& name) {
     if (access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path)) return path;
   }
   return std::nullopt;
-}
-
-Strings find_compiler(std::string name) {
-  if (name.empty()) name = environment("CXX");
-  if (name.empty()) name = "c++";
-  if (find_program(name)) return {name};
-  // Such as CXX="ccache g++".
-  if (Strings words = split(name, " "); !words.empty() && find_program(words[0])) return words;
-  throw std::runtime_error("cannot find the compiler " + in_quotes(name) +
-                           ". Install one (g++ on Debian and Ubuntu), or name it with --cxx");
 }
 
 Finished run(const Strings& argv, double timeout_seconds) {
@@ -131,6 +96,12 @@ Finished run(const Strings& argv, double timeout_seconds) {
   std::ostringstream timeout;
   timeout << "timed out after " << timeout_seconds << " s";
   finished.problem = timed_out ? timeout.str() : describe_exit(status);
+  return finished;
+}
+
+Finished run_checked(const Strings& argv, const std::string& failure, double timeout_seconds) {
+  Finished finished = run(argv, timeout_seconds);
+  if (!finished.ok()) throw ToolError(failure, finished);
   return finished;
 }
 

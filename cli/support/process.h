@@ -1,15 +1,16 @@
 // Runs other programs, never through a shell.
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 #include <stdexcept>
 
 #include "cli/support/signals.h"
 #include "cli/support/text.h"
+#include "runtime/support/spawn.h"
 
 namespace cli {
+
+using accrue::detail::spawn;
 
 struct Finished {
   /// Empty on success; otherwise "exit status 1", "timed out after 5 s" or a signal's name.
@@ -31,22 +32,13 @@ struct ToolError : std::runtime_error {
 /// Looks `name` up as a shell would: in PATH, unless it has a slash.
 std::optional<fs::path> find_program(const std::string& name);
 
-/// The command for the compiler `name`, or if that is empty, for $CXX or c++. Throws if missing.
-Strings find_compiler(std::string name);
-
-struct Inherited {
-  int ours;
-  int as;
-};
-
-/// Starts `argv` with no input, in a process group of its own, so that one signal ends all that it
-/// started.
-pid_t spawn(const Strings& argv, const std::vector<Inherited>& descriptors);
-
 /// A status from waitpid, as Finished::problem has it.
 std::string describe_exit(int status);
 
 /// Runs `argv` to its end. A timeout of 0 is no limit. Throws Interrupted once the child is gone.
 Finished run(const Strings& argv, double timeout_seconds = 0);
+
+/// As `run`, but throws a ToolError that starts with `failure` unless the program succeeds.
+Finished run_checked(const Strings& argv, const std::string& failure, double timeout_seconds = 0);
 
 }  // namespace cli

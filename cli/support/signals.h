@@ -1,4 +1,4 @@
-// Lets a command clean up when it is told to stop.
+// How a command ends early, and cleans up when it is told to stop.
 #pragma once
 
 #include <array>
@@ -12,6 +12,9 @@ namespace cli {
 struct Interrupted {
   int signal;
 };
+
+/// Thrown by a command that has run and reported what failed.
+struct ChecksFailed {};
 
 /// While one lives, the signals that would end this program are only noted.
 class SignalCatcher {

@@ -11,6 +11,8 @@
 #include <sstream>
 #include <system_error>
 
+#include "runtime/support/text.h"
+
 namespace cli {
 
 Strings split(std::string_view text, std::string_view separators) {
@@ -34,6 +36,24 @@ std::string join(const Strings& items, std::string_view separator) {
     text += item;
   }
   return text;
+}
+
+std::string escape_markup(std::string_view text) {
+  std::string xml;
+  for (const char c : accrue::detail::valid_utf8(text)) {
+    const std::string_view one(&c, 1);
+    const bool is_control = static_cast<unsigned char>(c) < ' ' && !contains("\t\n\r", one);
+    switch (c) {
+      case '&': xml += "&amp;"; break;
+      case '<': xml += "&lt;"; break;
+      case '>': xml += "&gt;"; break;
+      case '"': xml += "&quot;"; break;
+      default: xml += is_control ? "\uFFFD" : one;
+    }
+    if (xml.ends_with("\uFFFE") || xml.ends_with("\uFFFF"))
+      xml.replace(xml.size() - 3, 3, "\uFFFD");
+  }
+  return xml;
 }
 
 // std::regex recurses once for each character of a match, so a long line overflows the stack.
@@ -86,6 +106,13 @@ void write_file(const fs::path& path, std::string_view text) {
   if (!(file << text).flush()) {
     throw std::system_error(errno, std::generic_category(), "cannot write " + in_quotes(path));
   }
+}
+
+bool is_same_file(const fs::path& first, const fs::path& second) {
+  std::error_code absent;
+  return !first.empty() && !second.empty() &&
+         (fs::equivalent(first, second, absent) ||
+          fs::absolute(first).lexically_normal() == fs::absolute(second).lexically_normal());
 }
 
 std::vector<fs::path> entries(const fs::path& folder, std::string_view prefix) {

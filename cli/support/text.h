@@ -1,6 +1,7 @@
 // Small string and file helpers.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -24,7 +25,14 @@ inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+inline bool is_one_of(const std::string& item, const Strings& items) {
+  return std::find(items.begin(), items.end(), item) != items.end();
+}
+
 inline std::string in_quotes(const std::string& text) { return "'" + text + "'"; }
+
+/// For HTML or XML. What XML does not allow becomes U+FFFD.
+std::string escape_markup(std::string_view text);
 
 /// The first group of every match of an extended regular expression. ^ and $ match at each line.
 Strings find_all(const std::string& text, const std::string& pattern);
@@ -40,6 +48,9 @@ std::string environment(const char* name);
 
 std::string read_file(const fs::path& path);
 void write_file(const fs::path& path, std::string_view text);
+
+/// Whether both paths lead to one file, which need not exist yet. An empty path leads to none.
+bool is_same_file(const fs::path& first, const fs::path& second);
 
 /// The entries of `folder` whose names start with `prefix`, sorted. It need not exist.
 std::vector<fs::path> entries(const fs::path& folder, std::string_view prefix = "");

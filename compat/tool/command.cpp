@@ -58,8 +58,7 @@ void matrix_command(MatrixArguments& given) {
     throw std::runtime_error("matrix: name releases, as in --versions 2.9 2.13, or pass --quick");
   }
   if (!given.output.empty()) {
-    std::error_code absent;
-    if (fs::equivalent(given.output, options.file, absent)) {
+    if (is_same_file(given.output, options.file)) {
       throw std::runtime_error("matrix: --output would overwrite " + in_quotes(options.file));
     }
     // Fails now rather than after the downloads, and leaves no stale report behind a failed run.

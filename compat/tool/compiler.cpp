@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/support/compiler.h"
 #include "cli/support/process.h"
 
 namespace cli {
@@ -16,32 +17,18 @@ void Compiler::compile(const fs::path& file, const Strings& flags, const fs::pat
   append(argv, flags);
   append(argv, compile_flags_);
   append(argv, object.empty() ? Strings{"-fsyntax-only", file} : Strings{"-c", file, "-o", object});
-  const Finished compiler = run(argv);
-  if (!compiler.ok()) throw ToolError("cannot compile " + in_quotes(file.filename()), compiler);
+  run_checked(argv, "cannot compile " + in_quotes(file.filename()));
 }
 
 void Compiler::link(const fs::path& object, const fs::path& library,
                     const fs::path& program) const {
-  const std::string folder = library.parent_path();
-  if (contains(folder, ":")) {
-    throw std::runtime_error("cannot link against " + in_quotes(folder) +
-                             ": the dynamic loader splits paths at colons");
-  }
   Strings argv = program_;
   append(argv, compile_flags_);
   append(argv, {object, "-o", program, "-pthread"});
-  append(argv, library_folder_flags(folder));
+  append(argv, library_folder_flags(library.parent_path()));
   append(argv, link_flags_);
   append(argv, {"-ltorch_cpu", "-lc10"});
-  const Finished linker = run(argv);
-  if (!linker.ok()) throw ToolError("cannot link against " + in_quotes(library), linker);
-}
-
-Strings library_folder_flags(const fs::path& folder) {
-  // -Wl, would split the path at commas. The old kind of rpath wins over LD_LIBRARY_PATH, which may
-  // lead to another copy.
-  return {"-L" + folder.string(),   "-Xlinker", "-rpath", "-Xlinker", folder,
-          "-Wl,--disable-new-dtags"};
+  run_checked(argv, "cannot link against " + in_quotes(library));
 }
 
 Strings flags_for(const Probe& torch) {

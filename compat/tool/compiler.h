@@ -21,9 +21,6 @@ class Compiler {
   Strings link_flags_;
 };
 
-/// The flags that link with the libraries in `folder`, and find them there at run time.
-Strings library_folder_flags(const fs::path& folder);
-
 /// The standard, ABI flag and include paths that `torch` needs.
 Strings flags_for(const Probe& torch);
 

@@ -8,18 +8,18 @@
 namespace cli {
 namespace {
 
-[[noreturn]] void refuse(const fs::path& library, const std::string& cause) {
+[[noreturn]] void refuse_library(const fs::path& library, const std::string& cause) {
   throw std::runtime_error("cannot read the symbols of " + in_quotes(library) + ": " + cause);
 }
 
 template <class T>
 std::vector<T> read_array(const fs::path& library, std::uint64_t offset, std::uint64_t bytes) {
   const std::uint64_t size = fs::file_size(library);
-  if (offset > size || bytes > size - offset) refuse(library, "the file is cut short");
+  if (offset > size || bytes > size - offset) refuse_library(library, "the file is cut short");
   std::vector<T> items(bytes / sizeof(T));
   std::ifstream file(library, std::ios::binary);
   file.seekg(offset).read(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
-  if (!file) refuse(library, std::strerror(errno));
+  if (!file) refuse_library(library, std::strerror(errno));
   return items;
 }
 
@@ -28,7 +28,7 @@ std::vector<T> read_array(const fs::path& library, std::uint64_t offset, std::ui
 Strings exported_symbols(const fs::path& library) {
   const Elf64_Ehdr header = read_array<Elf64_Ehdr>(library, 0, sizeof(Elf64_Ehdr)).front();
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) {
-    refuse(library, "it is not a 64-bit ELF file");
+    refuse_library(library, "it is not a 64-bit ELF file");
   }
   const auto sections =
       read_array<Elf64_Shdr>(library, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
@@ -45,7 +45,7 @@ Strings exported_symbols(const fs::path& library) {
     }
     return names;
   }
-  refuse(library, "it has no dynamic symbol table");
+  refuse_library(library, "it has no dynamic symbol table");
 }
 
 }  // namespace cli

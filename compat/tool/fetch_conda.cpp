@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "cli/support/process.h"
 #include "compat/tool/fetch.h"
 #include "compat/tool/installation.h"
@@ -7,7 +5,7 @@
 namespace cli {
 namespace {
 
-Finished run_conda(const std::string& verb, const Strings& arguments) {
+Strings conda_command(const std::string& verb, const Strings& arguments) {
   // An activated shell has these as functions, and names the programs in the variables.
   for (const std::string& name : Strings{"micromamba", environment("MAMBA_EXE"), "mamba", "conda",
                                          environment("CONDA_EXE")}) {
@@ -15,7 +13,7 @@ Finished run_conda(const std::string& verb, const Strings& arguments) {
     if (!tool) continue;
     Strings argv{*tool, verb, "--override-channels", "-c", "conda-forge"};
     append(argv, arguments);
-    return run(argv);
+    return argv;
   }
   throw std::runtime_error(
       "fetching from conda-forge needs micromamba, mamba or conda, and PATH has none. Install "
@@ -25,9 +23,8 @@ Finished run_conda(const std::string& verb, const Strings& arguments) {
 /// mamba's and conda's JSON differ in all but the packages' file names.
 std::string list_packages(const Progress& progress) {
   progress("searching conda-forge");
-  const Finished search = run_conda("search", {"--json", "libtorch"});
-  if (!search.ok()) throw ToolError("cannot search conda-forge for libtorch", search);
-  return search.output;
+  const Strings search = conda_command("search", {"--json", "libtorch"});
+  return run_checked(search, "cannot search conda-forge for libtorch").output;
 }
 
 Strings releases_with_build(const std::string& packages, const std::string& build) {
@@ -50,14 +47,12 @@ fs::path fetch_from_conda(const Request& request, const Cache& cache, const Prog
   return cache.get(alone ? whole + "-no-deps" : whole, progress, [&](const fs::path& prefix) {
     const std::string listed = choose();
     // The other builds bring MKL, which doubles the download.
-    const Strings generic = releases_with_build(packages, "cpu_generic");
-    const bool has_generic = std::find(generic.begin(), generic.end(), listed) != generic.end();
+    const bool has_generic = is_one_of(listed, releases_with_build(packages, "cpu_generic"));
     const std::string spec = "libtorch=" + listed + (has_generic ? "=cpu_generic*" : "=cpu*");
     progress("downloading " + spec);
     Strings arguments{"--yes", "--quiet", "--prefix", prefix, spec};
     if (alone) arguments.emplace_back("--no-deps");
-    const Finished install = run_conda("create", arguments);
-    if (!install.ok()) throw ToolError("cannot install " + spec + " from conda-forge", install);
+    run_checked(conda_command("create", arguments), "cannot install " + spec + " from conda-forge");
     locate(prefix);  // Throws, so that an install without PyTorch is never marked complete.
   });
 }

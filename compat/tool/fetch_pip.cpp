@@ -37,23 +37,21 @@ class Pip {
   void install(const fs::path& folder, const Strings& arguments) const {
     Strings words{"install", "--no-compile", "--no-user", "--target", folder};
     append(words, arguments);
-    const Finished finished = call(words);
-    if (!finished.ok()) throw ToolError("pip cannot install " + arguments.back(), finished);
+    call(words, "pip cannot install " + arguments.back());
   }
 
  private:
-  Finished call(const Strings& arguments) const {
+  Finished call(const Strings& arguments, const std::string& failure) const {
     Strings argv = program_;
     append(argv, arguments);
     append(argv, options_);
-    return run(argv);
+    return run_checked(argv, failure);
   }
 
   std::string choose_from_index(const Request& request) const {
     Strings words{"index", "versions", "torch"};
     if (!find_first(request.text, "^[0-9.]+([a-z])").empty()) words.emplace_back("--pre");
-    const Finished listing = call(words);
-    if (!listing.ok()) throw ToolError("pip cannot list the releases of torch", listing);
+    const Finished listing = call(words, "pip cannot list the releases of torch");
     return request.choose(split(find_first(listing.output, "^Available versions:(.*)$"), ","),
                           "pip's index");
   }

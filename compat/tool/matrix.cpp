@@ -11,6 +11,9 @@
 #include "compat/tool/standins.h"
 
 namespace cli {
+
+Files compat_files();  // include/, suite/ and standin/.
+
 namespace {
 
 Files files_with_standins() {
@@ -136,9 +139,7 @@ class Matrix {
 
     row.step = "run";
     progress("running");
-    const Finished test = run({work / "test"}, options_.timeout_seconds);
-    if (!test.ok()) throw ToolError("the program failed", test);
-    row.log = test.log();
+    row.log = run_checked({work / "test"}, "the program failed", options_.timeout_seconds).log();
     row.outcome = Outcome::kPassed;
   }
 

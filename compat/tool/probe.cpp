@@ -1,16 +1,15 @@
 #include "compat/tool/probe.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
 
 #include "compat/tool/elf.h"
 #include "compat/tool/version_text.h"
+#include "runtime/support/text.h"
 
 namespace cli {
 namespace {
+
+using accrue::detail::demangle;
 
 std::string read_if_present(const fs::path& path) {
   return fs::exists(path) ? read_file(path) : "";
@@ -116,12 +115,6 @@ Finding<int> find_standard(const std::string& config) {
   const std::optional<int> standard = to_number(find_first(config, "CXX_STANDARD +([0-9]{2})"));
   return {standard, standard ? "CXX_STANDARD in TorchConfig.cmake"
                              : "there is no TorchConfig.cmake that sets CXX_STANDARD"};
-}
-
-std::string demangle(const std::string& symbol) {
-  const std::unique_ptr<char, void (*)(void*)> name(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  return name ? name.get() : symbol;
 }
 
 Finding<int> find_abi(const Strings& symbols, const std::string& config) {

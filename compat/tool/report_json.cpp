@@ -1,20 +1,8 @@
-#include <nlohmann/json.hpp>
-
+#include "cli/support/json.h"
 #include "compat/tool/report.h"
 
 namespace cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
 
 const char* name_of(Outcome outcome) {
   switch (outcome) {
@@ -34,7 +22,7 @@ std::string as_json(const Probe& found) {
     json[key] = {{"value", or_null(finding.value)}, {"how", finding.how}};
   });
   json["warnings"] = found.warnings;
-  return dump(json);
+  return pretty(json);
 }
 
 std::string as_json(const std::vector<Row>& rows) {
@@ -54,7 +42,7 @@ std::string as_json(const std::vector<Row>& rows) {
     json["seconds"] = row.seconds;
     list.push_back(json);
   }
-  return dump(list);
+  return pretty(list);
 }
 
 }  // namespace cli

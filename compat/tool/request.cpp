@@ -50,8 +50,7 @@ const char* name_of(Source source) {
 bool Request::is_exact() const { return !find_first(text, "^([0-9]+\\.[0-9]+\\.[0-9])").empty(); }
 
 std::string Request::choose(const Strings& releases, const std::string& where) const {
-  if (is_exact() && std::find(releases.begin(), releases.end(), text) != releases.end())
-    return text;
+  if (is_exact() && is_one_of(text, releases)) return text;
 
   Strings sorted = releases;
   std::erase_if(sorted, [](const std::string& release) { return !parse_version(release); });

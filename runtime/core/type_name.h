@@ -1,19 +1,12 @@
 // The names of C++ types, for messages.
 #pragma once
 
-#include <cxxabi.h>
-
-#include <cstdlib>
-#include <memory>
-#include <string>
 #include <typeinfo>
+
+#include "runtime/support/text.h"
 
 namespace accrue::detail {
 
-inline std::string type_name(const std::type_info& type) {
-  const std::unique_ptr<char, void (*)(void*)> readable(
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
-  return readable ? readable.get() : type.name();
-}
+inline std::string type_name(const std::type_info& type) { return demangle(type.name()); }
 
 }  // namespace accrue::detail

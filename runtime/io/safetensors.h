@@ -3,8 +3,8 @@
 
 #include <accrue/tensor.h>
 
-#include "runtime/io/files.h"
 #include "runtime/io/header.h"
+#include "runtime/support/files.h"
 
 namespace accrue::detail {
 

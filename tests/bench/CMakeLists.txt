@@ -6,14 +6,20 @@ if(NOT Python3_FOUND)
 endif()
 
 set(environment "ACCRUE=$<TARGET_FILE:accrue_cli>" "CXX=${CMAKE_CXX_COMPILER}")
-set(parts results run kernels)
+
+# bench_test(<name> <what unittest runs>)
+function(bench_test name tests)
+  add_test(NAME Cli.bench.${name} COMMAND ${accrue_unittest} ${tests}
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(Cli.bench.${name} PROPERTIES LABELS cli_tests TIMEOUT 600
+                       ENVIRONMENT "${environment}")
+endfunction()
+
+foreach(part IN ITEMS results run kernels)
+  bench_test(${part} ${part}_test)
+endforeach()
 if(ACCRUE_HAS_CUDA)
   list(APPEND environment "ACCRUE_STANDIN=${ACCRUE_STANDIN_DIR}")
-  list(APPEND parts cuda)
+  bench_test(cuda cuda_test.StandIn)
+  bench_test(HugeCubBuild cuda_test.Cub)
 endif()
-foreach(part IN LISTS parts)
-  add_test(NAME Cli.bench.${part} COMMAND ${accrue_unittest} ${part}_test
-           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(Cli.bench.${part} PROPERTIES LABELS cli_tests TIMEOUT 600
-                       ENVIRONMENT "${environment}")
-endforeach()

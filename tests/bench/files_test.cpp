@@ -18,7 +18,6 @@ namespace cli::bench {
 namespace {
 
 using testing::ElementsAre;
-using testing::EndsWith;
 using testing::HasSubstr;
 using testing::StartsWith;
 using testing::ThrowsMessage;
@@ -213,12 +212,13 @@ TEST_F(ResultFiles, AnOpenDescriptorIsAppendedTo) {
 TEST_F(ResultFiles, AFailedWriteNamesTheFileAndTheCause) {
   fs::create_symlink("run", file_);
   const std::map<fs::path, std::string> causes{{folder_ / "no/run", "No such file or directory"},
-                                               {folder_, "Is a directory"},
+                                               {folder_, "not a regular file"},
                                                {file_, "symbolic links"}};
   for (const auto& cause : causes) {
-    EXPECT_THAT([&] { write_csv(cause.first, {}); },
-                ThrowsMessage<std::runtime_error>(testing::AllOf(
-                    StartsWith("cannot write " + in_quotes(cause.first)), EndsWith(cause.second))));
+    EXPECT_THAT(
+        [&] { write_csv(cause.first, {}); },
+        ThrowsMessage<std::runtime_error>(testing::AllOf(
+            StartsWith("cannot write " + in_quotes(cause.first)), HasSubstr(cause.second))));
   }
 }
 

@@ -43,7 +43,7 @@ class Kernels(Program):
     def test_a_wrong_kernel_is_reported_and_harms_no_other_row(self):
         bodies = [(name, body) for name, (body, _) in WRONG.items()]
         file = self.save("k.cpp", source([*bodies, ("right", f"{LOOP} s[i] += t[i];")]))
-        (case,) = self.measure("--size 1000 --timeout 4", "--kernel", file, status=1)
+        (case,) = self.measure("--size 1000 --timeout 2", "--kernel", file, status=1)
         for name, (_, cause) in WRONG.items():
             row = case["rows"].pop(name)
             self.assertEqual((row["status"], row["samples"]), ("wrong", []), name)

@@ -105,7 +105,10 @@ class Suites(Program):
         self.assertIn("missing peer ggml: pass --ggml", self.output)
 
     def test_an_installed_peer_takes_part(self):
-        (case,) = self.measure("--size 4Ki --types f32 --peers eigen")
+        # Most of the time would go on optimising it.
+        compiler = self.root / self.save("cxx", '#!/bin/sh\nexec "$CXX" "$@" -O0\n')
+        compiler.chmod(0o755)
+        (case,) = self.measure("--size 4Ki --types f32 --peers eigen", "--cxx", compiler)
         if "Eigen" in self.results["missing"]:
             self.skipTest("Eigen is not installed")
         self.assertEqual(case["rows"]["Eigen"]["status"], "measured")
@@ -115,6 +118,9 @@ class Suites(Program):
 class Failures(Program):
     def test_bad_flags_name_the_cause_and_write_nothing(self):
         self.save("junk.safetensors", b"junk")
+        (self.root / "a:b/lib").mkdir(parents=True)
+        for library in "libggml.so", "libopenblas.so.0":
+            self.save(f"a:b/lib/{library}", b"")
         for flags, cause in {
             "--size 12Q": "'12Q' is not a size",
             "--size 0": "'0' is not a whole, positive number",
@@ -139,6 +145,8 @@ class Failures(Program):
             "--filter (": "not a regular expression",
             "--filter nothing": "no case matches",
             "--suite node --libtorch nowhere": "--libtorch.*nowhere",
+            "--suite step --peers ggml --ggml a:b": "--ggml.*a:b/lib.*splits paths at colons",
+            "--size 256 --peers openblas --openblas a:b": "--openblas.*splits paths at colons",
             "--csv ./out.json": "both name",
         }.items():
             with self.subTest(flags):

@@ -26,7 +26,8 @@ layer(functors "^kernels/functors/" dtype kernel_api)
 layer(cpu_kernels "^kernels/cpu/" dtype kernel_api functors highway eigen)
 layer(cuda_kernels "^kernels/cuda/" dtype kernel_api functors cuda)
 
-set(below dtype public kernel_api)
+layer(support "^runtime/support/" public)
+set(below dtype public kernel_api support)
 stack(core)
 stack(device)
 layer(registry "^runtime/backends/registry\\.cpp$" ${below} cpu_backend cuda_backend sim_backend)
@@ -49,14 +50,15 @@ layer(io "^runtime/io/" ${below} nn optim train)
 layer(extension "^examples/extension/" compat torch)
 layer(examples "^examples/" dtype public bench_api)
 
-# The tools see only the library's public headers.
+# Of the library, the tools see only the public headers and runtime/support.
 set(api dtype public bench_api)
-layer(cli_support "^cli/(support/|commands\\.h$)")
+layer(cli_support "^cli/(support/|commands\\.h$)" support)
 layer(cli "^cli/[^/]+$" ${api} cli_support)
-layer(compat_tool "^compat/tool/" cli_support compat)
+layer(compat_tool "^compat/tool/" support cli_support compat)
 layer(bench_worker "^bench/(own|peers|worker|workloads)/" ${api} torch cuda eigen)
-layer(bench_results "^bench/results/" cli_support)
-layer(bench_driver "^bench/(driver|plan)/" ${api} cli_support compat_tool bench_worker bench_results)
+layer(bench_results "^bench/results/" support cli_support)
+layer(bench_driver "^bench/(driver|plan)/" ${api} support cli_support compat_tool bench_worker
+      bench_results)
 
 layer(highway "^hwy/")
 layer(eigen "^(unsupported/)?Eigen/")

@@ -40,4 +40,11 @@ const Kernels<float> into_float;
 const Kernels<double> into_double;
 
 }  // namespace
+
+extern "C" const char* accrue_bench_version() {
+  static const std::string version = std::to_string(CUB_MAJOR_VERSION) + "." +
+                                     std::to_string(CUB_MINOR_VERSION) + "." +
+                                     std::to_string(CUB_SUBMINOR_VERSION);
+  return version.c_str();
+}
 #endif

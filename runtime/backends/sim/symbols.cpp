@@ -1,51 +1,48 @@
 #include "runtime/backends/sim/symbols.h"
 
-#include <cxxabi.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdint>
+#include <filesystem>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <sstream>
-
-#include <filesystem>
+#include <system_error>
 #include <utility>
+
 #include "runtime/core/check.h"
 #include "runtime/core/paths.h"
+#include "runtime/support/files.h"
+#include "runtime/support/spawn.h"
+#include "runtime/support/text.h"
 
 namespace accrue::detail::simulated {
 namespace {
 
 /// What a program prints. Nothing, if it cannot be started.
 std::string output_of(std::vector<std::string> command) {
-  std::vector<char*> arguments(command.size() + 1);
-  for (std::size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
-
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return {};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  const Descriptor reading(ends[0]);
   pid_t child = 0;
-  const bool started =
-      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0;
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
+  try {
+    const Descriptor writing(ends[1]);
+    child = spawn(std::move(command),
+                  {{writing.get(), STDOUT_FILENO}, {Inherited::kNullDevice, STDERR_FILENO}});
+  } catch (const std::system_error&) {
+    return {};
+  }
 
   std::string output;
   char buffer[4096];
-  for (ssize_t count = 0; (count = read(ends[0], buffer, sizeof buffer)) != 0;) {
+  for (ssize_t count = 0; (count = read(reading.get(), buffer, sizeof buffer)) != 0;) {
     if (count < 0 && errno != EINTR) break;
     if (count > 0) output.append(buffer, count);
   }
-  close(ends[0]);
-  if (started) waitpid(child, nullptr, 0);
+  waitpid(child, nullptr, 0);
   return output;
 }
 
@@ -99,12 +96,8 @@ void look_up(std::span<void* const> stack, Known& known) {
 
 std::string Frame::text() const {
   if (symbol.empty()) return source;
-  const std::unique_ptr<char, void (*)(void*)> readable(
-      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
-                               : nullptr,
-      std::free);
   constexpr std::size_t kLongest = 100;
-  const std::string_view name = readable ? readable.get() : symbol.c_str();
+  const std::string name = symbol.starts_with("_Z") ? demangle(symbol) : symbol;
   return concat({source, " in ", name.substr(0, kLongest), name.size() > kLongest ? "..." : ""});
 }
 

@@ -54,6 +54,11 @@ class MatrixTest(Sandbox):
         for index, cause in enumerate(causes):
             self.assertIn(cause, rows[index]["message"])
 
+    def test_a_library_whose_path_has_a_colon_is_refused(self):
+        [row] = self.matrix("--versions", make(self.root / "a:b"), status=1)
+        self.assertEqual(row["step"], "link")
+        self.assertIn("splits paths at colons", row["message"])
+
     def test_says_how_a_run_ended(self):
         for script, cause in [
             ("exit 3", "exit status 3"),
@@ -68,7 +73,7 @@ class MatrixTest(Sandbox):
             self.assertIn(cause, row["message"])
 
     def test_output_stays_text(self):
-        script = r"""printf '</failure>]]>&"\033\377\303\251\355\240\200'; exit 1"""
+        script = r"""printf '</failure>]]>&"\033\377\303\251\355\240\200\357\277\277'; exit 1"""
         words = ["--versions", self.torch]
         [row] = self.matrix(*words, status=1, FAKE_TEST=script)
         self.assertEqual(row["request"], str(self.torch))
@@ -79,7 +84,7 @@ class MatrixTest(Sandbox):
         suite = ElementTree.parse(self.root / "report.xml").find("testsuite")
         self.assertEqual((suite.get("tests"), suite.get("failures")), ("1", "1"))
         self.assertEqual(suite[0].get("name"), str(self.torch))
-        self.assertEqual(suite[0][0].text, '</failure>]]>&"\ufffd\ufffd\xe9' + "\ufffd" * 3)
+        self.assertEqual(suite[0][0].text, '</failure>]]>&"\ufffd\ufffd\xe9' + "\ufffd" * 4)
 
     def test_refuses_bad_arguments_before_any_work(self):
         file = write(self.root / "a.cpp", "kept")

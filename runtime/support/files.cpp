@@ -1,5 +1,6 @@
-#include "runtime/io/files.h"
+#include "runtime/support/files.h"
 
+#include <accrue/error.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -9,15 +10,13 @@
 #include <filesystem>
 #include <system_error>
 
-#include "runtime/core/check.h"
-
 namespace accrue::detail {
 namespace {
 
 [[noreturn]] void fail_call(const std::string& op, const char* action,
-                            std::string_view object = {}) {
+                            const std::string& object = {}) {
   const std::string cause = std::generic_category().message(errno);
-  fail({op, ": cannot ", action, object, ": ", cause, "."});
+  throw Error(op + ": cannot " + action + object + ": " + cause + ".");
 }
 
 template <class Call>
@@ -32,8 +31,10 @@ Descriptor open_path(const std::string& path, int flags) {
 }
 
 std::string checked_path(const std::string& op, std::string_view path) {
-  ACCRUE_CHECK(!path.empty(), op, ": the path is empty.");
-  ACCRUE_CHECK(path.find('\0') == path.npos, op.c_str(), ": the path holds a null character.");
+  if (path.empty()) throw Error(op + ": the path is empty.");
+  if (path.find('\0') != path.npos) {
+    throw Error(op.substr(0, op.find('\0')) + ": the path holds a null character.");
+  }
   return std::string(path);
 }
 
@@ -60,7 +61,7 @@ InputFile::InputFile(std::string op, std::string_view path) : op_(std::move(op))
   file_ = open_path(checked_path(op_, path), O_RDONLY | O_NONBLOCK);
   struct stat status {};
   if (file_.get() < 0 || ::fstat(file_.get(), &status) != 0) fail_call(op_, "open it");
-  ACCRUE_CHECK(S_ISREG(status.st_mode), op_, ": it is not a regular file.");
+  if (!S_ISREG(status.st_mode)) throw Error(op_ + ": it is not a regular file.");
   size_ = status.st_size;
 }
 
@@ -70,8 +71,10 @@ void InputFile::read(void* data, std::size_t bytes, std::uint64_t offset) const 
       return ::pread(file_.get(), static_cast<char*>(data) + done, bytes - done, offset + done);
     });
     if (count < 0) fail_call(op_, "read it");
-    ACCRUE_CHECK(count > 0, op_, ": it had ", size_, " bytes when opened, but now has no byte ",
-                 offset + done, ".");
+    if (count == 0) {
+      throw Error(op_ + ": it had " + std::to_string(size_) +
+                  " bytes when opened, but now has no byte " + std::to_string(offset + done) + ".");
+    }
     done += count;
   }
 }
@@ -82,7 +85,7 @@ AtomicFile::AtomicFile(std::string op, std::string_view path)
       partial_(path_ + ".partial") {
   struct stat old {};
   const bool replaces = ::lstat(path_.c_str(), &old) == 0;
-  ACCRUE_CHECK(!replaces || S_ISREG(old.st_mode), op_, ": it is not a regular file.");
+  if (replaces && !S_ISREG(old.st_mode)) throw Error(op_ + ": it is not a regular file.");
   open_partial();
   // A private file stays private. Some file systems have no modes, so failure is no error.
   if (replaces) ::fchmod(file_.get(), (old.st_mode & 0777) | S_IWUSR);
