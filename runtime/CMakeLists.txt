@@ -12,6 +12,12 @@ endif()
 configure_file(include/accrue/detail/config.h.in include/accrue/detail/config.h @ONLY)
 
 add_library(accrue
+  accumulate/contribution.cpp
+  accumulate/gradient_list.cpp
+  accumulate/leaf_sum.cpp
+  accumulate/leaf_sum_settings.cpp
+  accumulate/sum_batch.cpp
+  accumulate/sum_set.cpp
   backends/cpu/cpu.cpp
   backends/cuda/loader.cpp
   backends/registry.cpp
@@ -46,14 +52,15 @@ add_library(accrue
   device/stream.cpp
   device/trace_log.cpp
   engine/accumulate_grad.cpp
+  engine/at_source.cpp
   engine/checkpoint.cpp
-  engine/clear_grad.cpp
   engine/dot.cpp
   engine/entry_points.cpp
   engine/gradcheck.cpp
   engine/input_buffer.cpp
   engine/pass.cpp
   engine/stream_join.cpp
+  engine/stream_rules.cpp
   engine/switches.cpp
   engine/task_graph.cpp
   engine/trace.cpp
@@ -101,7 +108,6 @@ add_library(accrue
   ops/sampling.cpp
   ops/search.cpp
   ops/sequences.cpp
-  ops/slices.cpp
   ops/softmax.cpp
   ops/sparse.cpp
   ops/sum.cpp
@@ -122,13 +128,13 @@ add_library(accrue
   tensor/list_overlap.cpp
   tensor/pointwise.cpp
   tensor/random.cpp
+  tensor/slices.cpp
   tensor/storage.cpp
   tensor/stream_use.cpp
   tensor/tensor_impl.cpp
   train/accumulator.cpp
   train/check.cpp
   train/clip.cpp
-  train/gradients.cpp
   train/rank_sums.cpp
   train/window.cpp
   $<TARGET_OBJECTS:accrue_kernels>

@@ -41,7 +41,7 @@ if ((${#cards[@]} == 0)); then
   exit 1
 fi
 first=${cards[0]} last=${cards[-1]}
-suite=(compat/compat_tests engine/engine_tests nn/nn_tests ops/op_tests train/train_tests io/io_tests
+suite=(accumulate/accumulate_tests compat/compat_tests engine/engine_tests nn/nn_tests ops/op_tests train/train_tests io/io_tests
   cuda/cuda_tests)
 
 runner=(env)

@@ -67,7 +67,7 @@ function(accrue_add_device_suite name)
   if(ACCRUE_SANITIZE)
     string(APPEND left_out :DeepGraph.*)  # Millions of checked launches would take minutes.
   endif()
-  foreach(program IN ITEMS compat_tests engine_tests io_tests nn_tests op_tests train_tests)
+  foreach(program IN ITEMS accumulate_tests compat_tests engine_tests io_tests nn_tests op_tests train_tests)
     add_test(NAME Device.${name}.${program} COMMAND ${program} --gtest_brief=1
              --gtest_filter=-${left_out})
     set_tests_properties(Device.${name}.${program} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 1200
@@ -77,6 +77,7 @@ endfunction()
 
 if(TARGET accrue)
   add_subdirectory(support)
+  add_subdirectory(accumulate)
   add_subdirectory(conformance)
   add_subdirectory(compat)
   add_subdirectory(engine)

@@ -33,6 +33,7 @@ class Mutex {
   void lock() noexcept {
     if (!take_from(0)) lock_slowly();
   }
+  bool try_lock() noexcept { return take_from(0); }
   void unlock() noexcept {
     taken_in_.store(0, std::memory_order_release);
     locks::Count& held = *locks::own_count;

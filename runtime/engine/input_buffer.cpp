@@ -1,11 +1,11 @@
 #include <accrue/graph.h>
 #include <accrue/ops.h>
 
-#include "runtime/engine/outcome.h"
+#include "runtime/accumulate/add.h"
+#include "runtime/accumulate/outcome.h"
 #include "runtime/engine/stream_wait.h"
 #include "runtime/engine/switches.h"
 #include "runtime/graph/hooks.h"
-#include "runtime/tensor/pointwise.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue {
@@ -32,8 +32,9 @@ const char* why_not_in_place(const Tensor& total, const Tensor& other) {
   const TensorImpl& self = impl(total);
   if (grad_mode) return kRecording;
   if (!self.dense) return "the slot's gradient is sparse, broadcast or has gaps";
-  if (self.dtype != impl(other).dtype || self.device != impl(other).device ||
-      IntArrayRef(self.sizes) != impl(other).sizes) {
+  const TensorImpl& term = impl(other);
+  if ((self.dtype != term.dtype && !holds(self.dtype, term.dtype)) || self.device != term.device ||
+      IntArrayRef(self.sizes) != term.sizes) {
     return "the two differ in type, shape or device";
   }
   return obstacle(sharing(total));
@@ -43,11 +44,11 @@ const char* why_not_in_place(const Tensor& total, const Tensor& other) {
 void add_in_place(const Tensor& total, const Tensor& other) {
   const TensorImpl& self = impl(total);
   const TensorImpl& term = impl(other);
-  if (term.sparse || !term.storage->owned() || !isFloatingType(self.dtype)) [[unlikely]] {
+  if (term.sparse || !term.storage->owned() || !isFloatingType(term.dtype)) [[unlikely]] {
     total.add_(other);
     return;
   }
-  map_into("add_", Op::Add, self, self.dtype, self, term, Scalar(1.0));
+  add_directly("add_", self, term);
   self.storage->bump_version();
 }
 

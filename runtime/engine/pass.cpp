@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <optional>
 
+#include "runtime/accumulate/add.h"
 #include "runtime/core/scoped_value.h"
 #include "runtime/core/stack.h"
-#include "runtime/device/current.h"
 #include "runtime/device/trace_log.h"
-#include "runtime/engine/accumulate_grad.h"
-#include "runtime/engine/stream_wait.h"
 #include "runtime/engine/switches.h"
 #include "runtime/engine/validate.h"
-#include "runtime/tensor/launch.h"
+#include "runtime/graph/hooks.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
@@ -21,22 +19,6 @@ namespace {
 constexpr std::size_t kStackPerPass = std::size_t{96} << 10;
 
 ACCRUE_THREAD_LOCAL Pass* current_pass = nullptr;
-
-/// Whether `node`, or the node behind it if it only transposes, takes gradients of this type.
-bool ends_in(ScalarType type, const Node& node) {
-  const bool passes_on = state(node).relayout && node.next_edge(0).is_valid();
-  return state(passes_on ? *node.next_edge(0).function : node).inputs[0].dtype == type;
-}
-
-/// The stream on which the next operation on `grad`, which is ready on a node's stream, will run.
-/// On another device, it is made to wait for the node's.
-Stream hand_over(const Tensor& grad, Stream node_stream) {
-  const Stream next = current_stream(grad.device());
-  if (next == node_stream || next.device().is_cpu()) return next;
-  wait_for(next, node_stream, Purpose::OtherDevice);
-  keep_if_away(grad, next, Purpose::OtherDevice);
-  return next;
-}
 
 }  // namespace
 
@@ -48,7 +30,8 @@ Pass::Pass(const Request& request)
       fuse_(switches.accumulate_at_source && switches.anomaly_guards == 0 &&
             !request.create_graph && request.captures.empty()),
       traced_(trace::is_on()),
-      old_design_(switches.old_stream_design) {
+      rules_(StreamRules::current()),
+      at_source_(tasks_, ready_, streams_, !request.targets.empty()) {
   selective = !request.targets.empty();
 }
 
@@ -56,6 +39,7 @@ void Pass::run(const Request& request) {
   ACCRUE_CHECK(!current_pass || stack_left() >= kStackPerPass,
                "backward: passes are nested too deeply: the thread has ", stack_left(),
                " bytes of stack left. Nest fewer, or use a thread with a larger stack.");
+  if (current_pass) current_pass->batch_.flush();
   Pass pass(request);
   StreamJoin* const outer = current_pass ? &current_pass->streams_ : nullptr;
   const ScopedValue running(current_pass, &pass);
@@ -103,31 +87,39 @@ ACCRUE_ALWAYS_INLINE void Pass::deliver(const Edge& edge, Tensor&& grad, const N
   } else {
     task.inputs.add(edge.input_nr, std::move(grad));
   }
-  if (--task.pending == 0) {
-    ready_.push_back({node.sequence_nr(), &task});
-    std::push_heap(ready_.begin(), ready_.end());
-  }
+  if (--task.pending == 0) ready_.push(task);
 }
 
 void Pass::add_on_stream(Task& task, std::uint32_t input, Tensor&& grad,
                          const Node* producer) const {
-  // Left out, it is the current stream of the gradient's device, which `conform` has made right.
-  std::optional<Stream> made_on;
-  if (old_design_) made_on = producer ? producer->stream() : current_stream(grad.device());
+  if (!grad.defined()) return;
+  const std::optional<Stream> made_on = rules_.made_on(producer, grad);
   task.inputs.add(input, std::move(grad), made_on, task.node.stream(), &task.node);
+}
+
+/// `producer` is null for a seed.
+ACCRUE_ALWAYS_INLINE void Pass::conform_one(const Node* producer, std::size_t index,
+                                            const Edge& edge, Tensor& grad) {
+  if (!grad.defined() || !edge.is_valid()) return;
+  const InputMetadata& expected = state(*edge.function).inputs[edge.input_nr];
+  if (suits(expected, impl(grad)) || takes_narrow(producer, edge, grad)) return;
+  conform_gradient(producer, index, expected, grad);
 }
 
 void Pass::start() {
   const ArrayRef<Edge> roots = request_.roots;
   const ArrayRef<Edge> targets = request_.targets;
-  for (std::size_t i = 0; i < roots.size(); ++i) validate(nullptr, i, roots[i], request_.seeds[i]);
   tasks_.discover(roots);
+  for (std::size_t i = 0; i < roots.size(); ++i) {
+    conform_one(nullptr, i, roots[i], request_.seeds[i]);
+  }
   if (selective) {
     const bool capturing = !request_.captures.empty();
     for (std::uint32_t i = 0; i < targets.size(); ++i) {
       Task* task = targets[i].is_valid() ? tasks_.find(*targets[i].function) : nullptr;
       if (!task) continue;
-      (capturing ? task->captured : task->runs) = true;
+      task->captured = capturing;
+      task->runs = !capturing;
       if (capturing) capture_order_.push_back(i);
     }
     std::sort(capture_order_.begin(), capture_order_.end(), [&](std::uint32_t a, std::uint32_t b) {
@@ -142,9 +134,9 @@ void Pass::start() {
 
 void Pass::drain() {
   while (!ready_.empty()) {
-    std::pop_heap(ready_.begin(), ready_.end());
-    Task& task = *ready_.back().task;
-    ready_.pop_back();
+    Task& task = ready_.pop();
+    running_ = &task;
+    if (!batch_.empty() && (batch_.is_full() || program_runs_at(task.node))) batch_.flush();
     TaskGraph::unstamp(task);
     if (traced_) [[unlikely]] {
       evaluate_traced(task);
@@ -154,6 +146,7 @@ void Pass::drain() {
       evaluate(task);
     }
   }
+  batch_.flush();
 }
 
 void Pass::evaluate_traced(Task& task) {
@@ -168,9 +161,7 @@ void Pass::evaluate_on_stream(Task& task) {
   const Stream stream = *task.node.stream();
   streams_.note(stream, task.captured || task.node.num_outputs() == 0);
   streams_.note_grads(task.node);
-  if (!old_design_) return evaluate_guarded(task, stream);
-  // That design relies on its worker threads having the default streams of other devices current.
-  CurrentStreams::defaults().apply([&] { evaluate_guarded(task, stream); });
+  rules_.with_other_devices([&] { evaluate_guarded(task, stream); });
 }
 
 void Pass::evaluate_guarded(Task& task, Stream stream) {
@@ -179,14 +170,14 @@ void Pass::evaluate_guarded(Task& task, Stream stream) {
   const auto name = [&] { return name_of(node); };
   const Activity activity{name, state(node).inputs[0].site};
   const ScopedValue scope(current_activity, &activity);
-  const bool runs_program = !state(node).label || is_watched(node) || has_post_hooks(node);
+  const bool runs_program = is_custom(node) || is_watched(node);
   const ScopedValue watcher(stream_watcher, runs_program ? &streams_ : nullptr);
 
-  if (!old_design_) task.inputs.wait(stream);
+  rules_.await_inputs(task.inputs, stream);
   for (const Tensor& grad : task.inputs.buffer) {
     if (!runs_program || !grad.defined()) continue;
     // The program may read it in a kernel of its own, and then let go of it.
-    note_use(grad, old_design_ ? stream : hand_over(grad, stream));
+    note_use(grad, rules_.hand_over(grad, stream));
   }
   evaluate(task);
 }
@@ -199,15 +190,35 @@ ACCRUE_ALWAYS_INLINE void Pass::apply(Task& task, InputGrads& results) {
 }
 
 /// Makes each result what its edge expects, and ready on its device's current stream.
-ACCRUE_ALWAYS_INLINE void Pass::conform(const Node& node, InputGrads& results) const {
+ACCRUE_ALWAYS_INLINE void Pass::conform(const Node& node, InputGrads& results) {
   // The library's own nodes leave them ready.
-  if (state(node).has_stream && !state(node).label && !old_design_) {
+  if (state(node).has_stream && is_custom(node)) {
     for (const Tensor& result : results.values) {
-      if (result.defined()) hand_over(result, *node.stream());
+      if (result.defined()) rules_.hand_over(result, *node.stream());
     }
   }
   const ArrayRef<Edge> edges = node.next_edges();
-  for (std::size_t i = 0; i < edges.size(); ++i) validate(&node, i, edges[i], results[i]);
+  for (std::size_t i = 0; i < edges.size(); ++i) conform_one(&node, i, edges[i], results[i]);
+}
+
+/// A half-precision gradient for a leaf with a wider sum needs no widened copy, since the
+/// accumulation kernel adds mixed types. Returns whether it may stay as it is, or has been added.
+bool Pass::takes_narrow(const Node* producer, const Edge& edge, Tensor& grad) {
+  const InputMetadata& expected = state(*edge.function).inputs[edge.input_nr];
+  const TensorImpl& given = impl(grad);
+  if (!state(*edge.function).is_accumulator || !holds(expected.dtype, given.dtype) ||
+      !has_shape_and_device(expected, given) || request_.create_graph ||
+      (producer && has_post_hooks(*producer))) {
+    return false;
+  }
+  const Task& task = *tasks_.find(*edge.function);
+  if (!task.fans_in) return true;
+  if (producer && add_at_source(edge, {kAccumulateGrad, Contribution::Dense{grad}})) {
+    grad.reset();
+    return true;
+  }
+  // The first of several is widened, to hold their sum.
+  return task.inputs.buffer[0].defined();
 }
 
 ACCRUE_ALWAYS_INLINE void Pass::pass_on(Node& node, InputGrads& results) {
@@ -234,11 +245,13 @@ void Pass::evaluate(Task& task) {
 void Pass::evaluate_watched(Task& task) {
   Node& node = task.node;
   auto& slots = task.inputs.buffer;
+  const bool is_accumulator = state(node).is_accumulator;
+  // Hooks and the caller see the leaf's gradient type.
+  if (is_accumulator && slots[0].defined()) slots[0] = slots[0].to(state(node).inputs[0].dtype);
   if (!prepare(task, {slots.data(), slots.size()})) return slots.clear();
 
   // A node may consume its gradients, so its post-hooks need their own handles. An accumulator does
   // not, and another handle would stop it from adopting.
-  const bool is_accumulator = state(node).is_accumulator;
   const bool post_hooks = has_post_hooks(node);
   SmallVector<Tensor, 2> kept;
   if (post_hooks && !is_accumulator) kept = slots;
@@ -284,28 +297,8 @@ bool Pass::wants(const Edge& edge) {
   return task.runs || task.captured;
 }
 
-bool Pass::write_at_source(Node& producer, const Edge& edge, ScalarType type,
-                           std::initializer_list<const Tensor*> operands, GradWriter writer) {
-  if (!fuse_ || grad_mode || !edge.is_valid() || has_post_hooks(producer)) return false;
-  Node& consumer = *edge.function;
-  if (is_watched(consumer) || (selective && !wants(edge))) return false;
-  if (state(producer).has_stream && producer.stream() != consumer.stream()) return false;
-  // Added one by one to a large half-precision total, small contributions would each be lost.
-  if (compute_type(type) != type && tasks_.find(consumer)->fans_in && ends_in(type, consumer)) {
-    return false;
-  }
-  if (state(consumer).is_accumulator) {
-    if (state(consumer).has_stream) streams_.note_grads(consumer);
-    return write_into_leaf(consumer, type, operands, writer);
-  }
-
-  // A transpose on the way to the leaf, as in matmul(x, w.t()), is no obstacle.
-  const auto relayout = state(consumer).relayout;
-  if (!relayout) return false;
-  const Edge& onward = consumer.next_edge(0);
-  return onward.is_valid() && state(*onward.function).is_accumulator &&
-         write_at_source(consumer, onward, type, operands,
-                         [&](const Tensor& target, bool add) { writer(relayout(target), add); });
+bool Pass::add_at_source(const Edge& edge, const Contribution& contribution) {
+  return fuse_ && !grad_mode && at_source_.try_add(*running_, edge, contribution);
 }
 
 }  // namespace accrue::detail

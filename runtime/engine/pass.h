@@ -5,7 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "runtime/accumulate/sum_batch.h"
+#include "runtime/engine/at_source.h"
 #include "runtime/engine/stream_join.h"
+#include "runtime/engine/stream_rules.h"
 #include "runtime/engine/task_graph.h"
 #include "runtime/graph/input_grads.h"
 
@@ -33,12 +36,6 @@ class Pass final : private PassView {
   void queue_callback(std::function<void()> callback) { callbacks_.push_back(std::move(callback)); }
 
  private:
-  struct Ready {
-    std::uint64_t sequence_nr;
-    Task* task;
-    bool operator<(const Ready& other) const { return sequence_nr < other.sequence_nr; }
-  };
-
   explicit Pass(const Request& request);
   ~Pass() = default;
 
@@ -51,7 +48,9 @@ class Pass final : private PassView {
   void evaluate(Task& task);
   void evaluate_watched(Task& task);
   void apply(Task& task, InputGrads& results);
-  void conform(const Node& node, InputGrads& results) const;
+  void conform(const Node& node, InputGrads& results);
+  void conform_one(const Node* producer, std::size_t index, const Edge& edge, Tensor& grad);
+  bool takes_narrow(const Node* producer, const Edge& edge, Tensor& grad);
   void pass_on(Node& node, InputGrads& results);
   bool prepare(Task& task, std::span<Tensor> grads);
   void capture(const Task& task, std::span<Tensor> grads);
@@ -59,19 +58,22 @@ class Pass final : private PassView {
   void add_on_stream(Task& task, std::uint32_t input, Tensor&& grad, const Node* producer) const;
 
   bool wants(const Edge& edge) override;
-  bool write_at_source(Node& producer, const Edge& edge, ScalarType type,
-                       std::initializer_list<const Tensor*> operands, GradWriter writer) override;
+  bool add_at_source(const Edge& edge, const Contribution& contribution) override;
+  SumBatch& batch() override { return batch_; }
 
   const Request& request_;
   const bool check_nan_;
   const bool fuse_;
   const bool traced_;
-  const bool old_design_;
+  const StreamRules& rules_;
   TaskGraph tasks_;
-  SmallVector<Ready, 16> ready_;  // A heap.
+  ReadyTasks ready_;
+  Task* running_ = nullptr;
   /// Positions in the request's targets, sorted by node.
   SmallVector<std::uint32_t, 4> capture_order_;
   StreamJoin streams_;
+  AtSource at_source_;
+  SumBatch batch_;
   std::vector<std::function<void()>> callbacks_;
 };
 

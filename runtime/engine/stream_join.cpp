@@ -21,9 +21,9 @@ void StreamJoin::note(Stream stream, bool is_end) {
 }
 
 void StreamJoin::note_grads(const Node& node) {
-  if (state(node).is_accumulator) grads_.push_back(find_grad_state(leaf_of(node))->grad);
+  if (state(node).is_accumulator) grads_.push_back(find_grad_state(leaf_of(node))->sum);
   if (const NodeHooks* hooks = find_hooks(node)) {
-    hooks->retainers.for_each([&](Retainer& each) { grads_.push_back(each.slot); });
+    hooks->retainers.for_each([&](Retainer& each) { grads_.push_back(each.sum); });
   }
 }
 
@@ -42,11 +42,9 @@ void StreamJoin::join(StreamJoin* outer) {
   }
   used_.clear();
 
-  for (std::shared_ptr<GradSlot>& slot : std::exchange(grads_, {})) {
-    if (const std::lock_guard lock(slot->mutex); slot->value.defined()) {
-      keep_if_away(slot->value, current_stream(slot->value.device()), Purpose::CallerResult);
-    }
-    if (outer) outer->grads_.push_back(std::move(slot));
+  for (std::shared_ptr<LeafSum>& sum : std::exchange(grads_, {})) {
+    sum->keep_for_caller();
+    if (outer) outer->grads_.push_back(std::move(sum));
   }
 }
 

@@ -32,7 +32,7 @@ class StreamJoin final : public StreamWatcher {
   Used& entry(Stream stream);
 
   SmallVector<Used, 4> used_;
-  std::vector<std::shared_ptr<GradSlot>> grads_;
+  std::vector<std::shared_ptr<LeafSum>> grads_;
 };
 
 }  // namespace accrue::detail

@@ -1,6 +1,7 @@
 // One backward pass's own state for each node that it can reach.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <unordered_map>
 
@@ -14,11 +15,40 @@ struct Task : Pooled {
   Node& node;
   Task* next = nullptr;       ///< In the order of discovery.
   std::uint32_t pending = 0;  ///< Edges that have yet to deliver.
-  bool runs = false;          ///< In a selective pass, whether the node is to run.
-  bool captured = false;      ///< Whether the caller wants one of its inputs.
-  bool fans_in = false;       ///< Whether more than one edge leads here.
-  bool stamped = false;
+  // Bit fields, so that a task fits the smallest block of the pool.
+  std::uint32_t forecast : 28 = 0;  ///< For AtSource.
+  bool runs : 1 = false;            ///< In a selective pass, whether the node is to run.
+  bool captured : 1 = false;        ///< Whether the caller wants one of its inputs.
+  bool fans_in : 1 = false;         ///< Whether more than one edge leads here.
+  bool stamped : 1 = false;
   autograd::InputBuffer inputs;
+};
+
+static_assert(sizeof(Task) <= pool::kGrain);
+
+/// The tasks that have all their gradients. That of the node with the highest number is next.
+class ReadyTasks {
+ public:
+  bool empty() const { return heap_.empty(); }
+  void push(Task& task) {
+    heap_.push_back({task.node.sequence_nr(), &task});
+    std::push_heap(heap_.begin(), heap_.end());
+  }
+  Task& pop() {
+    std::pop_heap(heap_.begin(), heap_.end());
+    Task& task = *heap_.back().task;
+    heap_.pop_back();
+    return task;
+  }
+
+ private:
+  struct Entry {
+    std::uint64_t sequence_nr;
+    Task* task;
+    bool operator<(const Entry& other) const { return sequence_nr < other.sequence_nr; }
+  };
+
+  SmallVector<Entry, 16> heap_;
 };
 
 /// A node leads to its task through a stamp on the node itself. Nested and concurrent passes may
@@ -45,11 +75,12 @@ class TaskGraph {
   }
 
   /// The start of the list of all tasks.
-  const Task* first() const { return first_; }
+  Task* first() const { return first_; }
 
   /// Lets other passes stamp the task's node. This pass can no longer find it.
   static void unstamp(Task& task) {
-    if (!std::exchange(task.stamped, false)) return;
+    if (!task.stamped) return;
+    task.stamped = false;
     state(task.node).stamp.store(nullptr, std::memory_order_release);
   }
 

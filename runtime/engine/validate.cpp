@@ -3,6 +3,7 @@
 #include <accrue/grad_mode.h>
 #include <accrue/ops.h>
 
+#include "runtime/ops/internal.h"
 #include "runtime/tensor/promotion.h"
 
 namespace accrue::detail {
@@ -17,9 +18,9 @@ void conform_gradient(const Node* producer, std::size_t index, const InputMetada
   ACCRUE_CHECK(broadcasts_to(expected.sizes, grad.sizes()), "backward: ", culprit(), ": got ",
                grad.sizes(), ", but expected a shape compatible with ", expected.sizes, ".");
   if (grad.sizes() != expected.sizes) {
-    // Widen first, so that the sum is rounded only to the type in which it is wanted.
-    grad = grad.to_dense().to(promote_types(grad.dtype(), expected.dtype));
-    grad = grad.sum_to_size(expected.sizes);
+    // The sum is rounded only to the type in which it is wanted.
+    const ScalarType type = promote_types(grad.dtype(), expected.dtype);
+    grad = sum_to_size(grad.to_dense(), expected.sizes, type);
   }
   ACCRUE_CHECK(grad.device() == device || grad.dim() == 0, "backward: ", culprit(),
                ": expected device ", device, ", but got ", grad.device(), ".");

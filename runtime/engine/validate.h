@@ -13,12 +13,6 @@ namespace accrue::detail {
 void conform_gradient(const Node* producer, std::size_t index, const InputMetadata& expected,
                       Tensor& grad);
 
-inline void validate(const Node* producer, std::size_t index, const Edge& edge, Tensor& grad) {
-  if (!grad.defined() || !edge.is_valid()) return;
-  const InputMetadata& expected = state(*edge.function).inputs[edge.input_nr];
-  if (!suits(expected, impl(grad))) conform_gradient(producer, index, expected, grad);
-}
-
 /// It is an error if output `index` of `producer` holds a NaN.
 void check_for_nan(const Node& producer, std::size_t index, const Tensor& grad);
 

@@ -30,28 +30,25 @@ void forget_accumulator(const TensorImpl& leaf) {
   }
 }
 
-/// Makes the graphs that already use a leaf deliver its present gradient type.
-void retype_accumulator(const TensorImpl& leaf) {
-  if (GradState* state = find_grad_state(leaf)) {
-    const std::lock_guard lock(state->accumulator_lock);
-    if (state->accumulator) detail::state(*state->accumulator).inputs[0].dtype = grad_dtype(leaf);
-  }
-}
-
 }  // namespace
 
 GradState& detail::make_grad_state(TensorImpl& tensor) {
   GradState* state = nullptr;
-  auto fresh = std::make_unique<GradState>();
+  auto fresh = std::make_unique<GradState>(tensor);
   return tensor.grad_state.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
 }
 
 void detail::release_grad_state(GradState* state) noexcept {
-  const std::unique_ptr<GradState> owner(state);
-  Tensor value;  // Dies after the lock is released.
-  const std::lock_guard lock(state->grad->mutex);
-  state->grad->orphaned = true;
-  value = std::move(state->grad->value);
+  state->sum->release();
+  delete state;
+}
+
+LeafSum& detail::leaf_sum(const Tensor& tensor) { return *grad_state(impl(tensor)).sum; }
+
+void detail::retype_accumulator(const TensorImpl& leaf, ScalarType type) {
+  GradState& state = *find_grad_state(leaf);
+  const std::lock_guard lock(state.accumulator_lock);
+  if (state.accumulator) detail::state(*state.accumulator).inputs[0].dtype = type;
 }
 
 bool Tensor::requires_grad() const { return needs_grad(*this); }
@@ -80,36 +77,30 @@ std::uint32_t Tensor::output_nr() const { return defined() ? refresh_view(*this)
 const Tensor& Tensor::grad() const {
   static const Tensor kNone;
   const GradState* state = find_grad_state(defined_impl("grad", *this));
-  return state ? state->grad->value : kNone;
+  return state ? state->sum->value() : kNone;
 }
 
 Tensor& Tensor::mutable_grad() const {
-  return grad_state(defined_impl("mutable_grad", *this)).grad->value;
+  return grad_state(defined_impl("mutable_grad", *this)).sum->value();
 }
 
 ScalarType Tensor::grad_dtype() const {
-  return detail::grad_dtype(defined_impl("grad_dtype", *this));
+  const TensorImpl& self = defined_impl("grad_dtype", *this);
+  const GradState* state = find_grad_state(self);
+  return state ? state->sum->type() : self.dtype;
 }
 
 const Tensor& Tensor::set_grad_dtype(ScalarType type) const {
   constexpr const char* kOp = "set_grad_dtype";
   TensorImpl& self = leaf_impl(kOp, *this);
   check_differentiable(kOp, type);
-  GradState& state = grad_state(self);
-  ACCRUE_CHECK(!state.buffer.defined() || state.buffer.dtype() == type, kOp, ": ", Describe{*this},
-               " has a gradient buffer of type ", state.buffer.dtype(), ", not ", type,
-               ". Replace or remove the buffer.");
-  if (Tensor& value = state.grad->value; value.defined()) value = value.to(type);
-  state.grad_dtype = type;
-  retype_accumulator(self);
+  grad_state(self).sum->set_type(kOp, type);
   return *this;
 }
 
 const Tensor& Tensor::set_grad_buffer(const Tensor& buffer) const {
   constexpr const char* kOp = "set_grad_buffer";
   TensorImpl& self = leaf_impl(kOp, *this);
-  GradState& state = grad_state(self);
-  Tensor memory;
   if (buffer.defined()) {
     const TensorImpl& given = floating_impl(kOp, buffer);
     ACCRUE_CHECK(buffer.sizes() == sizes() && given.device == self.device, kOp, ": the buffer ",
@@ -119,14 +110,8 @@ const Tensor& Tensor::set_grad_buffer(const Tensor& buffer) const {
                  given.strides, ".");
     ACCRUE_CHECK(self.sparse || !may_overlap(given, self), kOp, ": the buffer overlaps ",
                  Describe{*this}, " itself.");
-    memory = alias(given);
-    if (Tensor& value = state.grad->value; value.defined()) {
-      memory.copy_(value.detach().to_dense());
-      value = alias(given);
-    }
   }
-  state.buffer = std::move(memory);
-  retype_accumulator(self);
+  grad_state(self).sum->set_buffer(buffer);
   return *this;
 }
 
@@ -137,14 +122,14 @@ void Tensor::set_data(const Tensor& source) const {
   if (&data == &self) return;
   if (self.wants_grad) check_differentiable(kOp, data.dtype);
   const GradState* state = find_grad_state(self);
-  ACCRUE_CHECK(!state || !state->buffer.defined() ||
+  ACCRUE_CHECK(!state || !state->sum->own_buffer().defined() ||
                    (source.sizes() == sizes() && data.device == self.device),
                kOp, ": the gradient buffer of ", Describe{*this}, " does not suit ",
                Describe{source}, ". Remove the buffer first.");
   if (source.sizes() != sizes() || data.device != self.device) forget_accumulator(self);
   assign_data(self, data);
   unlink_view(self, ViewKind::Plain);
-  retype_accumulator(self);
+  if (state) state->sum->refresh_settings();
   ++self.data_changes;
   ++self.history;
   if (!label().empty()) label_memory(*this, label());

@@ -1,8 +1,5 @@
 #include "runtime/graph/hooks.h"
 
-#include "runtime/device/trace_log.h"
-#include "runtime/tensor/stream_use.h"
-
 namespace accrue {
 
 using namespace detail;
@@ -24,6 +21,7 @@ TensorImpl& hookable(const char* op, const Tensor& tensor) {
 }
 
 unsigned remember(GradState& state, NodePtr node, std::uintptr_t key) {
+  ++hooks_added;
   const std::lock_guard lock(state.mutex);
   state.registrations[state.next_key] = {std::move(node), key};
   return state.next_key++;
@@ -32,7 +30,7 @@ unsigned remember(GradState& state, NodePtr node, std::uintptr_t key) {
 void add_retainer(TensorImpl& tensor) {
   hooks_of(*tensor.grad_fn)
       .retainers.add(
-          std::make_shared<Retainer>(Retainer{grad_state(tensor).grad, tensor.output_nr}));
+          std::make_shared<Retainer>(Retainer{grad_state(tensor).sum, tensor.output_nr}));
 }
 
 /// Returns whether the tensor had one.
@@ -40,7 +38,7 @@ bool remove_retainer(const TensorImpl& tensor) {
   const GradState* state = find_grad_state(tensor);
   if (!state || !state->retains_grad) return false;
   hooks_of(*tensor.grad_fn).retainers.remove_if([&](const Retainer& each) {
-    return each.slot == state->grad;
+    return each.sum == state->sum;
   });
   return true;
 }
@@ -58,19 +56,6 @@ void run_hook(const TensorHook& hook, Node& node, Tensor& grad) {
                ". It must keep the shape, type and device.");
   mark_in_graph(changed);
   grad = std::move(changed);
-}
-
-void retain(GradSlot& slot, const Tensor& grad) {
-  if (!grad.defined()) return;
-  const std::lock_guard lock(slot.mutex);
-  if (slot.orphaned) return;
-  const bool first = !slot.value.defined();
-  if (!first) claim(slot.value);
-  slot.value = first ? grad.clone() : slot.value.add(grad);
-  if (!trace::is_on()) return;
-  trace::note_sum(concat({"grad of ", grad.dtype(), " ", grad.sizes()}), true,
-                  first ? Action::Copied : Action::AddedToCopy, "retain_grad keeps its own copy",
-                  current_stream(grad.device()));
 }
 
 void replace_all(const char* kind, Node& node, std::span<Tensor> grads, variable_list changed) {
@@ -104,7 +89,9 @@ void detail::run_tensor_hooks(Node& node, std::span<Tensor> grads) {
   if (state(node).is_accumulator) find_grad_state(leaf_of(node))->hooks.for_each(run);
   if (const NodeHooks* hooks = find_hooks(node)) {
     hooks->tensor.for_each(run);
-    hooks->retainers.for_each([&](Retainer& each) { retain(*each.slot, grads[each.input]); });
+    hooks->retainers.for_each([&](Retainer& each) {
+      if (grads[each.input].defined()) each.sum->add_retained(grads[each.input]);
+    });
   }
 }
 
@@ -188,6 +175,7 @@ namespace autograd {
 
 void Node::add_pre_hook(std::unique_ptr<FunctionPreHook>&& hook) {
   ACCRUE_CHECK(hook, "add_pre_hook: the hook is empty.");
+  ++hooks_added;
   hooks_of(*this).pre.add(std::move(hook));
 }
 
@@ -198,6 +186,7 @@ void Node::add_pre_hook(std::function<variable_list(const variable_list&)> hook)
 
 std::uintptr_t Node::add_post_hook(std::unique_ptr<FunctionPostHook>&& hook) {
   ACCRUE_CHECK(hook, "add_post_hook: the hook is empty.");
+  ++hooks_added;
   return hooks_of(*this).post.add(std::move(hook));
 }
 

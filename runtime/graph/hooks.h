@@ -9,7 +9,7 @@ namespace accrue::detail {
 
 /// Stores the gradient of a node's input in a tensor that called retain_grad.
 struct Retainer {
-  std::shared_ptr<GradSlot> slot;
+  std::shared_ptr<LeafSum> sum;
   std::uint32_t input;
 };
 
@@ -42,6 +42,27 @@ inline bool has_post_hooks(const Node& node) {
   const NodeHooks* hooks = find_hooks(node);
   return hooks && !hooks->post.empty();
 }
+
+/// Whether a pass runs any of the program's code at this node before it has the node's results, or
+/// an accumulator's sum.
+inline bool program_runs_before_results(const Node& node) {
+  if (is_custom(node)) return true;
+  if (state(node).is_accumulator && !find_grad_state(leaf_of(node))->hooks.empty()) return true;
+  const NodeHooks* hooks = find_hooks(node);
+  return hooks && !(hooks->tensor.empty() && hooks->pre.empty());
+}
+
+inline bool program_runs_after_results(const Node& node) {
+  return has_post_hooks(node) || (state(node).is_accumulator &&
+                                  !find_grad_state(leaf_of(node))->post_accumulate_hooks.empty());
+}
+
+inline bool program_runs_at(const Node& node) {
+  return program_runs_before_results(node) || program_runs_after_results(node);
+}
+
+/// How many hooks this thread has added, to anything. It may wrap around.
+ACCRUE_THREAD_LOCAL inline std::uint32_t hooks_added = 0;
 
 /// Runs the hooks of the tensors whose gradients these are, then serves retain_grad.
 void run_tensor_hooks(Node& node, std::span<Tensor> grads);

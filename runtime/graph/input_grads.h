@@ -1,26 +1,22 @@
 // What a gradient formula fills in.
 #pragma once
 
-#include <initializer_list>
-
-#include "runtime/core/function_ref.h"
+#include "runtime/accumulate/contribution.h"
 #include "runtime/graph/saved_tensor.h"
 
 namespace accrue::detail {
 
-/// Writes a gradient to `target`, which has the operand's sizes, any dense layout, and the
-/// gradient's type or, for a half-precision gradient, float32. If `add`, it adds to what is there;
-/// otherwise the target is uninitialised.
-using GradWriter = FunctionRef<void(const Tensor& target, bool add)>;
+class SumBatch;
 
 /// What a formula may ask of the pass that runs it.
 class PassView {
  public:
   /// Whether the pass has a use for a gradient sent along a valid edge.
   virtual bool wants(const Edge& edge) = 0;
-  virtual bool write_at_source(Node& producer, const Edge& edge, ScalarType type,
-                               std::initializer_list<const Tensor*> operands,
-                               GradWriter writer) = 0;
+  /// Takes a gradient for an edge of the node that is running, if it can be summed at the source.
+  virtual bool add_at_source(const Edge& edge, const Contribution& contribution) = 0;
+  /// Where the running accumulator may leave a small gradient.
+  virtual SumBatch& batch() = 0;
 
   /// False if the pass wants every gradient.
   bool selective = false;
@@ -56,14 +52,13 @@ class InputGrads {
     return saved.borrow(node_, grad_mode, spare);
   }
 
-  /// Offers to write gradient `i`, of type `type`, straight into a leaf's `grad()`, reading only
-  /// `operands`. If the engine takes the offer, it calls `writer` and returns true, and the formula
-  /// leaves gradient `i` undefined.
-  bool write_at_source(std::size_t i, ScalarType type,
-                       std::initializer_list<const Tensor*> operands, GradWriter writer) {
-    return pass_ && pass_->write_at_source(node_, state(node_).edges[i], type, operands, writer);
+  /// Offers gradient `i` to be added straight into a leaf's `grad()`. If the engine takes the
+  /// offer, it returns true, and the formula leaves gradient `i` undefined.
+  bool add_at_source(std::size_t i, const Contribution& contribution) {
+    return pass_ && pass_->add_at_source(state(node_).edges[i], contribution);
   }
 
+  PassView* pass() const { return pass_; }
   Node& node() const { return node_; }
 
   SmallVector<Tensor, 3> values;

@@ -34,6 +34,9 @@ struct NodeAccess {
 inline NodeState& state(Node& node) { return NodeAccess::state(node); }
 inline const NodeState& state(const Node& node) { return NodeAccess::state(node); }
 
+/// Whether the program wrote the node, as a Function or a class of its own.
+inline bool is_custom(const Node& node) { return state(node).label == nullptr; }
+
 std::string class_name(const std::type_info& type);
 
 /// Node::name, for nodes of programs with either string layout.
@@ -52,10 +55,15 @@ inline std::uint32_t add_input(Node& node, const TensorImpl& result, ScalarType 
   return static_cast<std::uint32_t>(self.inputs.size() - 1);
 }
 
-/// Whether a gradient is strided, and has exactly the shape, type and device of `input`.
-inline bool suits(const InputMetadata& input, const TensorImpl& grad) {
-  return grad.dtype == input.dtype && grad.device == input.stream.device() && !grad.sparse &&
+/// Whether a gradient is strided, and has exactly the shape and device of `input`.
+inline bool has_shape_and_device(const InputMetadata& input, const TensorImpl& grad) {
+  return grad.device == input.stream.device() && !grad.sparse &&
          IntArrayRef(grad.sizes) == input.sizes;
+}
+
+/// The same, and its type too.
+inline bool suits(const InputMetadata& input, const TensorImpl& grad) {
+  return grad.dtype == input.dtype && has_shape_and_device(input, grad);
 }
 
 /// Makes `result` the next result of `node`.

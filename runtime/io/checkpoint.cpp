@@ -3,7 +3,7 @@
 
 #include "runtime/io/parts.h"
 #include "runtime/tensor/random.h"
-#include "runtime/train/window.h"
+#include "runtime/train/accumulator.h"
 
 namespace accrue {
 
@@ -84,7 +84,8 @@ void save_checkpoint(std::string_view path, const TrainingState& state) {
   const detail::Weights weights(kOp, state);
   weights.save(out);
   if (state.optimizer) save_optimizer(out, *state.optimizer, weights);
-  if (state.accumulator) save_window(out, detail::Window::of(kOp, *state.accumulator), weights);
+  if (state.accumulator)
+    save_window(out, detail::AccumulatorImpl::of(kOp, *state.accumulator), weights);
   for (const SavedValue& each : state.values) save_value(out, each);
   if (state.random) {
     const detail::RandomTicket next = detail::random_state();
@@ -106,7 +107,8 @@ void load_checkpoint(std::string_view path, const TrainingState& state) {
   const detail::Weights weights(kOp, state);
   weights.load(in);
   if (state.optimizer) load_optimizer(in, *state.optimizer, weights);
-  if (state.accumulator) load_window(in, detail::Window::of(kOp, *state.accumulator), weights);
+  if (state.accumulator)
+    load_window(in, detail::AccumulatorImpl::of(kOp, *state.accumulator), weights);
   in.apply();
 }
 

@@ -10,7 +10,7 @@
 
 namespace accrue::detail {
 
-class Window;
+class AccumulatorImpl;
 
 /// Starts every name that is not the model's.
 inline constexpr std::string_view kReserved = "accrue/";
@@ -43,8 +43,8 @@ class Weights {
 void save_optimizer(ArchiveWriter& out, optim::Optimizer& optimizer, const Weights& weights);
 void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weights& weights);
 
-void save_window(ArchiveWriter& out, Window& window, const Weights& weights);
-void load_window(ArchiveReader& in, Window& window, const Weights& weights);
+void save_window(ArchiveWriter& out, AccumulatorImpl& accumulator, const Weights& weights);
+void load_window(ArchiveReader& in, AccumulatorImpl& accumulator, const Weights& weights);
 
 /// A tensor from the file, on the parameter's device and in its order of dimensions, since kernels
 /// may round by layout.

@@ -3,7 +3,7 @@
 
 #include "runtime/io/parts.h"
 #include "runtime/tensor/tensor_impl.h"
-#include "runtime/train/window.h"
+#include "runtime/train/accumulator.h"
 
 namespace accrue::detail {
 namespace {
@@ -50,7 +50,8 @@ Weights::Weights(const char* op, const TrainingState& state) : has_model_(state.
     }
     add_strays(op, "optimizer", all);
   }
-  if (state.accumulator) add_strays(op, "window", Window::of(op, *state.accumulator).parameters());
+  if (state.accumulator)
+    add_strays(op, "window", AccumulatorImpl::of(op, *state.accumulator).sums().leaves());
 }
 
 void Weights::add(const char* op, std::string name, const Tensor& tensor) {

@@ -6,7 +6,7 @@
 
 #include "runtime/io/parts.h"
 #include "runtime/tensor/tensor_impl.h"
-#include "runtime/train/window.h"
+#include "runtime/train/accumulator.h"
 
 namespace accrue::detail {
 namespace {
@@ -63,8 +63,7 @@ Tensor read_sparse(ArchiveReader& in, const std::string& prefix, const Tensor& p
 }
 
 PartialSum read_sum(ArchiveReader& in, const std::string& prefix, const Tensor& parameter,
-                    const Window& window) {
-  const ScalarType type = window.sum_type(parameter);
+                    ScalarType type, Precision precision) {
   const std::string& layout = in.text(prefix + "layout");
   PartialSum part;
   if (layout == "dense") {
@@ -75,15 +74,16 @@ PartialSum read_sum(ArchiveReader& in, const std::string& prefix, const Tensor& 
     ACCRUE_CHECK(layout == "undefined", in.op(), ": ", excerpt(prefix + "layout"), " is ",
                  excerpt(layout), ", but must be dense, sparse, coalesced or undefined.");
   }
-  if (window.options().precision == Precision::Kahan && in.has_tensor(prefix + "compensation")) {
+  if (precision == Precision::Kahan && in.has_tensor(prefix + "compensation")) {
     part.compensation = read_like(in, prefix + "compensation", parameter, type);
   }
   return part;
 }
 
-WindowCounters read_counters(ArchiveReader& in, const AccumulatorOptions& options) {
+AccumulatorImpl::Progress read_progress(ArchiveReader& in, const AccumulatorOptions& options) {
   constexpr double kGreatest = std::numeric_limits<double>::max();
-  WindowCounters counters;
+  AccumulatorImpl::Progress progress;
+  WindowCounters& counters = progress.counters;
   counters.position = in.count(key("position"));
   ACCRUE_CHECK(counters.position < options.steps, in.op(), ": its window has had ",
                counters.position, " micro-batches, but this accumulator's ends at ", options.steps,
@@ -99,7 +99,7 @@ WindowCounters read_counters(ArchiveReader& in, const AccumulatorOptions& option
           : counters.weight;
   counters.windows = in.count(key("windows"));
   counters.skipped = in.count(key("skipped"), counters.windows);
-  if (in.has_text(key("grad_norm"))) counters.grad_norm = in.real(key("grad_norm"));
+  if (in.has_text(key("grad_norm"))) progress.grad_norm = in.real(key("grad_norm"));
 
   const double scale = in.real(key("loss_scale"), std::numeric_limits<float>::min(),
                                std::numeric_limits<float>::max());
@@ -107,54 +107,57 @@ WindowCounters read_counters(ArchiveReader& in, const AccumulatorOptions& option
   // Between windows, loss scaling may be turned on or off.
   const bool was_scaled = in.count(key("loss_scaling"), 1) == 1;
   if (options.loss_scaling) {
-    counters.loss_scale = was_scaled ? scale : options.loss_scaling->initial;
-    counters.finite_run = finite_run;
+    progress.loss_scale = {was_scaled ? scale : options.loss_scaling->initial, finite_run};
   }
-  return counters;
+  return progress;
 }
 
 }  // namespace
 
-void save_window(ArchiveWriter& out, Window& window, const Weights& weights) {
-  const std::vector<PartialSum> sums = window.partial_sums(out.op().c_str());
-  for (const auto& [name, value] : binding_options(window.options())) {
+void save_window(ArchiveWriter& out, AccumulatorImpl& accumulator, const Weights& weights) {
+  accumulator.check_savable(out.op().c_str());
+  for (const auto& [name, value] : binding_options(accumulator.options())) {
     out.add_metadata(key(name), value);
   }
-  const WindowCounters& counters = window.counters();
+  const AccumulatorImpl::Progress progress = accumulator.progress();
+  const WindowCounters& counters = progress.counters;
   out.add_number(key("position"), counters.position);
   out.add_number(key("weight"), counters.weight);
   if (counters.seeded_weight != counters.weight) {
     out.add_number(key("seeded_weight"), counters.seeded_weight);
   }
   out.add_number(key("first_weight"), counters.first_weight);
-  out.add_number(key("loss_scale"), counters.loss_scale);
-  out.add_number(key("finite_run"), counters.finite_run);
+  out.add_number(key("loss_scale"), progress.loss_scale.scale);
+  out.add_number(key("finite_run"), progress.loss_scale.finite_run);
   out.add_number(key("windows"), counters.windows);
   out.add_number(key("skipped"), counters.skipped);
-  if (counters.grad_norm) out.add_number(key("grad_norm"), *counters.grad_norm);
-  for (std::size_t i = 0; counters.position > 0 && i < sums.size(); ++i) {
-    save_sum(out, sum_prefix(weights.name_of(window.parameters()[i])), sums[i]);
+  if (progress.grad_norm) out.add_number(key("grad_norm"), *progress.grad_norm);
+  const SumSet& sums = accumulator.sums();
+  for (std::size_t i = 0; counters.position > 0 && i < sums.leaves().size(); ++i) {
+    save_sum(out, sum_prefix(weights.name_of(sums.leaves()[i])), sums.partial_sum(i));
   }
 }
 
-void load_window(ArchiveReader& in, Window& window, const Weights& weights) {
+void load_window(ArchiveReader& in, AccumulatorImpl& accumulator, const Weights& weights) {
   ACCRUE_CHECK(in.has_text(key("position")), in.op(), ": it was saved without an accumulator.");
-  const WindowCounters counters = read_counters(in, window.options());
-  const bool is_open = counters.position > 0;
-  for (const auto& [name, value] : binding_options(window.options())) {
+  const AccumulatorImpl::Progress progress = read_progress(in, accumulator.options());
+  const bool is_open = progress.counters.position > 0;
+  for (const auto& [name, value] : binding_options(accumulator.options())) {
     const std::string& saved = in.text(key(name));
     ACCRUE_CHECK(!is_open || saved == value, in.op(), ": its open window has ", name, " ",
                  excerpt(saved), ", but this accumulator has ", excerpt(value), ".");
   }
 
-  std::vector<PartialSum> sums(window.parameters().size());
+  const SumSet& set = accumulator.sums();
+  std::vector<PartialSum> sums(set.leaves().size());
   for (std::size_t i = 0; is_open && i < sums.size(); ++i) {
-    const Tensor& parameter = window.parameters()[i];
-    sums[i] = read_sum(in, sum_prefix(weights.name_of(parameter)), parameter, window);
+    const Tensor& parameter = set.leaves()[i];
+    sums[i] = read_sum(in, sum_prefix(weights.name_of(parameter)), parameter, set.sum_type(i),
+                       accumulator.options().precision);
   }
   in.check_all_read(kPrefix, "accumulator");
-  in.defer([&window, counters, sums = std::move(sums)]() mutable {
-    window.restore(counters, std::move(sums));
+  in.defer([&in, &accumulator, progress, sums = std::move(sums)]() mutable {
+    accumulator.restore(in.op().c_str(), progress, std::move(sums));
   });
 }
 

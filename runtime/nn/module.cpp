@@ -5,8 +5,8 @@
 #include <deque>
 #include <string>
 
+#include "runtime/accumulate/leaf_sum.h"
 #include "runtime/core/type_name.h"
-#include "runtime/engine/clear_grad.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
@@ -102,9 +102,7 @@ struct ModuleState {
           tensor.to(tensor.is_floating_point() ? target : target.dtype(tensor.scalar_type()));
       if (moved.is_same(tensor)) return;
       tensor.set_data(moved);
-      if (Tensor& gradient = tensor.mutable_grad(); gradient.defined()) {
-        gradient = gradient.to(tensor.device(), tensor.grad_dtype());
-      }
+      leaf_sum(tensor).convert();
     };
     visit_tensors(&ModuleState::parameters, {}, false, convert_one);
     visit_tensors(&ModuleState::buffers, {}, false, convert_one);
@@ -255,7 +253,7 @@ void Module::to(Device where, bool non_blocking) {
 void Module::zero_grad(bool set_to_none) {
   for (const auto& entry : state_->children) entry.value->zero_grad(set_to_none);
   for (const auto& entry : state_->parameters) {
-    if (entry.value.defined()) detail::clear_grad(entry.value, set_to_none);
+    if (entry.value.defined()) detail::leaf_sum(entry.value).clear(set_to_none);
   }
 }
 

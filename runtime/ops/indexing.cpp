@@ -4,9 +4,8 @@
 #include "kernels/families/indexing.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
-#include "runtime/ops/slices.h"
-#include "runtime/ops/wide.h"
 #include "runtime/tensor/launch.h"
+#include "runtime/tensor/slices.h"
 
 namespace accrue {
 
@@ -23,10 +22,10 @@ Tensor index_list(const char* op, const Tensor& index) {
   return self.rank() == 1 ? index : index.reshape({self.count});
 }
 
-/// Zeros of shape `sizes`, with slice i of `values` added to slice index[i].
-Tensor spread(const char* op, const Tensor& values, IntArrayRef sizes, std::size_t dim,
-              const Tensor& index, Skip skip) {
-  Tensor out = allocate(op, sizes, values.dtype(), values.device());
+/// Zeros of this shape and type, with slice i of `values` added to slice index[i].
+Tensor spread(const char* op, const Tensor& values, IntArrayRef sizes, ScalarType type,
+              std::size_t dim, const Tensor& index, Skip skip) {
+  Tensor out = allocate(op, sizes, type, values.device());
   fill(op, out, 0);
   scatter_add_rows(op, out, dim, index, values, skip);
   if (Recorder rec{out, values}) {
@@ -44,20 +43,15 @@ Tensor spread(const char* op, const Tensor& values, IntArrayRef sizes, std::size
 /// The gradient of taking slices: into the leaf's own rows where the engine allows.
 void spread_gradient(const char* op, InputGrads& grads, const Tensor& values, IntArrayRef sizes,
                      std::size_t dim, const Tensor& index, Skip skip) {
-  const auto write = [&](const Tensor& target, bool add) {
-    if (!add) fill(op, target, 0);
-    scatter_add_rows(op, target, dim, index, values, skip);
-  };
-  if (!grads.write_at_source(0, values.dtype(), {&values, &index}, write)) {
-    const bool wide = grads.wants_wider(0, values.dtype());
-    grads[0] = spread(op, wide ? widen(values) : values, sizes, dim, index, skip);
-  }
+  if (grads.add_at_source(0, {op, Contribution::Rows{values, index, dim, skip}})) return;
+  const ScalarType type = grads.wants_wider(0, values.dtype()) ? kFloat32 : values.dtype();
+  grads[0] = spread(op, values, sizes, type, dim, index, skip);
 }
 
 /// For each index, how often it occurs, as a column.
 Tensor frequencies(const Tensor& index, std::int64_t rows) {
   const Tensor units = ones({index.numel(), 1}, index.options().dtype(kFloat32));
-  return spread("embedding", units, {rows, 1}, 0, index, {}).index_select(0, index);
+  return spread("embedding", units, {rows, 1}, kFloat32, 0, index, {}).index_select(0, index);
 }
 
 }  // namespace

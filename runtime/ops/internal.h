@@ -32,4 +32,7 @@ Tensor with_sizes(const Tensor& fresh, IntArrayRef sizes);
 Tensor nll_loss_nd(const Tensor& input, const Tensor& target, const Tensor& weight,
                    std::int64_t reduction, std::int64_t ignore_index);
 
+/// Tensor::sum_to_size. A sum, if there is any, is formed in `type`.
+Tensor sum_to_size(const Tensor& x, IntArrayRef sizes, std::optional<ScalarType> type);
+
 }  // namespace accrue::detail

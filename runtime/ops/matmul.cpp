@@ -1,15 +1,12 @@
 // Matrix products. All of them come down to `multiply`, whose gradients are products again.
 #include <accrue/ops.h>
 
-#include <algorithm>
 #include <array>
 
-#include "kernels/families/gemm.h"
-#include "kernels/families/reductions.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/wide.h"
-#include "runtime/tensor/launch.h"
+#include "runtime/tensor/matrix.h"
 
 namespace accrue {
 
@@ -17,49 +14,14 @@ using namespace detail;
 
 namespace {
 
-/// A matrix or a batch of them, read as it is or transposed, which takes no view.
-class Factor {
- public:
-  Factor(const Tensor& source, bool transposed) : tensor(source), flipped(transposed) {
-    const TensorImpl& self = impl(source);
-    rank_ = self.rank();
-    std::copy_n(self.sizes.begin(), rank_, sizes_.begin());
-    std::copy_n(self.strides.begin(), rank_, strides_.begin());
-    if (!flipped) return;
-    std::swap(sizes_[rank_ - 2], sizes_[rank_ - 1]);
-    std::swap(strides_[rank_ - 2], strides_[rank_ - 1]);
-  }
-
-  Factor t() const { return {tensor, !flipped}; }
-  IntArrayRef sizes() const { return {sizes_.data(), rank_}; }
-  std::int64_t rows() const { return sizes_[rank_ - 2]; }
-  std::int64_t columns() const { return sizes_[rank_ - 1]; }
-
-  Operand as_operand() const {
-    Operand result = operand(tensor);
-    result.sizes = sizes_.data();
-    result.strides = strides_.data();
-    if (flipped) result.kind = Operand::Kind::Strided;
-    return result;
-  }
-
-  const Tensor& tensor;
-  const bool flipped;
-
- private:
-  std::size_t rank_;
-  std::array<std::int64_t, 3> sizes_{};
-  std::array<std::int64_t, 3> strides_{};
-};
-
-void gemm(const char* op, const Factor& out, const Factor& a, const Factor& b, const Tensor& bias,
-          bool add) {
-  launch(op, Op::Gemm, {out.as_operand()}, {a.as_operand(), b.as_operand(), operand(bias)},
-         kernel::GemmParams{.accumulate = add});
-}
-
 bool is_column_major(const Tensor& matrix) {
   return impl(matrix).dense && !impl(matrix).contiguous;
+}
+
+Tensor allocate_product(const char* op, const Factor& a, const Factor& b, ScalarType type) {
+  Shape sizes = to_shape(a.sizes());
+  sizes.back() = b.columns();
+  return allocate(op, sizes, type, impl(a.tensor).device);
 }
 
 Tensor multiply(const char* op, const char* name, const Factor& a, const Factor& b,
@@ -69,37 +31,34 @@ Tensor multiply(const char* op, const char* name, const Factor& a, const Factor&
 /// the operand's layout, so that a leaf can adopt it.
 void product_gradient(const char* op, InputGrads& grads, std::size_t i, bool flipped,
                       bool column_major, const Factor& a, const Factor& b) {
-  const auto write = [&](const Tensor& target, bool add) {
-    if (flipped) return gemm(op, {target, false}, b.t(), a.t(), {}, add);
-    gemm(op, {target, false}, a, b, {}, add);
+  const auto product = [&](const Factor& left, const Factor& right) {
+    return Contribution(
+        op, Contribution::Product{left.tensor, left.flipped, right.tensor, right.flipped});
   };
-  if (grads.write_at_source(i, a.tensor.dtype(), {&a.tensor, &b.tensor}, write)) return;
-  const auto compute = [&](const Factor& left, const Factor& right) {
-    constexpr const char* kName = "MmBackward0";
-    Tensor result = flipped != column_major ? multiply(op, kName, right.t(), left.t())
-                                            : multiply(op, kName, left, right);
-    grads[i] = column_major ? result.transpose(-2, -1) : std::move(result);
-  };
-  if (!grads.wants_wider(i, a.tensor.dtype())) return compute(a, b);
-  compute({widen(a.tensor), a.flipped}, {widen(b.tensor), b.flipped});
-}
+  if (grads.add_at_source(i, flipped ? product(b.t(), a.t()) : product(a, b))) return;
 
-void bias_gradient(const char* op, InputGrads& grads, const Tensor& grad) {
-  const auto write = [&](const Tensor& target, bool add) {
-    const TensorImpl& sums = impl(target);
-    launch(op, Op::Sum, {operand(alias(sums, {1, sums.count}, {sums.count, sums.strides[0]}))},
-           {operand(grad)}, kernel::SumParams{.accumulate = add}, compute_type(sums.dtype));
-  };
-  if (!grads.write_at_source(2, grad.dtype(), {&grad}, write)) grads[2] = grad;
+  constexpr const char* kName = "MmBackward0";
+  const bool swapped = flipped != column_major;
+  const Factor left = swapped ? b.t() : a;
+  const Factor right = swapped ? a.t() : b;
+  Tensor result;
+  if (!grads.wants_wider(i, a.tensor.dtype())) {
+    result = multiply(op, kName, left, right);
+  } else if (grad_mode) {
+    result = multiply(op, kName, {widen(left.tensor), left.flipped},
+                      {widen(right.tensor), right.flipped});
+  } else {
+    result = allocate_product(op, left, right, kFloat32);
+    gemm(op, result, left, right, {}, false);
+  }
+  grads[i] = column_major ? result.transpose(-2, -1) : std::move(result);
 }
 
 /// a @ b + bias. Shapes and types have been checked; only matrices have a bias, which is a row.
 Tensor multiply(const char* op, const char* name, const Factor& a, const Factor& b,
                 const Tensor& bias) {
-  Shape sizes = to_shape(a.sizes());
-  sizes.back() = b.columns();
-  Tensor out = allocate(op, sizes, impl(a.tensor).dtype, impl(a.tensor).device);
-  gemm(op, {out, false}, a, b, bias, false);
+  Tensor out = allocate_product(op, a, b, impl(a.tensor).dtype);
+  gemm(op, out, a, b, bias, false);
   if (Recorder rec{out, a.tensor, b.tensor, bias}) {
     rec.attach(name, [op, left = rec.save_if(rec.needs(1), 0), right = rec.save_if(rec.needs(0), 1),
                       flipped = std::array{a.flipped, b.flipped},
@@ -115,7 +74,9 @@ Tensor multiply(const char* op, const char* name, const Factor& a, const Factor&
         product_gradient(op, grads, 1, flipped[1], by_column[1], {first, !flipped[0]},
                          {grad, false});
       }
-      if (grads.needs(2)) bias_gradient(op, grads, grad);
+      if (grads.needs(2) && !grads.add_at_source(2, {op, Contribution::ColumnSum{grad}})) {
+        grads[2] = grad;
+      }
     });
   }
   return out;

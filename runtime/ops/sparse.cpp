@@ -5,8 +5,8 @@
 #include "runtime/core/scoped_value.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
-#include "runtime/ops/slices.h"
 #include "runtime/tensor/pointwise.h"
+#include "runtime/tensor/slices.h"
 
 namespace accrue {
 

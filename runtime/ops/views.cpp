@@ -98,7 +98,7 @@ Tensor swap_dims(const char* op, const char* name, const Tensor& source, std::in
     Node& node = rec.attach(name, [dim0, dim1](const Tensor& grad, InputGrads& grads) {
       grads[0] = grad.transpose(dim0, dim1);
     });
-    if (a != b && self.rank() == 2) state(node).relayout = accrue::t;
+    state(node).transposes = a != b && self.rank() == 2;
   }
   return out;
 }

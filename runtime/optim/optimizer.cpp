@@ -1,8 +1,8 @@
 // Parameter groups, and how each optimizer's options become an update rule.
 #include <accrue/optim.h>
 
+#include "runtime/accumulate/leaf_sum.h"
 #include "runtime/core/type_name.h"
-#include "runtime/engine/clear_grad.h"
 #include "runtime/optim/stepper.h"
 #include "runtime/tensor/step_settings.h"
 
@@ -83,7 +83,10 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group) {
 
 void Optimizer::zero_grad(bool set_to_none) {
   for (const OptimizerParamGroup& group : param_groups_) {
-    for (const Tensor& parameter : group.params()) detail::clear_grad(parameter, set_to_none);
+    for (const Tensor& parameter : group.params()) {
+      detail::defined_impl("zero_grad", parameter);
+      detail::leaf_sum(parameter).clear(set_to_none);
+    }
   }
 }
 

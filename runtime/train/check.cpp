@@ -5,7 +5,8 @@
 #include <ostream>
 
 #include <accrue/grad_mode.h>
-#include "runtime/train/window.h"
+#include <accrue/train.h>
+#include "runtime/accumulate/leaf_sum.h"
 
 namespace accrue {
 
@@ -15,46 +16,26 @@ namespace {
 
 constexpr const char* kCheck = "check_accumulation";
 
-/// Sets the parameters' gradients and their settings aside while it lives.
+/// Sets the parameters' gradients, and the buffers that hold them, aside while it lives.
 class SetAside {
  public:
-  explicit SetAside(const std::vector<Tensor>& parameters) {
+  explicit SetAside(const std::vector<Tensor>& parameters) : parameters_(parameters) {
     saved_.reserve(parameters.size());
-    for (const Tensor& each : parameters) {
-      GradState& state = grad_state(impl(each));
-      saved_.push_back({each, each.grad_dtype(), state.grad_dtype,
-                        std::exchange(state.grad->value, {}), std::exchange(state.buffer, {}),
-                        std::exchange(state.summation, {})});
-    }
+    for (const Tensor& each : parameters) saved_.push_back(leaf_sum(each).exchange({}));
   }
   SetAside(const SetAside&) = delete;
   SetAside& operator=(const SetAside&) = delete;
 
   // Backwards, so that a parameter listed twice ends with what was taken first.
   ~SetAside() {
-    for (auto each = saved_.rbegin(); each != saved_.rend(); ++each) {
-      GradState& state = *find_grad_state(impl(each->parameter));
-      state.grad->value.reset();
-      state.buffer.reset();
-      each->parameter.set_grad_dtype(each->type);
-      state.grad_dtype = each->chosen_type;
-      state.grad->value = std::move(each->gradient);
-      state.buffer = std::move(each->buffer);
-      state.summation = std::move(each->summation);
+    for (std::size_t i = saved_.size(); i-- > 0;) {
+      leaf_sum(parameters_[i]).exchange(std::move(saved_[i]));
     }
   }
 
  private:
-  struct Saved {
-    Tensor parameter;
-    ScalarType type;
-    std::optional<ScalarType> chosen_type;
-    Tensor gradient;
-    Tensor buffer;
-    Summation summation;
-  };
-
-  std::vector<Saved> saved_;
+  const std::vector<Tensor>& parameters_;
+  std::vector<LeafSum::Memory> saved_;
 };
 
 std::vector<Tensor> take_gradients(const std::vector<Tensor>& parameters) {

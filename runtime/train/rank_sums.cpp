@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "runtime/graph/grad_state.h"
+#include "runtime/accumulate/leaf_sum.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -102,17 +102,17 @@ void RankSums::on_accumulated(Part& part, double factor) {
 }
 
 void RankSums::overlap(double factor, FunctionRef<void()> pass) {
-  struct Hooks {
-    ~Hooks() {
-      for (const auto& [parameter, key] : keys) parameter->remove_hook(key);
+  struct StopListening {
+    ~StopListening() {
+      for (const Tensor& each : parameters) leaf_sum(each).on_complete = nullptr;
     }
-    std::vector<std::pair<const Tensor*, unsigned>> keys;
-  } hooks;
+    const std::vector<Tensor>& parameters;
+  } const at_exit{parameters_};
   start();
   for (Part& part : parts_) {
-    const Tensor& parameter = parameters_[part.parameter];
-    const auto hook = [this, &part, factor](const Tensor&) { on_accumulated(part, factor); };
-    hooks.keys.emplace_back(&parameter, parameter.register_post_accumulate_grad_hook(hook));
+    leaf_sum(parameters_[part.parameter]).on_complete = [this, &part, factor] {
+      on_accumulated(part, factor);
+    };
   }
   pass();
 }
@@ -158,21 +158,14 @@ RankSums::Totals RankSums::finish(Totals own, double factor) {
 void RankSums::write_mean(double weight) {
   const NoGradGuard no_grad;
   for (const Tensor& each : parameters_) {
-    if (!each.requires_grad())
-      each.mutable_grad().reset();  // Frozen within the window, so not summed.
+    // Frozen within the window, so not summed.
+    if (!each.requires_grad()) leaf_sum(each).clear(/*set_to_none=*/true);
   }
   // Before the copy, since a sum over many tokens may overflow a gradient's own type.
   for (const Bucket& bucket : buckets_) bucket.values.div_(weight);
   for (std::size_t i = 0; i < parts_.size(); ++i) {
     if (tally_.data_ptr<double>()[kUses + i] == 0) continue;
-    const Tensor& parameter = parameters_[parts_[i].parameter];
-    Tensor& gradient = parameter.mutable_grad();
-    if (!gradient.defined() || gradient.is_sparse()) {
-      const Tensor& buffer = grad_state(impl(parameter)).buffer;
-      gradient =
-          buffer.defined() ? alias(impl(buffer)) : empty_like(parameter, parameter.grad_dtype());
-    }
-    gradient.copy_(parts_[i].values);
+    leaf_sum(parameters_[parts_[i].parameter]).assign(parts_[i].values);
   }
 }
 

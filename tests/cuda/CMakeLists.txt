@@ -17,7 +17,7 @@ endfunction()
 set(first ACCRUE_TEST_DEVICE=cuda:0 ACCRUE_TEST_SEEDS=10)
 set(second ACCRUE_TEST_DEVICE=cuda:1 ACCRUE_TEST_SEEDS=10)
 set(no_peers STANDIN_PEER_ACCESS=0)
-foreach(program IN ITEMS compat_tests engine_tests io_tests nn_tests op_tests train_tests)
+foreach(program IN ITEMS accumulate_tests compat_tests engine_tests io_tests nn_tests op_tests train_tests)
   on_standin(0.default.${program} ${program} -*Huge* ${first})
   on_standin(1.side.no_peers.${program} ${program} -*Huge* ${second} ${no_peers}
              ACCRUE_TEST_STREAM=side)

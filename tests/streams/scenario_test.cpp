@@ -266,9 +266,12 @@ TEST_F(StreamScenario, CallerMayFreeGradientsAfterAFailedOrANestedPass) {
         w.register_post_accumulate_grad_hook([&](const Tensor&) { fail(); });
         return (w * 3).sum();
       },
-      [&](const Tensor& w) {
-        const Tensor unused = on_backward(w, fail).sum();
-        return unused + mm(full({1, 4}, 3.0, device()), w).sum();
+      // The product is summed at the source, and the pass fails before the leaf's node has run.
+      [](const Tensor& w) {
+        const Tensor saved = ones({}, device());
+        const Tensor fails = (w * saved).sum();
+        saved.add_(1);
+        return fails + mm(full({1, 4}, 3.0, device()), w).sum();
       },
       [](const Tensor& w) {
         return on_backward(ones({}, device()).requires_grad_(), [w] {
@@ -283,6 +286,8 @@ TEST_F(StreamScenario, CallerMayFreeGradientsAfterAFailedOrANestedPass) {
       try {
         on(side, [&] { return loss_of(w); }).backward();
       } catch (const std::bad_cast&) {
+      } catch (const Error& error) {
+        EXPECT_THAT(error.what(), HasSubstr("changed in place"));
       }
       const Tensor copy = std::exchange(w.mutable_grad(), Tensor()).clone();
       EXPECT_THAT(copy, IsAll(3));

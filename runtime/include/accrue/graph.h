@@ -74,12 +74,11 @@ struct Builtin {
 struct NodeState {
   SmallVector<autograd::Edge, 2> edges;
   std::uint64_t sequence_nr = 0;
-  const char* label = nullptr;
+  const char* label = nullptr;  ///< The name of one of the library's own nodes.
   std::atomic<NodeHooks*> hooks = nullptr;
   std::atomic<void*> stamp = nullptr;  ///< The backward pass that `task` belongs to.
   void* task = nullptr;
-  /// For a node that only transposes: its forward operation, to apply to the operand's `grad()`.
-  Tensor (*relayout)(const Tensor&) = nullptr;
+  bool transposes = false;  ///< Whether all that it does is to transpose a matrix.
   bool has_name_method = false;
   bool has_stream = false;
   bool is_accumulator = false;

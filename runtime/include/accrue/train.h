@@ -13,7 +13,7 @@
 namespace accrue {
 
 namespace detail {
-class Window;
+class AccumulatorImpl;
 }
 
 /// How the gradients of float16 and bfloat16 parameters are summed.
@@ -83,8 +83,8 @@ struct AccumulatorOptions {
 /// does any leaf that is not listed. Only a window's end waits for a device.
 class Accumulator {
  public:
-  /// A parameter may be listed twice, or never used. It is given the gradient type that the
-  /// precision calls for.
+  /// A parameter may be listed twice, or never used. While the accumulator lives, it has the
+  /// gradient type that the precision calls for.
   explicit Accumulator(const std::vector<Tensor>& parameters,
                        const AccumulatorOptions& options = {});
   Accumulator(Accumulator&&) noexcept;
@@ -125,8 +125,8 @@ class Accumulator {
   Tensor flat_gradients() const;
 
  private:
-  friend class detail::Window;
-  std::unique_ptr<detail::Window> window_;
+  friend class detail::AccumulatorImpl;
+  std::unique_ptr<detail::AccumulatorImpl> impl_;
 };
 
 /// A mean loss, and what the mean was over.

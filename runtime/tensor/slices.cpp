@@ -1,4 +1,4 @@
-#include "runtime/ops/slices.h"
+#include "runtime/tensor/slices.h"
 
 #include "kernels/families/indexing.h"
 #include "runtime/tensor/launch.h"

@@ -11,6 +11,7 @@ struct Outcome {
   const char* reason;
 };
 
+inline constexpr const char* kAccumulateGrad = "AccumulateGrad";
 inline constexpr const char* kRecording = "create_graph records the sum";
 
 /// Why memory with this sharing cannot be taken over or overwritten. Null if it can.

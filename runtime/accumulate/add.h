@@ -1,0 +1,30 @@
+// Adding one dense tensor to another, with the accumulation kernel.
+#pragma once
+
+#include "kernels/families/lists.h"
+#include "runtime/tensor/launch.h"
+#include "runtime/tensor/promotion.h"
+
+namespace accrue::detail {
+
+/// Whether both types are floating, and every number of type `term` is one of type `sum` too.
+constexpr bool holds(ScalarType sum, ScalarType term) {
+  return isFloatingType(term) && promote_types(sum, term) == sum;
+}
+
+/// Whether the accumulation kernel can do `sum += term`, given equal sizes and one device.
+inline bool can_add_directly(const TensorImpl& sum, const TensorImpl& term) {
+  return sum.dense && !term.sparse && holds(sum.dtype, term.dtype) && !may_overlap(sum, term);
+}
+
+/// sum += term, with no copy of a term of a narrower type. It raises no version.
+inline void add_directly(const char* op, const TensorImpl& sum, const TensorImpl& term) {
+  if (sum.device.is_cpu() && sum.contiguous && term.contiguous) {
+    // Describing a launch takes as long as adding a small tensor.
+    return cpu_table().flat.one(sum.dtype, term.dtype)(sum.data, term.data, sum.count, 1);
+  }
+  launch(op, Op::Accumulate, {operand(sum), Operand()}, {operand(term)},
+         kernel::AccumulateParams{.scale = 1});
+}
+
+}  // namespace accrue::detail

@@ -1,0 +1,80 @@
+#include "runtime/accumulate/contribution.h"
+
+#include "kernels/families/reductions.h"
+#include "runtime/accumulate/add.h"
+#include "runtime/tensor/matrix.h"
+#include "runtime/tensor/slices.h"
+
+namespace accrue::detail {
+namespace {
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+Tensor swap_matrix_dims(const Tensor& matrix) {
+  const TensorImpl& self = impl(matrix);
+  return alias(self, {self.sizes[1], self.sizes[0]}, {self.strides[1], self.strides[0]});
+}
+
+}  // namespace
+
+ScalarType Contribution::dtype() const {
+  return std::visit(Overloaded{[](const Product& form) { return impl(form.a).dtype; },
+                               [](const auto& form) { return impl(form.values).dtype; }},
+                    form_);
+}
+
+bool Contribution::can_write(ScalarType type) const {
+  const ScalarType own = dtype();
+  if (std::holds_alternative<Dense>(form_)) return holds(type, own);
+  return type == own || type == compute_type(own);
+}
+
+bool Contribution::reads(const TensorImpl& memory) const {
+  const auto overlaps = [&](const Tensor& each) { return may_overlap(memory, impl(each)); };
+  return std::visit(
+      Overloaded{[&](const Product& form) { return overlaps(form.a) || overlaps(form.b); },
+                 [&](const Rows& form) { return overlaps(form.values) || overlaps(form.index); },
+                 [&](const auto& form) { return overlaps(form.values); }},
+      form_);
+}
+
+Contribution Contribution::transposed() const {
+  const auto transpose =
+      Overloaded{[](const Dense& form) -> Form { return Dense{swap_matrix_dims(form.values)}; },
+                 [](const Product& form) -> Form {
+                   return Product{form.b, !form.b_transposed, form.a, !form.a_transposed};
+                 },
+                 [](const Rows& form) -> Form {
+                   return Rows{swap_matrix_dims(form.values), form.index, 1 - form.dim, form.skip};
+                 },
+                 [](const ColumnSum& vector) -> Form { return vector; }};
+  return {op_, std::visit(transpose, form_)};
+}
+
+void Contribution::write(const Tensor& target, bool add) const {
+  const TensorImpl& sum = impl(target);
+  const auto run = Overloaded{
+      [&](const Dense& form) {
+        add ? add_directly(op_, sum, impl(form.values)) : copy(op_, target, form.values);
+      },
+      [&](const Product& form) {
+        gemm(op_, target, {form.a, form.a_transposed}, {form.b, form.b_transposed}, {}, add);
+      },
+      [&](const Rows& form) {
+        if (!add) fill(op_, target, 0);
+        scatter_add_rows(op_, target, form.dim, form.index, form.values, form.skip);
+      },
+      [&](const ColumnSum& form) {
+        const Tensor row = alias(sum, {1, sum.count}, {sum.count, sum.strides[0]});
+        launch(op_, Op::Sum, {operand(row)}, {operand(form.values)},
+               kernel::SumParams{.accumulate = add}, compute_type(sum.dtype));
+      }};
+  std::visit(run, form_);
+}
+
+}  // namespace accrue::detail

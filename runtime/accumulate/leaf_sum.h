@@ -1,0 +1,162 @@
+// The sum behind a tensor's `grad()`, and every way in which the library changes it.
+//
+// Training adds many gradients into one tensor for each parameter: one for each use of the
+// parameter, in each backward pass, until the program clears it. A LeafSum owns that tensor, with
+// the lock that guards it and the settings that shape it. A gradient arrives in one of three ways:
+//
+// - At the source. A node offers a Contribution, such as "a @ b", and `add_at_source` has the
+//   product's kernel add it straight into the sum, so that the gradient never exists by itself.
+//   runtime/engine/at_source.h decides whether the program could tell.
+// - As a tensor, from the leaf's AccumulateGrad node, through `add`. The first is adopted if nobody
+//   else can see its memory, and copied otherwise. Later ones are added in place by the
+//   accumulation kernel, which reads a bfloat16 term as it is, even for a float32 sum.
+// - In a batch. On a device, a launch costs more than adding a small tensor, so `add` leaves such
+//   terms with the pass's SumBatch, which adds them all with one launch.
+//
+// The settings are the sum's type, the buffer that it lives in, and how it rounds. The program sets
+// the first two with `set_grad_dtype` and `set_grad_buffer`. An Accumulator leaves those alone, and
+// lends the sum a SumPolicy. Whoever spoke last is obeyed, and a policy ends with its owner.
+//
+// Every write follows one convention: take the lock; `claim` the memory, which makes the current
+// stream wait for the others that used it; raise its version, so that graphs which saved it and
+// open windows notice; queue the kernel. The host never waits for a device.
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "runtime/accumulate/contribution.h"
+#include "runtime/accumulate/outcome.h"
+#include "runtime/core/mutex.h"
+#include "runtime/tensor/launch.h"
+#include "runtime/tensor/random.h"
+
+namespace accrue::detail {
+
+class SumBatch;
+
+/// How an Accumulator wants one leaf's gradients summed.
+struct SumPolicy {
+  enum class Rounding : std::uint8_t { Nearest, Kahan, Stochastic };
+
+  ScalarType sum_type(const TensorImpl& leaf) const {
+    return widens ? compute_type(leaf.dtype) : leaf.dtype;
+  }
+  /// A buffer stops fitting when the leaf is converted or moved, and is then not used.
+  bool buffer_fits(const TensorImpl& leaf) const;
+
+  bool widens = false;  ///< Whether a half-precision leaf gets a float32 sum.
+  Tensor buffer;        ///< The leaf's slice of a flat buffer, if there is one.
+  Rounding rounding = Rounding::Nearest;
+  Tensor compensation;    ///< What a Kahan sum has lost so far. Its first addition makes it.
+  RandomTicket ticket{};  ///< For stochastic rounding.
+};
+
+/// Passes on several threads may add to one sum. The program must keep everything else, such as
+/// reading, clearing or changing a setting, apart from those passes.
+class LeafSum {
+ public:
+  explicit LeafSum(TensorImpl& leaf) : leaf_(&leaf), type_(leaf.dtype) {}
+
+  /// The `grad()`. The program may assign anything to it, so each use checks it.
+  Tensor& value() { return value_; }
+  /// The type in which gradients are to be summed.
+  ScalarType type() const { return type_; }
+
+  // Within a backward pass.
+
+  /// Adds a gradient of the leaf's sizes and device, which is first converted in place if the sum's
+  /// type cannot hold it. With a batch, the sum may be complete only once that is flushed.
+  void add(Tensor& term, SumBatch* batch);
+  /// Returns false, having done nothing, if the sum's memory or rounding does not allow it.
+  bool add_at_source(const Contribution& contribution);
+  /// For `retain_grad`: adds into new memory, since the program may hold the old value.
+  void add_retained(const Tensor& term);
+  /// Keeps the sum's memory from being reused before the current stream is done with it.
+  void keep_for_caller();
+
+  /// If set, it is called when a pass has finished with the leaf, after the leaf's hooks. It may
+  /// read this sum but no other, and so, unlike a hook, it keeps no gradient from its fastest way.
+  std::function<void()> on_complete;
+
+  // Between passes.
+
+  /// `zero_grad`: makes the sum undefined, or else zeros without history, or sparse with no rows.
+  void clear(bool set_to_none);
+  /// Overwrites the sum with these dense values, which may have another type or device.
+  void assign(const Tensor& values);
+  /// Starts an undefined sum from a saved one, adopting its memory where a pass would.
+  void restore(Tensor saved);
+  /// The strided tensor that holds a defined sum's numbers, each exactly once. To get one, a sparse
+  /// sum is coalesced and a broadcast one is copied.
+  const TensorImpl& elements();
+  /// Brings the sum to the leaf's device and to `type()`, after the leaf has been converted.
+  void convert() {
+    if (value_.defined()) value_ = value_.to(leaf_->device, type_);
+  }
+  /// Moves the sum into memory of its own.
+  void unshare() { value_ = value_.clone(); }
+
+  /// The program's own settings. Both convert the value.
+  void set_type(const char* op, ScalarType type);
+  void set_buffer(const Tensor& buffer);
+  const Tensor& own_buffer() const { return own_buffer_; }
+
+  struct Memory {
+    Tensor value;
+    Tensor own_buffer;
+  };
+  /// Replaces both, converting nothing, and returns what it had.
+  Memory exchange(Memory other);
+
+  /// Obeys the policy, which must stay where it is until `forget`, and converts the value for it.
+  void follow(const char* op, SumPolicy& policy);
+  /// Goes back to whoever spoke before the policy did. The value loses no precision.
+  void forget(const SumPolicy& policy) noexcept;
+
+  /// Call it when the leaf's type, sizes or device have changed, or a policy's buffer has.
+  void refresh_settings();
+  /// Call it when the leaf dies. A node that retains its gradient may keep this object longer.
+  void release() noexcept;
+
+ private:
+  friend class SumBatch;
+
+  SumPolicy* policy() const { return speakers_.empty() ? nullptr : speakers_.back(); }
+  bool rounds_to_nearest() const {
+    return !policy() || policy()->rounding == SumPolicy::Rounding::Nearest;
+  }
+  void give_last_word(SumPolicy* speaker);
+  void move_into(const Tensor& buffer);
+  Tensor leaf() const { return Tensor(Ref<TensorBody>::share(leaf_)); }
+
+  Tensor new_memory() const;
+  void start_with(Tensor first);
+  Outcome start(const Tensor& term);
+  Outcome add_to_value(const Tensor& term, SumBatch* batch);
+  Outcome add_with_rounding(const Tensor& term);
+  bool can_defer(const TensorImpl& term) const;
+  void check_fits(const char* what, const Tensor& gradient) const;
+  void report(Outcome outcome) const;
+
+  Mutex mutex_;
+  TensorImpl* leaf_;  // Null once it has died.
+  Tensor value_;
+
+  // The settings in force, and what they come from.
+  ScalarType type_;
+  Tensor buffer_;
+  std::optional<ScalarType> own_type_;
+  Tensor own_buffer_;
+  SmallVector<SumPolicy*, 2> speakers_;  // The latest is last. Null stands for the program.
+};
+
+// The graph layer defines these two.
+
+/// Makes the sum if the tensor has none yet.
+LeafSum& leaf_sum(const Tensor& tensor);
+/// Makes the graphs that already use a leaf deliver gradients of this type.
+void retype_accumulator(const TensorImpl& leaf, ScalarType type);
+
+}  // namespace accrue::detail

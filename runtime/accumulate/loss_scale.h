@@ -1,0 +1,53 @@
+// The factor that keeps small float16 gradients from vanishing.
+#pragma once
+
+#include <accrue/train.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/core/check.h"
+
+namespace accrue::detail {
+
+/// Without a rule, the scale is always 1.
+class LossScale {
+ public:
+  struct State {
+    double scale = 1;
+    std::int64_t finite_run = 0;  ///< Finite windows since the scale last changed.
+  };
+
+  LossScale(const char* op, const std::optional<LossScaling>& rule) : rule_(rule) {
+    if (!rule) return;
+    const auto [initial, growth, backoff, interval] = *rule;
+    ACCRUE_CHECK(initial >= kLeast && initial <= kGreatest && growth >= 1 &&
+                     std::isfinite(growth) && backoff > 0 && backoff <= 1 && interval > 0,
+                 op,
+                 ": loss scaling needs 2^-24 <= initial <= 2^100, growth >= 1, 0 < backoff <= 1 "
+                 "and growth_interval > 0, but they are ",
+                 initial, ", ", growth, ", ", backoff, " and ", interval, ".");
+    state_.scale = initial;
+  }
+
+  double value() const { return state_.scale; }
+  const State& state() const { return state_; }
+  void restore(const State& state) { state_ = state; }
+
+  /// Takes the verdict on a window that had some weight.
+  void update(bool finite) {
+    if (!rule_ || (finite && ++state_.finite_run < rule_->growth_interval)) return;
+    const double next = state_.scale * (finite ? rule_->growth : rule_->backoff);
+    state_ = {std::clamp(next, kLeast, kGreatest), 0};
+  }
+
+ private:
+  // A float32 seed can hold any scale between these.
+  static constexpr double kLeast = 0x1p-24;
+  static constexpr double kGreatest = 0x1p100;
+
+  std::optional<LossScaling> rule_;
+  State state_;
+};
+
+}  // namespace accrue::detail

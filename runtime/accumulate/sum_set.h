@@ -1,0 +1,89 @@
+// The sums of the leaves that one Accumulator lists.
+#pragma once
+
+#include <accrue/train.h>
+
+#include <optional>
+#include <vector>
+
+#include "runtime/accumulate/leaf_sum.h"
+#include "runtime/tensor/revision.h"
+
+namespace accrue::detail {
+
+/// One leaf's share of an open window. Either may be undefined, and `sum` may be sparse.
+struct PartialSum {
+  Tensor sum;
+  Tensor compensation;  ///< For Precision::Kahan. It has the sum's type and sizes.
+};
+
+/// While it lives, each leaf's sum follows a policy of the set's: a type, a way of rounding, and
+/// perhaps a slice of one flat buffer. It knows nothing of weights or of micro-batches' losses.
+class SumSet {
+ public:
+  /// Uses the options' `precision`, `flat` and `buffer`.
+  SumSet(const char* op, const std::vector<Tensor>& leaves, const AccumulatorOptions& options);
+
+  /// Each once, in the order in which they were first listed.
+  const std::vector<Tensor>& leaves() const { return leaves_; }
+  /// Undefined unless the options ask for it.
+  const Tensor& flat() const { return flat_; }
+  ScalarType sum_type(std::size_t i) const { return members_[i].policy.sum_type(impl(leaves_[i])); }
+
+  /// Makes the sums follow this set again, whatever has been set or converted since. If `afresh`,
+  /// it clears them too.
+  void take_charge(const char* op, bool afresh);
+  /// From now until `stop_rounding`, sums round as the precision says. Stochastic rounding in the
+  /// next pass depends only on `ticket`.
+  void start_rounding(RandomTicket ticket);
+  void stop_rounding();
+  void clear();
+  /// Zeros the part of the flat buffer of each leaf that has no sum.
+  void zero_unused_slices();
+
+  struct Verdict {
+    bool finite;
+    std::optional<double> norm;  ///< After dividing and before clipping, if there is a limit.
+  };
+  /// Divides the sums and clips them to `max_norm`, in one pass. The norm, the factor and the test
+  /// for finite sums stay on the device: the host waits only once all is queued, for the verdict.
+  /// Sums that are not finite are left unspecified.
+  Verdict settle(const char* op, double divisor, std::optional<double> max_norm);
+
+  /// Notes the present values of the leaves and their sums.
+  void stamp();
+  /// The first leaf whose sum, or whose own value, has changed since `stamp`. Null if none has.
+  const Tensor* find_changed_sum() const;
+  const Tensor* find_changed_leaf() const;
+
+  /// For checkpoints. It makes no copies.
+  PartialSum partial_sum(std::size_t i) const;
+  /// Takes over tensors whose types, sizes and devices the caller has checked.
+  void restore(std::size_t i, PartialSum part);
+
+ private:
+  struct Member {
+    Member() = default;
+    Member(const Member&) = delete;
+    Member& operator=(const Member&) = delete;
+    ~Member() {
+      if (sum) sum->forget(policy);
+    }
+
+    LeafSum* sum = nullptr;
+    SumPolicy policy;
+    Revision leaf_seen;
+    Revision sum_seen;
+  };
+
+  void lay_out_flat(const char* op);
+
+  const std::vector<Tensor> leaves_;
+  const Precision precision_;
+  const bool is_flat_;
+  const Tensor given_buffer_;
+  Tensor flat_;
+  std::vector<Member> members_;  // One for each leaf. The sums point into it.
+};
+
+}  // namespace accrue::detail

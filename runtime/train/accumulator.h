@@ -1,0 +1,58 @@
+// What an Accumulator is: a window, a set of sums, and the backward passes between them.
+#pragma once
+
+#include <accrue/train.h>
+
+#include "runtime/accumulate/loss_scale.h"
+#include "runtime/accumulate/sum_set.h"
+#include "runtime/train/rank_sums.h"
+#include "runtime/train/window.h"
+
+namespace accrue::detail {
+
+class AccumulatorImpl {
+ public:
+  /// All that it remembers, besides the tensors.
+  struct Progress {
+    WindowCounters counters;
+    LossScale::State loss_scale;
+    std::optional<double> grad_norm;
+  };
+
+  AccumulatorImpl(const std::vector<Tensor>& parameters, const AccumulatorOptions& options);
+
+  static AccumulatorImpl& of(const char* op, const Accumulator& accumulator);
+
+  bool backward(const Tensor& loss, double weight);
+  bool flush();
+  void discard();
+
+  const AccumulatorOptions& options() const { return options_; }
+  const SumSet& sums() const { return sums_; }
+  Progress progress() const { return {window_.counters(), scale_.state(), grad_norm_}; }
+
+  /// It is an error if the open window cannot be saved.
+  void check_savable(const char* op);
+  /// Continues from a saved window, once the parameters have their saved values. There is one sum
+  /// for each.
+  void restore(const char* op, const Progress& progress, std::vector<PartialSum> sums);
+
+ private:
+  void check_idle(const char* op) const;
+  void check_unchanged(const char* op);
+  void run_backward(const Tensor& loss, double weight);
+  bool close(const char* op);
+  void drop_window();
+  [[noreturn]] void discard_and_rethrow(const char* op, bool stays_in_step);
+
+  const AccumulatorOptions options_;
+  Window window_;
+  LossScale scale_;
+  SumSet sums_;
+  std::optional<RankSums> ranks_;
+  std::optional<double> grad_norm_;
+  bool busy_ = false;
+  bool spoiled_ = false;  // Backward has failed, and the window only counts on for the other ranks.
+};
+
+}  // namespace accrue::detail
