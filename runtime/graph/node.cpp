@@ -1,12 +1,11 @@
 #include "runtime/graph/node.h"
 
 #include <accrue/grad_mode.h>
-#include <cxxabi.h>
 
-#include <cstdlib>
 #include <typeinfo>
 
 #include "runtime/core/scoped_value.h"
+#include "runtime/core/type_name.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/input_grads.h"
@@ -38,11 +37,7 @@ ACCRUE_THREAD_LOCAL bool detail::grad_mode = true;
 bool GradMode::is_enabled() { return grad_mode; }
 void GradMode::set_enabled(bool on) { grad_mode = on; }
 
-std::string detail::class_name(const std::type_info& type) {
-  const std::unique_ptr<char, void (*)(void*)> readable(
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
-  return readable ? readable.get() : type.name();
-}
+std::string detail::class_name(const std::type_info& type) { return type_name(type); }
 
 void detail::place_on_stream(NodeState& node, const TensorImpl& result) {
   Platform& platform = result.storage->device_memory()->platform("autograd");
