@@ -138,7 +138,12 @@ Outcome LeafSum::add_with_rounding(const Tensor& term) {
     launch(kAccumulateGrad, Op::StochasticAdd, {operand(value_)}, {operand(apart)}, how.ticket);
     return {Action::AddedInPlace, "the window rounds stochastically"};
   }
-  if (!how.compensation.defined()) how.compensation = zeros_like(value_);
+  // The leaf may have been converted or moved since the last addition.
+  if (const Tensor& lost = how.compensation; !lost.defined() || lost.dtype() != type_ ||
+                                             lost.device() != leaf_->device ||
+                                             lost.sizes() != leaf_->sizes) {
+    how.compensation = zeros_like(value_);
+  }
   claim(how.compensation);
   launch(kAccumulateGrad, Op::KahanAdd, {operand(value_), operand(how.compensation)},
          {operand(apart)});

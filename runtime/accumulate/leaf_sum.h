@@ -43,6 +43,11 @@ struct SumPolicy {
   ScalarType sum_type(const TensorImpl& leaf) const {
     return widens ? compute_type(leaf.dtype) : leaf.dtype;
   }
+  /// Only a half-precision sum rounds at random.
+  bool rounds_to_nearest(ScalarType type) const {
+    return rounding == Rounding::Stochastic ? elementSize(type) != 2
+                                            : rounding == Rounding::Nearest;
+  }
   /// A buffer stops fitting when the leaf is converted or moved, and is then not used.
   bool buffer_fits(const TensorImpl& leaf) const;
 
@@ -124,9 +129,7 @@ class LeafSum {
   friend class SumBatch;
 
   SumPolicy* policy() const { return speakers_.empty() ? nullptr : speakers_.back(); }
-  bool rounds_to_nearest() const {
-    return !policy() || policy()->rounding == SumPolicy::Rounding::Nearest;
-  }
+  bool rounds_to_nearest() const { return !policy() || policy()->rounds_to_nearest(type_); }
   void give_last_word(SumPolicy* speaker);
   void move_into(const Tensor& buffer);
   Tensor leaf() const { return Tensor(Ref<TensorBody>::share(leaf_)); }

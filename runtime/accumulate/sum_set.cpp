@@ -82,9 +82,7 @@ void SumSet::start_rounding(RandomTicket ticket) {
   using Rounding = SumPolicy::Rounding;
   if (precision_ != Precision::Kahan && precision_ != Precision::Stochastic) return;
   for (Member& each : members_) {
-    each.policy.rounding = precision_ == Precision::Kahan       ? Rounding::Kahan
-                           : elementSize(each.sum->type()) == 2 ? Rounding::Stochastic
-                                                                : Rounding::Nearest;
+    each.policy.rounding = precision_ == Precision::Kahan ? Rounding::Kahan : Rounding::Stochastic;
     each.policy.ticket = ticket;
     ticket.call += std::int64_t{1} << 40;
   }

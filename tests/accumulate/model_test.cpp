@@ -4,9 +4,12 @@
 //
 // Weights and inputs are -1, 0 or 1 and seeds are powers of 2, so that each contribution is exact
 // in every type. Only sums round, and the model bounds that.
+#include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <deque>
 #include <random>
+#include <span>
 
 #include "tests/accumulate/reference_sums.h"
 #include "tests/engine/probes.h"

@@ -92,6 +92,17 @@ TEST_F(SumSettings, FollowAModelThatIsConvertedWhileTheAccumulatorLives) {
   }
 }
 
+TEST_F(SumSettings, OfAnOpenWindowDoNotRoundAModelThatWasWidened) {
+  for (const Precision precision : {Precision::Kahan, Precision::Stochastic}) {
+    model->to(kBFloat16);
+    Accumulator acc({w}, {.steps = 3, .precision = precision});
+    for (const int factor : {255, 1}) acc.backward(w.sum() * factor);
+    model->to(kFloat64);
+    w.sum().backward();
+    EXPECT_THAT(w.grad(), IsAll(257));
+  }
+}
+
 TEST_F(SumSettings, LentBufferThatNoLongerFitsIsAnErrorThatLosesNothing) {
   Accumulator acc({w}, {.buffer = zeros({1}, options())});
   ASSERT_TRUE(acc.backward(w.sum() * 2));
