@@ -33,31 +33,23 @@ std::vector<double> SavedValue::toDoubleVector() const {
   return list;
 }
 
-SavedValue* SavedData::find(std::string_view key) const {
-  for (const Entry& entry : entries_) {
-    if (key == std::string_view(entry.key.data(), entry.key.size())) return entry.value.get();
-  }
-  return nullptr;
-}
-
 SavedValue& SavedData::operator[](std::string_view key) {
-  if (SavedValue* value = find(key)) return *value;
-  entries_.push_back({{key.begin(), key.end()}, std::make_unique<SavedValue>()});
-  return *entries_.back().value;
+  if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
+  return entries_[Key{{key.begin(), key.end()}}];
 }
 
 std::vector<Tensor> SavedData::tensors() const {
   std::vector<Tensor> all;
-  for (const Entry& entry : entries_) {
-    all.insert(all.end(), entry.value->tensors_.begin(), entry.value->tensors_.end());
+  for (const auto& [key, value] : entries_) {
+    all.insert(all.end(), value.tensors_.begin(), value.tensors_.end());
   }
   return all;
 }
 
 const SavedValue& SavedData::at(std::string_view key) const {
-  const SavedValue* value = find(key);
-  ACCRUE_CHECK(value, "saved_data: there is no entry \"", key, "\".");
-  return *value;
+  const auto found = entries_.find(key);
+  ACCRUE_CHECK(found != entries_.end(), "saved_data: there is no entry \"", key, "\".");
+  return found->second;
 }
 
 }  // namespace accrue::detail

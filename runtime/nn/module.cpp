@@ -3,6 +3,7 @@
 #include <accrue/nn/module.h>
 
 #include <deque>
+#include <set>
 #include <string>
 
 #include "runtime/accumulate/leaf_sum.h"
@@ -35,17 +36,17 @@ struct Registry {
   void check_name(const char* op, std::string_view name) const {
     ACCRUE_CHECK(!name.empty() && name.find('.') == std::string_view::npos, op, ": the name \"",
                  name, "\" is empty or holds a dot.");
-    for (const Entry& entry : entries) {
-      ACCRUE_CHECK(entry.name != name, op, ": the name \"", name, "\" is already taken.");
-    }
+    ACCRUE_CHECK(!names.contains(name), op, ": the name \"", name, "\" is already taken.");
   }
   T& add(std::string_view name, T value) {
+    names.emplace(name);
     return entries.emplace_back(Entry{std::string(name), std::move(value)}).value;
   }
   auto begin() const { return entries.begin(); }
   auto end() const { return entries.end(); }
 
   std::deque<Entry> entries;
+  std::set<std::string, std::less<>> names;
 };
 
 struct ModuleState {

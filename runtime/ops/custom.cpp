@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
+#include <tuple>
 
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/in_place.h"
@@ -15,22 +17,62 @@ namespace accrue {
 namespace detail {
 namespace {
 
-/// The first position of the very same tensor, or the list's size.
-std::uint32_t position(const variable_list& list, const Tensor& tensor) {
-  const auto same = [&](const Tensor& each) { return each.is_same(tensor); };
-  return static_cast<std::uint32_t>(std::find_if(list.begin(), list.end(), same) - list.begin());
-}
+/// Finds the very same tensor in a list, which must outlive this.
+class Positions {
+ public:
+  explicit Positions(const variable_list& list) : list_(list) {
+    if (list.size() <= kShort) return;
+    for (std::uint32_t i = 0; i < list.size(); ++i) sorted_.emplace_back(identity(list[i]), i);
+    std::ranges::sort(sorted_);
+  }
 
-bool contains(const variable_list& list, const Tensor& tensor) {
-  return position(list, tensor) < list.size();
-}
+  /// The first one.
+  std::optional<std::uint32_t> find(const Tensor& tensor) const {
+    for (std::uint32_t i = 0; i < list_.size() && sorted_.empty(); ++i) {
+      if (list_[i].is_same(tensor)) return i;
+    }
+    const auto found = std::ranges::lower_bound(sorted_, identity(tensor), {}, &Entry::first);
+    if (found == sorted_.end() || found->first != identity(tensor)) return std::nullopt;
+    return found->second;
+  }
+  bool contains(const Tensor& tensor) const { return find(tensor).has_value(); }
 
-bool overlaps_another(const Tensor& tensor, const variable_list& list) {
-  const auto is_strided = [](const Tensor& each) { return each.defined() && !each.is_sparse(); };
-  return is_strided(tensor) && std::any_of(list.begin(), list.end(), [&](const Tensor& each) {
-           return is_strided(each) && !each.is_same(tensor) &&
-                  may_overlap(impl(each), impl(tensor));
-         });
+ private:
+  using Entry = std::pair<TensorImpl*, std::uint32_t>;
+  static TensorImpl* identity(const Tensor& x) { return x.defined() ? &impl(x) : nullptr; }
+
+  /// Up to here, looking through the list is quicker than sorting it.
+  static constexpr std::size_t kShort = 8;
+
+  const variable_list& list_;
+  std::vector<Entry> sorted_;
+};
+
+/// Forbids changes in place to each new result that may share memory with an argument or result.
+void mark_shared_results(const variable_list& inputs, const variable_list& results,
+                         const Positions& dirty) {
+  SmallVector<std::pair<TensorImpl*, bool>, 4> all;
+  for (const variable_list* list : {&inputs, &results}) {
+    for (const Tensor& each : *list) {
+      if (!each.defined() || impl(each).sparse || impl(each).count == 0) continue;
+      all.emplace_back(&impl(each), list == &results && !dirty.contains(each));
+    }
+  }
+  std::ranges::sort(all, {}, [](const auto& each) {
+    return std::tuple(each.first->device.type(), each.first->device.index(), each.first->data);
+  });
+  // In this order, a tensor overlaps another only if it overlaps the next one, or the earlier one
+  // that ends last.
+  const auto end_of = [](const TensorImpl* tensor) { return tensor->data + extent_bytes(*tensor); };
+  const TensorImpl* furthest = nullptr;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const auto [tensor, is_new] = all[i];
+    const bool follows = furthest && may_overlap(*furthest, *tensor);
+    if (is_new && (follows || (i + 1 < all.size() && may_overlap(*tensor, *all[i + 1].first)))) {
+      tensor->view_kind = ViewKind::Custom;
+    }
+    if (!follows || end_of(tensor) > end_of(furthest)) furthest = tensor;
+  }
 }
 
 }  // namespace
@@ -65,30 +107,30 @@ class CustomNode final : public Node {
     variable_list dirty;
     variable_list constant;
   } notes;
-  std::vector<bool> is_tensor;  ///< For each argument.
+  SmallVector<bool, 8> is_tensor;  ///< For each argument.
   bool materialize = true;
   autograd::AutogradContext context{*this};
 
  private:
   variable_list apply(variable_list&& grads) override;
-  void check_dirty(const variable_list& dirty, const variable_list& inputs,
-                   const variable_list& results, bool recording) const;
+  void check_dirty(const variable_list& dirty, const Positions& inputs, const Positions& results,
+                   bool recording) const;
   Tensor wrap(const Tensor& result, bool dirty, bool differentiable, const Tensor& shown_by);
-  void save(const variable_list& tensors, const variable_list& inputs, const variable_list& results,
+  void save(const variable_list& tensors, const Positions& inputs, const Positions& results,
             const variable_list& wrapped);
 
   const std::type_info& type_;
   CustomCall::Backward backward_;
-  std::vector<bool> has_result_;
+  SmallVector<bool, 8> has_result_;
   std::mutex mutex_;
   std::vector<SavedTensor> saved_;
   bool released_ = false;
 };
 
-void CustomNode::check_dirty(const variable_list& dirty, const variable_list& inputs,
-                             const variable_list& results, bool recording) const {
+void CustomNode::check_dirty(const variable_list& dirty, const Positions& inputs,
+                             const Positions& results, bool recording) const {
   for (const Tensor& each : dirty) {
-    ACCRUE_CHECK(each.defined() && contains(inputs, each) && contains(results, each),
+    ACCRUE_CHECK(each.defined() && inputs.contains(each) && results.contains(each),
                  "mark_dirty: in ", class_name(type_), ", ", Describe{each},
                  " must be both an argument and a result.");
     impl(each).storage->bump_version();
@@ -122,18 +164,17 @@ Tensor CustomNode::wrap(const Tensor& result, bool dirty, bool differentiable,
   return wrapped;
 }
 
-void CustomNode::save(const variable_list& tensors, const variable_list& inputs,
-                      const variable_list& results, const variable_list& wrapped) {
+void CustomNode::save(const variable_list& tensors, const Positions& inputs,
+                      const Positions& results, const variable_list& wrapped) {
   using Role = SavedTensor::Role;
   for (const Tensor& each : tensors) {
-    const std::uint32_t input = position(inputs, each);
-    const std::uint32_t result = position(results, each);
-    const bool is_result = result < results.size();
-    const bool overwritten = is_result && wrapped[result].is_same(each);
-    if (input < inputs.size() && !overwritten) {
-      saved_.emplace_back(each, Role::Operand, input);
-    } else if (is_result && wrapped[result].requires_grad()) {
-      saved_.emplace_back(each, Role::Result, result);
+    const std::optional<std::uint32_t> input = inputs.find(each);
+    const std::optional<std::uint32_t> result = results.find(each);
+    const bool overwritten = result && wrapped[*result].is_same(each);
+    if (input && !overwritten) {
+      saved_.emplace_back(each, Role::Operand, *input);
+    } else if (result && wrapped[*result].requires_grad()) {
+      saved_.emplace_back(each, Role::Result, *result);
     } else {
       saved_.emplace_back(each, each.requires_grad() ? Role::Itself : Role::Constant);
     }
@@ -144,35 +185,34 @@ variable_list CustomNode::finish(const variable_list& inputs, const variable_lis
   const Notes noted = std::exchange(notes, {});
   const bool recording = std::any_of(next_edges().begin(), next_edges().end(),
                                      [](const Edge& edge) { return edge.is_valid(); });
-  check_dirty(noted.dirty, inputs, results, recording);
+  const Positions in_inputs(inputs), in_results(results);
+  const Positions in_dirty(noted.dirty), in_constant(noted.constant);
+  check_dirty(noted.dirty, in_inputs, in_results, recording);
   variable_list wrapped;
+  wrapped.reserve(results.size());
   for (const Tensor& result : results) {
-    const std::uint32_t first = position(results, result);
+    const std::uint32_t first = *in_results.find(result);
     const bool repeated = first < wrapped.size();
-    const bool dirty = !repeated && contains(noted.dirty, result);
+    const bool dirty = !repeated && in_dirty.contains(result);
     if (!recording) {
       // The caller's own handle would let requires_grad_() on the result reach the argument.
-      const bool known = result.defined() && (result.requires_grad() || contains(inputs, result));
+      const bool known = result.defined() && (result.requires_grad() || in_inputs.contains(result));
       wrapped.push_back(known && !dirty ? result.detach() : result);
       continue;
     }
     Tensor shown_by = repeated ? wrapped[first] : Tensor();
     if (result.defined() && !repeated &&
-        (contains(inputs, result) || result.requires_grad() || impl(result).base.use_count() > 1)) {
+        (in_inputs.contains(result) || result.requires_grad() ||
+         impl(result).base.use_count() > 1)) {
       shown_by = result;
     }
     const bool differentiable =
-        result.defined() && result.is_floating_point() && !contains(noted.constant, result);
+        result.defined() && result.is_floating_point() && !in_constant.contains(result);
     wrapped.push_back(wrap(result, dirty, differentiable, shown_by));
   }
   if (!recording) return wrapped;
-  for (const Tensor& each : wrapped) {
-    if (!contains(noted.dirty, each) &&
-        (overlaps_another(each, wrapped) || overlaps_another(each, inputs))) {
-      impl(each).view_kind = ViewKind::Custom;
-    }
-  }
-  save(noted.to_save, inputs, results, wrapped);
+  mark_shared_results(inputs, wrapped, in_dirty);
+  save(noted.to_save, in_inputs, in_results, wrapped);
   for (const Tensor& each : context.saved_data.tensors()) mark_in_graph(each);
   return wrapped;
 }

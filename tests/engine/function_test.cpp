@@ -378,5 +378,57 @@ TEST_F(FunctionTest, GradientHeldInSavedDataIsNotWrittenEarly) {
   EXPECT_THAT(w.grad(), IsAll(10 + 20));  // The loss is 10 w^2.
 }
 
+TEST_F(FunctionTest, EachOfManyTensorsKeepsItsRole) {
+  constexpr int kCount = 600;
+  const Tensor w = ones({kCount}, options()).requires_grad_();
+  variable_list operands;
+  for (const Tensor& each : w.split(1)) operands.push_back(each * 1);
+  // By position: changed in place, not differentiable, new, and returned as it is.
+  const auto forward = [](AutogradContext* ctx, const variable_list& given) {
+    variable_list results, dirty, fixed;
+    for (int i = 0; i < kCount; ++i) {
+      if (i % 4 == 0) results.push_back(dirty.emplace_back(given[i].mul_(2)));
+      if (i % 4 == 1) results.push_back(fixed.emplace_back(given[i] * 2));
+      if (i % 4 == 2) results.push_back(given[i] * 2);
+      if (i % 4 == 3) results.push_back(given[i]);
+      ctx->saved_data[std::to_string(i)] = i;
+    }
+    ctx->mark_dirty(dirty);
+    ctx->mark_non_differentiable(fixed);
+    ctx->save_for_backward(results);
+    return results;
+  };
+  const auto backward = [](AutogradContext* ctx, variable_list grads) {
+    const variable_list saved = ctx->get_saved_variables();
+    for (int i = 0; i < kCount; ++i) {
+      grads[i] = grads[i] * saved[i] * ctx->saved_data.at(std::to_string(i)).toInt();
+    }
+    return grads;
+  };
+  const variable_list results = call(operands, forward, backward);
+  cat(results).sum().backward();
+
+  constexpr double kSaved[] = {2, 0, 2, 1};
+  const std::vector<double> gradient = to_vector<double>(w.grad());
+  for (int i = 0; i < kCount; ++i) {
+    ASSERT_EQ(gradient[i], kSaved[i % 4] * i) << i;
+    ASSERT_EQ(results[i].is_same(operands[i]), i % 4 == 0) << i;
+    ASSERT_EQ(results[i].requires_grad(), i % 4 != 1) << i;
+  }
+}
+
+TEST_F(FunctionTest, OnlyResultsThatShareMemoryRefuseChangesInPlace) {
+  const auto forward = [](AutogradContext*, const variable_list& given) {
+    const Tensor memory = zeros({12}, given[0].options());
+    const auto part = [&](int start, int length) {
+      return memory.narrow(0, start, length).detach();
+    };
+    return variable_list{part(4, 1), part(8, 2), part(0, 6), part(1, 1), part(6, 2)};
+  };
+  const variable_list results = call({leaf({1})}, forward, unchanged);
+  for (const int shared : {0, 2, 3}) EXPECT_ERROR(results[shared].mul_(2), "custom Function");
+  for (const int apart : {1, 4}) EXPECT_NO_THROW(results[apart].mul_(2));
+}
+
 }  // namespace
 }  // namespace accrue::test

@@ -5,7 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <map>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -69,8 +69,8 @@ class SavedData {
  public:
   SavedValue& operator[](std::string_view key);
   const SavedValue& at(std::string_view key) const;
-  std::size_t count(std::string_view key) const { return find(key) ? 1 : 0; }
-  bool contains(std::string_view key) const { return find(key) != nullptr; }
+  std::size_t count(std::string_view key) const { return entries_.count(key); }
+  bool contains(std::string_view key) const { return entries_.contains(key); }
   std::size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }
   void clear() { entries_.clear(); }
@@ -78,14 +78,17 @@ class SavedData {
   std::vector<Tensor> tensors() const;
 
  private:
-  struct Entry {
-    std::vector<char> key;
-    std::unique_ptr<SavedValue> value;
+  /// Not a std::string, whose layout depends on how the program is compiled.
+  struct Key {
+    operator std::string_view() const { return {text.data(), text.size()}; }
+    std::vector<char> text;
+  };
+  struct Less {
+    using is_transparent = void;
+    bool operator()(std::string_view a, std::string_view b) const { return a < b; }
   };
 
-  SavedValue* find(std::string_view key) const;
-
-  std::vector<Entry> entries_;
+  std::map<Key, SavedValue, Less> entries_;
 };
 
 }  // namespace accrue::detail

@@ -118,9 +118,7 @@ class Module : public std::enable_shared_from_this<Module> {
   template <class T, class Visit>
   static OrderedDict<std::string, T> collect(const Visit& visit) {
     OrderedDict<std::string, T> dict;
-    visit([&](std::string_view path, const T& value) {
-      dict.items_.emplace_back(std::string(path), value);
-    });
+    visit([&](std::string_view path, const T& value) { dict.add(std::string(path), value); });
     return dict;
   }
 

@@ -4,6 +4,7 @@
 #include <accrue/values.h>
 
 #include <cstddef>
+#include <map>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -18,7 +19,7 @@ namespace detail {
 [[noreturn]] void fail_missing_key(std::string_view key);
 }
 
-/// Values by name, in the order of their registration. Looking up a name takes linear time.
+/// Values by name, in the order of their registration.
 template <class Key, class Value>
 class OrderedDict {
  public:
@@ -48,6 +49,10 @@ class OrderedDict {
 
   /// Null if there is no such key.
   const Value* find(const Key& key) const {
+    const auto known = positions_.find(key);
+    if (known == positions_.end()) return nullptr;
+    if (items_[known->second].key() == key) return &items_[known->second].value();
+    // The program has reordered the items through their iterators.
     for (const Item& item : items_) {
       if (item.key() == key) return &item.value();
     }
@@ -73,6 +78,11 @@ class OrderedDict {
  private:
   friend class nn::Module;
 
+  void add(Key key, Value value) {
+    positions_.emplace(key, items_.size());
+    items_.emplace_back(std::move(key), std::move(value));
+  }
+
   template <class T>
   static T& found(const Key& key, T* value) {
     if (!value) detail::fail_missing_key(key);
@@ -80,6 +90,7 @@ class OrderedDict {
   }
 
   std::vector<Item> items_;
+  std::map<Key, std::size_t> positions_;
 };
 
 }  // namespace accrue
