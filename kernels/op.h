@@ -68,6 +68,7 @@ enum class Op : std::uint8_t {
 
   // families/indexing.h
   Gather,
+  Scatter,
   ScatterAdd,
   Pick,
   Place,

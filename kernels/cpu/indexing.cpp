@@ -1,4 +1,4 @@
-// Gather, ScatterAdd, Pick, Place and Unique.
+// Gather, Scatter, ScatterAdd, Pick, Place and Unique.
 #include <algorithm>
 
 #include "kernels/cpu/cpu.h"
@@ -52,6 +52,23 @@ Status gather(const Call& call) noexcept {
                    }
                  }
                });
+  return {};
+}
+
+Status scatter(const Call& call) noexcept {
+  const Operand& out = call.writes[0];
+  const Operand& in = call.reads[0];
+  const IndexList index(call);
+  if (const Status status = index.check(out.sizes[1]); status.code != Status::Ok || in.count == 0)
+    return status;
+  const Converter copy = converter(out.dtype, out.dtype);
+  for (std::int64_t outer = 0; outer < out.sizes[0]; ++outer) {
+    for (std::int64_t i = 0; i < index.size(); ++i) {
+      if (index.skips(index[i])) continue;
+      copy(element(out, row_offset(out, outer, index[i])), out.strides[2],
+           element(in, row_offset(in, outer, i)), in.strides[2], out.sizes[2]);
+    }
+  }
   return {};
 }
 
@@ -169,6 +186,7 @@ Status place(const Call& call) noexcept {
 
 void add_indexing(Table& table) {
   table[Op::Gather] = gather;
+  table[Op::Scatter] = scatter;
   table[Op::ScatterAdd] = scatter_add;
   table[Op::Pick] = pick;
   table[Op::Place] = place;

@@ -94,6 +94,16 @@ __global__ void move_kernel(Op op, const Cube out, const Cube in, const Index in
   });
 }
 
+/// A double holds the elements of every floating type exactly.
+__global__ void assign_kernel(const Cube out, const Cube in, const Index index) {
+  for_each_index(in.count, [&](std::int64_t position) {
+    const Place3 at = in.place(position);
+    const std::int64_t entry = index[at.middle];
+    if (entry == index.limit) return;
+    out.store(out.offset(at, entry), in.load<double>(in.offset(at, at.middle)));
+  });
+}
+
 /// With no elements to move, the index must still be in range.
 __global__ void check_kernel(const Index index) {
   for_each_index(index.count, [&](std::int64_t i) { index[i]; });
@@ -141,6 +151,14 @@ __global__ void rank_kernel(const std::int64_t* values, std::int64_t count,
 
 Pairs scratch_pairs(std::int64_t count, Context& context) {
   return {context.scratch_of<std::int64_t>(count), context.scratch_of<std::int64_t>(count)};
+}
+
+void scatter(const Call& call, Context& context) {
+  const Cube out = call.writes[0];
+  const Cube in = call.reads[0];
+  const Index index(call, out.sizes[1], context);
+  if (in.count == 0) return start(context, grid_for(index.count, context), check_kernel, index);
+  start(context, grid_for(in.count, context), assign_kernel, out, in, index);
 }
 
 void scatter_add(const Call& call, Context& context) {
@@ -200,6 +218,7 @@ void add_indexing(Launchers& table) {
   table[Op::Gather] = move_by_index<Op::Gather>;
   table[Op::Pick] = move_by_index<Op::Pick>;
   table[Op::Place] = move_by_index<Op::Place>;
+  table[Op::Scatter] = scatter;
   table[Op::ScatterAdd] = scatter_add;
   table[Op::Unique] = unique;
 }

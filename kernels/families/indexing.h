@@ -2,6 +2,8 @@
 // that is 1-D kInt64. An entry that is out of range and not skipped gives Status::BadIndex.
 //
 // Gather      out[0][o, i, k] = in[0][o, index[i], k]
+// Scatter     out[0][o, index[i], k] = in[0][o, i, k]. Other rows are not touched. Floating types
+//             only. Repeats of one index must bring equal values.
 // ScatterAdd  out[0][o, index[i], k] += in[0][o, i, k]. Other rows are not touched. Floating types
 //             only, which may differ. Repeats of one index are summed in order, in out[0]'s wide
 //             type, and rounded once.

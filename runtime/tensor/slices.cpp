@@ -25,6 +25,16 @@ Tensor read_around(const char* op, const Tensor& tensor, std::size_t dim) {
   return view_around(packed, dim);
 }
 
+void scatter_with(const char* op, Op kernel, const Tensor& target, std::size_t dim,
+                  const Tensor& index, const Tensor& values, std::optional<std::int64_t> skip) {
+  const Tensor slices = read_around(op, target, dim);
+  launch(op, kernel, {operand(slices)}, {operand(read_around(op, values, dim)), operand(index)},
+         kernel::IndexParams{.skip = skip});
+  if (!slices.is_alias_of(target)) {
+    copy(op, target, alias(impl(slices), target.sizes(), contiguous_strides(target.sizes())));
+  }
+}
+
 }  // namespace
 
 void gather_rows(const char* op, const Tensor& out, const Tensor& source, std::size_t dim,
@@ -36,15 +46,13 @@ void gather_rows(const char* op, const Tensor& out, const Tensor& source, std::s
          kernel::IndexParams{.skip = skip});
 }
 
+void scatter_rows(const char* op, const Tensor& target, const Tensor& index, const Tensor& values) {
+  scatter_with(op, Op::Scatter, target, 0, index, values, {});
+}
+
 void scatter_add_rows(const char* op, const Tensor& target, std::size_t dim, const Tensor& index,
                       const Tensor& values, std::optional<std::int64_t> skip) {
-  const Tensor slices = read_around(op, target, dim);
-  launch(op, Op::ScatterAdd, {operand(slices)},
-         {operand(read_around(op, values, dim)), operand(index)},
-         kernel::IndexParams{.skip = skip});
-  if (!slices.is_alias_of(target)) {
-    copy(op, target, alias(impl(slices), target.sizes(), contiguous_strides(target.sizes())));
-  }
+  scatter_with(op, Op::ScatterAdd, target, dim, index, values, skip);
 }
 
 }  // namespace accrue::detail

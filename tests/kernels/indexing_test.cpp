@@ -46,9 +46,12 @@ class Indexing : public KernelTest {
     run(Op::Gather, {rows}, {table, index}, kSkipping);
     ASSERT_EQ(rows.values(), gathered);
     if (!isFloatingType(type)) return;
+    const Values original = table.values();
     for (double& sum : sums) sum = rounded(type, sum);
     run(Op::ScatterAdd, {table}, {terms, index}, kSkipping);
     ASSERT_EQ(table.values(), sums);
+    run(Op::Scatter, {table}, {rows, index}, kSkipping);
+    ASSERT_EQ(table.values(), original);
   }
 };
 ACCRUE_TEST_EVERY_TARGET(Indexing);
@@ -98,6 +101,7 @@ TEST_P(Indexing, ABadIndexIsReportedBeforeAnyWrite) {
     Sizes in;
   } cases[] = {{Op::Gather, {1, 2, 4}, {1, 3, 4}},
                {Op::Gather, {1, 2, 0}, {1, 3, 0}},
+               {Op::Scatter, {1, 3, 4}, {1, 2, 4}},
                {Op::ScatterAdd, {1, 3, 4}, {1, 2, 4}},
                {Op::Pick, {2}, {2, 3}},
                {Op::Place, {2, 3}, {2}}};
