@@ -34,6 +34,7 @@ add_library(accrue
   backends/sim/simulator.cpp
   backends/sim/symbols.cpp
   core/check.cpp
+  core/intern.cpp
   core/mutex.cpp
   core/paths.cpp
   core/pool.cpp

@@ -1,5 +1,7 @@
 #include "runtime/device/trace_log.h"
 
+#include <accrue/detail/intern.h>
+
 #include <chrono>
 #include <mutex>
 
@@ -54,16 +56,14 @@ void note_wait(Stream waiter, Stream other, std::int64_t recorded) {
 
 void forget_waits() { recent_waits.clear(); }
 
-void note_sum(std::string target, bool into_leaf, Action action, const char* reason,
+void note_sum(std::string_view target, bool into_leaf, Action action, const char* reason,
               Stream stream) {
   std::vector<Stream> waits;
   for (const auto& [waiter, other] : std::exchange(recent_waits, {})) {
     if (waiter == stream) waits.push_back(other);
   }
-  append([&](TraceLog& log) {
-    TraceLog::Sum& sum = log.sums.emplace_back(TraceLog::Sum{std::move(target), {}, now()});
-    sum.what = {action, sum.target, into_leaf, reason, stream, std::move(waits)};
-  });
+  autograd::Accumulation what{action, intern(target), into_leaf, reason, stream, std::move(waits)};
+  append([&](TraceLog& log) { log.sums.push_back({std::move(what), now()}); });
 }
 
 }  // namespace trace

@@ -31,7 +31,6 @@ class TraceLog {
     std::int64_t time;
   };
   struct Sum {
-    std::string target;
     autograd::Accumulation what;
     std::int64_t time;
   };
@@ -62,7 +61,8 @@ void note_wait(Stream waiter, Stream other, std::int64_t recorded);
 /// Starts the list of waits that this thread's next accumulation is said to follow.
 void forget_waits();
 /// `reason` is a literal.
-void note_sum(std::string target, bool into_leaf, Action action, const char* reason, Stream stream);
+void note_sum(std::string_view target, bool into_leaf, Action action, const char* reason,
+              Stream stream);
 
 }  // namespace trace
 }  // namespace accrue::detail

@@ -79,7 +79,7 @@ void autograd::Trace::write_json(std::ostream& out) const {
     }
     for (const auto& sum : log_->sums) {
       writer.slice(
-          "accumulation", sum.target, sum.what.stream, sum.time, sum.time,
+          "accumulation", sum.what.target, sum.what.stream, sum.time, sum.time,
           concat({R"("action":")", sum.what.action, R"(","why":)", json_string(sum.what.reason)}));
     }
     for (const auto& wait : log_->waits) writer.arrow(wait);

@@ -9,7 +9,7 @@ namespace accrue {
 
 struct detail::SavedValueAccess {
   static std::string key(const accrue::SavedValue& value) {
-    return "accrue/values/" + std::string(value.name_);
+    return "accrue/values/" + std::string(value.name_.begin(), value.name_.end());
   }
   static const auto& variable(const accrue::SavedValue& value) { return value.variable_; }
 };

@@ -163,5 +163,32 @@ TEST_F(Module, PrintsAsATree) {
   EXPECT_THAT(Net().name(), ::testing::EndsWith("::Net"));
 }
 
+TEST(ManyNames, AreRegisteredOnceAndFoundInOrder) {
+  constexpr int kCount = 20000;
+  nn::Module module;
+  for (int i = 0; i < kCount; ++i) module.register_parameter(std::to_string(i), tensor(1.0 * i));
+  EXPECT_ERROR(module.register_parameter("777", tensor(0.0)), "777", "taken");
+  EXPECT_ERROR(nn::Module(module).register_parameter("777", tensor(0.0)), "777", "taken");
+
+  auto named = module.named_parameters();
+  ASSERT_EQ(named.size(), kCount);
+  for (int i = 0; i < kCount; ++i) {
+    ASSERT_EQ(named.items()[i].key(), std::to_string(i));
+    ASSERT_EQ(named[std::to_string(i)].item<double>(), i);
+    ASSERT_FALSE(named.contains("other" + std::to_string(i)));
+  }
+  std::reverse(named.begin(), named.end());
+  EXPECT_EQ(named["777"].item<double>(), 777);
+}
+
+TEST(NamedAnyModule, KeepsItsNameAfterTheStringHasChanged) {
+  std::string name = "the_first_layer_of_the_model";
+  const nn::NamedAnyModule member(name, nn::ReLU());
+  name.assign(name.size(), 'x');
+  const auto& [kept, module] = member;
+  EXPECT_EQ(kept, "the_first_layer_of_the_model");
+  EXPECT_TRUE(nn::Sequential({member})->named_children().contains("the_first_layer_of_the_model"));
+}
+
 }  // namespace
 }  // namespace accrue::test

@@ -39,6 +39,15 @@ TEST_F(Checker, ReportNamesOperationsStreamsTensorPlacesAndFix) {
                               "sim:0 stream 1")));
 }
 
+TEST_F(Checker, ThePartsOfARaceOutliveIt) {
+  on(a, [&] { sim::launch("a kernel with a long name", {.writes = {x}}, [] {}); });
+  on(b, [&] { x.sum(); });
+  const sim::Race::Access first = machine.races().at(0).first;
+  const std::string_view fix = machine.races().at(0).fix;
+  EXPECT_EQ(first.op, "a kernel with a long name");
+  EXPECT_TRUE(fix.starts_with("call b.wait_stream(a) before sum"));
+}
+
 TEST_F(Checker, ReportOfABackwardKernelNamesItsNodeAndForwardPlace) {
   const Tensor w = ones({4, 8}, sim_device()).requires_grad_();
   const int forward_line = __LINE__ + 1;

@@ -36,6 +36,18 @@ TEST_F(Tracing, SaysWhatWasDoneAndWhy) {
   EXPECT_THAT(leaf_sums([&] { w.backward(seed); }), Did(Action::Copied, "held elsewhere"));
 }
 
+TEST_F(Tracing, AccumulationsOutliveTheirTrace) {
+  const auto traced = [](const char* label) {
+    const autograd::Trace trace;
+    ones({}).requires_grad_().set_label(label).backward();
+    return trace.accumulations().back();
+  };
+  const Accumulation first = traced("the_first_of_two_weights");
+  const Accumulation other = traced("the_other_of_two_weights");
+  EXPECT_EQ(first.target, "the_first_of_two_weights.grad");
+  EXPECT_EQ(other.target, "the_other_of_two_weights.grad");
+}
+
 /// `w` gets gradients from the default stream and from `side`.
 Tensor two_stream_loss(const Tensor& w, Stream side) {
   const Tensor near = w * 2;

@@ -11,6 +11,7 @@
 #include <accrue/dtype.h>
 
 #include <cstdint>
+#include <string>
 #include <type_traits>
 
 // CUDA's own names, so that none of its headers is needed here.
@@ -63,12 +64,13 @@ namespace bench {
 class Kernel {
  public:
   template <class Sum, class Term, class... Extra>
-  Kernel(const char* name, void (*function)(Sum*, const Term*, std::int64_t, Extra...)) {
+  Kernel(const char* name, void (*function)(Sum*, const Term*, std::int64_t, Extra...))
+      : name_(name ? name : "") {
     constexpr bool kCuda = (std::is_same_v<Extra, CUstream_st*> || ...);
     constexpr bool kStride = (std::is_same_v<Extra, std::int64_t> || ...);
     static_assert(sizeof...(Extra) == int{kCuda} + int{kStride},
                   "After its count, a kernel takes only a std::int64_t stride and a cudaStream_t.");
-    entry_ = {name,
+    entry_ = {name_.c_str(),
               detail::bench_type_of<Sum>(),
               detail::bench_type_of<Term>(),
               kCuda,
@@ -99,6 +101,7 @@ class Kernel {
         pick<Extra>(stride, stream)...);
   }
 
+  std::string name_;
   detail::BenchKernel entry_;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/backends/sim/report.h"
 
-#include <deque>
+#include <accrue/detail/intern.h>
+
 #include <ostream>
 
 #include "runtime/core/check.h"
@@ -39,24 +40,19 @@ std::string suggest_fix(const Finding& finding) {
 }  // namespace
 
 sim::Race report(const Finding& finding, const Places& places) {
-  const auto texts = std::make_shared<std::deque<std::string>>();
-  const auto keep = [&](std::string text) -> std::string_view {
-    return texts->emplace_back(std::move(text));
-  };
   const auto side = [&](const Access& access) -> sim::Race::Access {
     const Operation& operation = *access.operation;
-    return {.op = keep(operation.name),
+    return {.op = intern(operation.name),
             .stream = operation.stream,
             .writes = access.writes,
-            .location = keep(places.describe(operation.place, "at ") +
-                             places.describe(operation.forward_place, "forward at "))};
+            .location = intern(places.describe(operation.place, "at ") +
+                               places.describe(operation.forward_place, "forward at "))};
   };
-  return {TextOwner(texts),
-          finding.kind,
+  return {finding.kind,
           side(*finding.first),
           side(*finding.second),
-          keep(describe_tensor(finding)),
-          keep(suggest_fix(finding)),
+          intern(describe_tensor(finding)),
+          intern(suggest_fix(finding)),
           finding.count};
 }
 

@@ -27,13 +27,16 @@ struct TextVariable {
 
 }  // namespace detail
 
-/// One of your own variables, such as the position in the data. Text must be UTF-8.
+/// One of your own variables, such as the position in the data. Text must be UTF-8. The key is
+/// copied, and the variable must outlive this.
 class SavedValue {
  public:
-  SavedValue(std::string_view key, std::int64_t& value) : name_(key), variable_(&value) {}
-  SavedValue(std::string_view key, double& value) : name_(key), variable_(&value) {}
+  SavedValue(std::string_view key, std::int64_t& value)
+      : name_(key.begin(), key.end()), variable_(&value) {}
+  SavedValue(std::string_view key, double& value)
+      : name_(key.begin(), key.end()), variable_(&value) {}
   SavedValue(std::string_view key, std::string& value)
-      : name_(key),
+      : name_(key.begin(), key.end()),
         variable_(detail::TextVariable{
             &value,
             [](const void* self) {
@@ -44,11 +47,11 @@ class SavedValue {
  private:
   friend struct detail::SavedValueAccess;
 
-  std::string_view name_;
+  std::vector<char> name_;
   std::variant<std::int64_t*, double*, detail::TextVariable> variable_;
 };
 
-/// What to save, or to load into. It owns nothing, and any part may be left out.
+/// What to save, or to load into. It owns none of its parts, and any may be left out.
 ///
 ///     std::int64_t batch = 0;
 ///     const TrainingState state{model.get(), &optimizer, &accumulator, {{"batch", batch}}};

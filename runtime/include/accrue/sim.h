@@ -16,19 +16,8 @@
 namespace accrue {
 
 namespace detail {
-
 class Simulator;
-
-/// Keeps alive what a report's string views refer to.
-struct TextOwner {
-  TextOwner() = default;
-  explicit TextOwner(std::shared_ptr<const void> texts) : texts_(std::move(texts)) {}
-
- private:
-  std::shared_ptr<const void> texts_;
-};
-
-}  // namespace detail
+}
 
 namespace sim {
 
@@ -56,8 +45,8 @@ struct Options {
 };
 
 /// Two uses of the same bytes, at least one of them a write, of which neither waits for the other.
-/// Its texts live as long as it does.
-struct Race : detail::TextOwner {
+/// Its texts last until the program ends.
+struct Race {
   enum class Kind {
     ReadAfterWrite,
     WriteAfterRead,
@@ -139,8 +128,8 @@ void launch(std::string_view name, const Uses& uses, std::function<void()> kerne
 /// unless it has waited for the streams that use them.
 void host_access(std::string_view name, const Uses& uses);
 
-/// How a program failed under one seed. Its texts live as long as it does.
-struct Failure : detail::TextOwner {
+/// How a program failed under one seed. Its texts last until the program ends.
+struct Failure {
   std::uint64_t seed = 0;
   std::vector<Race> races;
   /// What the program threw, or how its results differ from the first seed's. Empty if neither.

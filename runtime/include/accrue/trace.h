@@ -48,7 +48,7 @@ class Trace {
 
   void stop();
 
-  /// In the order in which they were queued. Their texts live as long as the trace.
+  /// In the order in which they were queued. Their texts last until the program ends.
   std::vector<Accumulation> accumulations() const;
 
   /// Writes JSON for Perfetto or chrome://tracing: a lane for each stream, with its nodes and

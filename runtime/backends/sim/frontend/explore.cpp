@@ -1,4 +1,5 @@
 // Running a program under many schedules.
+#include <accrue/detail/intern.h>
 #include <accrue/ops.h>
 #include <accrue/sim.h>
 
@@ -61,18 +62,18 @@ std::optional<sim::Failure> detail::explore(const std::function<Results()>& prog
   for (std::int64_t run = 0; run < seeds; ++run, ++chosen.seed) {
     set_random_state(start);
     const sim::Machine machine(chosen);
-    const auto problem = std::make_shared<std::string>();
+    std::string problem;
     try {
       Results results = read_back(program());
       if (!expected) expected = results;
       if (const std::string text = difference(*expected, results); !text.empty()) {
-        *problem = concat({text, ", which seed ", options.seed, " gave"});
+        problem = concat({text, ", which seed ", options.seed, " gave"});
       }
     } catch (const std::exception& error) {
-      *problem = concat({"it threw: ", error.what()});
+      problem = concat({"it threw: ", error.what()});
     }
-    if (std::vector<sim::Race> races = machine.races(); !races.empty() || !problem->empty()) {
-      return sim::Failure{TextOwner(problem), chosen.seed, std::move(races), *problem};
+    if (std::vector<sim::Race> races = machine.races(); !races.empty() || !problem.empty()) {
+      return sim::Failure{chosen.seed, std::move(races), intern(problem)};
     }
   }
   return std::nullopt;

@@ -1,6 +1,7 @@
 // Modules that hold lists of other modules.
 #pragma once
 
+#include <accrue/detail/intern.h>
 #include <accrue/nn/module.h>
 
 #include <cstddef>
@@ -95,10 +96,11 @@ class AnyModule {
   Tensor (*forward_)(Module&, Tensor&&);
 };
 
-/// An element of `Sequential({{"name", module}, ...})`.
+/// An element of `Sequential({{"name", module}, ...})`. The name is copied.
 struct NamedAnyModule {
   template <class M>
-  NamedAnyModule(std::string_view key, M value) : name(key), module(std::move(value)) {}
+  NamedAnyModule(std::string_view key, M value)
+      : name(detail::intern(key)), module(std::move(value)) {}
 
   std::string_view name;
   AnyModule module;
