@@ -29,7 +29,7 @@ struct GradState : Pooled {
 
   /// A node shares it for retain_grad, since it must not keep the tensor alive.
   const std::shared_ptr<LeafSum> sum;
-  bool retains_grad = false;
+  std::uintptr_t retainer = 0;  ///< The key of the hook that serves retain_grad, or 0.
   std::string label;
 
   // For leaves.

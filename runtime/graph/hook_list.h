@@ -1,66 +1,60 @@
 // A list of hooks that may be changed while it is being run, by a hook or by another thread.
 #pragma once
 
-#include <algorithm>
+#include <accrue/detail/small_vector.h>
+
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
-#include <mutex>
 #include <utility>
-#include <vector>
+
+#include "runtime/core/mutex.h"
 
 namespace accrue::detail {
+
+/// Shared by all lists, so that a key never names a second hook.
+inline constinit std::atomic<std::uintptr_t> last_hook_key = 0;
 
 template <class Hook>
 class HookList {
  public:
   bool empty() const { return size_.load(std::memory_order_acquire) == 0; }
 
-  /// Returns a key that no other living hook has.
+  /// Returns the hook's key, which is not 0.
   std::uintptr_t add(std::shared_ptr<Hook> hook) {
-    const auto key = reinterpret_cast<std::uintptr_t>(hook.get());
-    change([&](Hooks& hooks) { hooks.push_back(std::move(hook)); });
+    const std::lock_guard lock(mutex_);
+    const std::uintptr_t key = ++last_hook_key;
+    hooks_.emplace_hint(hooks_.end(), key, std::move(hook));
+    size_.store(hooks_.size(), std::memory_order_release);
     return key;
   }
 
-  template <class Predicate>
-  bool remove_if(Predicate matches) {
-    bool found = false;
-    change([&](Hooks& hooks) {
-      found = std::erase_if(hooks, [&](const auto& hook) { return matches(*hook); }) > 0;
-    });
-    return found;
-  }
-
+  /// Says whether the list had a hook with this key.
   bool remove(std::uintptr_t key) {
-    return remove_if([&](Hook& hook) { return reinterpret_cast<std::uintptr_t>(&hook) == key; });
+    typename Hooks::node_type removed;  // Outlives the lock: it may own a user's objects.
+    const std::lock_guard lock(mutex_);
+    removed = hooks_.extract(key);
+    size_.store(hooks_.size(), std::memory_order_release);
+    return !removed.empty();
   }
 
   /// Visits the hooks that were in the list at the start, in order, with no lock held.
   template <class Visit>
   void for_each(Visit visit) const {
     if (empty()) return;
+    SmallVector<std::shared_ptr<Hook>, 2> snapshot;
     std::unique_lock lock(mutex_);
-    const std::shared_ptr<const Hooks> snapshot = hooks_;
+    for (const auto& [key, hook] : hooks_) snapshot.emplace_back(hook);
     lock.unlock();
-    for (const auto& hook : *snapshot) visit(*hook);
+    for (const auto& hook : snapshot) visit(*hook);
   }
 
  private:
-  using Hooks = std::vector<std::shared_ptr<Hook>>;
+  using Hooks = std::map<std::uintptr_t, std::shared_ptr<Hook>>;
 
-  template <class Edit>
-  void change(Edit edit) {
-    std::shared_ptr<const Hooks> previous;  // Outlives the lock: it may own a user's objects.
-    const std::lock_guard lock(mutex_);
-    auto edited = hooks_ ? std::make_shared<Hooks>(*hooks_) : std::make_shared<Hooks>();
-    edit(*edited);
-    size_.store(edited->size(), std::memory_order_release);
-    previous = std::exchange(hooks_, std::move(edited));
-  }
-
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Hooks> hooks_;
+  mutable Mutex mutex_;
+  Hooks hooks_;  // Keys rise, so this is the order of adding.
   std::atomic<std::size_t> size_ = 0;
 };
 

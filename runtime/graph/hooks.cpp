@@ -28,19 +28,16 @@ unsigned remember(GradState& state, NodePtr node, std::uintptr_t key) {
 }
 
 void add_retainer(TensorImpl& tensor) {
-  hooks_of(*tensor.grad_fn)
-      .retainers.add(
-          std::make_shared<Retainer>(Retainer{grad_state(tensor).sum, tensor.output_nr}));
+  GradState& state = grad_state(tensor);
+  auto entry = std::make_shared<Retainer>(Retainer{state.sum, tensor.output_nr});
+  state.retainer = hooks_of(*tensor.grad_fn).retainers.add(std::move(entry));
 }
 
 /// Returns whether the tensor had one.
 bool remove_retainer(const TensorImpl& tensor) {
-  const GradState* state = find_grad_state(tensor);
-  if (!state || !state->retains_grad) return false;
-  hooks_of(*tensor.grad_fn).retainers.remove_if([&](const Retainer& each) {
-    return each.sum == state->sum;
-  });
-  return true;
+  GradState* state = find_grad_state(tensor);
+  if (!state || state->retainer == 0) return false;
+  return hooks_of(*tensor.grad_fn).retainers.remove(std::exchange(state->retainer, 0));
 }
 
 void run_hook(const TensorHook& hook, Node& node, Tensor& grad) {
@@ -118,7 +115,7 @@ void detail::replace_history(TensorImpl& tensor, NodePtr node) {
 Tensor& Tensor::detach_() const {
   TensorImpl& self = defined_impl("detach_", *this);
   ACCRUE_CHECK(!is_view(), "detach_: ", Describe{*this}, " is a view. Use detach().");
-  if (remove_retainer(self)) grad_state(self).retains_grad = false;
+  remove_retainer(self);
   self.grad_fn.reset();
   self.output_nr = 0;
   self.wants_grad = false;
@@ -129,12 +126,11 @@ void Tensor::retain_grad() const {
   TensorImpl& self = hookable("retain_grad", *this);
   if (!self.grad_fn || retains_grad()) return;
   add_retainer(self);
-  grad_state(self).retains_grad = true;
 }
 
 bool Tensor::retains_grad() const {
   const GradState* state = defined() ? find_grad_state(impl(*this)) : nullptr;
-  return state && state->retains_grad;
+  return state && state->retainer != 0;
 }
 
 unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {

@@ -257,5 +257,43 @@ TEST_F(HooksTest, NeedATensorThatGetsAGradient) {
   EXPECT_ERROR((leaf(1) * 2).register_post_accumulate_grad_hook(nothing), "leaf");
 }
 
+TEST_F(HooksTest, TheKeyOfARemovedHookNeverRemovesALaterOne) {
+  const Tensor w = leaf(1);
+  const Tensor y = w * 1;
+  const auto twice = [](const variable_list& outputs, const variable_list&) {
+    return variable_list{outputs[0] * 2, Tensor()};
+  };
+  std::vector<std::uintptr_t> spent;
+  for (int i = 0; i < 10; ++i) {
+    spent.push_back(y.grad_fn()->add_post_hook(twice));
+    EXPECT_TRUE(y.grad_fn()->del_post_hook(spent.back()));
+  }
+  y.grad_fn()->add_post_hook(twice);
+  for (const std::uintptr_t key : spent) EXPECT_FALSE(y.grad_fn()->del_post_hook(key));
+  y.backward();
+  EXPECT_THAT(w.grad(), Holds(2));
+}
+
+TEST_F(HooksTest, ManyHooksKeepTheirOrderAsOthersAreRemoved) {
+  constexpr int kHooks = 30000;
+  const Tensor w = leaf(1);
+  std::vector<int> ran;
+  std::vector<unsigned> keys(kHooks);
+  for (int i = 0; i < kHooks; ++i) {
+    keys[i] = w.register_hook([&, i](const Tensor&) {
+      ran.push_back(i);
+      w.remove_hook(keys[i]);
+    });
+  }
+  std::vector<int> even;
+  for (int i = 0; i < kHooks; i += 2) {
+    even.push_back(i);
+    w.remove_hook(keys[kHooks - 1 - i]);
+  }
+  w.backward();
+  w.backward();
+  EXPECT_EQ(ran, even);
+}
+
 }  // namespace
 }  // namespace accrue::test
