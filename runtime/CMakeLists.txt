@@ -116,6 +116,7 @@ add_library(accrue
   ops/unary.cpp
   ops/view_history.cpp
   ops/views.cpp
+  optim/master_copy.cpp
   optim/optimizer.cpp
   optim/stepper.cpp
   raw/accumulate.cpp

@@ -13,6 +13,8 @@
 
 namespace accrue::detail {
 
+class MasterCopy;
+
 struct TensorHook {
   std::function<Tensor(const Tensor&)> call;
   std::uint32_t input;  ///< Of the node that runs it.
@@ -35,6 +37,8 @@ struct GradState : Pooled {
   // For leaves.
   HookList<TensorHook> hooks;
   HookList<std::function<void(const Tensor&)>> post_accumulate_hooks;
+
+  std::weak_ptr<MasterCopy> master;  ///< Owned by the optimizers of the leaf.
 
   SpinLock accumulator_lock;
   Node* accumulator = nullptr;  ///< Not an owner, since the node owns the leaf.

@@ -1,5 +1,3 @@
-#include <unordered_set>
-
 #include "runtime/io/parts.h"
 #include "runtime/optim/stepper.h"
 
@@ -59,17 +57,6 @@ void for_each_setting(OptimizerOptions& any, const Visit& visit) {
   visit("nesterov", sgd.nesterov());
 }
 
-/// Calls `visit(state)` once for each parameter, however often it is listed.
-template <class Visit>
-void for_each_state(optim::Optimizer& optimizer, const Visit& visit) {
-  std::unordered_set<const TensorImpl*> seen;
-  for (const auto& group : optimizer.param_groups()) {
-    for (const Tensor& each : group.params()) {
-      if (seen.insert(&impl(each)).second) visit(Stepper::of(optimizer).state_of(each));
-    }
-  }
-}
-
 void read_settings(ArchiveReader& in, const std::string& prefix, OptimizerOptions& options) {
   for_each_setting(options, [&]<class T>(const char* name, T& setting) {
     if constexpr (std::is_same_v<T, bool>) {
@@ -87,9 +74,8 @@ ParameterState read_state(ArchiveReader& in, const std::string& name, const Para
   ACCRUE_CHECK(group == old.group, in.op(), ": the parameter ", excerpt(name), " is in group ",
                group, " in the file, but in group ", old.group, " of this optimizer.");
 
-  // With no `version` or `storage`, the next step compares the master with the parameter, which
-  // may have been changed between its last step and the save.
-  ParameterState state{.parameter = old.parameter, .scan = old.scan, .group = group};
+  ParameterState state = old;
+  state.buffers = {};
   state.steps = in.count(prefix + "step");
   const ScalarType wide = compute_type(old.parameter.dtype());
   for (std::size_t k = 0; k < buffers.all.size(); ++k) {
@@ -98,10 +84,15 @@ ParameterState read_state(ArchiveReader& in, const std::string& name, const Para
       state.buffers[k] = read_like(in, key, old.parameter, wide);
     }
   }
-  if (wide != old.parameter.dtype() && in.has_tensor(prefix + "master")) {
-    state.master = read_like(in, prefix + "master", old.parameter, wide);
-  }
   return state;
+}
+
+/// Undefined if the file has none, or the parameter needs none.
+Tensor read_master(ArchiveReader& in, const std::string& name, const Tensor& parameter) {
+  const std::string key = state_prefix(name) + "master";
+  const ScalarType wide = compute_type(parameter.dtype());
+  if (wide == parameter.dtype() || !in.has_tensor(key)) return {};
+  return read_like(in, key, parameter, wide);
 }
 
 }  // namespace
@@ -116,7 +107,8 @@ void save_optimizer(ArchiveWriter& out, optim::Optimizer& optimizer, const Weigh
   }
 
   const BufferNames buffers(stepper);
-  for_each_state(optimizer, [&](const ParameterState& state) {
+  for (const ParameterState* each : stepper.states()) {
+    const ParameterState& state = *each;
     const std::string prefix = state_prefix(weights.name_of(state.parameter));
     out.add_number(prefix + "group", state.group);
     out.add_number(prefix + "step", state.steps);
@@ -130,8 +122,10 @@ void save_optimizer(ArchiveWriter& out, optim::Optimizer& optimizer, const Weigh
       out.add(prefix + name, kept.to(wide));
     };
     for (std::size_t k = 0; k < buffers.all.size(); ++k) add(buffers.all[k], state.buffers[k]);
-    if (wide != state.parameter.dtype()) add("master", state.master);
-  });
+    if (wide == state.parameter.dtype() || !state.master->values().defined()) continue;
+    state.master->follow("save_checkpoint");
+    add("master", state.master->values());
+  }
 }
 
 void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weights& weights) {
@@ -150,11 +144,14 @@ void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weight
   }
 
   const BufferNames buffers(stepper);
-  for_each_state(optimizer, [&](ParameterState& state) {
-    in.defer([&state, saved = read_state(in, weights.name_of(state.parameter), state, buffers)] {
-      state = saved;
+  for (ParameterState* state : stepper.states()) {
+    const std::string& name = weights.name_of(state->parameter);
+    in.defer([state, saved = read_state(in, name, *state, buffers),
+              master = read_master(in, name, state->parameter)] {
+      *state = saved;
+      state->master->restore(master);
     });
-  });
+  }
   in.check_all_read(kOptimizerPrefix, "optimizer");
 }
 

@@ -74,7 +74,7 @@ Optimizer::~Optimizer() = default;
 void Optimizer::add_param_group(const OptimizerParamGroup& group) {
   param_groups_.push_back(with_options(group, *defaults_));
   try {
-    stepper_->check(param_groups_);
+    stepper_->check_last(param_groups_);
   } catch (...) {
     param_groups_.pop_back();
     throw;

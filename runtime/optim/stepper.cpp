@@ -26,24 +26,6 @@ kernel::Params step_params(UpdateRule rule, const ParameterState& state) {
   return rule.kernel == Op::Sgd ? detail::step_params(rule.sgd) : detail::step_params(rule.adam);
 }
 
-/// Gives a half-precision parameter float32 values that round to its own.
-void refresh_master(ParameterState& state) {
-  const TensorImpl& parameter = impl(state.parameter);
-  Tensor& master = state.master;
-  if (compute_type(parameter.dtype) == parameter.dtype) return master.reset();
-  if (!master.defined() || master.sizes() != parameter.sizes) {
-    master = state.parameter.to(kFloat32);
-  } else if (state.version != parameter.storage->version() ||
-             state.storage != parameter.storage.get()) {
-    master = master.to(parameter.device);
-    master.copy_(where(master.to(parameter.dtype) == state.parameter, master, state.parameter));
-  }
-}
-
-const Tensor& stepped(const ParameterState& state) {
-  return state.master.defined() ? state.master : state.parameter;
-}
-
 }  // namespace
 
 void Stepper::set_rule(const char* op, ReadRule read_rule, const optim::Optimizer& optimizer) {
@@ -57,23 +39,37 @@ void Stepper::check(Groups groups) {
   ++scans_;
   rules_.clear();
   listed_.clear();
-  for (std::size_t group = 0; group < groups.size(); ++group) {
-    if (read_rule_) rules_.push_back(read_rule_(op_, groups[group].options()));
-    for (const Tensor& parameter : groups[group].params()) {
-      strided_impl(op_, parameter);
-      ACCRUE_CHECK(parameter.is_leaf(), op_, ": the parameter ", Describe{parameter},
-                   " is not a leaf. Pass the tensor that it was computed from, or detach it.");
-      ParameterState& state = states_[&impl(parameter)];
-      if (state.scan == scans_) {
-        ACCRUE_CHECK(state.group == group, op_, ": the parameter ", Describe{parameter},
-                     " is in both group ", state.group, " and group ", group, ". Keep it in one.");
-        continue;
-      }
-      if (!state.parameter.defined()) state.parameter = parameter;
-      state.scan = scans_;
-      state.group = group;
-      listed_.push_back(&state);
+  for (std::size_t group = 0; group < groups.size(); ++group) check_group(groups, group);
+}
+
+void Stepper::check_last(Groups groups) {
+  // The program may have edited the other groups, so only they can tell where a known parameter is.
+  const auto is_known = [&](const Tensor& each) {
+    return each.defined() && states_.contains(&impl(each));
+  };
+  if (std::ranges::any_of(groups.back().params(), is_known)) return check(groups);
+  check_group(groups, groups.size() - 1);
+}
+
+void Stepper::check_group(Groups groups, std::size_t group) {
+  if (read_rule_) rules_.push_back(read_rule_(op_, groups[group].options()));
+  for (const Tensor& parameter : groups[group].params()) {
+    strided_impl(op_, parameter);
+    ACCRUE_CHECK(parameter.is_leaf(), op_, ": the parameter ", Describe{parameter},
+                 " is not a leaf. Pass the tensor that it was computed from, or detach it.");
+    ParameterState& state = states_[&impl(parameter)];
+    if (state.scan == scans_) {
+      ACCRUE_CHECK(state.group == group, op_, ": the parameter ", Describe{parameter},
+                   " is in both group ", state.group, " and group ", group, ". Keep it in one.");
+      continue;
     }
+    if (!state.master) {
+      state.parameter = parameter;
+      state.master = MasterCopy::of(parameter);
+    }
+    state.scan = scans_;
+    state.group = group;
+    listed_.push_back(&state);
   }
 }
 
@@ -109,15 +105,11 @@ void Stepper::prepare(Update& update) {
       buffer = buffer.to(parameter.device, wide);
     }
   }
-  refresh_master(state);
-}
-
-void Stepper::publish(ParameterState& state) {
-  Storage& storage = *impl(state.parameter).storage;
-  storage.bump_version();
-  if (state.master.defined()) copy(op_, state.parameter, state.master);
-  state.storage = &storage;
-  state.version = storage.version();
+  if (impl(update.gradient).sparse || wide == parameter.dtype) {
+    state.master->follow(op_);
+  } else {
+    state.master->refresh(op_);
+  }
 }
 
 void Stepper::apply(std::span<const Update> batch) {
@@ -140,18 +132,26 @@ void Stepper::apply(std::span<const Update> batch) {
     // Distinct tensors over one memory: update them one after the other.
     for (const Update& each : batch) {
       const Update alone{each.state, duplicate(op_, each.gradient, each.gradient.scalar_type())};
-      refresh_master(*each.state);
       apply({&alone, 1});
     }
     return;
   }
-  for (std::size_t i = 0; i < count; ++i) operands_[i] = operand(stepped(*batch[i].state));
+  for (std::size_t i = 0; i < count; ++i) {
+    const ParameterState& state = *batch[i].state;
+    if (!state.master->values().defined()) continue;
+    state.master->refresh(op_);  // An earlier launch of this step may have written its memory.
+    operands_[i] = operand(state.master->values());
+  }
   const kernel::Params params = step_params(rule, first);
   launch(op_, rule.kernel, {all.first(writes), all.subspan(writes), params});
   for (const Update& each : batch) {
     if (rule.buffers > 0) ++each.state->steps;
-    publish(*each.state);
+    impl(each.state->parameter).storage->bump_version();
+    const Tensor& master = each.state->master->values();
+    if (master.defined()) copy(op_, each.state->parameter, master);
   }
+  // Only at the end, since slices of one tensor share its version.
+  for (const Update& each : batch) each.state->master->mark_in_sync();
 }
 
 Tensor Stepper::step(const optim::Optimizer& optimizer,
@@ -186,8 +186,7 @@ Tensor Stepper::step(const optim::Optimizer& optimizer,
     last = std::ranges::upper_bound(first, updates_.end(), key(*first), {}, key);
     if (impl(first->gradient).sparse) {
       for (const Update& each : std::span(first, last)) {
-        stepped(*each.state).add_(each.gradient, -rules_[each.state->group].sgd.lr);
-        if (each.state->master.defined()) publish(*each.state);
+        each.state->master->add_rows(op_, each.gradient, -rules_[each.state->group].sgd.lr);
       }
     } else {
       apply({first, last});

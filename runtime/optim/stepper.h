@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/optim/master_copy.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue::detail {
@@ -27,13 +28,7 @@ struct ParameterState {
   Tensor parameter;
   /// SGD's velocity, or Adam's two moments and the maximum of the second. Never half precision.
   std::array<Tensor, 3> buffers;
-  /// The float32 values of a half-precision parameter, which is their rounding. Made by its first
-  /// step.
-  Tensor master;
-  /// The parameter's version and storage after the last step. At any other, its elements that are
-  /// not the master's rounding replace the master's.
-  std::uint64_t version = 0;
-  const void* storage = nullptr;
+  std::shared_ptr<MasterCopy> master;
   std::int64_t steps = 0;  ///< How many gradients the buffers have taken in.
 
   // Where the parameter was last met, to find those listed twice.
@@ -53,11 +48,13 @@ class Stepper {
   void set_rule(const char* op, ReadRule read_rule, const optim::Optimizer& optimizer);
   std::string_view name() const { return op_; }
   ReadRule rule_reader() const { return read_rule_; }
-  /// Of a parameter that `check` has seen.
-  ParameterState& state_of(const Tensor& parameter) { return states_.at(&impl(parameter)); }
+  /// One for each parameter that the last `check` saw, however often it is listed.
+  std::span<ParameterState* const> states() const { return listed_; }
 
   /// Checks the groups' parameters and options.
   void check(Groups groups);
+  /// The same where the last group has just been added.
+  void check_last(Groups groups);
   Tensor step(const optim::Optimizer& optimizer, const optim::Optimizer::LossClosure& closure);
 
  private:
@@ -66,8 +63,8 @@ class Stepper {
     Tensor gradient;
   };
 
+  void check_group(Groups groups, std::size_t group);
   void prepare(Update& update);
-  void publish(ParameterState& state);
   void apply(std::span<const Update> batch);
 
   const char* op_ = "Optimizer";

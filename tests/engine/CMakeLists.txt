@@ -14,6 +14,7 @@ accrue_add_test(engine_tests
     overwrite_test.cpp
     random_graph_test.cpp
     recovery_test.cpp
+    revision_test.cpp
     scheduling_test.cpp
     sparse_grad_test.cpp
     threads_test.cpp

@@ -123,6 +123,64 @@ TEST_F(Checkpoint, AWeightEditedBeforeTheSaveWinsOverItsMaster) {
   }
 }
 
+TEST_F(Checkpoint, TwoOptimizersOfOneHalfWeightResumeBitEqualInEitherOrder) {
+  struct Run {
+    void train(int steps) {
+      for (int i = 0; i < steps; ++i) {
+        w.mutable_grad() = w.detach().sin();
+        i % 3 == 0 ? adam.step() : sgd.step();
+      }
+    }
+    Tensor w = leaf({1, 2, 3}, kBFloat16);
+    optim::SGD sgd{std::vector{w}, optim::SGDOptions(1e-3).momentum(0.5)};
+    optim::Adam adam{std::vector{w}};
+  };
+  const std::string files[] = {scratch / "sgd", scratch / "adam"};
+  for (const int stop : {0, 1, 5}) {
+    Run unbroken;
+    unbroken.train(stop);
+    save_checkpoint(files[0], {.optimizer = &unbroken.sgd});
+    save_checkpoint(files[1], {.optimizer = &unbroken.adam});
+    unbroken.train(20);
+    save_checkpoint(scratch / "unbroken", {.optimizer = &unbroken.sgd});
+    for (const int first : {0, 1}) {
+      Run resumed;
+      resumed.train(4);
+      optim::Optimizer* const optimizers[] = {&resumed.sgd, &resumed.adam};
+      for (const int i : {first, 1 - first})
+        load_checkpoint(files[i], {.optimizer = optimizers[i]});
+      resumed.train(20);
+      save_checkpoint(path, {.optimizer = &resumed.sgd});
+      EXPECT_TRUE(read_file(path) == read_file(scratch / "unbroken")) << stop << ", " << first;
+    }
+  }
+}
+
+TEST_F(Checkpoint, EitherOptimizerSavesTheStepsOfBoth) {
+  const Tensor w = leaf({1}, kBFloat16);
+  optim::SGD stepped({w}, 0x1p-12);
+  optim::Adam idle({w});
+  w.sum().backward();
+  stepped.step();
+  save_checkpoint(path, {.optimizer = &idle});
+  EXPECT_THAT(
+      safetensors::File(path).read("accrue/optimizer/state/accrue/parameters/optimizer.0/master"),
+      Holds({1 - 0x1p-12}));
+}
+
+TEST_F(Checkpoint, AValueKeepsItsKeyAfterTheStringHasChanged) {
+  double best = 0.5;
+  std::string key = "loss_of_task_number_0";
+  TrainingState state;
+  state.values.emplace_back(key, best);
+  key.assign(key.size(), 'x');
+  save_checkpoint(path, state);
+  EXPECT_EQ(safetensors::File(path).metadata("accrue/values/loss_of_task_number_0"), "0.5");
+  best = 0;
+  load_checkpoint(path, state);
+  EXPECT_EQ(best, 0.5);
+}
+
 TEST_F(Checkpoint, TheModelHasItsPlainNamesAndTiedWeightsOnce) {
   save_session();
   const safetensors::File file(path);

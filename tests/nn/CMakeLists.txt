@@ -3,8 +3,10 @@ accrue_add_test(nn_tests
     clip_test.cpp
     gradcheck_test.cpp
     layers_test.cpp
+    master_copy_test.cpp
     module_test.cpp
     optimizer_test.cpp
+    overlap_test.cpp
     raw_kernels_test.cpp
   LIBRARIES test_support
 )

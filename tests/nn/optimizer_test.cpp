@@ -225,5 +225,37 @@ TEST_F(Optimizer, BadOptionsAndParametersAreErrors) {
   EXPECT_EQ(adam.param_groups().size(), 1);
 }
 
+TEST_F(Optimizer, AddingAGroupDoesNotReadTheOthersAgain) {
+  std::vector<Tensor> w = {leaf(0)};
+  optim::SGD sgd(w, 1);
+  // A bad rate is found by whatever reads the first group.
+  sgd.param_groups()[0].options().set_lr(-1);
+  for (int i = 1; i < 5; ++i) sgd.add_param_group(OptimizerParamGroup({w.emplace_back(leaf(0))}));
+  EXPECT_ERROR(sgd.step(), "lr", "-1");
+  sgd.param_groups()[0].options().set_lr(1);
+
+  EXPECT_ERROR(sgd.add_param_group(OptimizerParamGroup({w[3]})), "group 3", "group 5");
+  sgd.param_groups()[3].params().clear();
+  sgd.add_param_group(OptimizerParamGroup({w[3]}));
+  for (const Tensor& each : w) each.backward();
+  sgd.step();
+  for (const Tensor& each : w) EXPECT_THAT(each, IsAll(-1));
+}
+
+TEST_F(Optimizer, ManyColumnsOfOneTensorAreClippedAndSteppedWhereTheyAre) {
+  constexpr int kColumns = 800;
+  const Tensor weights = zeros({2, kColumns}, options());
+  const Tensor gradients = ones({2, kColumns}, options());
+  std::vector<Tensor> columns;
+  for (int i = 0; i < kColumns; ++i) {
+    columns.push_back(weights.select(1, i).detach().requires_grad_());
+    columns.back().mutable_grad() = gradients.select(1, i);
+  }
+  EXPECT_NEAR(nn::utils::clip_grad_norm_(columns, 10), 40, 1e-5);
+  optim::SGD(columns, 4).step();
+  EXPECT_THAT(gradients, IsAll(0.25, 1e-6));
+  EXPECT_THAT(weights, IsAll(-1, 1e-6));
+}
+
 }  // namespace
 }  // namespace accrue::test

@@ -1,0 +1,62 @@
+// The float32 values that optimizers update in place of a half-precision parameter.
+//
+// The parameter always holds the rounding of its master copy. All of a parameter's optimizers
+// share one master copy, so their small updates add up together. So do the optimizers of other
+// tensors with the same elements, such as a weight that was tied with set_data.
+//
+// If the program modifies the parameter, each element that differs from the rounding of its master
+// copy replaces it at the next update.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/tensor/revision.h"
+
+namespace accrue::detail {
+
+class MasterCopy {
+ public:
+  /// The values of all master copies, by a key that is equal for parameters with the same elements.
+  using Directory = std::multimap<std::vector<std::int64_t>, Tensor>;
+
+  /// The one that the parameter's other optimizers hold, or else a new one without values.
+  static std::shared_ptr<MasterCopy> of(const Tensor& parameter);
+
+  /// For `of` only.
+  explicit MasterCopy(Tensor parameter) : parameter_(std::move(parameter)) {}
+  MasterCopy(const MasterCopy&) = delete;
+  MasterCopy& operator=(const MasterCopy&) = delete;
+  ~MasterCopy() { leave(); }
+
+  /// Undefined before the first update, and for a parameter that is not in half precision.
+  const Tensor& values() const { return values_; }
+
+  /// Gives the values the parameter's present device and sizes, and makes them if there are none.
+  void follow(const char* op);
+  /// The same, and then takes in the elements that the program has modified.
+  void refresh(const char* op);
+  /// Notes that the parameter is the rounding of the values, so that `refresh` need not compare.
+  void mark_in_sync() {
+    if (values_.defined()) synced_ = Revision::of(parameter_);
+  }
+  /// After `follow`: adds `alpha` times a sparse tensor to the parameter, and touches no other row.
+  void add_rows(const char* op, const Tensor& rows, double alpha);
+
+  /// Takes over saved values. If they are undefined, the next update starts from the parameter.
+  void restore(Tensor saved);
+
+ private:
+  bool in_sync() const { return synced_ == Revision::of(parameter_); }
+  void leave();
+
+  const Tensor parameter_;
+  Tensor values_;
+  Revision synced_;
+  std::optional<Directory::iterator> entry_;
+};
+
+}  // namespace accrue::detail
