@@ -3,25 +3,25 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
+#include <thread>
 
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/float_mode.h"
 
 #ifdef _OPENMP
 #include <omp.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <sys/stat.h>
 #endif
 
 namespace accrue::detail::kernel::cpu {
 namespace {
 
 std::atomic<int> chosen_count{0};  // 0 until it is set or first read
-std::atomic<bool> forked{false};
 
 #ifdef _OPENMP
-// OpenMP's workers do not survive fork(), and the child would wait for them for ever. They may be
-// the host program's, so the handler cannot wait for our own first parallel region.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-
 int default_count() { return omp_get_max_threads(); }
 
 using Clock = std::chrono::steady_clock;
@@ -51,25 +51,72 @@ class Backoff {
   int factor_ = 1;
 };
 
+/// A thread's OpenMP workers, ours or the host program's, do not survive fork(), and in the child
+/// it would wait for them for ever. So it has a new thread, with new workers, lead its teams.
+class Deputy {
+ public:
+  Deputy() {
+    for (sem_t* each : {&start_, &done_}) sem_init(each, 0, 0);
+    std::thread([this] {
+      for (;; sem_post(&done_)) {
+        while (sem_wait(&start_) != 0) continue;
+        job_();
+      }
+    }).detach();
+  }
+
+  void run(std::function<void()> job) {
+    job_ = std::move(job);
+    sem_post(&start_);
+    while (sem_wait(&done_) != 0) continue;
+  }
+
+ private:
+  sem_t start_, done_;
+  std::function<void()> job_;
+};
+
+constinit thread_local Backoff backoff;
+constinit thread_local bool forks_beside_threads = false;
+constinit thread_local bool needs_deputy = false;
+constinit thread_local Deputy* deputy = nullptr;
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork(
+    [] {
+      struct stat threads {};  // The folder has two links, and one for each thread.
+      forks_beside_threads = stat("/proc/self/task", &threads) != 0 || threads.st_nlink != 3;
+    },
+    nullptr,
+    [] {
+      needs_deputy |= forks_beside_threads;
+      deputy = nullptr;
+      backoff = {};
+    });
+
 /// Calls run(k) for each tile on a team of threads, or returns false if that would not pay now.
 template <class Run>
 bool run_on_team(std::int64_t tiles, const Run& run) {
-  thread_local Backoff backoff;
   const int threads = thread_count();
   if (threads == 1 || omp_in_parallel()) return false;
   const Clock::time_point start = Clock::now();
   if (!backoff.allows_team(start)) return false;
 
   Clock::duration own_share{};
+  const femode_t mode = current_float_mode();
+  const auto lead = [&] {
   // Always the whole team, because libgomp allocates and starts threads when its size changes.
 #pragma omp parallel num_threads(threads)
-  {
-    const Clock::time_point began = Clock::now();
-    // The static schedule sends a tile to the core that had it in the previous call.
+    {
+      const FloatModeGuard as_the_caller(mode);
+      const Clock::time_point began = Clock::now();
+      // The static schedule sends a tile to the core that had it in the previous call.
 #pragma omp for schedule(static) nowait
-    for (std::int64_t k = 0; k < tiles; ++k) run(k);
-    if (omp_get_thread_num() == 0) own_share = Clock::now() - began;
-  }
+      for (std::int64_t k = 0; k < tiles; ++k) run(k);
+      if (omp_get_thread_num() == 0) own_share = Clock::now() - began;
+    }
+  };
+  if (needs_deputy && !deputy) deputy = new Deputy;
+  deputy ? deputy->run(std::cref(lead)) : lead();
   const Clock::time_point end = Clock::now();
   backoff.record(end, end - start - own_share * std::min<std::int64_t>(threads, tiles));
   return true;
@@ -81,7 +128,6 @@ int default_count() { return 1; }
 }  // namespace
 
 int thread_count() {
-  if (forked.load(std::memory_order_relaxed)) return 1;
   int count = chosen_count.load(std::memory_order_relaxed);
   if (count == 0) {
     const int fallback = default_count();

@@ -22,7 +22,8 @@ void run_tiles(std::int64_t count, std::int64_t tile, TileFunction function, con
 /// Calls body(begin, end) once for each tile [k * tile, (k + 1) * tile) of [0, count), the last cut
 /// short. The tiles do not depend on the thread count. Fewer than two whole tiles, and nested
 /// calls, stay on the calling thread, as does all work while the machine is too busy for a team:
-/// tiles must never wait for each other. `body` must not throw.
+/// tiles must never wait for each other. `body` must not throw. It runs in the caller's
+/// floating-point modes on every thread.
 template <class Body>
 void parallel_for(std::int64_t count, std::int64_t tile, const Body& body) {
   const TileFunction function = [](const void* self, std::int64_t begin, std::int64_t end) {

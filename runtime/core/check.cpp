@@ -1,33 +1,31 @@
 #include "runtime/core/check.h"
 
 #include <cstdio>
-#include <mutex>
 #include <sstream>
 #include <utility>
+
+#include "runtime/core/mutex.h"
 
 namespace accrue {
 namespace {
 
-struct Warnings {
-  std::mutex mutex;
-  WarningHandler handler;
-  std::atomic<bool> always = false;
-};
+constinit std::atomic<bool> warn_always = false;
+constinit detail::Mutex handler_mutex;
 
-// Never destroyed: a warning may come from a static object's destructor.
-Warnings& warnings() {
-  static auto* state = new Warnings;
-  return *state;
+/// The caller holds the mutex.
+WarningHandler& warning_handler() {
+  static auto* const handler = new WarningHandler;  // It outlives the program's static objects.
+  return *handler;
 }
 
 }  // namespace
 
 WarningHandler set_warning_handler(WarningHandler handler) {
-  const std::lock_guard lock(warnings().mutex);
-  return std::exchange(warnings().handler, std::move(handler));
+  const std::lock_guard lock(handler_mutex);
+  return std::exchange(warning_handler(), std::move(handler));
 }
 
-void set_warn_always(bool on) { warnings().always = on; }
+void set_warn_always(bool on) { warn_always = on; }
 
 namespace detail {
 
@@ -41,8 +39,8 @@ void fail(std::initializer_list<Piece> pieces) { throw Error(concat(pieces)); }
 
 void warn(std::initializer_list<Piece> pieces) {
   const std::string text = concat(pieces);
-  std::unique_lock lock(warnings().mutex);
-  const WarningHandler handler = warnings().handler;
+  std::unique_lock lock(handler_mutex);
+  const WarningHandler handler = warning_handler();
   lock.unlock();
   if (handler) {
     handler(text);
@@ -52,7 +50,7 @@ void warn(std::initializer_list<Piece> pieces) {
 }
 
 bool warning_due(std::atomic<bool>& given) {
-  return warnings().always || (!given.load(std::memory_order_relaxed) && !given.exchange(true));
+  return warn_always || (!given.load(std::memory_order_relaxed) && !given.exchange(true));
 }
 
 }  // namespace detail

@@ -3,10 +3,11 @@
 #include "runtime/core/pool.h"
 
 #include <array>
-#include <memory>
-#include <mutex>
 #include <new>
 #include <utility>
+
+#include "kernels/per_thread.h"
+#include "runtime/core/mutex.h"
 
 namespace accrue::detail {
 namespace pool {
@@ -55,16 +56,11 @@ class Depot {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::array<Batch*, kClasses> batches_{};
 };
 
-// Never destroyed: static tensors are freed at any point of the process's exit.
-Depot& depot() {
-  static auto* instance = new Depot;
-  return *instance;
-}
-
+constinit Depot depot;
 constinit FreeList closed_lists[kClasses];
 
 struct ThreadCache {
@@ -75,8 +71,8 @@ struct ThreadCache {
   ~ThreadCache() {
     lists = closed_lists;
     for (std::size_t i = 1; i < kClasses; ++i) {
-      if (own[i].head) depot().put(i, make_batch(own[i].head, batch_size(i) - own[i].room));
-      if (spare[i]) depot().put(i, spare[i]);
+      if (own[i].head) depot.put(i, make_batch(own[i].head, batch_size(i) - own[i].room));
+      if (spare[i]) depot.put(i, spare[i]);
     }
   }
 
@@ -85,18 +81,6 @@ struct ThreadCache {
   std::array<Batch*, kClasses> spare{};
 };
 
-/// Null once the thread is exiting.
-ThreadCache* thread_cache() {
-  ACCRUE_THREAD_LOCAL static bool exiting = false;
-  struct Owner {
-    ~Owner() { exiting = true; }
-    std::unique_ptr<ThreadCache> cache{new (std::nothrow) ThreadCache};
-  };
-  if (exiting) return nullptr;
-  thread_local const Owner owner;
-  return owner.cache.get();
-}
-
 }  // namespace
 
 ACCRUE_THREAD_LOCAL FreeList* lists = closed_lists;
@@ -104,26 +88,21 @@ ACCRUE_THREAD_LOCAL FreeList* lists = closed_lists;
 void* allocate_slowly(std::size_t bytes) {
   if (!kCachesMemory || bytes > kLargest) return allocate_aligned(bytes);
   const std::size_t index = size_class(bytes);
-  ThreadCache* cache = thread_cache();
-  Batch* batch = cache ? std::exchange(cache->spare[index], nullptr) : nullptr;
-  if (!batch) batch = depot().take(index);
-  if (cache) {
-    cache->own[index] = {batch->next, batch_size(index) - batch->count + 1};
-  } else if (batch->next) {
-    depot().put(index, make_batch(batch->next, batch->count - 1));
-  }
+  ThreadCache& cache = per_thread<ThreadCache>();
+  Batch* batch = std::exchange(cache.spare[index], nullptr);
+  if (!batch) batch = depot.take(index);
+  cache.own[index] = {batch->next, batch_size(index) - batch->count + 1};
   return batch;
 }
 
 void free_slowly(void* block, std::size_t bytes) noexcept {
   if (!kCachesMemory || bytes > kLargest) return ::operator delete(block, kPoolAlignment);
   const std::size_t index = size_class(bytes);
-  ThreadCache* cache = thread_cache();
-  if (!cache) return depot().put(index, make_batch(::new (block) Block{nullptr}, 1));
-  FreeList& list = cache->own[index];
+  ThreadCache& cache = per_thread<ThreadCache>();
+  FreeList& list = cache.own[index];
   if (list.room == 0) {
     Batch* full = make_batch(list.head, batch_size(index));
-    if (Batch* older = std::exchange(cache->spare[index], full)) depot().put(index, older);
+    if (Batch* older = std::exchange(cache.spare[index], full)) depot.put(index, older);
     list = {nullptr, batch_size(index)};
   }
   free(block, bytes);

@@ -40,7 +40,7 @@ struct FreeList {
   std::uint32_t room = 0;  ///< How many more blocks it takes before it is handed on.
 };
 
-/// One list per size class. Until a thread first allocates, and again once it is exiting, this
+/// One list per size class. Until a thread first allocates, and again once it has ended, this
 /// points to lists that are both empty and full, which sends every call down the slow path.
 ACCRUE_THREAD_LOCAL extern FreeList* lists;
 
@@ -74,6 +74,20 @@ inline void free(void* block, std::size_t bytes) noexcept {
 }
 
 }  // namespace pool
+
+/// Makes a standard container use the pool.
+template <class T>
+struct PoolAllocator {
+  using value_type = T;
+
+  PoolAllocator() = default;
+  template <class U>
+  PoolAllocator(PoolAllocator<U> /*other*/) {}
+
+  T* allocate(std::size_t count) { return static_cast<T*>(pool::allocate(count * sizeof(T))); }
+  void deallocate(T* items, std::size_t count) noexcept { pool::free(items, count * sizeof(T)); }
+  bool operator==(const PoolAllocator&) const = default;
+};
 
 /// Makes `new` and `delete` of a class use the pool.
 struct Pooled {

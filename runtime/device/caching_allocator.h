@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/core/mutex.h"
 #include "runtime/device/platform.h"
 
 namespace accrue::detail {
@@ -58,7 +59,7 @@ class CachingAllocator final : public BlockCache {
 
   Platform& platform_;
   const Device device_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<Bin, std::vector<void*>> bins_;
   std::deque<Fences> fences_;
   MemoryStats totals_;

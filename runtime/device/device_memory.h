@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/core/mutex.h"
 #include "runtime/core/pool.h"
 #include "runtime/device/platform.h"
 
@@ -52,7 +53,7 @@ class DeviceMemory : public Pooled {
   std::size_t cached_bytes_ = 0;  // 0 unless the block belongs to the cache.
   std::size_t wrapped_bytes_ = 0;
   SmallVector<Use, 2> uses_;  // Guarded by the platform.
-  std::mutex mutex_;
+  Mutex mutex_;
   SmallVector<Stream, 2> kept_on_;
 };
 

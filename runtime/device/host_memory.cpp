@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <mutex>
 #include <utility>
 
+#include "runtime/core/mutex.h"
 #include "runtime/core/pool.h"
 #include "runtime/device/size_class.h"
 
@@ -33,17 +33,13 @@ struct Cache {
     }
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   std::array<FreeBlock*, SizeClass::kCount> blocks{};
   MemoryStats totals;
   std::int64_t most_ever = 0;
 };
 
-// Never destroyed: static tensors are freed at any point of the process's exit.
-Cache& cache() {
-  static auto* instance = new Cache;
-  return *instance;
-}
+constinit Cache cache;
 
 void* allocate_from_system(std::size_t bytes) {
   const bool huge = bytes >= 2 * kHugePage;
@@ -65,60 +61,58 @@ std::size_t block_bytes(std::size_t bytes) {
 void* allocate(const char* op, std::size_t bytes) {
   const std::size_t rounded = block_bytes(bytes);
   const auto size = static_cast<std::int64_t>(rounded);
-  Cache& self = cache();
-  const std::lock_guard lock(self.mutex);
-  FreeBlock*& cached = self.blocks[SizeClass(bytes).index];
+  const std::lock_guard lock(cache.mutex);
+  FreeBlock*& cached = cache.blocks[SizeClass(bytes).index];
   void* data = cached;
   if (cached) {
     cached = cached->next;
   } else {
     // Sizes that a program has stopped using must not pile up: the cache may exceed the most that
     // was ever needed at once only by a margin.
-    const std::int64_t needed = std::max(self.most_ever, self.totals.in_use + size);
-    self.trim(needed - size + needed / 4 + (std::int64_t{64} << 20));
+    const std::int64_t needed = std::max(cache.most_ever, cache.totals.in_use + size);
+    cache.trim(needed - size + needed / 4 + (std::int64_t{64} << 20));
     data = allocate_from_system(rounded);
     if (!data) {
-      self.trim(0);
+      cache.trim(0);
       data = allocate_from_system(rounded);
     }
     ACCRUE_CHECK(data, op, ": out of memory on cpu: the system refused ", bytes, " bytes, with ",
-                 self.totals.in_use, " in use by tensors. Use smaller tensors or micro-batches.");
-    self.totals.reserved += size;
+                 cache.totals.in_use, " in use by tensors. Use smaller tensors or micro-batches.");
+    cache.totals.reserved += size;
   }
-  self.totals.in_use += size;
-  self.totals.peak = std::max(self.totals.peak, self.totals.in_use);
-  self.most_ever = std::max(self.most_ever, self.totals.in_use);
+  cache.totals.in_use += size;
+  cache.totals.peak = std::max(cache.totals.peak, cache.totals.in_use);
+  cache.most_ever = std::max(cache.most_ever, cache.totals.in_use);
   return data;
 }
 
 void free(void* data, std::size_t bytes) noexcept {
   const std::size_t rounded = block_bytes(bytes);
-  Cache& self = cache();
-  const std::lock_guard lock(self.mutex);
-  self.totals.in_use -= static_cast<std::int64_t>(rounded);
+  const std::lock_guard lock(cache.mutex);
+  cache.totals.in_use -= static_cast<std::int64_t>(rounded);
   if (kCachesMemory) {
-    FreeBlock*& cached = self.blocks[SizeClass(bytes).index];
+    FreeBlock*& cached = cache.blocks[SizeClass(bytes).index];
     cached = ::new (data) FreeBlock{cached, rounded};
   } else {
-    self.totals.reserved -= static_cast<std::int64_t>(rounded);
+    cache.totals.reserved -= static_cast<std::int64_t>(rounded);
     std::free(data);
   }
 }
 
 MemoryStats stats() {
-  const std::lock_guard lock(cache().mutex);
-  return cache().totals;
+  const std::lock_guard lock(cache.mutex);
+  return cache.totals;
 }
 
 void reset_peak() {
-  const std::lock_guard lock(cache().mutex);
-  cache().totals.peak = cache().totals.in_use;
+  const std::lock_guard lock(cache.mutex);
+  cache.totals.peak = cache.totals.in_use;
 }
 
 void empty_cache() {
-  const std::lock_guard lock(cache().mutex);
-  cache().trim(0);
-  cache().most_ever = cache().totals.in_use;
+  const std::lock_guard lock(cache.mutex);
+  cache.trim(0);
+  cache.most_ever = cache.totals.in_use;
 }
 
 }  // namespace accrue::detail::host_memory

@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/core/mutex.h"
 #include "runtime/core/vector_clock.h"
 #include "runtime/device/backend.h"
 
@@ -115,7 +116,7 @@ class Platform : public Counted {
   const DeviceType type_;
   const std::uint32_t epoch_;
   std::unique_ptr<Backend> backend_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::deque<Timeline> timelines_;
   std::vector<PerDevice> devices_;
 };

@@ -3,15 +3,17 @@
 #include <accrue/detail/intern.h>
 
 #include <chrono>
-#include <mutex>
+
+#include "kernels/per_thread.h"
+#include "runtime/core/mutex.h"
 
 namespace accrue::detail {
 namespace {
 
-constinit std::mutex log_mutex;
+constinit Mutex log_mutex;
 
 /// Each waiting stream, and the stream that it waited for.
-thread_local std::vector<std::pair<Stream, Stream>> recent_waits;
+struct RecentWaits : std::vector<std::pair<Stream, Stream>> {};
 
 void append(FunctionRef<void(TraceLog&)> write) {
   const std::lock_guard lock(log_mutex);
@@ -48,18 +50,18 @@ void note_node(std::string name, Stream stream, std::int64_t start) {
 }
 
 void note_wait(Stream waiter, Stream other, std::int64_t recorded) {
-  if (current_purpose != Purpose::Program) recent_waits.emplace_back(waiter, other);
+  if (current_purpose != Purpose::Program) per_thread<RecentWaits>().emplace_back(waiter, other);
   append([&](TraceLog& log) {
     log.waits.push_back({waiter, other, current_purpose, recorded, now()});
   });
 }
 
-void forget_waits() { recent_waits.clear(); }
+void forget_waits() { per_thread<RecentWaits>().clear(); }
 
 void note_sum(std::string_view target, bool into_leaf, Action action, const char* reason,
               Stream stream) {
   std::vector<Stream> waits;
-  for (const auto& [waiter, other] : std::exchange(recent_waits, {})) {
+  for (const auto& [waiter, other] : std::exchange(per_thread<RecentWaits>(), {})) {
     if (waiter == stream) waits.push_back(other);
   }
   autograd::Accumulation what{action, intern(target), into_leaf, reason, stream, std::move(waits)};

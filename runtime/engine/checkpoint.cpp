@@ -1,8 +1,7 @@
 // autograd::checkpoint. The graph is recorded as usual, but holds stand-ins for its saved tensors.
 #include <accrue/autograd.h>
 
-#include <mutex>
-
+#include "runtime/core/mutex.h"
 #include "runtime/core/scoped_value.h"
 #include "runtime/device/current.h"
 #include "runtime/engine/pass.h"
@@ -117,6 +116,7 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     const ScopedValue mode(grad_mode, true);
     const ScopedValue watcher(stream_watcher,
                               Pass::current() ? &Pass::current()->streams() : nullptr);
+    const AllowFork users_code;
     // The function's own waits are right only for the streams that it first ran on.
     streams_.apply([&] { call_body(inputs); });
     ACCRUE_CHECK(next_entry_ == entries_.size(), "checkpoint: the function saved ", entries_.size(),
@@ -125,7 +125,8 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
 
   Tensor fetch(std::size_t index, Node& owner) {
     const std::lock_guard lock(mutex_);
-    if (stage_ == Stage::Recorded) {
+    // A replay that is not this thread's own was cut short by fork().
+    if (stage_ == Stage::Recorded || (stage_ == Stage::Replaying && !mutex_.is_nested())) {
       replay(owner);
       stage_ = Stage::Replayed;
     }
@@ -153,7 +154,7 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
   std::vector<RandomTicket> tickets_;
   std::size_t next_ticket_ = 0;
 
-  std::recursive_mutex mutex_;  // A replay may free nodes, and so stand-ins.
+  RecursiveMutex mutex_;  // A replay may free nodes, and so stand-ins.
   Stage stage_ = Stage::Recording;
   std::vector<Entry> entries_;
   std::size_t next_entry_ = 0;

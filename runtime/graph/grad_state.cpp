@@ -1,6 +1,7 @@
 // The methods of Tensor that concern its history and its gradient.
 #include "runtime/graph/grad_state.h"
 
+#include "runtime/core/no_destroy.h"
 #include "runtime/graph/view.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
@@ -10,6 +11,9 @@ namespace accrue {
 using namespace detail;
 
 namespace {
+
+constinit const NoDestroy<NodePtr> kNoGradFn;
+constinit const NoDestroy<Tensor> kNoGrad;
 
 TensorImpl& leaf_impl(const char* op, const Tensor& tensor) {
   TensorImpl& self = defined_impl(op, tensor);
@@ -68,16 +72,14 @@ const Tensor& Tensor::requires_grad_(bool on) const {
 bool Tensor::is_leaf() const { return !grad_fn(); }
 
 const autograd::NodePtr& Tensor::grad_fn() const {
-  static const NodePtr kNone;
-  return defined() ? refresh_view(*this).grad_fn : kNone;
+  return defined() ? refresh_view(*this).grad_fn : *kNoGradFn;
 }
 
 std::uint32_t Tensor::output_nr() const { return defined() ? refresh_view(*this).output_nr : 0; }
 
 const Tensor& Tensor::grad() const {
-  static const Tensor kNone;
   const GradState* state = find_grad_state(defined_impl("grad", *this));
-  return state ? state->sum->value() : kNone;
+  return state ? state->sum->value() : *kNoGrad;
 }
 
 Tensor& Tensor::mutable_grad() const {

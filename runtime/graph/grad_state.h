@@ -3,11 +3,10 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <string>
 
 #include "runtime/accumulate/leaf_sum.h"
-#include "runtime/core/spin_lock.h"
+#include "runtime/core/mutex.h"
 #include "runtime/graph/hook_list.h"
 #include "runtime/graph/node.h"
 
@@ -40,10 +39,10 @@ struct GradState : Pooled {
 
   std::weak_ptr<MasterCopy> master;  ///< Owned by the optimizers of the leaf.
 
-  SpinLock accumulator_lock;
+  Mutex accumulator_lock;
   Node* accumulator = nullptr;  ///< Not an owner, since the node owns the leaf.
 
-  std::mutex mutex;  ///< For the members below.
+  Mutex mutex;  ///< For the members below.
   std::map<unsigned, Registration> registrations;
   unsigned next_key = 0;
 };

@@ -3,11 +3,11 @@
 #include <mpi.h>
 
 #include <exception>
-#include <mutex>
 #include <thread>
 
 #include <new>
 #include "runtime/core/check.h"
+#include "runtime/core/mutex.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
@@ -33,11 +33,11 @@ bool is_finalized() {
 class Library {
  public:
   static std::shared_ptr<Library> get() {
-    static std::mutex mutex;
-    static std::weak_ptr<Library> known;
+    static constinit detail::Mutex mutex;
     const std::lock_guard lock(mutex);
-    std::shared_ptr<Library> library = known.lock();
-    if (!library) known = library = std::make_shared<Library>();
+    static auto* const known = new std::weak_ptr<Library>;  // It outlives static objects.
+    std::shared_ptr<Library> library = known->lock();
+    if (!library) *known = library = std::make_shared<Library>();
     return library;
   }
 

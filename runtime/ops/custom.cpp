@@ -3,10 +3,10 @@
 #include <accrue/ops.h>
 
 #include <algorithm>
-#include <mutex>
 #include <optional>
 #include <tuple>
 
+#include "runtime/core/mutex.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/in_place.h"
 #include "runtime/graph/recorder.h"
@@ -122,7 +122,7 @@ class CustomNode final : public Node {
   const std::type_info& type_;
   CustomCall::Backward backward_;
   SmallVector<bool, 8> has_result_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<SavedTensor> saved_;
   bool released_ = false;
 };

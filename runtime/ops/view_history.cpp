@@ -5,8 +5,7 @@
 // base's.
 #include <accrue/ops.h>
 
-#include <mutex>
-
+#include "runtime/core/mutex.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/graph/view.h"
@@ -99,7 +98,7 @@ void rewrite_history(const Tensor& tensor, NodePtr node) {
 
 void follow_base(const Tensor& view) {
   // Threads that only read a view may all find it stale at once.
-  static std::mutex mutex;
+  static constinit Mutex mutex;
   NodePtr previous;  // Dies after the lock is released.
   const std::lock_guard lock(mutex);
   TensorImpl& self = impl(view);

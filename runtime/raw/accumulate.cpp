@@ -1,5 +1,6 @@
 // kernels::accumulate, with its short ways for one array and for a list that was seen before.
 #include "kernels/families/lists.h"
+#include "kernels/per_thread.h"
 #include "runtime/raw/call.h"
 
 namespace accrue {
@@ -84,7 +85,7 @@ ACCRUE_SUMS_OF(double)
 }  // namespace detail
 
 void kernels::accumulate(Spans sums, Spans sources, AccumulateOptions options, Stream stream) {
-  thread_local detail::KnownList known;
+  auto& known = detail::per_thread<detail::KnownList>();
   const bool plain = stream.device().is_cpu() && !options.non_finite;
   if (plain && known.is(sums, sources)) return known.add(options.scale);
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/per_thread.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/list_overlap.h"
 
@@ -160,15 +161,12 @@ class RawCall {
     return {lists_[list].list, operand - lists_[list].index};
   }
 
-  static std::vector<Operand>& kept_between_calls() {
-    thread_local std::vector<Operand> operands;
-    return operands;
-  }
+  struct Operands : std::vector<Operand> {};
 
   const char* op_;
   const char* lead_name_;
   Spans lead_;
-  std::vector<Operand>& operands_ = kept_between_calls();
+  std::vector<Operand>& operands_ = per_thread<Operands>();
   std::size_t writes_ = 0;
   SmallVector<Position, 4> lists_;  ///< Each list's name, and where its operands start.
 };

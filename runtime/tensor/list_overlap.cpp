@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/per_thread.h"
 #include "runtime/core/shape.h"
 
 namespace accrue::detail {
@@ -138,8 +139,7 @@ class OverlapSearch {
 
 std::optional<ListOverlap> find_overlap(std::span<const Operand> writes,
                                         std::span<const Operand> reads) {
-  thread_local std::vector<Range> kept_between_calls;
-  std::vector<Range>& ranges = kept_between_calls;
+  auto& ranges = per_thread<std::vector<Range>>();
   ranges.clear();
   for (std::size_t i = 0; i < writes.size(); ++i) {
     if (has_elements(writes[i])) ranges.push_back({.position = i});

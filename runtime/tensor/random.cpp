@@ -2,12 +2,12 @@
 
 #include <accrue/ops.h>
 
-#include <mutex>
+#include "runtime/core/mutex.h"
 
 namespace accrue {
 namespace {
 
-constinit std::mutex generator_mutex;
+constinit detail::Mutex generator_mutex;
 constinit detail::RandomTicket next_ticket{0, 0};
 
 }  // namespace

@@ -1,5 +1,7 @@
 // The back end, as a program with CUDA code of its own meets it.
 #include <cuda_runtime_api.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -190,6 +192,23 @@ TEST_F(CudaBackend, WorkOnAnotherDeviceMakesNoContextOnTheFirst) {
   EXPECT_EQ(cuda::get_device_capability(0), cuda::get_device_capability(2));
   EXPECT_TRUE(has_context(2));
   EXPECT_FALSE(has_context(0));
+}
+
+TEST_F(CudaBackend, ForkedChildGetsAnErrorAndMayDestroyTensors) {
+  Tensor x = ones({4}, options());
+  x.record_stream(Stream(device()));
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);  // Turns a hang into a failure.
+    EXPECT_ERROR(x.add_(1), "add_", "before fork()");
+    x.reset();
+    empty_cache(device());
+    _exit(HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(x.add_(1), IsAll(2));
 }
 
 TEST_F(CudaBackend, HostProgramsCurrentDeviceIsLeftAlone) {

@@ -4,15 +4,26 @@
 #include <accrue/device.h>
 
 #include "runtime/core/check.h"
+#include "runtime/core/mutex.h"
 #include "runtime/device/dispatch.h"
 
 namespace accrue {
 
 namespace cpu = detail::kernel::cpu;
 
-const detail::kernel::Table& detail::find_cpu_kernels() { return cpu::targets().front().table; }
+namespace {
 
-const char* cpu_target_name() { return cpu::targets().front().name; }
+const cpu::Target& best_cpu_target() {
+  static constinit detail::Mutex mutex;  // Keeps fork() away while the tables are being built.
+  const std::lock_guard lock(mutex);
+  return cpu::targets().front();
+}
+
+}  // namespace
+
+const detail::kernel::Table& detail::find_cpu_kernels() { return best_cpu_target().table; }
+
+const char* cpu_target_name() { return best_cpu_target().name; }
 
 int get_num_threads() { return cpu::thread_count(); }
 

@@ -23,6 +23,7 @@ Card::Card(int index) : index_(index) {
 }
 
 CUcontext Card::context(std::string_view op) {
+  check_not_forked({op, index_});
   if (CUcontext known = context_.load(std::memory_order_acquire)) return known;
   const std::lock_guard lock(mutex_);
   if (!context_) context_ = open_context({op, index_});

@@ -1,5 +1,6 @@
 #include "runtime/backends/cuda/context.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,6 +11,9 @@ namespace accrue::detail::gpu {
 namespace {
 
 constinit std::atomic<bool> exiting = false;
+constinit bool forked = false;
+
+[[maybe_unused]] const int fork_watch = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 /// The main thread's own objects die before any static one does.
 struct ExitWatch {
@@ -60,6 +64,10 @@ bool is_exiting() { return exiting.load(std::memory_order_relaxed); }
 
 void check_not_exiting(Site site) {
   if (is_exiting()) site.fail("calling CUDA", "the program is exiting");
+}
+
+void check_not_forked(Site site) {
+  if (forked) site.fail("calling CUDA", "it was started before fork(). Fork first, or use exec");
 }
 
 void watch_for_exit() { [[maybe_unused]] static thread_local const ExitWatch watch; }

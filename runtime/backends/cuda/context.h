@@ -10,6 +10,8 @@ namespace accrue::detail::gpu {
 /// Whether `main` has returned, after which CUDA must not be called.
 bool is_exiting();
 void check_not_exiting(Site site);
+/// A child cannot use its parent's CUDA. This check also keeps it from the back end's own locks.
+void check_not_forked(Site site);
 /// On the main thread, makes `is_exiting` true before any static object is destroyed.
 void watch_for_exit();
 

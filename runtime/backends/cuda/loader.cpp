@@ -8,7 +8,9 @@
 
 #include "runtime/backends/cuda/plugin.h"
 #include "runtime/core/check.h"
+#include "runtime/core/mutex.h"
 #include "runtime/core/paths.h"
+#include "runtime/core/scoped_value.h"
 #include "runtime/device/platform.h"
 
 namespace accrue::detail::gpu {
@@ -45,7 +47,17 @@ std::string install() {
 }  // namespace
 
 const std::string& load() {
-  static const auto* const problem = new std::string(install());
+  static constinit Mutex mutex;
+  static constinit const std::string* problem = nullptr;
+  static constinit bool starting = false;
+  const std::lock_guard lock(mutex);
+  if (!problem && starting)
+    problem = new std::string("This process was forked while CUDA was starting.");
+  if (!problem) {
+    const ScopedValue scope(starting, true);
+    const AllowFork loading;  // A library registers fork handlers, which fork() may hold up.
+    problem = new std::string(install());
+  }
   return *problem;
 }
 

@@ -7,6 +7,8 @@
 
 #include "runtime/backends/sim/simulator.h"
 #include "runtime/core/check.h"
+#include "runtime/core/mutex.h"
+#include "runtime/core/no_destroy.h"
 #include "runtime/device/platform.h"
 
 namespace accrue::detail::simulated {
@@ -64,31 +66,26 @@ struct Watcher {
     std::erase(watched, &simulator);
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   std::array<Provided, 3> provided;  // By device type.
   std::vector<Simulator*> watched;
   std::uint64_t races = 0;
   std::uint64_t operations = 0;
 };
 
-// Never destroyed: it is needed after the program's static objects are gone.
-Watcher& watcher() {
-  static auto* const state = new Watcher;
-  return *state;
-}
+constinit NoDestroy<Watcher> watcher;
 
 [[gnu::destructor]] void report_at_exit() {
   if (setting().empty()) return;
-  Watcher& self = watcher();
-  const std::lock_guard lock(self.mutex);
-  while (!self.watched.empty()) self.report(*self.watched.front());
+  const std::lock_guard lock(watcher->mutex);
+  while (!watcher->watched.empty()) watcher->report(*watcher->watched.front());
   const std::string summary =
-      self.operations == 0
+      watcher->operations == 0
           ? "accrue: ACCRUE_SIM checked nothing: no work went to a \"sim\" or \"cuda\" device.\n"
-          : concat({"accrue: ", self.races, self.races == 1 ? " race" : " races", " among ",
-                    self.operations, " operations on simulated devices.\n"});
+          : concat({"accrue: ", watcher->races, watcher->races == 1 ? " race" : " races", " among ",
+                    watcher->operations, " operations on simulated devices.\n"});
   std::fputs(summary.c_str(), stderr);
-  if (self.races == 0) return;
+  if (watcher->races == 0) return;
   std::fflush(nullptr);
   std::_Exit(kExitOnRace);
 }
@@ -97,24 +94,22 @@ Watcher& watcher() {
 
 bool install_from_environment(DeviceType type) {
   if (setting().empty()) return false;
-  Watcher& self = watcher();
-  const std::lock_guard lock(self.mutex);
+  const std::lock_guard lock(watcher->mutex);
   if (Platform::installed(type)) return true;
   auto simulator = std::make_unique<Simulator>(parse(setting()));
   Simulator* made = simulator.get();
-  self.provided[static_cast<int>(type)] = {
+  watcher->provided[static_cast<int>(type)] = {
       Platform::install("ACCRUE_SIM", type, std::move(simulator)), made};
-  self.watched.push_back(made);
+  watcher->watched.push_back(made);
   return true;
 }
 
 void make_way_for_machine() {
   if (setting().empty()) return;
-  Watcher& self = watcher();
-  std::unique_lock lock(self.mutex);
-  const Watcher::Provided old = std::exchange(self.provided[static_cast<int>(kSim)], {});
+  std::unique_lock lock(watcher->mutex);
+  const Watcher::Provided old = std::exchange(watcher->provided[static_cast<int>(kSim)], {});
   if (!old.platform) return;
-  self.report(*old.simulator);
+  watcher->report(*old.simulator);
   old.platform->retire();
   lock.unlock();
   old.simulator->shut_down();
@@ -122,15 +117,15 @@ void make_way_for_machine() {
 
 void watch(Simulator& simulator) {
   if (setting().empty()) return;
-  const std::lock_guard lock(watcher().mutex);
-  watcher().watched.push_back(&simulator);
+  const std::lock_guard lock(watcher->mutex);
+  watcher->watched.push_back(&simulator);
 }
 
 void stop_watching(Simulator& simulator) noexcept {
-  Watcher& self = watcher();
-  const std::lock_guard lock(self.mutex);
-  if (std::find(self.watched.begin(), self.watched.end(), &simulator) != self.watched.end()) {
-    self.report(simulator);
+  const std::lock_guard lock(watcher->mutex);
+  if (std::find(watcher->watched.begin(), watcher->watched.end(), &simulator) !=
+      watcher->watched.end()) {
+    watcher->report(simulator);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/float_mode.h"
 #include "runtime/core/scoped_value.h"
 
 namespace accrue::detail::simulated {
@@ -26,7 +27,7 @@ std::size_t Scheduler::add_lane() {
 }
 
 void Scheduler::push(std::size_t lane, Work work, Position after) {
-  lanes_[lane].items.push_back({std::move(work), after});
+  lanes_[lane].items.push_back({std::move(work), after, kernel::cpu::current_float_mode()});
   ++pending_;
 }
 
@@ -54,6 +55,7 @@ void Scheduler::step() {
   const std::size_t index = pick_lane();
   Lane& lane = lanes_[index];
   Work work = std::move(lane.items.front().work);
+  const kernel::cpu::FloatModeGuard as_queued(lane.items.front().float_mode);
   lane.items.pop_front();
   --pending_;
   ++lane.done;

@@ -1,6 +1,7 @@
 // Queues of deferred work, run in an order that a seed picks.
 #pragma once
 
+#include <cfenv>
 #include <cstdint>
 #include <deque>
 #include <exception>
@@ -53,6 +54,7 @@ class Scheduler {
   struct Item {
     Work work;
     Position after;
+    femode_t float_mode;  ///< Of the thread that queued it.
   };
   struct Lane {
     std::deque<Item> items;

@@ -5,6 +5,7 @@
 #include "runtime/backends/sim/byte_runs.h"
 #include "runtime/backends/sim/queued_call.h"
 #include "runtime/core/check.h"
+#include "runtime/core/mutex.h"
 
 namespace accrue::detail {
 
@@ -55,7 +56,7 @@ class Simulator::Call {
 
  private:
   std::vector<Work> spent_;
-  std::lock_guard<std::recursive_mutex> lock_;
+  std::lock_guard<RecursiveMutex> lock_;
   Simulator& self_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "runtime/backends/sim/checker.h"
 #include "runtime/backends/sim/scheduler.h"
+#include "runtime/core/mutex.h"
 #include "runtime/device/backend.h"
 
 namespace accrue::detail {
@@ -78,7 +79,7 @@ class Simulator : public Backend {
 
   const sim::Options options_;
   // Recursive, so that a user's kernel which calls the library gets an error and does not hang.
-  std::recursive_mutex mutex_;
+  RecursiveMutex mutex_;
   simulated::Memory memory_;
   simulated::Checker checker_;
   simulated::Scheduler scheduler_;

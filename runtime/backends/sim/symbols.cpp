@@ -8,12 +8,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <mutex>
 #include <sstream>
 #include <system_error>
 #include <utility>
 
 #include "runtime/core/check.h"
+#include "runtime/core/mutex.h"
 #include "runtime/core/paths.h"
 #include "runtime/support/files.h"
 #include "runtime/support/spawn.h"
@@ -102,10 +102,10 @@ std::string Frame::text() const {
 }
 
 std::vector<Frame> symbolize(std::span<void* const> stack) {
+  static constinit Mutex mutex;
+  const std::lock_guard lock(mutex);
   // Never destroyed: reports are also made when the program exits.
   static auto* const known = new Known;
-  static constinit std::mutex mutex;
-  const std::lock_guard lock(mutex);
   look_up(stack, *known);
   std::vector<Frame> frames;
   for (void* address : stack) {
