@@ -42,6 +42,7 @@ add_library(accrue
   core/stack.cpp
   core/text.cpp
   core/values.cpp
+  device/block_pool.cpp
   device/caching_allocator.cpp
   device/cuda.cpp
   device/current.cpp

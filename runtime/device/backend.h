@@ -19,8 +19,7 @@ class BlockCache {
  public:
   /// When the device is full, returns the cache to it and tries again before it throws.
   virtual void* allocate(const char* op, std::size_t bytes, Stream stream) = 0;
-  virtual void free(void* data, std::size_t bytes, Stream home,
-                    ArrayRef<Stream> kept_on) noexcept = 0;
+  virtual void free(void* data, ArrayRef<Stream> kept_on) noexcept = 0;
 
  protected:
   ~BlockCache() = default;
@@ -71,6 +70,8 @@ class Backend {
   /// Orders later work after what `event`, of any device, has recorded by now.
   virtual void wait(Queue queue, void* event) = 0;
   virtual bool query(void* event) = 0;
+  /// Whether all queued work is done. The cache asks, and it orders nothing for the program.
+  virtual bool is_idle(Queue queue) = 0;
   virtual void synchronize(void* event) = 0;
   virtual void synchronize(Queue queue) = 0;
   virtual void synchronize(int device) = 0;
@@ -91,9 +92,16 @@ class Backend {
   /// Tensor::record_stream. Returns whether the allocator has to defer the memory's reuse.
   virtual bool record_stream(void* /*data*/, Queue /*queue*/) { return true; }
   /// `query`, asked only to learn whether the work before `event` has finished with `data`.
-  virtual bool finished_with(void* event, void* /*data*/) { return query(event); }
+  virtual bool finished_with(void* event, void* /*data*/, std::size_t /*bytes*/) {
+    return query(event);
+  }
+  /// `wait`, made only to reuse memory. It orders nothing for the program.
+  virtual void wait_for_memory(Queue queue, void* event) { wait(queue, event); }
+  /// The next user of this free memory comes after all that `stream` has queued.
+  virtual void on_hand_over(Stream /*stream*/, void* /*data*/, std::size_t /*bytes*/) {}
   /// The block has been given to a new tensor, for use on `home`. May throw to refuse it.
-  virtual void on_assign(const char* /*op*/, void* /*data*/, Stream /*home*/) {}
+  virtual void on_assign(const char* /*op*/, void* /*data*/, std::size_t /*bytes*/,
+                         Stream /*home*/) {}
   /// The block is about to go back to the cache.
   virtual void on_release(void* /*data*/) noexcept {}
   /// A tensor over foreign memory has died. If `deleted`, its deleter is about to run, so queued

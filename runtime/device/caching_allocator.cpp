@@ -6,111 +6,187 @@
 #include "runtime/device/size_class.h"
 
 namespace accrue::detail {
+namespace {
+
+constexpr std::size_t kSmallestSegment = std::size_t{256} << 10;
+constexpr std::size_t kCacheSlack = std::size_t{48} << 20;
+
+bool is_small_block(std::size_t bytes) { return bytes < (std::size_t{1} << 20); }
+
+}  // namespace
 
 CachingAllocator::~CachingAllocator() { empty_cache(); }
 
 void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream stream) {
-  const std::size_t rounded = SizeClass(bytes).bytes;
-  std::unique_lock lock(mutex_);
-  std::vector<void*>& bin = bins_[{stream.id(), rounded}];
-  if (bin.empty()) {
+  const std::size_t size = block_size(bytes);
+  Lock lock(mutex_);
+  Block* block = fit(size, stream.id());
+  if (!block || (block->bytes > size && !fences_.empty())) {
     platform_.backend().check_stream(op, platform_.queue(stream));
-    collect();
-  }
-  void* data = nullptr;
-  if (!bin.empty()) {
-    data = bin.back();
-    bin.pop_back();
-  } else {
-    lock.unlock();
-    data = platform_.backend().allocate(device_.index(), rounded);
-    if (!data) {
-      empty_cache();
-      data = platform_.backend().allocate(device_.index(), rounded);
+    for (auto& [key, fences] : fences_) {
+      while (pass_fence(fences, false, stream)) continue;
     }
-    lock.lock();
-    ACCRUE_CHECK(data, op, ": out of memory on ", device_, ": the device refused ", bytes,
-                 " bytes, with ", totals_.in_use,
-                 " in use by tensors. Use smaller tensors or micro-batches.");
-    totals_.reserved += static_cast<std::int64_t>(rounded);
+    std::erase_if(fences_, [](const auto& each) { return each.second.empty(); });
+    block = fit(size, stream.id());
   }
-  totals_.in_use += static_cast<std::int64_t>(rounded);
-  totals_.peak = std::max(totals_.peak, totals_.in_use);
-  return data;
+  if (!block) block = find_elsewhere(size, stream, lock);
+  ACCRUE_CHECK(block, op, ": out of memory on ", device_, ": the device refused ", bytes,
+               " bytes, with ", pool_.in_use(), " in use by tensors and ", pool_.pinned(),
+               " in gaps between them. Use smaller tensors or micro-batches.");
+  pool_.start_use(*block, size);
+  peak_ = std::max(peak_, pool_.in_use());
+  most_in_use_ = std::max(most_in_use_, pool_.in_use());
+  return block->data;
 }
 
-void CachingAllocator::free(void* data, std::size_t bytes, Stream home,
-                            ArrayRef<Stream> kept_on) noexcept {
-  const Bin bin{home.id(), SizeClass(bytes).bytes};
-  const std::lock_guard lock(mutex_);
-  totals_.in_use -= static_cast<std::int64_t>(bin.second);
+void CachingAllocator::free(void* data, ArrayRef<Stream> kept_on) noexcept {
+  const Lock lock(mutex_);
+  Block& block = *pool_.find(data);
+  pool_.end_use(block);
+  block.fences = kept_on.size();
   try {
-    if (kept_on.empty()) {
-      bins_[bin].push_back(data);
-    } else {
-      defer(data, bin, kept_on);
+    for (const Stream stream : kept_on) {
+      fences_[{stream.device().index(), stream.id()}].push_back({platform_.record(stream), data});
     }
+    if (kept_on.empty()) pool_.give(block, block.home);
   } catch (...) {
-    // Without a fence the block cannot be reused. It stays in a bin that no stream has, until the
-    // cache goes back to the device.
-    bins_[{-1, bin.second}].push_back(data);
+    // A block that lacks a fence never becomes free. It goes back to the device with its segment.
   }
 }
 
-void CachingAllocator::defer(void* data, Bin bin, ArrayRef<Stream> kept_on) {
-  // One more than the fences so far, so that a failure half-way leaves the block to the caller.
-  const auto block = std::make_shared<Deferred>(Deferred{data, bin, 1});
-  for (const Stream stream : kept_on) {
-    auto fences = std::find_if(fences_.begin(), fences_.end(),
-                               [&](const Fences& each) { return each.stream == stream; });
-    Fences& chosen = fences == fences_.end() ? fences_.emplace_back() : *fences;
-    chosen.stream = stream;
-    chosen.pending.push_back({platform_.record(stream), block});
-    ++block->streams_left;
-  }
-  --block->streams_left;
+// Rounding up lets a segment serve sizes that grow slowly.
+std::size_t CachingAllocator::segment_size(std::size_t bytes) const {
+  const std::size_t capacity = platform_.properties(device_.index()).memory;
+  return SizeClass(std::max(bytes, std::min(kSmallestSegment, capacity / 256))).bytes;
 }
 
-void CachingAllocator::collect() {
-  for (Fences& fences : fences_) {
-    for (auto& pending = fences.pending; !pending.empty(); pending.pop_front()) {
-      Deferred& block = *pending.front().block;
-      if (!platform_.backend().finished_with(pending.front().marker->handle, block.data)) break;
-      if (block.streams_left == 1) bins_[block.bin].push_back(block.data);
-      --block.streams_left;
+bool CachingAllocator::has_room(std::size_t bytes) const {
+  const std::size_t most = std::max(most_in_use_, pool_.in_use() + bytes);
+  return pool_.reserved() + segment_size(bytes) <= 2 * most + kCacheSlack;
+}
+
+// A block pins its whole segment. So an unused one is split only if the bytes that are then pinned
+// leave room for the peak so far, both within the limit and on the device.
+CachingAllocator::Block* CachingAllocator::fit(std::size_t bytes, int stream_id) const {
+  Block* block = pool_.best_fit(stream_id, is_small_block(bytes), bytes);
+  if (!block || block->segment->in_use > 0) return block;
+  const std::size_t capacity = platform_.properties(device_.index()).memory;
+  const std::size_t pinned = pool_.pinned() + block->segment->bytes - bytes;
+  const bool leaves_room =
+      pinned <= most_in_use_ + kCacheSlack / 2 && pinned + most_in_use_ <= capacity;
+  return leaves_room || block->segment->bytes <= segment_size(bytes) ? block : nullptr;
+}
+
+CachingAllocator::Block* CachingAllocator::find_elsewhere(std::size_t bytes, Stream stream,
+                                                          Lock& lock) {
+  Block* block = nullptr;
+  if (!is_small_block(bytes) || !has_room(bytes)) block = borrow(bytes, stream, false);
+  if (!block && has_room(bytes)) block = grow(bytes, segment_size(bytes), stream, lock);
+  if (!block) block = wait_for_block(bytes, stream);
+  if (block) return block;
+  shrink(lock);
+  if (has_room(bytes)) block = grow(bytes, segment_size(bytes), stream, lock);
+  if (!block) block = grow(bytes, bytes, stream, lock);
+  // On a full device, any gap will do.
+  for (const bool small : {true, false}) {
+    if (!block) block = pool_.best_fit(stream.id(), small, bytes);
+  }
+  return block;
+}
+
+// External streams are left alone, since the host program may have destroyed them.
+CachingAllocator::Block* CachingAllocator::borrow(std::size_t bytes, Stream stream,
+                                                  bool from_busy) {
+  if (Block* own = fit(bytes, stream.id())) return own;
+  Block* best = nullptr;
+  for (int id = 0; id <= kPooledStreams; ++id) {
+    Block* block = fit(bytes, id);
+    if (!block || (best && best->bytes <= block->bytes)) continue;
+    if (from_busy || platform_.backend().is_idle(platform_.queue(block->home))) best = block;
+  }
+  if (!best) return nullptr;
+  if (from_busy) follow(stream, *platform_.record(best->home));
+  return &hand_over(*best, stream);
+}
+
+CachingAllocator::Block* CachingAllocator::wait_for_block(std::size_t bytes, Stream stream) {
+  // The oldest fences first, so that the streams still overlap as far as they can.
+  for (bool passed = true; passed;) {
+    if (Block* block = borrow(bytes, stream, true)) return block;
+    passed = false;
+    for (auto& [key, fences] : fences_) passed |= pass_fence(fences, true, stream);
+  }
+  // Neighbours join only within one stream, so this one takes all that the others have.
+  for (int id = 0; id <= kPooledStreams; ++id) {
+    for (const bool small : {true, false}) {
+      Block* block = id == stream.id() ? nullptr : pool_.best_fit(id, small, 0);
+      if (block) follow(stream, *platform_.record(block->home));
+      for (; block; block = pool_.best_fit(id, small, 0)) hand_over(*block, stream);
     }
   }
+  return fit(bytes, stream.id());
 }
 
-void CachingAllocator::release(void* data, std::size_t bytes) noexcept {
-  platform_.backend().free(device_.index(), data);
-  const std::lock_guard lock(mutex_);
-  totals_.reserved -= static_cast<std::int64_t>(bytes);
+// Removes the first fence if it has passed, or `by_waiting`: the block's home stream waits for it.
+bool CachingAllocator::pass_fence(Fences& fences, bool by_waiting, Stream asking) {
+  if (fences.empty()) return false;
+  const Marker& marker = *fences.front().marker;
+  Block& block = *pool_.find(fences.front().data);
+  if (by_waiting && (block.home == asking || block.home.id() <= kPooledStreams)) {
+    follow(block.home, marker);
+    platform_.backend().on_hand_over(marker.stream, block.data, block.bytes);
+  } else if (!platform_.backend().finished_with(marker.handle, block.data, block.bytes)) {
+    return false;
+  }
+  fences.pop_front();
+  if (--block.fences == 0) pool_.give(block, block.home);
+  return true;
+}
+
+// Such a wait depends on timing, so neither the platform's clocks nor a checker's may count on it.
+void CachingAllocator::follow(Stream stream, const Marker& marker) {
+  platform_.backend().wait_for_memory(platform_.queue(stream), marker.handle);
+}
+
+CachingAllocator::Block& CachingAllocator::hand_over(Block& block, Stream stream) {
+  platform_.backend().on_hand_over(block.home, block.data, block.bytes);
+  return pool_.give(block, stream);
+}
+
+CachingAllocator::Block* CachingAllocator::grow(std::size_t bytes, std::size_t segment_bytes,
+                                                Stream stream, Lock& lock) {
+  lock.unlock();
+  void* data = platform_.backend().allocate(device_.index(), segment_bytes);
+  lock.lock();
+  return data ? &pool_.add_segment(data, segment_bytes, is_small_block(bytes), stream) : nullptr;
+}
+
+void CachingAllocator::shrink(Lock& lock) {
+  const std::vector<void*> unused = pool_.remove_unused_segments();
+  for (auto& [key, fences] : fences_) {
+    fences.remove_if([&](const Fence& fence) { return !pool_.find(fence.data); });
+  }
+  lock.unlock();
+  for (void* data : unused) platform_.backend().free(device_.index(), data);
+  lock.lock();
 }
 
 void CachingAllocator::empty_cache() noexcept {
-  std::unique_lock lock(mutex_);
-  const auto bins = std::exchange(bins_, {});
-  const auto all_fences = std::exchange(fences_, {});
-  lock.unlock();
-  for (const Fences& fences : all_fences) {
-    for (const Fence& fence : fences.pending) {
-      if (--fence.block->streams_left == 0) release(fence.block->data, fence.block->bin.second);
-    }
-  }
-  for (const auto& [bin, blocks] : bins) {
-    for (void* data : blocks) release(data, bin.second);
-  }
+  Lock lock(mutex_);
+  most_in_use_ = pool_.in_use();
+  shrink(lock);
 }
 
 MemoryStats CachingAllocator::stats() {
-  const std::lock_guard lock(mutex_);
-  return totals_;
+  const Lock lock(mutex_);
+  return {.in_use = static_cast<std::int64_t>(pool_.in_use()),
+          .reserved = static_cast<std::int64_t>(pool_.reserved()),
+          .peak = static_cast<std::int64_t>(peak_)};
 }
 
 void CachingAllocator::reset_peak() {
-  const std::lock_guard lock(mutex_);
-  totals_.peak = totals_.in_use;
+  const Lock lock(mutex_);
+  peak_ = pool_.in_use();
 }
 
 }  // namespace accrue::detail

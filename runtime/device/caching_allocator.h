@@ -1,24 +1,31 @@
 // The stream-ordered cache of one device's memory.
 #pragma once
 
-#include <accrue/values.h>
-
-#include <cstddef>
-#include <deque>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <utility>
-#include <vector>
+#include <list>
 
 #include "runtime/core/mutex.h"
+#include "runtime/device/block_pool.h"
 #include "runtime/device/platform.h"
 
 namespace accrue::detail {
 
-/// A freed block goes back to the stream that it was allocated for. Work there runs in order, so
-/// the block is reused at once, with no event. A block that other streams were told to keep waits
-/// until each of them has passed the point of its release.
+/// Any thread may call any function. Blocks are multiples of 256 bytes, and aligned to that.
+///
+/// Order. A block from `allocate` may be used at once on its stream, and on another stream after a
+/// wait for that one. By the time of `free`, each use must be on the home stream, or before a point
+/// that the home stream waits for, or on a stream in `kept_on`.
+///
+/// Size. The cache grows freely up to a limit of twice the most that has been in use since
+/// `empty_cache`, plus 48 MiB. It passes the limit only if blocks in use pin their segments.
+///
+/// Cost. A request is served by the first of these that works. The first takes logarithmic time,
+/// needs no malloc, and calls the back end only to query fences.
+///  1. The best fit among the stream's own free blocks, split to size. Unless it is exact, blocks
+///     whose fences have passed are taken back first.
+///  2. A block of an idle stream. Within the limit, a small request skips this.
+///  3. A new segment, within the limit.
+///  4. A block that is still busy, which the stream then waits for. The host does not block.
+///  5. A new segment, after the unused ones have gone back to the device. The host blocks.
 class CachingAllocator final : public BlockCache {
  public:
   CachingAllocator(Platform& platform, Device device) : platform_(platform), device_(device) {}
@@ -26,43 +33,50 @@ class CachingAllocator final : public BlockCache {
   CachingAllocator& operator=(const CachingAllocator&) = delete;
   ~CachingAllocator();
 
-  void* allocate(const char* op, std::size_t bytes, Stream stream) override;
-  void free(void* data, std::size_t bytes, Stream home, ArrayRef<Stream> kept_on) noexcept override;
+  static constexpr std::size_t block_size(std::size_t bytes) {
+    return std::max<std::size_t>((bytes + 255) / 256, 1) * 256;
+  }
 
+  void* allocate(const char* op, std::size_t bytes, Stream stream) override;
+  void free(void* data, ArrayRef<Stream> kept_on) noexcept override;
+
+  /// Returns every segment that has no block in use.
   void empty_cache() noexcept;
   MemoryStats stats();
   void reset_peak();
 
  private:
-  /// A stream's id and a block size.
-  using Bin = std::pair<int, std::size_t>;
+  using Block = BlockPool::Block;
+  using Lock = std::unique_lock<Mutex>;
 
-  struct Deferred {
-    void* data;
-    Bin bin;
-    std::size_t streams_left;
-  };
+  /// The point that a stream has to pass before a freed block is reused.
   struct Fence {
     MarkerPtr marker;
-    std::shared_ptr<Deferred> block;
+    void* data;
   };
-  /// Fences on one stream pass in order, so only the first needs asking about.
-  struct Fences {
-    Stream stream;
-    std::deque<Fence> pending;
-  };
+  using Fences = std::list<Fence, PoolAllocator<Fence>>;
 
-  void defer(void* data, Bin bin, ArrayRef<Stream> kept_on);
-  void collect();
-  /// It waits for the device, so it is called without the lock.
-  void release(void* data, std::size_t bytes) noexcept;
+  std::size_t segment_size(std::size_t bytes) const;
+  bool has_room(std::size_t bytes) const;
+  Block* fit(std::size_t bytes, int stream_id) const;
+  Block* find_elsewhere(std::size_t bytes, Stream stream, Lock& lock);
+  Block* borrow(std::size_t bytes, Stream stream, bool from_busy);
+  Block* wait_for_block(std::size_t bytes, Stream stream);
+  bool pass_fence(Fences& fences, bool by_waiting, Stream asking);
+  void follow(Stream stream, const Marker& marker);
+  Block& hand_over(Block& block, Stream stream);
+
+  // These wait for the device, and release the lock meanwhile.
+  Block* grow(std::size_t bytes, std::size_t segment_bytes, Stream stream, Lock& lock);
+  void shrink(Lock& lock);
 
   Platform& platform_;
   const Device device_;
   Mutex mutex_;
-  std::map<Bin, std::vector<void*>> bins_;
-  std::deque<Fences> fences_;
-  MemoryStats totals_;
+  BlockPool pool_;
+  PooledMap<std::pair<int, int>, Fences> fences_;  // By device and stream, oldest first.
+  std::size_t peak_ = 0;
+  std::size_t most_in_use_ = 0;  // Since empty_cache.
 };
 
 }  // namespace accrue::detail

@@ -20,12 +20,12 @@ DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
   CachingAllocator& allocator = platform_->allocator(device.index());
   data_ = allocator.allocate(op, bytes, home_);
   try {
-    platform_->backend().on_assign(op, data_, home_);
+    platform_->backend().on_assign(op, data_, CachingAllocator::block_size(bytes), home_);
   } catch (...) {
-    allocator.free(data_, bytes, home_, {});
+    allocator.free(data_, {});
     throw;
   }
-  cached_bytes_ = bytes;
+  is_cached_ = true;
   // The block's last owner may still have work queued on the home stream.
   const auto* first = static_cast<const std::byte*>(data_);
   const MemoryRange all[] = {{this, first, first + bytes}};
@@ -35,9 +35,9 @@ DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
 DeviceMemory::~DeviceMemory() {
   if (wrapped_bytes_ > 0)
     platform_->backend().on_unwrap(home_.device().index(), data_, wrapped_bytes_, has_deleter);
-  if (cached_bytes_ == 0) return;
+  if (!is_cached_) return;
   platform_->backend().on_release(data_);
-  platform_->allocator(home_.device().index()).free(data_, cached_bytes_, home_, kept_on_);
+  platform_->allocator(home_.device().index()).free(data_, kept_on_);
 }
 
 // Ranges are kept apart so that streams which fill slices of one buffer need not wait for each
@@ -61,7 +61,7 @@ void DeviceMemory::keep_on(const char* op, Stream stream) {
   Platform& owner = platform(op);
   ACCRUE_CHECK(&Platform::of(op, stream) == &owner, op, ": a tensor on ", home_.device(),
                " cannot be used on ", stream, ".");
-  if (cached_bytes_ == 0 || !owner.backend().record_stream(data_, owner.queue(stream))) return;
+  if (!is_cached_ || !owner.backend().record_stream(data_, owner.queue(stream))) return;
   const std::lock_guard lock(mutex_);
   if (stream != home_ && std::find(kept_on_.begin(), kept_on_.end(), stream) == kept_on_.end()) {
     kept_on_.push_back(stream);

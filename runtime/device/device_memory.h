@@ -50,7 +50,7 @@ class DeviceMemory : public Pooled {
   Ref<Platform> platform_;
   Stream home_;
   void* data_ = nullptr;
-  std::size_t cached_bytes_ = 0;  // 0 unless the block belongs to the cache.
+  bool is_cached_ = false;
   std::size_t wrapped_bytes_ = 0;
   SmallVector<Use, 2> uses_;  // Guarded by the platform.
   Mutex mutex_;

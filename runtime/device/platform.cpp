@@ -13,10 +13,6 @@
 namespace accrue::detail {
 namespace {
 
-/// Streams are plain values that nobody frees, so a device has a fixed number. Ids above these
-/// belong to external streams.
-constexpr int kPooledStreams = 64;
-
 constinit std::array<std::atomic<Platform*>, 3> platforms{};
 constinit std::atomic<std::uint32_t> last_epoch = 0;
 

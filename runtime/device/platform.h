@@ -7,7 +7,6 @@
 
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -20,6 +19,10 @@ namespace accrue::detail {
 class CachingAllocator;
 class DeviceMemory;
 class Platform;
+
+/// Streams are plain values that nobody frees, so a device has a fixed number. Ids above these
+/// belong to external streams.
+inline constexpr int kPooledStreams = 64;
 
 /// A pooled event, and the work that it stands after.
 struct Marker {

@@ -23,6 +23,7 @@ foreach(program IN ITEMS accumulate_tests compat_tests engine_tests io_tests nn_
              ACCRUE_TEST_STREAM=side)
 endforeach()
 on_standin(Streams stream_tests StreamScenario.* ${first})
+on_standin(CacheLimit stream_tests CacheLimit.* ${first})
 on_standin(Streams.no_peers stream_tests StreamScenario.* ${first} ${no_peers})
 on_standin(Backend cuda_tests -*Huge*:*NoContext* ${second} STANDIN_CAPABILITY=12.1,12.1,12.1,12.1)
 on_standin(NoContextOnDevice0 cuda_tests *NoContext* ${second})

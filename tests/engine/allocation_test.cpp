@@ -10,6 +10,8 @@
 #include <functional>
 #include <vector>
 
+#include "runtime/device/caching_allocator.h"
+
 namespace {
 std::atomic<long> calls = 0;
 }
@@ -118,6 +120,22 @@ TEST_F(AllocationTest, NoneInAnEmbeddingWithATiedOutputLayer) {
   const Tensor tokens = randint(1000, {32});
   const auto step = [&] {
     cross_entropy_loss(linear(embedding(table, tokens), table), tokens).backward();
+  };
+  EXPECT_EQ(calls_when_warm(step), 0);
+}
+
+// The simulator allocates for every tensor, so this goes to the cache directly.
+TEST_F(AllocationTest, NoneInADevicesCacheThatSplitsJoinsAndDefers) {
+  const sim::Machine machine;
+  Device device(kSim, 0);
+  detail::CachingAllocator& cache = detail::Platform::of("test", device).allocator(0);
+  const Stream home = current_stream(device), other(device);
+  const auto step = [&] {
+    void* blocks[8] = {};
+    for (std::size_t i = 0; i < 8; ++i) blocks[i] = cache.allocate("test", 32'768, home);
+    for (const int i : {1, 5, 0, 7, 3, 2, 6}) cache.free(blocks[i], {});
+    cache.free(blocks[4], {other});
+    cache.free(cache.allocate("test", 262'144, home), {});
   };
   EXPECT_EQ(calls_when_warm(step), 0);
 }

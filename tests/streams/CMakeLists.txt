@@ -1,6 +1,7 @@
 accrue_add_test(stream_tests
   SOURCES
     allocator_test.cpp
+    cache_limit_test.cpp
     checker_test.cpp
     fault_test.cpp
     mutation_test.cpp

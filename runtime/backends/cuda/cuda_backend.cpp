@@ -132,6 +132,18 @@ class CudaBackend final : public Backend {
     return guard.is_done(cudaEventQuery(as_event(event).handle), "cudaEventQuery");
   }
 
+  bool is_idle(Queue queue) override {
+    const ContextGuard guard = cards_[queue.stream.device().index()].enter("allocate");
+    // A query would spoil the host program's capture.
+    cudaStreamCaptureStatus status{};
+    if (cudaStreamIsCapturing(stream_of(queue), &status) != cudaSuccess) {
+      cudaGetLastError();
+      return false;
+    }
+    return status == cudaStreamCaptureStatusNone &&
+           guard.is_done(cudaStreamQuery(stream_of(queue)), "cudaStreamQuery");
+  }
+
   // A static object's destructor may want to wait. The driver finishes the work by itself.
 
   void synchronize(void* event) override {

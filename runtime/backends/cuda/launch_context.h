@@ -23,14 +23,14 @@ class LaunchContext final : public kernel::cuda::Context {
   LaunchContext& operator=(const LaunchContext&) = delete;
 
   ~LaunchContext() {
-    for (const Block& block : blocks_) {
-      if (block.data) queue_.cache->free(block.data, block.bytes, queue_.stream, {});
+    for (void* block : blocks_) {
+      if (block) queue_.cache->free(block, {});
     }
   }
 
   void* scratch(std::size_t bytes) override {
-    Block& block = blocks_.emplace_back(Block{nullptr, bytes});
-    return block.data = queue_.cache->allocate(op, bytes, queue_.stream);
+    void*& block = blocks_.emplace_back();
+    return block = queue_.cache->allocate(op, bytes, queue_.stream);
   }
 
   cublasHandle_t blas() override {
@@ -49,15 +49,10 @@ class LaunchContext final : public kernel::cuda::Context {
   void check(cublasStatus_t status, const char* call) override { check_blas(site_, status, call); }
 
  private:
-  struct Block {
-    void* data;
-    std::size_t bytes;
-  };
-
   const Site site_;
   Card& card_;
   const Queue queue_;
-  std::vector<Block> blocks_;
+  std::vector<void*> blocks_;
   std::unique_lock<std::mutex> blas_lock_;
 };
 

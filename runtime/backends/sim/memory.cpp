@@ -26,16 +26,36 @@ void* Memory::allocate(int device, std::size_t bytes) {
   poison(data, bytes);
   const Address first = address_of(data);
   blocks_.emplace(first, Block{device, {first, first + bytes}, std::make_shared<Tenancy>()});
+  sizes_[data] = bytes;
   room_[device] -= bytes;
   return data;
 }
 
-void Memory::free(void* data) noexcept {
-  const auto entry = blocks_.find(address_of(data));
-  const Block& block = entry->second;
-  room_[block.device] += block.bytes.end - block.bytes.begin;
-  blocks_.erase(entry);
+Bytes Memory::free(void* data) noexcept {
+  const Bytes bytes = bytes_at(data, sizes_.extract(data).mapped());
+  room_[find(data)->device] += bytes.end - bytes.begin;
+  blocks_.erase(blocks_.find(bytes.begin), blocks_.lower_bound(bytes.end));
   ::operator delete(data, kAlignment);
+  return bytes;
+}
+
+Memory::Blocks::iterator Memory::split(Address at) {
+  const auto after = blocks_.lower_bound(at);
+  if (after == blocks_.begin() || std::prev(after)->second.bytes.end <= at) return after;
+  Block& head = std::prev(after)->second;
+  head.was_split = true;
+  const auto tail = blocks_.emplace_hint(after, at, head);
+  head.bytes.end = tail->second.bytes.begin = at;
+  return tail;
+}
+
+bool Memory::assign(Bytes bytes, Stream home) {
+  const auto last = split(bytes.end);
+  const auto first = split(bytes.begin);
+  const bool reshaped = first->second.was_split || std::next(first) != last;
+  blocks_.erase(std::next(first), last);
+  first->second = {first->second.device, bytes, std::make_shared<Tenancy>(Tenancy{.home = home})};
+  return reshaped;
 }
 
 Block* Memory::find(const void* data) {

@@ -27,10 +27,16 @@ struct Tenancy {
   std::map<Address, Label> labels;
 };
 
+inline Bytes bytes_at(const void* data, std::size_t count) {
+  return {address_of(data), address_of(data) + count};
+}
+
+/// The part of an allocation that the cache last gave to one storage, or has yet to give out.
 struct Block {
   int device;
   Bytes bytes;
   std::shared_ptr<Tenancy> tenancy;
+  bool was_split = false;
 };
 
 class Memory {
@@ -39,7 +45,9 @@ class Memory {
 
   /// Poisoned memory, or null if the device is full.
   void* allocate(int device, std::size_t bytes);
-  void free(void* data) noexcept;
+  Bytes free(void* data) noexcept;
+  /// Starts a tenancy of some allocated bytes. Returns whether that took a split or a join.
+  bool assign(Bytes bytes, Stream home);
 
   /// Null for memory that no device allocated.
   Block* find(const void* data);
@@ -49,8 +57,14 @@ class Memory {
   static void poison(void* data, std::size_t bytes);
 
  private:
+  using Blocks = std::map<Address, Block>;
+
+  /// Makes sure that no block crosses `at`, and returns the first from there on.
+  Blocks::iterator split(Address at);
+
   std::vector<std::size_t> room_;
-  std::map<Address, Block> blocks_;
+  std::map<void*, std::size_t> sizes_;      // Of the allocations.
+  Blocks blocks_;                           // They tile the allocations.
   const std::shared_ptr<Tenancy> foreign_;  // Stands for all memory that is in no block.
 };
 

@@ -5,7 +5,6 @@
 #include "runtime/backends/sim/byte_runs.h"
 #include "runtime/backends/sim/queued_call.h"
 #include "runtime/core/check.h"
-#include "runtime/core/mutex.h"
 
 namespace accrue::detail {
 
@@ -110,7 +109,7 @@ bool Simulator::can_access_peer(int device, int peer) const {
 void* Simulator::allocate(int device, std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   void* data = memory_.allocate(device, bytes);
-  if (data) checker_.shadow().forget(memory_.find(data)->bytes);
+  if (data) checker_.shadow().forget(bytes_at(data, bytes));
   return data;
 }
 
@@ -119,8 +118,7 @@ void Simulator::free(int device, void* data) noexcept {
   const std::lock_guard lock(mutex_);
   ++counts_[device].host_waits;
   scheduler_.run_all();
-  checker_.shadow().forget(memory_.find(data)->bytes);
-  memory_.free(data);
+  checker_.shadow().forget(memory_.free(data));
 }
 
 bool Simulator::record_stream(void* data, Queue queue) {
@@ -133,20 +131,46 @@ bool Simulator::record_stream(void* data, Queue queue) {
   return true;
 }
 
+// Under reuse_at_once, only what the host has waited for counts. Every schedule then gives each
+// tensor the same block, and so has the same races.
+bool Simulator::cache_sees_done(const Timeline& mark) const {
+  return options_.reuse_at_once ? host_.clock[mark.index] >= mark.clock[mark.index]
+                                : scheduler_.reached(end_of(mark));
+}
+
 // Whether the event has passed depends on the schedule, so it must order nothing but this block.
-bool Simulator::finished_with(void* event, void* data) {
+bool Simulator::finished_with(void* event, void* data, std::size_t bytes) {
   const std::lock_guard lock(mutex_);
-  if (!scheduler_.reached(end_of(as_event(event)))) return false;
-  checker_.shadow().forget_before(memory_.find(data)->bytes, as_event(event).clock);
+  if (!cache_sees_done(as_event(event))) return false;
+  checker_.shadow().forget_before(bytes_at(data, bytes), as_event(event).clock);
   return true;
 }
 
-void Simulator::on_assign(const char* op, void* data, Stream home) {
+bool Simulator::is_idle(Queue queue) {
+  const std::lock_guard lock(mutex_);
+  return cache_sees_done(timeline(queue.stream));
+}
+
+void Simulator::wait_for_memory(Queue queue, void* event) {
+  const std::lock_guard lock(mutex_);
+  ++counts_of(queue.stream).waits;
+  push(timeline(queue.stream), nullptr, end_of(as_event(event)));
+}
+
+void Simulator::on_hand_over(Stream stream, void* data, std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  checker_.shadow().forget_before(bytes_at(data, bytes), timeline(stream).clock);
+}
+
+void Simulator::on_assign(const char* op, void* data, std::size_t bytes, Stream home) {
   const std::lock_guard lock(mutex_);
   ACCRUE_CHECK(!strikes(faults_.allocation), op, ": out of memory on ", home.device(),
                ": the allocation was made to fail by sim::Faults.");
   ++counts_of(home).allocations;
-  memory_.find(data)->tenancy = std::make_shared<Tenancy>(Tenancy{.home = home});
+  // A block that was split or joined starts as new memory does, unless work may yet read it.
+  if (memory_.assign(bytes_at(data, bytes), home) && scheduler_.reached(end_of(timeline(home)))) {
+    Memory::poison(data, bytes);
+  }
 }
 
 void Simulator::on_release(void* data) noexcept {
@@ -170,7 +194,7 @@ void Simulator::on_unwrap(int /*device*/, const void* data, std::size_t bytes,
   const std::lock_guard lock(mutex_);
   if (memory_.find(data)) return;
   scheduler_.run_all();
-  const Bytes range{address_of(data), address_of(data) + bytes};
+  const Bytes range = bytes_at(data, bytes);
   if (deleted) checker_.shadow().forget(range);
   auto& labels = memory_.tenancy_at(data)->labels;
   labels.erase(labels.lower_bound(range.begin), labels.lower_bound(range.end));

@@ -5,7 +5,6 @@
 
 #include <deque>
 #include <map>
-#include <mutex>
 
 #include "runtime/backends/sim/checker.h"
 #include "runtime/backends/sim/scheduler.h"
@@ -39,6 +38,7 @@ class Simulator : public Backend {
   void record(void* event, Queue queue) override;
   void wait(Queue queue, void* event) override;
   bool query(void* event) override;
+  bool is_idle(Queue queue) override;
   void synchronize(void* event) override;
   void synchronize(Queue queue) override;
   void synchronize(int device) override;
@@ -50,8 +50,10 @@ class Simulator : public Backend {
                 Queue queue) override;
 
   bool record_stream(void* data, Queue queue) override;
-  bool finished_with(void* event, void* data) override;
-  void on_assign(const char* op, void* data, Stream home) override;
+  bool finished_with(void* event, void* data, std::size_t bytes) override;
+  void wait_for_memory(Queue queue, void* event) override;
+  void on_hand_over(Stream stream, void* data, std::size_t bytes) override;
+  void on_assign(const char* op, void* data, std::size_t bytes, Stream home) override;
   void on_release(void* data) noexcept override;
   void on_unwrap(int device, const void* data, std::size_t bytes, bool deleted) noexcept override;
   void on_label(const void* data, std::size_t bytes, std::string_view label) override;
@@ -74,6 +76,7 @@ class Simulator : public Backend {
   void push(Timeline& line, Work work, simulated::Position after = {});
   Timeline& admit(std::string_view op, Queue queue);
   void check_reach(std::string_view op, const kernel::Call& uses, Device device);
+  bool cache_sees_done(const Timeline& mark) const;
   void block_on(const Timeline& line);
   void raise_failure();
 
