@@ -11,6 +11,9 @@ else()
 endif()
 configure_file(include/accrue/detail/config.h.in include/accrue/detail/config.h @ONLY)
 
+include("${PROJECT_SOURCE_DIR}/cmake/AccruePluginAbi.cmake")
+accrue_write_plugin_abi(include/accrue/detail/plugin_abi.inc)
+
 add_library(accrue
   accumulate/contribution.cpp
   accumulate/gradient_list.cpp

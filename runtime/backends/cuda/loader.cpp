@@ -31,11 +31,15 @@ std::string find_library() {
 
 std::string install() {
   void* library = dlopen(find_library().c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library ? dlsym(library, ACCRUE_CUDA_ENTRY_NAME) : nullptr;
-  if (!entry) {
+  if (!library) {
     return concat({"The CUDA back end could not be loaded: ", dlerror(),
                    ". It is built where CMake finds a CUDA Toolkit, and ACCRUE_CUDA_LIBRARY can "
                    "give its path."});
+  }
+  void* entry = dlsym(library, ACCRUE_CUDA_ENTRY_NAME);
+  if (!entry) {
+    return concat({"The CUDA back end is from another version of accrue: ", dlerror(),
+                   ". Use the libaccrue_cuda.so that was built with this library."});
   }
   const Opened opened = reinterpret_cast<Open*>(entry)({.allow_tf32 = cuda::allow_tf32});
   if (!opened.backend) return concat({"CUDA says: ", opened.problem, "."});
