@@ -97,8 +97,10 @@ add_library(accrue
   ops/class_loss.cpp
   ops/closeness.cpp
   ops/comparison.cpp
+  ops/composites.cpp
   ops/copies.cpp
   ops/custom.cpp
+  ops/differentiate.cpp
   ops/factories.cpp
   ops/in_place.cpp
   ops/indexing.cpp

@@ -1,6 +1,8 @@
 // Layer normalisation.
 #include "kernels/families/rows.h"
 #include "runtime/graph/recorder.h"
+#include "runtime/ops/composites.h"
+#include "runtime/ops/differentiate.h"
 #include "runtime/ops/rows.h"
 #include "runtime/ops/wide.h"
 
@@ -31,50 +33,33 @@ void check_parameter(const char* name, const Tensor& parameter, const Tensor& x,
 
 struct Backward {
   void operator()(const Tensor& grad, InputGrads& grads) const {
-    const auto wants_wider = [&](std::size_t i) {
-      return grads.needs(i) && grads.wants_wider(i, grad.dtype());
-    };
-    if (grad_mode || wants_wider(1) || wants_wider(2)) {
-      differentiable(grad, grads);
-    } else {
-      fused(grad, grads);
-    }
-  }
-
-  void fused(const Tensor& grad, InputGrads& grads) const {
     const TensorImpl& like = impl(grad);
     const IntArrayRef shape = IntArrayRef(like.sizes).slice(like.rank() - rank);
+    const Tensor x = grads.load(input);
+    const Tensor gain = grads.load(weight);
+    if (grad_mode) {
+      // No gradient depends on the bias, so it is not saved.
+      const Tensor bias = grads.needs(2) ? zeros(shape, x.options()) : Tensor();
+      return differentiate(grad, grads, {x, gain, bias}, [&](TensorList in) {
+        return composite::layer_norm(in[0], rank, in[1], in[2], eps);
+      });
+    }
+
+    const auto wants_wider = [&](std::size_t i) {
+      return grads.needs(i) && grads.wants_wider(i, like.dtype);
+    };
+    const ScalarType type =
+        wants_wider(1) || wants_wider(2) ? compute_type(like.dtype) : like.dtype;
     for (std::size_t i = 0; i < 3; ++i) {
       if (!grads.needs(i)) continue;
-      grads[i] =
-          allocate(kLayerNorm, i == 0 ? IntArrayRef(like.sizes) : shape, like.dtype, like.device);
+      grads[i] = allocate(kLayerNorm, i == 0 ? IntArrayRef(like.sizes) : shape, type, like.device);
     }
     const Rows rows = rows_of(like.sizes, rank);
     launch(kLayerNorm, Op::LayerNormGrad,
            {rows(grads[0]), flat_operand(grads[1]), flat_operand(grads[2])},
-           {rows(packed(kLayerNorm, grad)), rows(packed(kLayerNorm, grads.load(input))),
+           {rows(packed(kLayerNorm, grad, type)), rows(packed(kLayerNorm, x, type)),
             operand(grads.load(mean)), operand(grads.load(inverse_deviation)),
-            flat_operand(packed(kLayerNorm, grads.load(weight)))});
-  }
-
-  /// Computes the statistics again, because the saved ones have no history.
-  void differentiable(const Tensor& narrow_grad, InputGrads& grads) const {
-    Shape dims;
-    for (std::int64_t dim = -static_cast<std::int64_t>(rank); dim < 0; ++dim) dims.push_back(dim);
-    const auto row_mean = [&](const Tensor& values) { return values.mean(dims, true); };
-
-    const Tensor grad = widen(narrow_grad);
-    const Tensor x = widen(grads.load(input));
-    const Tensor centred = x - row_mean(x);
-    const Tensor deviation = (row_mean(centred * centred) + eps).sqrt();
-    const Tensor normal = centred / deviation;
-    if (grads.needs(0)) {
-      const Tensor gain = grads.load(weight);
-      const Tensor inner = gain.defined() ? grad * gain : grad;
-      grads[0] = (inner - row_mean(inner) - normal * row_mean(inner * normal)) / deviation;
-    }
-    if (grads.needs(1)) grads[1] = grad * normal;
-    if (grads.needs(2)) grads[2] = grad;
+            flat_operand(packed(kLayerNorm, gain, type))});
   }
 
   SavedTensor input, weight, mean, inverse_deviation;
@@ -91,8 +76,9 @@ Tensor normalize(const Tensor& x, std::size_t rank, const Tensor& weight, const 
   const Tensor mean = allocate(kLayerNorm, rows.count(), compute_type(self.dtype), self.device);
   const Tensor inverse = allocate(kLayerNorm, rows.count(), compute_type(self.dtype), self.device);
   launch(kLayerNorm, Op::LayerNorm, {rows(out), operand(mean), operand(inverse)},
-         {rows(packed(kLayerNorm, x)), flat_operand(packed(kLayerNorm, weight)),
-          flat_operand(packed(kLayerNorm, bias))},
+         {rows(packed(kLayerNorm, x, self.dtype)),
+          flat_operand(packed(kLayerNorm, weight, self.dtype)),
+          flat_operand(packed(kLayerNorm, bias, self.dtype))},
          kernel::LayerNormParams{.epsilon = eps});
   if (Recorder rec{out, x, weight, bias}) {
     rec.attach("NativeLayerNormBackward0",

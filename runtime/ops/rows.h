@@ -9,17 +9,14 @@
 
 namespace accrue::detail {
 
-/// `x` itself if it is contiguous and of type `dtype`, and otherwise such a copy without history.
+/// `x` itself if it is undefined, or contiguous and of `dtype`. Else such a copy, without history.
 inline Tensor packed(const char* op, const Tensor& x, ScalarType dtype) {
+  if (!x.defined()) return x;
   const TensorImpl& self = impl(x);
   if (self.contiguous && self.dtype == dtype) return x;
   Tensor out = allocate(op, self.sizes, dtype, self.device);
   copy(op, out, x);
   return out;
-}
-
-inline Tensor packed(const char* op, const Tensor& x) {
-  return x.defined() ? packed(op, x, impl(x).dtype) : x;
 }
 
 /// The elements of a tensor without gaps as one row, in the order of their addresses.

@@ -1,10 +1,13 @@
 // softmax and log_softmax.
 #include "runtime/ops/softmax.h"
 
+#include <cmath>
 #include <utility>
 
 #include "kernels/families/rows.h"
 #include "runtime/graph/recorder.h"
+#include "runtime/ops/composites.h"
+#include "runtime/ops/differentiate.h"
 #include "runtime/ops/rows.h"
 #include "runtime/ops/wide.h"
 
@@ -29,7 +32,7 @@ Tensor along(const char* op, Op kernel, std::size_t dim, ScalarType dtype,
   if (dim + 1 < self.rank()) {
     const Tensor swapped = along(op, kernel, self.rank() - 1, dtype, params,
                                  swap_with_last(first, dim), swap_with_last(others, dim)...);
-    return packed(op, swap_with_last(swapped, dim));
+    return packed(op, swap_with_last(swapped, dim), dtype);
   }
   Tensor out = allocate(op, self.sizes, dtype, self.device);
   if (self.count == 0) return out;
@@ -40,10 +43,20 @@ Tensor along(const char* op, Op kernel, std::size_t dim, ScalarType dtype,
   return out;
 }
 
-Tensor softmax_gradient(const char* op, const Tensor& grad, const Tensor& result, std::size_t dim) {
-  if (!grad_mode) return along(op, Op::SoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
-  const Tensor weighted = widen(grad) * result;
-  return weighted - result * weighted.sum(static_cast<std::int64_t>(dim), true);
+// Only the result is saved. The gradient is the same at every input that has that result, and the
+// result's logarithm is one.
+void softmax_backward(const char* op, const Tensor& grad, const Tensor& result, std::size_t dim,
+                      InputGrads& grads) {
+  if (!grad_mode) {
+    grads[0] = along(op, Op::SoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
+    return;
+  }
+  // log() is kept from the zeros, where its own gradient is not finite.
+  const Tensor masked = result == 0;
+  const Tensor x = where(masked, -HUGE_VAL, log(where(masked, 1, widen(result))));
+  differentiate(grad, grads, x, [&](TensorList in) {
+    return composite::softmax(in[0], static_cast<std::int64_t>(dim), true);
+  });
 }
 
 Tensor softmax_of(const char* op, const char* node, const Tensor& x, std::int64_t any_dim,
@@ -54,7 +67,7 @@ Tensor softmax_of(const char* op, const char* node, const Tensor& x, std::int64_
       along(op, Op::Softmax, dim, self.dtype, kernel::SoftmaxParams{.zero_if_masked = safe}, x);
   if (Recorder rec{out, x}) {
     rec.attach(node, [result = rec.save_result(), op, dim](const Tensor& grad, InputGrads& grads) {
-      grads[0] = softmax_gradient(op, grad, grads.load(result), dim);
+      softmax_backward(op, grad, grads.load(result), dim, grads);
     });
   }
   return out;
@@ -70,13 +83,16 @@ Tensor log_softmax_values(const char* op, const Tensor& x, std::size_t dim, Scal
   return along(op, Op::LogSoftmax, dim, dtype, {}, x);
 }
 
-Tensor log_softmax_gradient(const char* op, const Tensor& grad, const Tensor& result,
-                            std::size_t dim) {
+// As for softmax, the result stands in for the input.
+void log_softmax_backward(const char* op, const Tensor& grad, const Tensor& result, std::size_t dim,
+                          InputGrads& grads) {
   if (!grad_mode) {
-    return along(op, Op::LogSoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
+    grads[0] = along(op, Op::LogSoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
+    return;
   }
-  const Tensor wide = widen(grad);
-  return wide - widen(result).exp() * wide.sum(static_cast<std::int64_t>(dim), true);
+  differentiate(grad, grads, result, [&](TensorList in) {
+    return composite::log_softmax(in[0], static_cast<std::int64_t>(dim));
+  });
 }
 
 Tensor safe_softmax(const char* op, const Tensor& x) {
@@ -100,7 +116,7 @@ Tensor Tensor::log_softmax(std::int64_t dim, std::optional<ScalarType> type) con
   if (Recorder rec{out, x}) {
     rec.attach("LogSoftmaxBackward0",
                [result = rec.save_result(), row_dim](const Tensor& grad, InputGrads& grads) {
-                 grads[0] = log_softmax_gradient(kOp, grad, grads.load(result), row_dim);
+                 log_softmax_backward(kOp, grad, grads.load(result), row_dim, grads);
                });
   }
   return out;

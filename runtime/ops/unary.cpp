@@ -1,9 +1,9 @@
-// Functions of each element. Where a gradient has a kernel of its own, the same formula is also
-// written in ordinary operations, for a pass that is itself recorded.
+// Functions of each element.
 #include <numbers>
 
 #include "runtime/ops/arithmetic.h"
-#include "runtime/ops/wide.h"
+#include "runtime/ops/composites.h"
+#include "runtime/ops/differentiate.h"
 
 namespace accrue {
 
@@ -35,22 +35,22 @@ Tensor same_type(const char* op, Op kernel, const Tensor& x) {
   return map(op, kernel, self.dtype, self.dtype, self);
 }
 
-Tensor gelu_gradient(const Tensor& grad, const Tensor& input) {
-  if (!grad_mode) return pointwise("gelu", Op::GeluGrad, grad, input);
-  const Tensor x = widen(input);
-  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  const Tensor density = exp(x * x * -0.5) * (inv_sqrtpi / sqrt2);
-  return widen(grad) * ((erf(x / sqrt2) + 1) * 0.5 + x * density);
-}
-
-Tensor gelu_tanh_gradient(const Tensor& grad, const Tensor& input) {
-  if (!grad_mode) return pointwise("gelu", Op::GeluTanhGrad, grad, input);
-  const Tensor x = widen(input);
-  constexpr double kLinear = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  constexpr double kCubic = 0.044715 * kLinear;
-  const Tensor square = x * x;
-  const Tensor y = tanh(x * (square * kCubic + kLinear));
-  return widen(grad) * (y + 1 + x * (1 - y * y) * (square * (3 * kCubic) + kLinear)) * 0.5;
+/// A fused function: kernel(x), with the gradient gradient_kernel(grad, x). `composite` defines it.
+Tensor fused_function(const char* op, const char* name, Op kernel, Op gradient_kernel,
+                      Tensor (*composite)(const Tensor&), const Tensor& x) {
+  const TensorImpl& self = floating_impl(op, x);
+  Tensor out = map(op, kernel, self.dtype, self.dtype, self);
+  if (Recorder rec{out, x}) {
+    rec.attach(name, [=, saved = rec.save(0)](const Tensor& grad, InputGrads& grads) {
+      const Tensor input = grads.load(saved);
+      if (grad_mode) {
+        differentiate(grad, grads, input, [&](TensorList in) { return composite(in[0]); });
+      } else {
+        grads[0] = pointwise(op, gradient_kernel, grad, input);
+      }
+    });
+  }
+  return out;
 }
 
 }  // namespace
@@ -137,12 +137,13 @@ Tensor sigmoid(const Tensor& x) {
 }
 
 Tensor gelu(const Tensor& x, std::string_view approximate) {
-  floating_impl("gelu", x);
-  const bool exact = approximate == "none";
-  ACCRUE_CHECK(exact || approximate == "tanh",
-               "gelu: approximate must be \"none\" or \"tanh\", not \"", approximate, "\".");
-  return real_function("gelu", "GeluBackward0", exact ? Op::Gelu : Op::GeluTanh, x, Uses::Input,
-                       exact ? gelu_gradient : gelu_tanh_gradient);
+  if (approximate == "none") {
+    return fused_function("gelu", "GeluBackward0", Op::Gelu, Op::GeluGrad, composite::gelu, x);
+  }
+  ACCRUE_CHECK(approximate == "tanh", "gelu: approximate must be \"none\" or \"tanh\", not \"",
+               approximate, "\".");
+  return fused_function("gelu", "GeluBackward0", Op::GeluTanh, Op::GeluTanhGrad,
+                        composite::gelu_tanh, x);
 }
 
 Tensor Tensor::neg() const { return accrue::neg(*this); }

@@ -2,6 +2,7 @@ accrue_add_test(op_tests
   SOURCES
     bad_input_test.cpp
     factory_test.cpp
+    fused_test.cpp
     large_test.cpp
     layout_test.cpp
     op_cases.cpp

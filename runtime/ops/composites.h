@@ -1,0 +1,23 @@
+// What each fused operation means, written once in public operations.
+//
+// The kernels are only the fast path. differentiate() takes gradients from these wherever no kernel
+// can give them, and the tests hold the kernels of every back end to them. They check nothing, and
+// round at each step: pass floating operands of one type, float32 or wider.
+#pragma once
+
+#include <accrue/tensor.h>
+
+namespace accrue::detail::composite {
+
+Tensor gelu(const Tensor& x);
+Tensor gelu_tanh(const Tensor& x);
+
+/// If `zero_if_masked`, a row that is all -inf gives zeros, not NaN.
+Tensor softmax(const Tensor& x, std::int64_t dim, bool zero_if_masked);
+Tensor log_softmax(const Tensor& x, std::int64_t dim);
+
+/// Over the last `rank` dimensions. `weight` and `bias` may be undefined.
+Tensor layer_norm(const Tensor& x, std::size_t rank, const Tensor& weight, const Tensor& bias,
+                  double eps);
+
+}  // namespace accrue::detail::composite
