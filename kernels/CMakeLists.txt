@@ -6,21 +6,15 @@ add_library(accrue_kernels OBJECT
   cpu/index_list.cpp
   cpu/indexing.cpp
   cpu/integer_maps.cpp
-  cpu/layer_norm.cpp
-  cpu/list/accumulate.cpp
-  cpu/list/adders.cpp
-  cpu/list/careful_sums.cpp
-  cpu/list/driver.cpp
-  cpu/list/measure.cpp
-  cpu/list/optimizers.cpp
+  cpu/list/lists.cpp
   cpu/map_driver.cpp
   cpu/maps.cpp
   cpu/max_driver.cpp
   cpu/parallel.cpp
   cpu/reduce_driver.cpp
   cpu/reductions.cpp
+  cpu/rows/rows.cpp
   cpu/scratch.cpp
-  cpu/softmax.cpp
   walk.cpp
 )
 accrue_configure_target(accrue_kernels)
@@ -31,8 +25,8 @@ target_link_libraries(accrue_kernels PRIVATE hwy::hwy Eigen3::Eigen Threads::Thr
 # round differently. Nothing reads errno, and keeping it would stop square roots being inlined.
 target_compile_options(accrue_kernels PRIVATE -ffp-contract=off -fno-math-errno)
 
-# Lets the compiler turn that file's choices between floats into vector selects.
-set_source_files_properties(cpu/list/careful_sums.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+# Lets the compiler turn stochastic rounding's choices between floats into vector selects.
+set_source_files_properties(cpu/list/lists.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 target_compile_options(accrue_kernels PRIVATE ${accrue_avx2_flags})
 if(NOT ACCRUE_AVX512)

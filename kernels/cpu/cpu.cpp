@@ -8,23 +8,18 @@
 namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
-Family add_accumulation;
-Family add_careful_sums;
 Family add_gemm;
-Family add_list_measures;
-Family add_maps;
-Family add_optimizers;
-Family add_reductions;
 Family add_generators;
-Family add_softmax;
-Family add_layer_norm;
 Family add_indexing;
+Family add_lists;
+Family add_maps;
+Family add_reductions;
+Family add_rows;
 
 namespace {
 
-constexpr Family* kFamilies[] = {
-    add_accumulation, add_careful_sums, add_gemm,    add_list_measures, add_maps,    add_optimizers,
-    add_reductions,   add_generators,   add_softmax, add_layer_norm,    add_indexing};
+constexpr Family* kFamilies[] = {add_gemm, add_generators, add_indexing, add_lists,
+                                 add_maps, add_reductions, add_rows};
 
 Table make_table(Tier tier) {
   Table table;

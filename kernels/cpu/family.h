@@ -4,6 +4,9 @@
 // `void add_x(Table&)` in cpu::HWY_NAMESPACE, and ends with ACCRUE_EXPORT_FAMILY(add_x) under
 // `#if HWY_ONCE`. A family that is compiled once defines `void add_x(Tier, Table&)` itself.
 // Both kinds are listed in cpu.cpp.
+//
+// Highway's headers take seconds to read for all the instruction sets, so a family is one source
+// file. A large one includes its parts, as .inl files without guards.
 #pragma once
 
 #if !defined(__x86_64__)

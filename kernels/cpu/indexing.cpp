@@ -74,8 +74,8 @@ Status scatter(const Call& call) noexcept {
 
 /// Adds the rows `sources` of `in`, in order, to one row of `out`.
 template <class T>
-void add_rows(const Operand& out, const Operand& in, std::int64_t outer, std::int64_t row,
-              std::span<const std::int64_t> sources) {
+void add_to_row(const Operand& out, const Operand& in, std::int64_t outer, std::int64_t row,
+                std::span<const std::int64_t> sources) {
   for (std::int64_t first = 0; first < out.sizes[2]; first += kChunk) {
     const std::int64_t count = std::min(kChunk, out.sizes[2] - first);
     const std::int64_t at = row_offset(out, outer, row) + first * out.strides[2];
@@ -102,7 +102,7 @@ void scatter_wide(const Operand& out, const Operand& in, const IndexList& index)
     for (std::int64_t outer = 0; outer < out.sizes[0]; ++outer) {
       for (std::int64_t i = 0; i < index.size(); ++i) {
         if (index.skips(index[i]) || (owners > 1 && index[i] % owners != owner)) continue;
-        add_rows<T>(out, in, outer, index[i], {&i, 1});
+        add_to_row<T>(out, in, outer, index[i], {&i, 1});
       }
     }
   });
@@ -128,7 +128,7 @@ Status scatter_narrow(const Operand& out, const Operand& in, const IndexList& in
           std::int64_t last = first + 1;
           while (repeats(last)) ++last;
           for (std::int64_t outer = 0; outer < out.sizes[0]; ++outer) {
-            add_rows<float>(out, in, outer, index[order[first]], {order + first, order + last});
+            add_to_row<float>(out, in, outer, index[order[first]], {order + first, order + last});
           }
         }
       });

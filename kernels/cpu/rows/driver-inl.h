@@ -1,9 +1,9 @@
 // What the row operations share: long sums, and tiles of rows in the wide type.
-#if defined(ACCRUE_KERNELS_CPU_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef ACCRUE_KERNELS_CPU_ROWS_INL_H
-#undef ACCRUE_KERNELS_CPU_ROWS_INL_H
+#if defined(ACCRUE_KERNELS_CPU_ROWS_DRIVER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ACCRUE_KERNELS_CPU_ROWS_DRIVER_INL_H
+#undef ACCRUE_KERNELS_CPU_ROWS_DRIVER_INL_H
 #else
-#define ACCRUE_KERNELS_CPU_ROWS_INL_H
+#define ACCRUE_KERNELS_CPU_ROWS_DRIVER_INL_H
 #endif
 
 #include <atomic>

@@ -3,12 +3,6 @@
 #include <limits>
 
 #include "kernels/cpu/elements.h"
-#include "kernels/cpu/family.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/list/adders.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/list/adders-inl.h"
 #include "kernels/cpu/list/driver-inl.h"
 

@@ -1,13 +1,7 @@
 // KahanAdd and StochasticAdd: sums that lose less in a narrow type.
 #include "kernels/cpu/elements.h"
-#include "kernels/cpu/family.h"
-#include "kernels/functors/rounding.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/list/careful_sums.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/list/driver-inl.h"
+#include "kernels/functors/rounding.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
@@ -73,7 +67,3 @@ void add_careful_sums(Table& table) {
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-ACCRUE_EXPORT_FAMILY(add_careful_sums)
-#endif

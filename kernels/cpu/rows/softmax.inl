@@ -1,19 +1,13 @@
 // Softmax, its logarithm, and their gradients.
-#include "kernels/cpu/family.h"
-#include "kernels/families/rows.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/softmax.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/math-inl.h"
-#include "kernels/cpu/rows-inl.h"
+#include "kernels/cpu/rows/driver-inl.h"
+#include "kernels/families/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t kCost = 8;
+constexpr std::int64_t kSoftmaxCost = 8;
 
 // Each step waits for the one before it in its row. Taking a group of rows through one step at a
 // time lets short rows overlap in the processor.
@@ -56,9 +50,9 @@ void normalize_group(T* out, const T* in, std::int64_t count, std::int64_t lengt
 }
 
 template <bool kLog, class T>
-Status forward_in(const Call& call) {
+Status softmax_in(const Call& call) {
   const bool zero_if_masked = !kLog && call.params.as<SoftmaxParams>().zero_if_masked;
-  return for_each_rows<T>(call, 1, kCost, [=](const Rows<T>& rows) HWY_ATTR {
+  return for_each_rows<T>(call, 1, kSoftmaxCost, [=](const Rows<T>& rows) HWY_ATTR {
     for (std::int64_t r = 0; r < rows.count; r += kGroup) {
       normalize_group<kLog>(rows.out + r * rows.length, rows.in[0] + r * rows.length,
                             std::min(kGroup, rows.count - r), rows.length, zero_if_masked);
@@ -67,9 +61,9 @@ Status forward_in(const Call& call) {
 }
 
 template <bool kLog, class T>
-Status backward_in(const Call& call) {
+Status softmax_grad_in(const Call& call) {
   using V = Vec<T>;
-  return for_each_rows<T>(call, 2, kLog ? kCost : 2, [](const Rows<T>& rows) HWY_ATTR {
+  return for_each_rows<T>(call, 2, kLog ? kSoftmaxCost : 2, [](const Rows<T>& rows) HWY_ATTR {
     for (std::int64_t r = 0; r < rows.count; ++r) {
       const T* grad = rows.in[0] + r * rows.length;
       const T* y = rows.in[1] + r * rows.length;
@@ -87,29 +81,25 @@ Status backward_in(const Call& call) {
 }
 
 template <bool kLog>
-Status forward(const Call& call) noexcept {
-  return call.writes[0].dtype == kFloat64 ? forward_in<kLog, double>(call)
-                                          : forward_in<kLog, float>(call);
+Status softmax(const Call& call) noexcept {
+  return call.writes[0].dtype == kFloat64 ? softmax_in<kLog, double>(call)
+                                          : softmax_in<kLog, float>(call);
 }
 
 template <bool kLog>
-Status backward(const Call& call) noexcept {
-  return call.writes[0].dtype == kFloat64 ? backward_in<kLog, double>(call)
-                                          : backward_in<kLog, float>(call);
+Status softmax_grad(const Call& call) noexcept {
+  return call.writes[0].dtype == kFloat64 ? softmax_grad_in<kLog, double>(call)
+                                          : softmax_grad_in<kLog, float>(call);
 }
 
 }  // namespace
 
 void add_softmax(Table& table) {
-  table[Op::Softmax] = forward<false>;
-  table[Op::LogSoftmax] = forward<true>;
-  table[Op::SoftmaxGrad] = backward<false>;
-  table[Op::LogSoftmaxGrad] = backward<true>;
+  table[Op::Softmax] = softmax<false>;
+  table[Op::LogSoftmax] = softmax<true>;
+  table[Op::SoftmaxGrad] = softmax_grad<false>;
+  table[Op::LogSoftmaxGrad] = softmax_grad<true>;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-ACCRUE_EXPORT_FAMILY(add_softmax)
-#endif

@@ -1,14 +1,8 @@
 // Sgd and Adam: each reads and writes a parameter and its state in one pass.
 #include <cmath>
 
-#include "kernels/cpu/family.h"
-#include "kernels/families/optimizers.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/list/optimizers.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/list/driver-inl.h"
+#include "kernels/families/optimizers.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
@@ -89,7 +83,3 @@ void add_optimizers(Table& table) {
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-ACCRUE_EXPORT_FAMILY(add_optimizers)
-#endif

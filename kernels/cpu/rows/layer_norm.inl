@@ -1,20 +1,14 @@
 // Layer normalisation and its gradients.
 #include <cmath>
 
-#include "kernels/cpu/family.h"
+#include "kernels/cpu/rows/driver-inl.h"
 #include "kernels/families/rows.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/layer_norm.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t kCost = 2;
+constexpr std::int64_t kLayerNormCost = 2;
 
 /// An optional weight or bias as T, or null.
 template <class T>
@@ -28,7 +22,7 @@ HWY_INLINE Vec<T> weighted(Vec<T> value, const T* weight, std::int64_t i, Count 
 }
 
 template <class T>
-Status forward_in(const Call& call) {
+Status layer_norm_in(const Call& call) {
   using V = Vec<T>;
   const std::int64_t length = row_length(call.reads[0]);
   T* const means = static_cast<T*>(call.writes[1].data);
@@ -45,7 +39,7 @@ Status forward_in(const Call& call) {
   const auto epsilon = static_cast<T>(call.params.as<LayerNormParams>().epsilon);
   const auto size = static_cast<T>(length);
 
-  return for_each_rows<T>(call, 1, kCost, [=](const Rows<T>& rows) HWY_ATTR {
+  return for_each_rows<T>(call, 1, kLayerNormCost, [=](const Rows<T>& rows) HWY_ATTR {
     for (std::int64_t r = 0; r < rows.count; ++r) {
       const T* x = rows.in[0] + r * length;
       T* y = rows.out + r * length;
@@ -111,14 +105,14 @@ constexpr std::int64_t kMaxParts = 32;
 constexpr std::int64_t kBatch = 32;
 
 template <class T>
-Status backward_in(const Call& call) {
+Status layer_norm_grad_in(const Call& call) {
   const Operand& dx = call.writes[0];
   const Operand& x = call.reads[1];
   const std::int64_t length = row_length(x);
   if (length == 0) return {};
   const std::int64_t count = x.count / length;
   const std::int64_t share =
-      std::max({kBatch, items_per_tile(kCost * length), ceil_div(count, kMaxParts)});
+      std::max({kBatch, items_per_tile(kLayerNormCost * length), ceil_div(count, kMaxParts)});
   const std::int64_t parts = std::max<std::int64_t>(ceil_div(count, share), 1);
   const std::int64_t width = call.writes[1].present() || call.writes[2].present() ? 2 * length : 0;
 
@@ -162,24 +156,21 @@ Status backward_in(const Call& call) {
   return {};
 }
 
-Status forward(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? forward_in<double>(call) : forward_in<float>(call);
+Status layer_norm(const Call& call) noexcept {
+  return call.reads[0].dtype == kFloat64 ? layer_norm_in<double>(call) : layer_norm_in<float>(call);
 }
 
-Status backward(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? backward_in<double>(call) : backward_in<float>(call);
+Status layer_norm_grad(const Call& call) noexcept {
+  return call.reads[0].dtype == kFloat64 ? layer_norm_grad_in<double>(call)
+                                         : layer_norm_grad_in<float>(call);
 }
 
 }  // namespace
 
 void add_layer_norm(Table& table) {
-  table[Op::LayerNorm] = forward;
-  table[Op::LayerNormGrad] = backward;
+  table[Op::LayerNorm] = layer_norm;
+  table[Op::LayerNormGrad] = layer_norm_grad;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-ACCRUE_EXPORT_FAMILY(add_layer_norm)
-#endif

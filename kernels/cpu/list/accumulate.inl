@@ -2,21 +2,15 @@
 #include <atomic>
 
 #include "kernels/cpu/elements.h"
-#include "kernels/cpu/family.h"
-#include "kernels/families/lists.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/list/accumulate.cpp"
-#include <hwy/foreach_target.h>
-
 #include "kernels/cpu/list/adders-inl.h"
 #include "kernels/cpu/list/driver-inl.h"
+#include "kernels/families/lists.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 
-void add_maps(Table& table);
 void add_list_measures(Table& table);
+void add_maps(Table& table);
 
 namespace {
 
@@ -151,7 +145,3 @@ void add_accumulation(Table& table) {
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-ACCRUE_EXPORT_FAMILY(add_accumulation)
-#endif

@@ -4,15 +4,9 @@
 #include <limits>
 
 #include "kernels/cpu/elements.h"
-#include "kernels/cpu/family.h"
+#include "kernels/cpu/list/driver-inl.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/families/lists.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/list/measure.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/list/driver-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
@@ -121,7 +115,3 @@ void add_list_measures(Table& table) {
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-ACCRUE_EXPORT_FAMILY(add_list_measures)
-#endif
