@@ -43,15 +43,18 @@ class HookList {
   template <class Visit>
   void for_each(Visit visit) const {
     if (empty()) return;
-    SmallVector<std::shared_ptr<Hook>, 2> snapshot;
-    std::unique_lock lock(mutex_);
-    for (const auto& [key, hook] : hooks_) snapshot.emplace_back(hook);
-    lock.unlock();
-    for (const auto& hook : snapshot) visit(*hook);
+    for (const auto& hook : snapshot()) visit(*hook);
   }
 
  private:
   using Hooks = std::map<std::uintptr_t, std::shared_ptr<Hook>>;
+
+  [[gnu::noinline]] SmallVector<std::shared_ptr<Hook>, 2> snapshot() const {
+    SmallVector<std::shared_ptr<Hook>, 2> all;
+    const std::lock_guard lock(mutex_);
+    for (const auto& [key, hook] : hooks_) all.emplace_back(hook);
+    return all;
+  }
 
   mutable Mutex mutex_;
   Hooks hooks_;  // Keys rise, so this is the order of adding.

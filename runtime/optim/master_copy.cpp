@@ -54,32 +54,36 @@ void MasterCopy::restore(Tensor saved) {
   synced_ = {};
 }
 
+void MasterCopy::attach(const char* op) {
+  const TensorImpl& parameter = impl(parameter_);
+  std::vector key = elements_key(parameter);
+  Tensor found;
+  {
+    const std::lock_guard lock(master_mutex);
+    const auto known = master_directory->find(key);
+    if (known != master_directory->end()) found = known->second;
+  }
+  const bool starts_afresh =
+      !found.defined() && !(values_.defined() && values_.sizes() == parameter.sizes);
+  if (!found.defined()) {
+    // A copy, because another tensor may stay behind with the old values.
+    found = allocate_like(op, parameter, kFloat32);
+    copy(op, found, starts_afresh ? parameter_ : values_);
+  }
+  restore(parameter.dense ? alias(impl(found), parameter.sizes, parameter.strides) : found);
+  const std::lock_guard lock(master_mutex);
+  entry_ = master_directory->emplace(std::move(key), values_);
+  if (starts_afresh) mark_in_sync();
+}
+
 void MasterCopy::follow(const char* op) {
   const TensorImpl& parameter = impl(parameter_);
   if (compute_type(parameter.dtype) == parameter.dtype) {
     if (values_.defined()) restore({});
     return;
   }
-  if (!in_sync()) {
-    std::vector key = elements_key(parameter);
-    Tensor found;
-    {
-      const std::lock_guard lock(master_mutex);
-      const auto known = master_directory->find(key);
-      if (known != master_directory->end()) found = known->second;
-    }
-    const bool starts_afresh =
-        !found.defined() && !(values_.defined() && values_.sizes() == parameter.sizes);
-    if (!found.defined()) {
-      // A copy, because another tensor may stay behind with the old values.
-      found = allocate_like(op, parameter, kFloat32);
-      copy(op, found, starts_afresh ? parameter_ : values_);
-    }
-    restore(parameter.dense ? alias(impl(found), parameter.sizes, parameter.strides) : found);
-    const std::lock_guard lock(master_mutex);
-    entry_ = master_directory->emplace(std::move(key), values_);
-    if (starts_afresh) mark_in_sync();
-  }
+  if (!in_sync()) attach(op);
+  if (parameter.device.is_cpu()) return;
   // Each optimizer may step on a stream of its own.
   keep_if_away(values_, current_stream(parameter.device), Purpose::Claim);
 }

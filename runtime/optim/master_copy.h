@@ -39,6 +39,8 @@ class MasterCopy {
   void follow(const char* op);
   /// The same, and then takes in the elements that the program has modified.
   void refresh(const char* op);
+  /// Whether the parameter is known to be the rounding of the values.
+  bool in_sync() const { return synced_ == Revision::of(parameter_); }
   /// Notes that the parameter is the rounding of the values, so that `refresh` need not compare.
   void mark_in_sync() {
     if (values_.defined()) synced_ = Revision::of(parameter_);
@@ -50,7 +52,8 @@ class MasterCopy {
   void restore(Tensor saved);
 
  private:
-  bool in_sync() const { return synced_ == Revision::of(parameter_); }
+  /// Enters the directory under the parameter's present elements, sharing any values found there.
+  void attach(const char* op);
   void leave();
 
   const Tensor parameter_;

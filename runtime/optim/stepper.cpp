@@ -139,7 +139,8 @@ void Stepper::apply(std::span<const Update> batch) {
   for (std::size_t i = 0; i < count; ++i) {
     const ParameterState& state = *batch[i].state;
     if (!state.master->values().defined()) continue;
-    state.master->refresh(op_);  // An earlier launch of this step may have written its memory.
+    // An earlier launch of this step may have written its memory.
+    if (!state.master->in_sync()) state.master->refresh(op_);
     operands_[i] = operand(state.master->values());
   }
   const kernel::Params params = step_params(rule, first);
