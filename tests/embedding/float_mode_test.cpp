@@ -33,7 +33,12 @@ class FloatModes : public ::testing::Test {
   FloatModes() {
     manual_seed(0);
     set_num_threads(3);
-    ones({kCount}).add_(1);  // Starts the workers, in the default modes.
+#ifdef _OPENMP
+    int started = 0;  // The workers start in the default modes.
+#pragma omp parallel num_threads(3) reduction(+ : started)
+    ++started;
+    EXPECT_EQ(started, 3);
+#endif
   }
   ~FloatModes() override {
     fesetmode(FE_DFL_MODE);
@@ -59,7 +64,8 @@ class FloatModes : public ::testing::Test {
 };
 
 TEST_F(FloatModes, FlushToZeroReachesEveryThreadAndLeavesItAgain) {
-  const Tensor tiny = full({kCount}, 1e-30);
+  std::vector<float> values(kCount, 1e-30F);  // So that the product is the first shared work.
+  const Tensor tiny = from_blob(values.data(), {kCount});
   const auto zeros_in_product = [&] { return (tiny * 1e-10).eq(0).sum().item<std::int64_t>(); };
   for (int round = 0; round < 4; ++round) {
     flush_results();

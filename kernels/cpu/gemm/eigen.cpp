@@ -25,6 +25,8 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
+#include <pthread.h>
+
 #include <Eigen/Core>
 #include <new>
 
@@ -50,6 +52,9 @@ void with_map(const Dense& matrix, std::int64_t rows, std::int64_t columns, cons
 
 bool ACCRUE_EIGEN_BUILD(const Dense& a, const Dense& b, double* sums, std::int64_t m,
                         std::int64_t n, std::int64_t k) noexcept {
+  // Eigen's one static is built with no guard, which fork() could leave locked. This stands in.
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { static_cast<void>(Eigen::l1CacheSize()); });
   Eigen::Map<Storage<Eigen::RowMajor>> out(sums, m, n);
   try {
     with_map(a, m, k, [&](const auto& left) {

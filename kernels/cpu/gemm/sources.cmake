@@ -13,7 +13,7 @@ endif()
 
 # In every kind of build Eigen is optimised, so that it leaves no out-of-line copies of standard
 # functions for the linker to share, and is not instrumented, which would take minutes.
-set(eigen_options -O2 -g0 -fno-lto -fno-sanitize=all -ffp-contract=fast)
+set(eigen_options -O2 -g0 -fno-lto -fno-sanitize=all -ffp-contract=fast -fno-threadsafe-statics)
 set_source_files_properties(cpu/gemm/eigen.cpp PROPERTIES COMPILE_OPTIONS "${eigen_options}")
 
 function(accrue_add_eigen_build name)
