@@ -1,5 +1,7 @@
 #include "runtime/device/block_pool.h"
 
+#include <utility>
+
 namespace accrue::detail {
 
 BlockPool::Block* BlockPool::best_fit(int stream_id, bool small, std::size_t bytes) const {
@@ -46,15 +48,22 @@ void BlockPool::start_use(Block& block, std::size_t bytes) {
   free_.erase(as_whole);
   block.bytes = bytes;
   block.is_free = false;
-  if (block.segment->in_use == 0) segments_in_use_ += block.segment->bytes;
-  block.segment->in_use += bytes;
+  Segment& segment = *block.segment;
+  if (segment.in_use == 0) segments_in_use_ += segment.bytes;
+  if (!segment.for_small && bytes < segment.smallest) {
+    at_risk_ += std::exchange(segment.smallest, bytes) - bytes;
+  }
+  segment.in_use += bytes;
   in_use_ += bytes;
 }
 
 void BlockPool::end_use(Block& block) {
+  Segment& segment = *block.segment;
   in_use_ -= block.bytes;
-  block.segment->in_use -= block.bytes;
-  if (block.segment->in_use == 0) segments_in_use_ -= block.segment->bytes;
+  segment.in_use -= block.bytes;
+  if (segment.in_use > 0) return;
+  segments_in_use_ -= segment.bytes;
+  at_risk_ -= segment.bytes - std::exchange(segment.smallest, segment.bytes);
 }
 
 BlockPool::Block& BlockPool::give(Block& block, Stream home) {

@@ -26,6 +26,7 @@ class BlockPool {
     std::uint64_t serial;
     bool for_small;  ///< Small blocks have their own segments, so that none pins a large one.
     std::size_t in_use = 0;
+    std::size_t smallest = bytes;  ///< Of the blocks put to use since it was last unused.
   };
 
   /// A part of a segment. It is in use, or free, or between the two while it waits for fences.
@@ -58,6 +59,8 @@ class BlockPool {
   std::size_t reserved() const { return reserved_; }
   /// The bytes that are not in use, but cannot be returned because their segment is.
   std::size_t pinned() const { return segments_in_use_ - in_use_; }
+  /// The most that large blocks could come to pin, if only each segment's smallest stayed in use.
+  std::size_t at_risk() const { return at_risk_; }
 
  private:
   using Rank = std::tuple<int, bool, std::size_t, std::uint64_t, std::byte*>;
@@ -73,6 +76,7 @@ class BlockPool {
   std::uint64_t next_serial_ = 0;
   std::size_t in_use_ = 0;
   std::size_t reserved_ = 0;
+  std::size_t at_risk_ = 0;
   std::size_t segments_in_use_ = 0;  // In bytes.
 };
 

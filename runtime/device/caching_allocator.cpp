@@ -54,27 +54,33 @@ void CachingAllocator::free(void* data, ArrayRef<Stream> kept_on) noexcept {
   }
 }
 
+// A block pins its whole segment. While the gaps that could result stay below the peak, returning
+// the unused segments always makes room within the limit.
+bool CachingAllocator::may_leave_gap(std::size_t gap, std::size_t bytes) const {
+  return is_small_block(bytes) || gap == 0 ||
+         pool_.at_risk() + gap <= peak_with(bytes) + kCacheSlack / 2;
+}
+
 // Rounding up lets a segment serve sizes that grow slowly.
 std::size_t CachingAllocator::segment_size(std::size_t bytes) const {
-  const std::size_t capacity = platform_.properties(device_.index()).memory;
-  return SizeClass(std::max(bytes, std::min(kSmallestSegment, capacity / 256))).bytes;
+  const std::size_t rounded =
+      SizeClass(std::max(bytes, std::min(kSmallestSegment, capacity() / 256))).bytes;
+  return may_leave_gap(rounded - bytes, bytes) ? rounded : bytes;
 }
 
 bool CachingAllocator::has_room(std::size_t bytes) const {
-  const std::size_t most = std::max(most_in_use_, pool_.in_use() + bytes);
-  return pool_.reserved() + segment_size(bytes) <= 2 * most + kCacheSlack;
+  return pool_.reserved() + segment_size(bytes) <= 2 * peak_with(bytes) + kCacheSlack;
 }
 
-// A block pins its whole segment. So an unused one is split only if the bytes that are then pinned
-// leave room for the peak so far, both within the limit and on the device.
 CachingAllocator::Block* CachingAllocator::fit(std::size_t bytes, int stream_id) const {
   Block* block = pool_.best_fit(stream_id, is_small_block(bytes), bytes);
-  if (!block || block->segment->in_use > 0) return block;
-  const std::size_t capacity = platform_.properties(device_.index()).memory;
-  const std::size_t pinned = pool_.pinned() + block->segment->bytes - bytes;
-  const bool leaves_room =
-      pinned <= most_in_use_ + kCacheSlack / 2 && pinned + most_in_use_ <= capacity;
-  return leaves_room || block->segment->bytes <= segment_size(bytes) ? block : nullptr;
+  if (!block) return nullptr;
+  const BlockPool::Segment& segment = *block->segment;
+  if (!may_leave_gap(std::max(segment.smallest, bytes) - bytes, bytes)) return nullptr;
+  // On a nearly full device, an unused segment is split only if the peak would still fit.
+  const bool crowds =
+      segment.in_use == 0 && pool_.pinned() + segment.bytes - bytes + most_in_use_ > capacity();
+  return crowds && segment.bytes > segment_size(bytes) ? nullptr : block;
 }
 
 CachingAllocator::Block* CachingAllocator::find_elsewhere(std::size_t bytes, Stream stream,

@@ -16,7 +16,8 @@ namespace accrue::detail {
 /// that the home stream waits for, or on a stream in `kept_on`.
 ///
 /// Size. The cache grows freely up to a limit of twice the most that has been in use since
-/// `empty_cache`, plus 48 MiB. It passes the limit only if blocks in use pin their segments.
+/// `empty_cache`, plus 48 MiB. Only blocks under 1 MiB can take it past that, by pinning
+/// segments whose gaps are too small to use, or belong to external streams.
 ///
 /// Cost. A request is served by the first of these that works. The first takes logarithmic time,
 /// needs no malloc, and calls the back end only to query fences.
@@ -56,6 +57,11 @@ class CachingAllocator final : public BlockCache {
   };
   using Fences = std::list<Fence, PoolAllocator<Fence>>;
 
+  std::size_t capacity() const { return platform_.properties(device_.index()).memory; }
+  std::size_t peak_with(std::size_t bytes) const {
+    return std::max(most_in_use_, pool_.in_use() + bytes);
+  }
+  bool may_leave_gap(std::size_t gap, std::size_t bytes) const;
   std::size_t segment_size(std::size_t bytes) const;
   bool has_room(std::size_t bytes) const;
   Block* fit(std::size_t bytes, int stream_id) const;

@@ -144,6 +144,20 @@ TEST_F(CacheLimit, GrowingSizesWithSomethingKeptAfterEach) {
   }
 }
 
+TEST_F(CacheLimit, GrowingSegmentsThatAreSplitAndOfWhichOnePartIsKept) {
+  holds_for(
+      [](Workload& work) {
+        for (std::int64_t round = 0; round < 16; ++round) {
+          const std::int64_t part = (4 + round) << 18;
+          work.make(16 * part, main());
+          work.free(round);
+          for (int i = 0; i < 16; ++i) work.make(part, main());
+          for (int left = 16; left > 1; --left) work.free(round + work.below(left));
+        }
+      },
+      1);
+}
+
 TEST_F(CacheLimit, SmallTensorsOnManyStreamsOfWhichAFewAreKept) {
   holds_for(
       [](Workload& work) {
