@@ -11,6 +11,7 @@ endif()
 add_executable(late_training late_training.cpp)
 accrue_configure_target(late_training)
 target_link_libraries(late_training PRIVATE accrue)
+add_dependencies(embedding_tests late_training)  # CI builds a test by its label.
 foreach(owner IN ITEMS Static MainThreadLocal ThreadLocal ThreadKey)
   add_test(NAME Destructors.MayTrainAndSave.${owner} COMMAND late_training ${owner})
   set_tests_properties(Destructors.MayTrainAndSave.${owner} PROPERTIES LABELS embedding_tests)
