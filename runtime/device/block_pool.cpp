@@ -19,7 +19,7 @@ BlockPool::Block* BlockPool::find(void* data) {
 BlockPool::Block& BlockPool::add_segment(void* data, std::size_t bytes, bool for_small,
                                          Stream home) {
   auto* const first = static_cast<std::byte*>(data);
-  Segment& segment = segments_[first] = {bytes, next_serial_++, for_small};
+  Segment& segment = segments_[first] = {bytes, next_serial_++, for_small, bytes};
   reserved_ += bytes;
   return give(blocks_[first] = {first, bytes, &segment, home}, home);
 }

@@ -24,9 +24,9 @@ class BlockPool {
   struct Segment {
     std::size_t bytes;
     std::uint64_t serial;
-    bool for_small;  ///< Small blocks have their own segments, so that none pins a large one.
+    bool for_small;        ///< Small blocks have their own segments, so that none pins a large one.
+    std::size_t smallest;  ///< The smallest block put to use since it was last unused, or `bytes`.
     std::size_t in_use = 0;
-    std::size_t smallest = bytes;  ///< Of the blocks put to use since it was last unused.
   };
 
   /// A part of a segment. It is in use, or free, or between the two while it waits for fences.

@@ -74,7 +74,7 @@ void trace_two_streams(Device device) {
   require(warnings_seen > warnings_before, "no warning reached the handler");
 }
 
-void use_the_library() {
+void use_the_library() try {
   train_and_save(kCPU);
   require(is_all(mm(ones({128, 128}), ones({128, 128})), 128), "a large product is wrong");
   sum_plain_arrays();
@@ -83,6 +83,8 @@ void use_the_library() {
   trace_two_streams(Device(kSim, 0));
   require(machine.races().empty(), "the checker found a race");
   ++rounds;
+} catch (const std::exception& error) {
+  require(false, error.what());
 }
 
 struct Late {
