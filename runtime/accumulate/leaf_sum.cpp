@@ -219,6 +219,7 @@ void LeafSum::report(Outcome outcome) const {
 
 void LeafSum::clear(bool set_to_none) {
   constexpr const char* kOp = "zero_grad";
+  ++sums_accessed;
   if (policy()) policy()->compensation.reset();
   if (set_to_none || !value_.defined()) return value_.reset();
 
@@ -257,7 +258,10 @@ const TensorImpl& LeafSum::elements() {
     return whole.sparse ? impl(whole.sparse->values) : whole;
   };
   if (const TensorImpl& whole = impl(value_); whole.sparse && !whole.sparse->coalesced) {
+    const Revision before = revision();
     *whole.sparse = *impl(value_.coalesce()).sparse;
+    before_coalescing_ = before;
+    once_coalesced_ = Revision::of(value_);
   }
   if (!numbers().dense && overlaps_itself(numbers().sizes, numbers().strides)) unshare();
   return numbers();

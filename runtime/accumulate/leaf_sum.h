@@ -15,7 +15,8 @@
 //
 // The settings are the sum's type, the buffer that it lives in, and how it rounds. The program sets
 // the first two with `set_grad_dtype` and `set_grad_buffer`. An Accumulator leaves those alone, and
-// lends the sum a SumPolicy. Whoever spoke last is obeyed, and a policy ends with its owner.
+// lends the sum a SumPolicy. For each setting the latest choice holds, and a policy ends with its
+// owner.
 //
 // Every write follows one convention: take the lock; `claim` the memory, which makes the current
 // stream wait for the others that used it; raise its version, so that graphs which saved it and
@@ -31,6 +32,7 @@
 #include "runtime/core/mutex.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/random.h"
+#include "runtime/tensor/revision.h"
 
 namespace accrue::detail {
 
@@ -68,6 +70,11 @@ class LeafSum {
   Tensor& value() { return value_; }
   /// The type in which gradients are to be summed.
   ScalarType type() const { return type_; }
+  /// Tells whether the sum has changed. Coalescing it is no change.
+  Revision revision() const {
+    const Revision now = Revision::of(value_);
+    return now == once_coalesced_ ? before_coalescing_ : now;
+  }
 
   // Within a backward pass.
 
@@ -108,20 +115,22 @@ class LeafSum {
   void set_buffer(const Tensor& buffer);
   const Tensor& own_buffer() const { return own_buffer_; }
 
-  struct Memory {
+  /// All that another Accumulator's window could overwrite.
+  struct Contents {
     Tensor value;
     Tensor own_buffer;
+    bool uses_flat_buffers = false;
   };
-  /// Replaces both, converting nothing, and returns what it had.
-  Memory exchange(Memory other);
+  /// Replaces them, converting nothing, and returns what it had.
+  Contents exchange(Contents other);
 
   /// Obeys the policy, which must stay where it is until `forget`, and converts the value for it.
   void follow(const char* op, SumPolicy& policy);
   /// Goes back to whoever spoke before the policy did. The value loses no precision.
   void forget(const SumPolicy& policy) noexcept;
 
-  /// Call it when the leaf's type, sizes or device have changed, or a policy's buffer has.
-  void refresh_settings();
+  /// Call it when `set_data` may have changed the leaf's type, sizes or device.
+  void on_new_data();
   /// Call it when the leaf dies. A node that retains its gradient may keep this object longer.
   void release() noexcept;
 
@@ -130,6 +139,8 @@ class LeafSum {
 
   SumPolicy* policy() const { return speakers_.empty() ? nullptr : speakers_.back(); }
   bool rounds_to_nearest() const { return !policy() || policy()->rounds_to_nearest(type_); }
+  void refresh_settings();
+  const Tensor& choose_buffer(ScalarType type) const;
   void give_last_word(SumPolicy* speaker);
   void move_into(const Tensor& buffer);
   Tensor leaf() const { return Tensor(Ref<TensorBody>::share(leaf_)); }
@@ -146,14 +157,21 @@ class LeafSum {
   Mutex mutex_;
   TensorImpl* leaf_;  // Null once it has died.
   Tensor value_;
+  Revision before_coalescing_;
+  Revision once_coalesced_;
 
   // The settings in force, and what they come from.
   ScalarType type_;
   Tensor buffer_;
   std::optional<ScalarType> own_type_;
   Tensor own_buffer_;
-  SmallVector<SumPolicy*, 2> speakers_;  // The latest is last. Null stands for the program.
+  bool uses_flat_buffers_ = true;
+  bool own_buffer_is_latest_ = false;    // It was set after every flat buffer.
+  SmallVector<SumPolicy*, 2> speakers_;  // The latest is last. Null is `set_type`.
 };
+
+/// How often this thread has asked for a `grad()`, or cleared one. It may wrap around.
+ACCRUE_THREAD_LOCAL inline std::uint32_t sums_accessed = 0;
 
 // The graph layer defines these two.
 

@@ -27,35 +27,51 @@ bool SumPolicy::buffer_fits(const TensorImpl& leaf) const {
          IntArrayRef(memory.sizes) == leaf.sizes;
 }
 
+/// A policy without a buffer uses that of the one before it.
+const Tensor& LeafSum::choose_buffer(ScalarType type) const {
+  if (!uses_flat_buffers_ || (own_buffer_.defined() && own_buffer_is_latest_)) return own_buffer_;
+  for (std::size_t i = speakers_.size(); i-- > 0;) {
+    const SumPolicy* rules = speakers_[i];
+    if (rules && rules->buffer_fits(*leaf_) && rules->buffer.dtype() == type) return rules->buffer;
+  }
+  return own_buffer_;
+}
+
 void LeafSum::refresh_settings() {
-  const SumPolicy* const rules = policy();
-  const Tensor& buffer = rules && rules->buffer_fits(*leaf_) ? rules->buffer : own_buffer_;
-  const ScalarType type = buffer.defined() ? impl(buffer).dtype
-                          : rules          ? rules->sum_type(*leaf_)
-                                           : own_type_.value_or(leaf_->dtype);
+  ScalarType type = policy() ? policy()->sum_type(*leaf_) : own_type_.value_or(leaf_->dtype);
+  const Tensor& buffer = choose_buffer(type);
+  if (buffer.defined()) type = impl(buffer).dtype;
   if (!buffer.is_same(buffer_)) buffer_ = buffer;
   if (type == type_) return;
   type_ = type;
   retype_accumulator(*leaf_, type);
 }
 
+void LeafSum::on_new_data() {
+  const ScalarType old_type = type_;
+  refresh_settings();
+  // Later gradients must not meet a narrow sum.
+  if (value_.defined() && type_ != old_type)
+    value_ = value_.to(promote_types(value_.dtype(), type_));
+}
+
 void LeafSum::give_last_word(SumPolicy* speaker) {
-  const std::size_t place = std::ranges::find(speakers_, speaker) - speakers_.begin();
-  if (place < speakers_.size()) speakers_.erase(place);
-  speakers_.push_back(speaker);
+  if (speakers_.empty() || speakers_.back() != speaker) {
+    const std::size_t place = std::ranges::find(speakers_, speaker) - speakers_.begin();
+    if (place < speakers_.size()) speakers_.erase(place);
+    speakers_.push_back(speaker);
+  }
   refresh_settings();
 }
 
 void LeafSum::move_into(const Tensor& buffer) {
-  if (!value_.defined()) return;
-  Tensor memory = alias(impl(buffer));
-  if (!lives_in(value_, buffer)) memory.copy_(value_.detach().to_dense());
-  value_ = std::move(memory);
+  if (!value_.defined() || lives_in(value_, buffer)) return;
+  value_ = alias(impl(buffer)).copy_(value_.detach().to_dense());
 }
 
 void LeafSum::set_type(const char* op, ScalarType type) {
-  ACCRUE_CHECK(!buffer_.defined() || buffer_.dtype() == type, op, ": ", Describe{leaf()},
-               " has a gradient buffer of type ", buffer_.dtype(), ", not ", type,
+  ACCRUE_CHECK(!own_buffer_.defined() || own_buffer_.dtype() == type, op, ": ", Describe{leaf()},
+               " has a gradient buffer of type ", own_buffer_.dtype(), ", not ", type,
                ". Replace or remove the buffer.");
   if (value_.defined()) value_ = value_.to(type);
   own_type_ = type;
@@ -65,29 +81,28 @@ void LeafSum::set_type(const char* op, ScalarType type) {
 void LeafSum::set_buffer(const Tensor& buffer) {
   if (buffer.defined()) move_into(buffer);
   own_buffer_ = buffer.defined() ? alias(impl(buffer)) : Tensor();
-  give_last_word(nullptr);
+  own_buffer_is_latest_ = true;
+  refresh_settings();
 }
 
-LeafSum::Memory LeafSum::exchange(Memory other) {
+LeafSum::Contents LeafSum::exchange(Contents other) {
   std::swap(value_, other.value);
   std::swap(own_buffer_, other.own_buffer);
+  std::swap(uses_flat_buffers_, other.uses_flat_buffers);
   refresh_settings();
   return other;
 }
 
 void LeafSum::follow(const char* op, SumPolicy& rules) {
-  const ScalarType type = rules.sum_type(*leaf_);
-  const Tensor& buffer = rules.buffer.defined() ? rules.buffer : own_buffer_;
-  ACCRUE_CHECK(!buffer.defined() || buffer.dtype() == type, op, ": ", Describe{leaf()},
-               " has a gradient buffer of type ", buffer.dtype(), ", but the precision calls for ",
-               type, ". Replace or remove the buffer.");
-  if (policy() == &rules && buffer.is_same(buffer_)) return;
-  if (buffer.defined() && !buffer.is_same(buffer_)) {
-    move_into(buffer);
-  } else if (value_.defined() && type != type_) {
-    value_ = value_.to(type);
+  if (rules.buffer.defined() && std::ranges::count(speakers_, &rules) == 0) {
+    own_buffer_is_latest_ = false;
   }
   give_last_word(&rules);
+  ACCRUE_CHECK(type_ == rules.sum_type(*leaf_), op, ": ", Describe{leaf()},
+               " has a gradient buffer of type ", type_, ", but the precision calls for ",
+               rules.sum_type(*leaf_), ". Replace or remove the buffer.");
+  if (buffer_.defined()) return move_into(buffer_);
+  if (value_.defined() && impl(value_).dtype != type_) value_ = value_.to(type_);
 }
 
 void LeafSum::forget(const SumPolicy& rules) noexcept {

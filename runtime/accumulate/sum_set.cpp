@@ -135,13 +135,13 @@ SumSet::Verdict SumSet::settle(const char* op, double divisor, std::optional<dou
 void SumSet::stamp() {
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
     members_[i].leaf_seen = Revision::of(leaves_[i]);
-    members_[i].sum_seen = Revision::of(members_[i].sum->value());
+    members_[i].sum_seen = members_[i].sum->revision();
   }
 }
 
 const Tensor* SumSet::find_changed_sum() const {
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
-    if (Revision::of(members_[i].sum->value()) != members_[i].sum_seen) return &leaves_[i];
+    if (members_[i].sum->revision() != members_[i].sum_seen) return &leaves_[i];
   }
   return nullptr;
 }

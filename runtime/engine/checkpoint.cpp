@@ -5,6 +5,7 @@
 #include "runtime/core/scoped_value.h"
 #include "runtime/device/current.h"
 #include "runtime/engine/pass.h"
+#include "runtime/graph/hooks.h"
 #include "runtime/graph/saved_tensor.h"
 #include "runtime/tensor/random.h"
 #include "runtime/tensor/stream_use.h"
@@ -19,6 +20,15 @@ using Body = std::function<variable_list(const variable_list&)>;
 
 constexpr const char* kSameWork = ". It must do the same work both times.";
 
+/// A function that adds hooks or looks at a `grad()` will do so again in the middle of a pass. An
+/// empty hook on its results has the pass treat it as it does any hook.
+void announce_program_code(const variable_list& results) {
+  for (const Tensor& each : results) {
+    if (each.grad_fn())
+      each.grad_fn()->add_pre_hook([](const variable_list& grads) { return grads; });
+  }
+}
+
 /// One call of `checkpoint`, shared by its stand-ins.
 class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, RandomTape {
  public:
@@ -30,7 +40,9 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
 
   variable_list record(const variable_list& inputs) {
     outer_tape_ = random_tape;
+    const std::pair before(hooks_added, sums_accessed);
     variable_list results = call_body(inputs);
+    if (before != std::pair(hooks_added, sums_accessed)) announce_program_code(results);
     stage_ = Stage::Recorded;
     for (Entry& entry : entries_) entry.value.reset();
     return results;
@@ -106,6 +118,7 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
   }
 
   void replay(Node& owner) {
+    if (Pass::current()) Pass::current()->batch().flush();
     variable_list inputs;
     for (const Input& each : inputs_) {
       Tensor& value = inputs.emplace_back(unpack(each, owner));

@@ -39,7 +39,7 @@ void Pass::run(const Request& request) {
   ACCRUE_CHECK(!current_pass || stack_left() >= kStackPerPass,
                "backward: passes are nested too deeply: the thread has ", stack_left(),
                " bytes of stack left. Nest fewer, or use a thread with a larger stack.");
-  if (current_pass) current_pass->batch_.flush();
+  if (current_pass) current_pass->batch().flush();
   Pass pass(request);
   StreamJoin* const outer = current_pass ? &current_pass->streams_ : nullptr;
   const ScopedValue running(current_pass, &pass);
@@ -102,7 +102,7 @@ ACCRUE_ALWAYS_INLINE void Pass::conform_one(const Node* producer, std::size_t in
                                             const Edge& edge, Tensor& grad) {
   if (!grad.defined() || !edge.is_valid()) return;
   const InputMetadata& expected = state(*edge.function).inputs[edge.input_nr];
-  if (suits(expected, impl(grad)) || takes_narrow(producer, edge, grad)) return;
+  if (suits(expected, impl(grad)) || keeps_its_type(producer, edge, grad)) return;
   conform_gradient(producer, index, expected, grad);
 }
 
@@ -201,16 +201,18 @@ ACCRUE_ALWAYS_INLINE void Pass::conform(const Node& node, InputGrads& results) {
   for (std::size_t i = 0; i < edges.size(); ++i) conform_one(&node, i, edges[i], results[i]);
 }
 
-/// A half-precision gradient for a leaf with a wider sum needs no widened copy, since the
-/// accumulation kernel adds mixed types. Returns whether it may stay as it is, or has been added.
-bool Pass::takes_narrow(const Node* producer, const Edge& edge, Tensor& grad) {
-  const InputMetadata& expected = state(*edge.function).inputs[edge.input_nr];
+/// On the way to a leaf with a wider sum, a half-precision gradient needs no widened copy, since
+/// the accumulation kernel adds mixed types, and a wide one is not rounded to pass a transpose.
+/// Returns whether the gradient may stay as it is, or has been added.
+bool Pass::keeps_its_type(const Node* producer, const Edge& edge, Tensor& grad) {
+  const NodeState& consumer = state(*edge.function);
+  const InputMetadata& expected = consumer.inputs[edge.input_nr];
   const TensorImpl& given = impl(grad);
-  if (!state(*edge.function).is_accumulator || !holds(expected.dtype, given.dtype) ||
-      !has_shape_and_device(expected, given) || request_.create_graph ||
-      (producer && has_post_hooks(*producer))) {
+  if (!holds(final_type(edge), given.dtype) || !has_shape_and_device(expected, given) ||
+      request_.create_graph || (producer && has_post_hooks(*producer))) {
     return false;
   }
+  if (!consumer.is_accumulator) return consumer.transposes && holds(given.dtype, expected.dtype);
   const Task& task = *tasks_.find(*edge.function);
   if (!task.fans_in) return true;
   if (producer && add_at_source(edge, {kAccumulateGrad, Contribution::Dense{grad}})) {
@@ -246,8 +248,10 @@ void Pass::evaluate_watched(Task& task) {
   Node& node = task.node;
   auto& slots = task.inputs.buffer;
   const bool is_accumulator = state(node).is_accumulator;
-  // Hooks and the caller see the leaf's gradient type.
-  if (is_accumulator && slots[0].defined()) slots[0] = slots[0].to(state(node).inputs[0].dtype);
+  // Hooks and the caller see the type that the node expects.
+  if ((is_accumulator || state(node).transposes) && slots[0].defined()) {
+    slots[0] = slots[0].to(state(node).inputs[0].dtype);
+  }
   if (!prepare(task, {slots.data(), slots.size()})) return slots.clear();
 
   // A node may consume its gradients, so its post-hooks need their own handles. An accumulator does

@@ -32,6 +32,7 @@ class Pass final : private PassView {
   /// The innermost pass that this thread is running, if any.
   static Pass* current();
   StreamJoin& streams() { return streams_; }
+  SumBatch& batch() override { return batch_; }
 
   void queue_callback(std::function<void()> callback) { callbacks_.push_back(std::move(callback)); }
 
@@ -50,7 +51,7 @@ class Pass final : private PassView {
   void apply(Task& task, InputGrads& results);
   void conform(const Node& node, InputGrads& results);
   void conform_one(const Node* producer, std::size_t index, const Edge& edge, Tensor& grad);
-  bool takes_narrow(const Node* producer, const Edge& edge, Tensor& grad);
+  bool keeps_its_type(const Node* producer, const Edge& edge, Tensor& grad);
   void pass_on(Node& node, InputGrads& results);
   bool prepare(Task& task, std::span<Tensor> grads);
   void capture(const Task& task, std::span<Tensor> grads);
@@ -59,7 +60,6 @@ class Pass final : private PassView {
 
   bool wants(const Edge& edge) override;
   bool add_at_source(const Edge& edge, const Contribution& contribution) override;
-  SumBatch& batch() override { return batch_; }
 
   const Request& request_;
   const bool check_nan_;

@@ -45,7 +45,11 @@ void BuiltinNode::run(Tensor* grads, InputGrads& results) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!grads[i].defined()) continue;
     any = true;
-    if (!suits(inputs[i], impl(grads[i]))) conform(*this, inputs[i], grads[i]);
+    if (suits(inputs[i], impl(grads[i]))) continue;
+    // A pass may send a transpose the wider gradient that the leaf behind it wants.
+    const bool passes_on = state(*this).transposes && results.pass() &&
+                           has_shape_and_device(inputs[i], impl(grads[i]));
+    if (!passes_on) conform(*this, inputs[i], grads[i]);
   }
   if (any) compute({grads, inputs.size()}, results);
 }

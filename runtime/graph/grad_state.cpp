@@ -78,11 +78,13 @@ const autograd::NodePtr& Tensor::grad_fn() const {
 std::uint32_t Tensor::output_nr() const { return defined() ? refresh_view(*this).output_nr : 0; }
 
 const Tensor& Tensor::grad() const {
+  ++sums_accessed;
   const GradState* state = find_grad_state(defined_impl("grad", *this));
   return state ? state->sum->value() : *kNoGrad;
 }
 
 Tensor& Tensor::mutable_grad() const {
+  ++sums_accessed;
   return grad_state(defined_impl("mutable_grad", *this)).sum->value();
 }
 
@@ -131,7 +133,7 @@ void Tensor::set_data(const Tensor& source) const {
   if (source.sizes() != sizes() || data.device != self.device) forget_accumulator(self);
   assign_data(self, data);
   unlink_view(self, ViewKind::Plain);
-  if (state) state->sum->refresh_settings();
+  if (state) state->sum->on_new_data();
   ++self.data_changes;
   ++self.history;
   if (!label().empty()) label_memory(*this, label());

@@ -39,8 +39,7 @@ class InputGrads {
   /// Whether gradient `i`, which is needed, goes to a leaf that keeps a wider type than `type`. A
   /// formula that sums must then not round to `type` on the way.
   bool wants_wider(std::size_t i, ScalarType type) const {
-    const Edge& edge = state(node_).edges[i];
-    return elementSize(type) == 2 && state(*edge.function).inputs[edge.input_nr].dtype != type;
+    return elementSize(type) == 2 && final_type(state(node_).edges[i]) != type;
   }
 
   Tensor& operator[](std::size_t i) { return values[i]; }

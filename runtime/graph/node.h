@@ -66,6 +66,15 @@ inline bool suits(const InputMetadata& input, const TensorImpl& grad) {
   return grad.dtype == input.dtype && has_shape_and_device(input, grad);
 }
 
+/// The type of the sum at which a gradient ends, if the edge leads to a leaf directly or through a
+/// transpose. Otherwise the type that the edge's node expects.
+inline ScalarType final_type(const Edge& edge) {
+  const NodeState& next = state(*edge.function);
+  const Node* beyond = next.transposes ? next.edges[0].function.get() : nullptr;
+  if (beyond && state(*beyond).is_accumulator) return state(*beyond).inputs[0].dtype;
+  return next.inputs[edge.input_nr].dtype;
+}
+
 /// Makes `result` the next result of `node`.
 inline void attach_result(TensorImpl& result, NodePtr node) {
   result.output_nr = add_input(*node, result, result.dtype);

@@ -35,7 +35,7 @@ class SetAside {
 
  private:
   const std::vector<Tensor>& parameters_;
-  std::vector<LeafSum::Memory> saved_;
+  std::vector<LeafSum::Contents> saved_;
 };
 
 std::vector<Tensor> take_gradients(const std::vector<Tensor>& parameters) {

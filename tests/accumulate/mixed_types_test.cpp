@@ -63,6 +63,18 @@ TEST_F(MixedTypes, UsesThatAHookSeparatesNeedOnlyTheirOwnSum) {
   EXPECT_THAT(w.grad(), IsAll(4096 + 258));
 }
 
+// The largest float16 is 65,504.
+TEST_F(MixedTypes, ProductIsNotRoundedToPassATranspose) {
+  for (const bool at_source : {true, false}) {
+    const AtSource mode(at_source);
+    const Tensor w = ones({1, 2}, options(kFloat16)).requires_grad_().set_grad_dtype(kFloat32);
+    const Tensor transposed = w.t();
+    const Tensor x = on_backward(full({300, 2}, 300, options(kFloat16)).requires_grad_(), [] {});
+    (mm(x, transposed).to(kFloat32).sum() + transposed.sum()).backward();
+    EXPECT_THAT(w.grad(), IsAll(90001));
+  }
+}
+
 TEST_F(MixedTypes, FirstGradientIsWidenedIntoItsPlace) {
   const Tensor w = weight(kBFloat16, kFloat32);
   w.mutable_grad().reset();

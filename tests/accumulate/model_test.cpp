@@ -78,6 +78,7 @@ class RandomTraining {
     Sums sums_then;
     bool gradient_touched = false;
     bool parameter_changed = false;
+    bool borrows_flat = false;  ///< Its sums may share another's flat buffer, and so its version.
   };
 
   struct Hooks {
@@ -120,7 +121,8 @@ class RandomTraining {
   void touch(std::size_t p, const Owner* writer = nullptr) {
     sums_[p].scale(1, epsilon(p));
     for (Owner& each : owners_) {
-      if (&each != writer && std::ranges::count(each.listed, p) > 0) each.gradient_touched = true;
+      const bool sees = each.borrows_flat || std::ranges::count(each.listed, p) > 0;
+      each.gradient_touched |= sees && &each != writer;
     }
   }
 
@@ -173,8 +175,7 @@ class RandomTraining {
   }
 
   void set_gradient_type(std::size_t p) {
-    const Owner* owner = speakers_[p].empty() ? nullptr : speakers_[p].back();
-    const ScalarType type = owner && owner->options.flat ? sum_type(p) : draw_type();
+    const ScalarType type = draw_type();
     weights_[p].set_grad_dtype(type);
     own_types_[p] = type;
     speak(p, nullptr);
@@ -303,7 +304,9 @@ class RandomTraining {
     take_charge(owner);
   }
 
-  void take_charge(const Owner& owner) {
+  void take_charge(Owner& owner) {
+    for (const Owner& other : owners_)
+      owner.borrows_flat |= other.options.flat && !owner.options.flat;
     for (const std::size_t p : owner.listed) {
       speak(p, &owner);
       touch(p, &owner);

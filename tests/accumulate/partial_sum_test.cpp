@@ -72,6 +72,21 @@ TEST_F(PartialSums, NoKindOfCodeBetweenTwoUsesSeesOrClearsOne) {
   EXPECT_EQ(looks, 12);
 }
 
+TEST_F(PartialSums, CheckpointedFunctionThatLooksSeesNone) {
+  const Tensor done = leaf(0);
+  done.mutable_grad() = constant(1);
+  const Tensor held = done.grad();
+  std::vector<std::pair<bool, double>> seen;
+  const auto body = [&](const Tensor& x) {
+    seen.emplace_back(tied.grad().defined(), held.item<double>());
+    return linear(x, mid);
+  };
+  const Tensor logits = linear(autograd::checkpoint(body, embed()), tied);
+  (logits.sum() + done).backward();
+  EXPECT_THAT(seen, ::testing::ElementsAre(std::pair(false, 1.0), std::pair(false, 2.0)));
+  EXPECT_THAT(tied.grad(), Holds({{6, 6}, {2, 2}}));
+}
+
 TEST_F(PartialSums, HookThatAnotherHookAddsSeesNoneEither) {
   const Tensor h = embed() * 1;
   const Tensor logits = linear(h, tied);

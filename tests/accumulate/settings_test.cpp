@@ -103,6 +103,28 @@ TEST_F(SumSettings, OfAnOpenWindowDoNotRoundAModelThatWasWidened) {
   }
 }
 
+TEST_F(SumSettings, DoNotLeaveANarrowSumBehindSetData) {
+  Accumulator({w}, {.precision = Precision::Kahan, .flat = true}).backward(w.sum() * 256);
+  w.set_data(w.detach().to(kFloat32));
+  w.sum().backward();
+  EXPECT_THAT(w.grad(), IsAll(257));
+}
+
+TEST_F(SumSettings, LatestBufferIsUsedWhoeverSetIt) {
+  const Tensor lent = zeros({1}, options());
+  const Tensor own = zeros({1, 1}, options());
+  Accumulator flat({w}, {.buffer = lent});
+  Accumulator({w}).backward(w.sum() * 2);
+  EXPECT_TRUE(check_accumulation(
+      {w}, [&] { return w.sum(); }, 1, [&](std::int64_t) { return MicroBatch{w.sum()}; }));
+  EXPECT_THAT(lent, IsAll(2));
+  w.set_grad_buffer(own);
+  flat.backward(w.sum() * 3);
+  EXPECT_THAT(own, IsAll(3));
+  w.set_grad_buffer({});
+  EXPECT_EQ(sum_past_bfloat16(), 257);
+}
+
 TEST_F(SumSettings, LentBufferThatNoLongerFitsIsAnErrorThatLosesNothing) {
   Accumulator acc({w}, {.buffer = zeros({1}, options())});
   ASSERT_TRUE(acc.backward(w.sum() * 2));
@@ -134,6 +156,26 @@ TEST_F(WindowChanges, ParameterThatIsReplacedTwiceIsNoticed) {
   acc.backward(w.sum());
   for (int i = 0; i < 2; ++i) w.set_data(constant({3, 4}));
   EXPECT_ERROR(acc.backward(w.sum()), "the parameter", "was changed");
+}
+
+TEST_F(WindowChanges, AnotherViewOfTheGradientIsNoticedButTheSameElementsAreNoChange) {
+  const Tensor w = leaf({{1, 2}, {3, 4}});
+  Accumulator acc({w}, {.steps = 3});
+  acc.backward(w.sum());
+  w.set_data(w.detach());
+  w.mutable_grad() = w.grad().detach();
+  acc.backward(w.sum());
+  w.mutable_grad() = w.grad().t();
+  EXPECT_ERROR(acc.flush(), "gradient of", "was changed");
+}
+
+TEST_F(WindowChanges, MeasuringASparseGradientIsNoChange) {
+  const Tensor table = leaf({{1}, {2}});
+  Accumulator acc({table}, {.steps = 2});
+  acc.backward(sparse_lookup(table, indices({1, 1})).sum());
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(nn::utils::clip_grad_norm_({table}, INFINITY), 2);
+  ASSERT_TRUE(acc.backward(sparse_lookup(table, indices({0})).sum()));
+  EXPECT_THAT(table.grad(), Holds({{0.5}, {1}}));
 }
 
 TEST_F(WindowChanges, EditOfASparseGradientsValuesIsNoticed) {
