@@ -3,6 +3,7 @@
 #include <accrue/ops.h>
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "kernels/families/lists.h"
@@ -90,15 +91,27 @@ Tensor GradientList::any_non_finite() const {
   return parts.size() == 1 ? parts[0] : stack_on_first_device(std::move(parts)).any();
 }
 
+/// In order of address, copies each gradient that starts before the last uncopied one ends.
+void GradientList::unshare(std::span<const Operand> list) {
+  std::vector<std::size_t> order(list.size());
+  std::iota(order.begin(), order.end(), list.data() - operands_.data());
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return operands_[i].data; });
+  const TensorImpl* kept = nullptr;
+  for (const std::size_t i : order) {
+    LeafSum& sum = leaf_sum(*listed_[i]);
+    if (kept && may_overlap(*kept, sum.elements())) {
+      sum.unshare();
+      operands_[i] = operand(sum.elements());
+    } else if (operands_[i].count > 0) {
+      kept = &sum.elements();
+    }
+  }
+}
+
 /// Gradients that the program made to share memory are parted, or it would be changed twice.
 void GradientList::begin_write() {
   for_each_device([&](Device /*device*/, std::span<const Operand> list) {
-    while (const auto overlap = find_overlap(list, {})) {
-      const std::size_t i = &list[std::max(overlap->written, overlap->other)] - operands_.data();
-      LeafSum& sum = leaf_sum(*listed_[i]);
-      sum.unshare();
-      operands_[i] = operand(sum.elements());
-    }
+    if (find_overlap(list, {})) unshare(list);
   });
   for (const Tensor* parameter : listed_) {
     const TensorImpl& gradient = impl(parameter->grad());

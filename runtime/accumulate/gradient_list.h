@@ -33,6 +33,7 @@ class GradientList {
   void for_each_device(const Visit& visit) const;
   /// Runs a kernel that measures a list, and returns each device's result.
   SmallVector<Tensor, 4> measure(Op kernel, ScalarType type, const kernel::Params& params) const;
+  void unshare(std::span<const Operand> list);
   void begin_write();
 
   const char* op_;

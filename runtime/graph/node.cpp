@@ -27,7 +27,7 @@ ACCRUE_THREAD_LOCAL bool deleting = false;
 
 std::string default_name(const Node& node) {
   const char* label = state(node).label;
-  return label ? label : class_name(typeid(node));
+  return label ? label : type_name(typeid(node));
 }
 
 }  // namespace
@@ -36,8 +36,6 @@ ACCRUE_THREAD_LOCAL bool detail::grad_mode = true;
 
 bool GradMode::is_enabled() { return grad_mode; }
 void GradMode::set_enabled(bool on) { grad_mode = on; }
-
-std::string detail::class_name(const std::type_info& type) { return type_name(type); }
 
 void detail::place_on_stream(NodeState& node, const TensorImpl& result) {
   Platform& platform = result.storage->device_memory()->platform("autograd");

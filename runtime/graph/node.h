@@ -4,7 +4,6 @@
 #include <accrue/graph.h>
 
 #include <string>
-#include <typeinfo>
 
 #include "runtime/tensor/tensor_impl.h"
 
@@ -36,8 +35,6 @@ inline const NodeState& state(const Node& node) { return NodeAccess::state(node)
 
 /// Whether the program wrote the node, as a Function or a class of its own.
 inline bool is_custom(const Node& node) { return state(node).label == nullptr; }
-
-std::string class_name(const std::type_info& type);
 
 /// Node::name, for nodes of programs with either string layout.
 std::string name_of(const Node& node);

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "runtime/core/mutex.h"
+#include "runtime/core/type_name.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/in_place.h"
 #include "runtime/graph/recorder.h"
@@ -82,7 +83,7 @@ class CustomNode final : public Node {
   CustomNode(const std::type_info& type, CustomCall::Backward backward)
       : type_(type), backward_(backward) {}
 
-  std::string name() const override { return class_name(type_) + "Backward"; }
+  std::string name() const override { return type_name(type_) + "Backward"; }
 
   void release_variables() override {
     std::vector<SavedTensor> dropped;  // Dies after the lock is released.
@@ -131,11 +132,11 @@ void CustomNode::check_dirty(const variable_list& dirty, const Positions& inputs
                              const Positions& results, bool recording) const {
   for (const Tensor& each : dirty) {
     ACCRUE_CHECK(each.defined() && inputs.contains(each) && results.contains(each),
-                 "mark_dirty: in ", class_name(type_), ", ", Describe{each},
+                 "mark_dirty: in ", type_name(type_), ", ", Describe{each},
                  " must be both an argument and a result.");
     impl(each).storage->bump_version();
     if (!grad_mode) continue;
-    check_history_writable(concat({"mark_dirty: in ", class_name(type_)}).c_str(), each, recording);
+    check_history_writable(concat({"mark_dirty: in ", type_name(type_)}).c_str(), each, recording);
   }
 }
 
@@ -149,7 +150,7 @@ Tensor CustomNode::wrap(const Tensor& result, bool dirty, bool differentiable,
     return result;
   }
   if (dirty && isFloatingType(result.dtype())) {
-    ACCRUE_CHECK(differentiable, "mark_non_differentiable: in ", class_name(type_), ", ",
+    ACCRUE_CHECK(differentiable, "mark_non_differentiable: in ", type_name(type_), ", ",
                  Describe{result}, " is also dirty. Return a clone of it instead.");
     rewrite_history(result, NodePtr::share(this));
     return result;
