@@ -2,8 +2,7 @@
 #pragma once
 
 #include "kernels/families/lists.h"
-#include "runtime/tensor/launch.h"
-#include "runtime/tensor/promotion.h"
+#include "runtime/tensor/pointwise.h"
 
 namespace accrue::detail {
 
@@ -19,12 +18,16 @@ inline bool can_add_directly(const TensorImpl& sum, const TensorImpl& term) {
 
 /// sum += term, with no copy of a term of a narrower type. It raises no version.
 inline void add_directly(const char* op, const TensorImpl& sum, const TensorImpl& term) {
-  if (sum.device.is_cpu() && sum.contiguous && term.contiguous) {
+  if (!sum.device.is_cpu()) {
+    launch(op, Op::Accumulate, {operand(sum), Operand()}, {operand(term)},
+           kernel::AccumulateParams{.scale = 1});
+  } else if (sum.contiguous && term.contiguous) {
     // Describing a launch takes as long as adding a small tensor.
-    return cpu_table().flat.one(sum.dtype, term.dtype)(sum.data, term.data, sum.count, 1);
+    cpu_table().flat.one(sum.dtype, term.dtype)(sum.data, term.data, sum.count, 1);
+  } else {
+    // The map has a short way for a broadcast term, such as the gradient of a sum.
+    map_into(op, Op::Add, sum, sum.dtype, sum, term, Scalar(1.0));
   }
-  launch(op, Op::Accumulate, {operand(sum), Operand()}, {operand(term)},
-         kernel::AccumulateParams{.scale = 1});
 }
 
 }  // namespace accrue::detail

@@ -31,8 +31,10 @@ namespace {
 const char* why_not_in_place(const Tensor& total, const Tensor& other) {
   const TensorImpl& self = impl(total);
   if (grad_mode) return kRecording;
-  if (!self.dense) return "the slot's gradient is sparse, broadcast or has gaps";
   const TensorImpl& term = impl(other);
+  if (!self.dense && !(self.sparse && term.sparse)) {
+    return "the slot's gradient is sparse, broadcast or has gaps";
+  }
   if ((self.dtype != term.dtype && !holds(self.dtype, term.dtype)) || self.device != term.device ||
       IntArrayRef(self.sizes) != term.sizes) {
     return "the two differ in type, shape or device";
@@ -58,7 +60,7 @@ Outcome sum_into(Tensor& slot, Tensor& grad) {
     add_in_place(slot, grad);
     return {Action::AddedInPlace, "nothing else can see the slot's memory"};
   }
-  if (slot.is_sparse() && !why_not_in_place(grad, slot)) {
+  if (slot.is_sparse() && !grad.is_sparse() && !why_not_in_place(grad, slot)) {
     slot = std::move(grad.add_(slot));
     return {Action::AddedInPlace, "the sparse gradient went into the new, dense one"};
   }

@@ -2,6 +2,8 @@
 
 #include <accrue/ops.h>
 
+#include <algorithm>
+
 #include "runtime/core/scoped_value.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
@@ -43,6 +45,22 @@ Tensor scaled_values(const char* op, const Tensor& sparse, const Scalar& alpha) 
   return alpha.toDouble() == 1 ? values : pointwise(op, Op::Mul, values, alpha);
 }
 
+/// cat({rows, more}) in the type of `rows`. The memory doubles when it grows, and is used again if
+/// nobody else can see it, so that n sparse gradients are summed in linear time.
+Tensor append_rows(const char* op, const Tensor& rows, const Tensor& more) {
+  const TensorImpl& held = impl(rows);
+  const Shape sizes = with_rows(held.sizes, held.sizes[0] + more.size(0));
+  const Shape strides = contiguous_strides(sizes);
+  const bool has_room = held.contiguous && held.offset() == 0 &&
+                        product(sizes) * elementSize(held.dtype) <= held.storage->bytes() &&
+                        sharing(rows) == Sharing::None;
+  const Shape room = with_rows(sizes, std::max(sizes[0], 2 * held.sizes[0]));
+  const Tensor memory = has_room ? rows : allocate(op, room, held.dtype, held.device);
+  if (!has_room) copy(op, alias(impl(memory), held.sizes, strides), rows);
+  copy(op, alias(impl(memory), more.sizes(), strides, held.count), more);
+  return alias(impl(memory), sizes, strides);
+}
+
 }  // namespace
 
 Tensor detail::add_sparse(const char* op, const Tensor& a, const Tensor& b, const Scalar& alpha) {
@@ -63,7 +81,13 @@ Tensor detail::add_sparse(const char* op, const Tensor& a, const Tensor& b, cons
 void detail::add_sparse_into(const char* op, const Tensor& target, const Tensor& source,
                              const Scalar& alpha) {
   check_addable(op, target, source);
-  if (target.is_sparse()) return assign_rows(op, target, add_sparse(op, target, source, alpha));
+  if (SparseRows* rows = impl(target).sparse.get()) {
+    *rows = {{},
+             append_rows(op, rows->indices, impl(source).sparse->indices),
+             append_rows(op, rows->values, scaled_values(op, source, alpha)),
+             false};
+    return;
+  }
   Tensor values = impl(source).sparse->values;
   if (const ScalarType wide = compute_type(values.dtype()); alpha.toDouble() != 1) {
     values = map(op, Op::Mul, wide, wide, impl(values), alpha);

@@ -1,5 +1,6 @@
 // Accumulating row-sparse gradients, alone and with dense ones.
 #include <algorithm>
+#include <utility>
 
 #include "tests/engine/probes.h"
 
@@ -142,6 +143,27 @@ TEST_F(SparseInPlace, ScalingADetachedGradientScalesTheGradient) {
   sparse_lookup(table, indices({1, 1})).sum().backward();
   table.grad().detach().div_(4);
   EXPECT_THAT(table.grad(), Holds({{0}, {0.5}}));
+}
+
+TEST_F(SparseInPlace, ManySumsMoveTheRowsSeldomAndLeaveEarlierHandlesAlone) {
+  const Tensor table = leaf({{1}, {2}});
+  const auto pass = [&] {
+    sparse_lookup(table, indices({1})).sum().backward();
+    return table.grad()._values().data_ptr();
+  };
+  int moves = 0;
+  const void* address = pass();
+  for (int i = 1; i < 100; ++i) {
+    const void* const next = pass();
+    moves += std::exchange(address, next) == next ? 0 : 1;
+  }
+  EXPECT_EQ(moves, 7);  // Room for 2, 4, ... 128 rows.
+
+  const Tensor earlier = table.grad().detach();
+  pass();
+  earlier.add_(sparse_rows(2, {0}, {{5}}));
+  EXPECT_THAT(earlier, Holds({{5}, {100}}));
+  EXPECT_THAT(table.grad(), Holds({{0}, {101}}));
 }
 
 TEST_F(SparseInPlace, ValuesCannotChangeBehindARecordedTensor) {
