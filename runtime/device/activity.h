@@ -13,7 +13,7 @@ namespace accrue::detail {
 /// A node of a backward pass.
 struct Activity {
   FunctionRef<std::string()> name;
-  std::uint32_t site;  ///< What Backend::call_site said in the forward pass.
+  std::uint32_t site;  ///< What AccessChecker::call_site said in the forward pass.
 };
 
 /// Null outside a node that runs on a stream.

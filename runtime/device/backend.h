@@ -5,7 +5,6 @@
 #include <accrue/stream.h>
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <string_view>
 
@@ -13,6 +12,8 @@
 #include "kernels/api.h"
 
 namespace accrue::detail {
+
+class AccessChecker;
 
 /// A device's cache of memory, from which a launch may take scratch space.
 class BlockCache {
@@ -58,6 +59,10 @@ class Backend {
   virtual void check_stream(const char* /*op*/, Queue /*queue*/) {}
   /// It is an error if the device cannot use this memory, which the program is about to wrap.
   virtual void check_foreign(const char* /*op*/, int /*device*/, const void* /*data*/) {}
+  /// A tensor over foreign memory has died. If `deleted`, its deleter is about to run, so queued
+  /// work has to finish first.
+  virtual void release_foreign(int device, const void* data, std::size_t bytes,
+                               bool deleted) noexcept = 0;
 
   /// The handle of a stream that is being used for the first time: `external` if it is the host
   /// program's, else the device's default stream for id 0, else a new one that does not wait for
@@ -86,32 +91,8 @@ class Backend {
   virtual void transfer(const char* op, const Endpoint& target, const Endpoint& source,
                         std::size_t bytes, Queue queue) = 0;
 
-  // The rest is for a back end that checks programs. `data` is a block from `allocate`, except
-  // where a size comes with it.
-
-  /// Tensor::record_stream. Returns whether the allocator has to defer the memory's reuse.
-  virtual bool record_stream(void* /*data*/, Queue /*queue*/) { return true; }
-  /// `query`, asked only to learn whether the work before `event` has finished with `data`.
-  virtual bool finished_with(void* event, void* /*data*/, std::size_t /*bytes*/) {
-    return query(event);
-  }
-  /// `wait`, made only to reuse memory. It orders nothing for the program.
-  virtual void wait_for_memory(Queue queue, void* event) { wait(queue, event); }
-  /// The next user of this free memory comes after all that `stream` has queued.
-  virtual void on_hand_over(Stream /*stream*/, void* /*data*/, std::size_t /*bytes*/) {}
-  /// The block has been given to a new tensor, for use on `home`. May throw to refuse it.
-  virtual void on_assign(const char* /*op*/, void* /*data*/, std::size_t /*bytes*/,
-                         Stream /*home*/) {}
-  /// The block is about to go back to the cache.
-  virtual void on_release(void* /*data*/) noexcept {}
-  /// A tensor over foreign memory has died. If `deleted`, its deleter is about to run, so queued
-  /// work has to finish first.
-  virtual void on_unwrap(int /*device*/, const void* /*data*/, std::size_t /*bytes*/,
-                         bool /*deleted*/) noexcept {}
-  virtual void on_label(const void* /*data*/, std::size_t /*bytes*/, std::string_view /*label*/) {}
-  virtual void on_host_access(std::string_view /*op*/, const kernel::Call& /*uses*/) {}
-  /// A number for the caller's place in the program, to come back in an Activity.
-  virtual std::uint32_t call_site() { return 0; }
+  /// Null unless the back end checks programs.
+  virtual AccessChecker* checker() { return nullptr; }
 };
 
 }  // namespace accrue::detail

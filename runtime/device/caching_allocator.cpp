@@ -138,10 +138,12 @@ bool CachingAllocator::pass_fence(Fences& fences, bool by_waiting, Stream asking
   if (fences.empty()) return false;
   const Marker& marker = *fences.front().marker;
   Block& block = *pool_.find(fences.front().data);
+  AccessChecker* checker = platform_.checker();
   if (by_waiting && (block.home == asking || block.home.id() <= kPooledStreams)) {
     follow(block.home, marker);
-    platform_.backend().on_hand_over(marker.stream, block.data, block.bytes);
-  } else if (!platform_.backend().finished_with(marker.handle, block.data, block.bytes)) {
+    if (checker) checker->on_hand_over(marker.stream, block.data, block.bytes);
+  } else if (checker ? !checker->finished_with(marker.handle, block.data, block.bytes)
+                     : !platform_.backend().query(marker.handle)) {
     return false;
   }
   fences.pop_front();
@@ -151,11 +153,15 @@ bool CachingAllocator::pass_fence(Fences& fences, bool by_waiting, Stream asking
 
 // Such a wait depends on timing, so neither the platform's clocks nor a checker's may count on it.
 void CachingAllocator::follow(Stream stream, const Marker& marker) {
-  platform_.backend().wait_for_memory(platform_.queue(stream), marker.handle);
+  const Queue queue = platform_.queue(stream);
+  if (AccessChecker* checker = platform_.checker())
+    return checker->wait_for_memory(queue, marker.handle);
+  platform_.backend().wait(queue, marker.handle);
 }
 
 CachingAllocator::Block& CachingAllocator::hand_over(Block& block, Stream stream) {
-  platform_.backend().on_hand_over(block.home, block.data, block.bytes);
+  AccessChecker* checker = platform_.checker();
+  if (checker) checker->on_hand_over(block.home, block.data, block.bytes);
   return pool_.give(block, stream);
 }
 

@@ -20,7 +20,8 @@ DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
   CachingAllocator& allocator = platform_->allocator(device.index());
   data_ = allocator.allocate(op, bytes, home_);
   try {
-    platform_->backend().on_assign(op, data_, CachingAllocator::block_size(bytes), home_);
+    AccessChecker* checker = platform_->checker();
+    if (checker) checker->on_assign(op, data_, CachingAllocator::block_size(bytes), home_);
   } catch (...) {
     allocator.free(data_, {});
     throw;
@@ -34,9 +35,10 @@ DeviceMemory::DeviceMemory(const char* op, Device device, std::size_t bytes)
 
 DeviceMemory::~DeviceMemory() {
   if (wrapped_bytes_ > 0)
-    platform_->backend().on_unwrap(home_.device().index(), data_, wrapped_bytes_, has_deleter);
+    platform_->backend().release_foreign(home_.device().index(), data_, wrapped_bytes_,
+                                         has_deleter);
   if (!is_cached_) return;
-  platform_->backend().on_release(data_);
+  if (AccessChecker* checker = platform_->checker()) checker->on_release(data_);
   platform_->allocator(home_.device().index()).free(data_, kept_on_);
 }
 
@@ -61,7 +63,10 @@ void DeviceMemory::keep_on(const char* op, Stream stream) {
   Platform& owner = platform(op);
   ACCRUE_CHECK(&Platform::of(op, stream) == &owner, op, ": a tensor on ", home_.device(),
                " cannot be used on ", stream, ".");
-  if (!is_cached_ || !owner.backend().record_stream(data_, owner.queue(stream))) return;
+  if (!is_cached_) return;
+  const Queue queue = owner.queue(stream);
+  AccessChecker* checker = owner.checker();
+  if (checker && !checker->record_stream(data_, queue)) return;
   const std::lock_guard lock(mutex_);
   if (stream != home_ && std::find(kept_on_.begin(), kept_on_.end(), stream) == kept_on_.end()) {
     kept_on_.push_back(stream);

@@ -12,7 +12,7 @@
 
 #include "runtime/core/mutex.h"
 #include "runtime/core/vector_clock.h"
-#include "runtime/device/backend.h"
+#include "runtime/device/access_checker.h"
 
 namespace accrue::detail {
 
@@ -71,6 +71,8 @@ class Platform : public Counted {
   void check_live(const char* op, const char* what) const;
 
   Backend& backend() { return *backend_; }
+  /// Null unless the back end checks programs.
+  AccessChecker* checker() { return backend_->checker(); }
   CachingAllocator& allocator(int device) { return *devices_[device].allocator; }
   int device_count() const { return static_cast<int>(devices_.size()); }
   const DeviceProperties& properties(int device) const { return devices_[device].properties; }

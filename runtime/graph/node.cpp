@@ -40,7 +40,7 @@ void GradMode::set_enabled(bool on) { grad_mode = on; }
 void detail::place_on_stream(NodeState& node, const TensorImpl& result) {
   Platform& platform = result.storage->device_memory()->platform("autograd");
   node.inputs.back().stream = current_stream(result.device);
-  node.inputs.back().site = platform.backend().call_site();
+  if (AccessChecker* checker = platform.checker()) node.inputs.back().site = checker->call_site();
   node.has_stream = true;
 }
 

@@ -65,7 +65,8 @@ void claim(const Tensor& tensor) {
 
 void label_memory(const Tensor& tensor, std::string_view label) {
   for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
-    memory.platform("set_label").backend().on_label(part.data, extent_bytes(part), label);
+    AccessChecker* checker = memory.platform("set_label").checker();
+    if (checker) checker->on_label(part.data, extent_bytes(part), label);
   });
 }
 

@@ -75,8 +75,8 @@ class CudaBackend final : public Backend {
     when_idle(device, [&] { cudaFree(data); });
   }
 
-  void on_unwrap(int device, const void* /*data*/, std::size_t /*bytes*/,
-                 bool deleted) noexcept override {
+  void release_foreign(int device, const void* /*data*/, std::size_t /*bytes*/,
+                       bool deleted) noexcept override {
     if (deleted) when_idle(device, [] {});
   }
 

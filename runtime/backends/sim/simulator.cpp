@@ -189,8 +189,8 @@ void Simulator::on_release(void* data) noexcept {
 }
 
 // The owner may now give the memory back to the system, where late work would crash the program.
-void Simulator::on_unwrap(int /*device*/, const void* data, std::size_t bytes,
-                          bool deleted) noexcept {
+void Simulator::release_foreign(int /*device*/, const void* data, std::size_t bytes,
+                                bool deleted) noexcept {
   const std::lock_guard lock(mutex_);
   if (memory_.find(data)) return;
   scheduler_.run_all();

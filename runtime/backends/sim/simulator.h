@@ -9,12 +9,12 @@
 #include "runtime/backends/sim/checker.h"
 #include "runtime/backends/sim/scheduler.h"
 #include "runtime/core/mutex.h"
-#include "runtime/device/backend.h"
+#include "runtime/device/access_checker.h"
 
 namespace accrue::detail {
 
 /// It has no threads: queued work runs inside the calls that the program makes.
-class Simulator : public Backend {
+class Simulator : public Backend, public AccessChecker {
  public:
   /// It is an error if the options describe no machine.
   explicit Simulator(const sim::Options& options);
@@ -32,6 +32,8 @@ class Simulator : public Backend {
 
   void* allocate(int device, std::size_t bytes) override;
   void free(int device, void* data) noexcept override;
+  void release_foreign(int device, const void* data, std::size_t bytes,
+                       bool deleted) noexcept override;
 
   void* open_stream(Stream stream, void* external) override;
   void* create_event(int device) override;
@@ -49,13 +51,13 @@ class Simulator : public Backend {
   void transfer(const char* op, const Endpoint& target, const Endpoint& source, std::size_t bytes,
                 Queue queue) override;
 
+  AccessChecker* checker() override { return this; }
   bool record_stream(void* data, Queue queue) override;
   bool finished_with(void* event, void* data, std::size_t bytes) override;
   void wait_for_memory(Queue queue, void* event) override;
   void on_hand_over(Stream stream, void* data, std::size_t bytes) override;
   void on_assign(const char* op, void* data, std::size_t bytes, Stream home) override;
   void on_release(void* data) noexcept override;
-  void on_unwrap(int device, const void* data, std::size_t bytes, bool deleted) noexcept override;
   void on_label(const void* data, std::size_t bytes, std::string_view label) override;
   void on_host_access(std::string_view op, const kernel::Call& uses) override;
   std::uint32_t call_site() override;

@@ -47,7 +47,8 @@ void sim::host_access(std::string_view name, const Uses& uses) {
       const Operand used[] = {operand(self)};
       kernel::Call call;
       (writes ? call.writes : call.reads) = used;
-      self.storage->device_memory()->platform(kOp).backend().on_host_access(name, call);
+      AccessChecker* checker = self.storage->device_memory()->platform(kOp).checker();
+      if (checker) checker->on_host_access(name, call);
     }
   }
 }
