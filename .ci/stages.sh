@@ -123,9 +123,10 @@ clang_tidy=clang-tidy-22
 # run_tidy <build folder> <flag>... reads each .cpp file of that build, alone or in a unity file.
 run_tidy() {
   local log=$scratch/tidy.log started='clang-tidy.* -quiet' count
-  # Only the default Clang has an omp.h.
-  if ! "run-$clang_tidy" -quiet -j "$jobs" -extra-arg="-idirafter$(clang++ -print-resource-dir)/include" \
-    -p "$@" '/Unity/.*\.cxx$' "^(?!$PWD/build/).*\.cpp$" &>"$log"; then
+  # Only the default Clang has an omp.h, and libstdc++ 12 calls what it has deprecated.
+  local flags=("-idirafter$(clang++ -print-resource-dir)/include" -Wno-deprecated-declarations)
+  if ! "run-$clang_tidy" -quiet -j "$jobs" "${flags[@]/#/-extra-arg=}" -p "$@" \
+    '/Unity/.*\.cxx$' "^(?!$PWD/build/).*\.cpp$" &>"$log"; then
     grep --invert-match -e "$started" -e 'warnings\? generated' "$log"
     return 1
   fi

@@ -14,6 +14,8 @@ function(accrue_embed target name)
     DEPENDS "${script}" ${files}
     VERBATIM)
   target_sources(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
+  # clang-tidy reads the unity files without a build, so before this file exists.
+  set_property(SOURCE "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # The tools only parse and print, and their time goes on library headers. So each target is compiled

@@ -105,7 +105,7 @@ class Params {
   }
 
  private:
-  std::size_t size_ = 0;
+  [[maybe_unused]] std::size_t size_ = 0;
   std::byte bytes_[64];
 };
 

@@ -95,7 +95,7 @@ Tally print_summary(std::ostream& out, const Results& results) {
   out << (results.complete ? "" : "Stopped after ") << count_of(results.cases.size(), "case")
       << ".";
   if (!counts.empty()) out << " Rows: " << join(counts, ", ") << '.';
-  out << " Targets: " << targets - tally.missed << " of " << targets << " met." << std::endl;
+  out << " Targets: " << targets - tally.missed << " of " << targets << " met.\n" << std::flush;
   return tally;
 }
 

@@ -53,7 +53,7 @@ std::string describe_exit(int status) {
 std::optional<fs::path> find_program(const std::string& name) {
   const Strings folders = contains(name, "/") ? Strings{"."} : split(environment("PATH"), ":");
   for (const fs::path folder : folders) {
-    const fs::path path = folder / name;
+    fs::path path = folder / name;
     if (access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path)) return path;
   }
   return std::nullopt;

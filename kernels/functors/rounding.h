@@ -21,7 +21,7 @@ class StochasticRounding {
     const std::uint32_t dropped = to_float16_ ? 0x1FFF : 0xFFFF;
     const std::uint32_t bits =
         std::bit_cast<std::uint32_t>(x + shift) + (noise(position) & dropped);
-    return x - x == 0 ? std::bit_cast<float>(bits & ~dropped) - shift : x;
+    return x - x == 0 ? std::bit_cast<float>(bits & ~dropped) - shift : x;  // NOLINT(*-redundant-*)
   }
 
  private:

@@ -72,6 +72,7 @@ std::string SafetensorsReader::read_header() const {
 void SafetensorsReader::check_layout() const {
   const auto available = static_cast<std::int64_t>(file_.size() - data_start_);
   std::vector<const decltype(Header::tensors)::value_type*> order;
+  order.reserve(header_.tensors.size());
   for (const auto& each : header_.tensors) order.push_back(&each);
   std::ranges::sort(
       order, {}, [](const auto* each) { return std::pair(each->second.begin, each->second.end); });

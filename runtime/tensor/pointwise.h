@@ -49,8 +49,8 @@ void inline_cpu_scalars(std::span<Operand> inputs);
 
 /// out = kernel(inputs...), in the arithmetic of type `math`.
 template <class... Inputs>
-void map_into(const char* op, Op kernel, const TensorImpl& out, ScalarType math,
-              const Inputs&... inputs) {
+ACCRUE_ALWAYS_INLINE void map_into(const char* op, Op kernel, const TensorImpl& out,
+                                   ScalarType math, const Inputs&... inputs) {
   const Operand writes[] = {operand(out)};
   Operand reads[] = {operand(inputs)...};
   const kernel::Call call{writes, reads, {}, compute_type(math)};

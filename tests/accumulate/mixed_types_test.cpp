@@ -31,7 +31,7 @@ TEST_F(MixedTypes, NeedNoTemporaryHoweverTheGradientArrives) {
     SCOPED_TRACE(toString(own));
     const Tensor w = weight(own, sum);
     w.register_post_accumulate_grad_hook([](const Tensor&) {});
-    const Tensor seed = ones_like(w);
+    Tensor seed = ones_like(w);
     const variable_list roots[] = {
         {w}, {w + 1}, {w.t()}, {sending(w, [=] { return seed; })}, {w + 1, w + 2}};
     for (const variable_list& each : roots) {

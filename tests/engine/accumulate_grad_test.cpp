@@ -253,7 +253,7 @@ TEST_F(AccumulateGradTest, GradientOfALeafWithGapsOrOverlapsIsRowMajor) {
 TEST_F(AccumulateGradTest, ExistingGradientKeepsItsIdentityWhoeverHoldsIt) {
   const Tensor w = leaf({1, 2});
   (w * 2).sum().backward();
-  const Tensor held = w.mutable_grad();
+  const Tensor held = w.mutable_grad();  // NOLINT(*-copy-initialization)
   const std::int64_t version = held._version();
   (w * 3).sum().backward();
   EXPECT_TRUE(w.grad().is_same(held));
@@ -264,7 +264,7 @@ TEST_F(AccumulateGradTest, ExistingGradientKeepsItsIdentityWhoeverHoldsIt) {
 TEST_F(AccumulateGradTest, RecordedPassReplacesTheGradientAndKeepsTheOldValue) {
   const Tensor w = leaf({3});
   (w * 2).backward();
-  const Tensor old = w.mutable_grad();
+  const Tensor old = w.mutable_grad();  // NOLINT(*-copy-initialization)
   backward_recording(w * w);
   EXPECT_THAT(old, Holds({2}));
   EXPECT_THAT(w.grad(), Holds({8}));

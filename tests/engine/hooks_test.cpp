@@ -117,7 +117,7 @@ TEST_F(HooksTest, RetainedGradientSumsOutOfPlaceAndSharesNoMemory) {
   y.retain_grad();
   const Tensor seed = constant({1, 2});
   y.backward(seed);
-  const Tensor first = y.mutable_grad();
+  const Tensor first = y.mutable_grad();  // NOLINT(*-copy-initialization)
   EXPECT_FALSE(first.is_alias_of(seed));
   y.backward(seed);
   EXPECT_THAT(first, Holds({1, 2}));

@@ -182,6 +182,7 @@ TEST_P(ListTest, AnEmptyTensorAnywhereLeavesTheRestOfTheListAlone) {
   ones.assign({1, 1, 1});
   auto* const values = static_cast<float*>(sums.address(0));
   std::vector<Operand> all_sums;
+  all_sums.reserve(kPairs);
   for (std::int64_t i = 0; i < kPairs; ++i) all_sums.push_back(slice(sums, i * kLength, kLength));
   const Operand empty = slice(ones, 0, kEmpty);
 

@@ -2,12 +2,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "tests/ops/reference.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {
 namespace {
-
-using Sizes = std::vector<std::int64_t>;
 
 class Layout : public DeviceTest {
  protected:

@@ -10,7 +10,7 @@ namespace standin {
 [[noreturn]] void stop_with(const std::string& message);
 
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void stop(Parts... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void stop(Parts... parts) {  // NOLINT(*-value-param)
   std::ostringstream message;
   (message << ... << parts);
   stop_with(message.str());

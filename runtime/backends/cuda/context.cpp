@@ -93,7 +93,7 @@ ContextGuard::ContextGuard(Site site, CUcontext context) : Site(site) {
   switched_ = true;
 }
 
-ContextGuard::~ContextGuard() {
+ContextGuard::~ContextGuard() {  // NOLINT(*-exception-escape): the driver is already loaded.
   if (switched_) driver(*this).set_current(previous_);
 }
 

@@ -103,6 +103,7 @@ template <class T>
 struct Function {
   template <class... Args>
   static auto apply(Args&&... args) {
+    // NOLINTNEXTLINE(*-value-param): T::backward may take the list by value.
     detail::CustomCall call(typeid(T), [](AutogradContext* ctx, variable_list grads) {
       return variable_list(T::backward(ctx, std::move(grads)));
     });

@@ -85,7 +85,7 @@ void accumulate_in_pass(const char* name, Tensor (*use)(const Tensor&)) {
     note("adopted", address_of(leaf.grad()) == address);
     const Tensor unhooked = sample_leaf({4, 2});
     use(unhooked).sum().backward();
-    const Tensor before = unhooked.grad();
+    const Tensor before = unhooked.grad();  // NOLINT(*-copy-initialization)
     const std::int64_t version = before._version();
     use(unhooked).sum().backward();
     note("grad", unhooked.grad());

@@ -11,7 +11,7 @@ namespace {
 namespace F = nn::functional;
 
 template <class Layer>
-void run_layer(Layer layer, const Tensor& input) {
+void run_layer(Layer layer, const Tensor& input) {  // NOLINT(*-value-param)
   int salt = 0;
   for (const auto& each : layer->named_parameters()) {
     each.value().detach().copy_(sample_like(each.value(), ++salt));

@@ -19,6 +19,7 @@ namespace accrue {
 namespace detail {
 
 // A module may be handed over in a holder, in a shared pointer or by value.
+// NOLINTBEGIN(*-value-param): the functions below take all three with one parameter.
 template <class T>
 std::shared_ptr<T> share_module(const nn::ModuleHolder<T>& module) {
   return module.ptr();
@@ -179,3 +180,4 @@ ACCRUE_MODULE(Functional);
 
 }  // namespace nn
 }  // namespace accrue
+// NOLINTEND(*-value-param)

@@ -66,11 +66,13 @@ class OrderedDict {
 
   std::vector<Key> keys() const {
     std::vector<Key> list;
+    list.reserve(items_.size());
     for (const Item& item : items_) list.push_back(item.key());
     return list;
   }
   std::vector<Value> values() const {
     std::vector<Value> list;
+    list.reserve(items_.size());
     for (const Item& item : items_) list.push_back(item.value());
     return list;
   }
