@@ -25,6 +25,8 @@ int main(int argc, char** argv) {
       return program.exit(error) == 0 ? EXIT_SUCCESS : kError;
     } catch (const cli::ChecksFailed&) {
       status = EXIT_FAILURE;
+    } catch (const cli::Interrupted& interrupted) {
+      std::raise(interrupted.signal);  // Ending by the signal itself stops a calling script too.
     }
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return status;

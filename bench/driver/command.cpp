@@ -143,7 +143,7 @@ void add_bench_command(CLI::App& program) {
       if (*output == "-") *output = "/dev/stdout";
     }
     try {
-      run_interruptibly([&] { bench::run_bench(*options); });
+      bench::run_bench(*options);
     } catch (const ToolError& error) {
       std::cerr << error.log;
       throw;

@@ -20,12 +20,4 @@ SignalCatcher::~SignalCatcher() {
 
 int caught_signal() { return last_signal; }
 
-void run_interruptibly(const std::function<void()>& command) {
-  try {
-    command();
-  } catch (const Interrupted& interrupted) {
-    std::raise(interrupted.signal);
-  }
-}
-
 }  // namespace cli

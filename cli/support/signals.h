@@ -3,7 +3,6 @@
 
 #include <array>
 #include <csignal>
-#include <functional>
 
 namespace cli {
 
@@ -30,8 +29,5 @@ class SignalCatcher {
 
 /// The last that was noted, or 0.
 int caught_signal();
-
-/// On Interrupted, ends by the signal itself, so that a calling script stops too.
-void run_interruptibly(const std::function<void()>& command);
 
 }  // namespace cli

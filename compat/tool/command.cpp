@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "cli/commands.h"
-#include "cli/support/process.h"
+#include "cli/support/signals.h"
 #include "compat/tool/report.h"
 
 namespace cli {
@@ -90,8 +90,7 @@ void add_probe_command(CLI::App& compat) {
                       "A libtorch folder, conda environment, virtualenv or Python interpreter "
                       "(default: the current Python)");
   const CLI::Option* json = command->add_flag("--json")->description("Print JSON");
-  command->callback(
-      [path, json] { run_interruptibly([&] { probe_command(*path, json->count() > 0); }); });
+  command->callback([path, json] { probe_command(*path, json->count() > 0); });
 }
 
 void add_matrix_command(CLI::App& compat) {
@@ -123,7 +122,7 @@ void add_matrix_command(CLI::App& compat) {
   command->add_option("--format", given->format, "The report's format (default: table)")
       ->check(CLI::IsMember({"table", "json", "junit"}));
   command->add_option("--output", given->output, "Write the report here, and print the table");
-  command->callback([given] { run_interruptibly([&] { matrix_command(*given); }); });
+  command->callback([given] { matrix_command(*given); });
 }
 
 }  // namespace
