@@ -3,7 +3,7 @@
 #include "bench/own/entry.h"
 #include "cli/support/compiler.h"
 #include "cli/support/process.h"
-#include "compat/tool/compiler.h"
+#include "compat/tool/probe.h"
 
 namespace cli::bench {
 namespace {

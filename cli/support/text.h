@@ -21,6 +21,12 @@ inline void append(Strings& items, const Strings& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
+inline Strings concat(std::initializer_list<Strings> lists) {
+  Strings all;
+  for (const Strings& list : lists) append(all, list);
+  return all;
+}
+
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

@@ -1,6 +1,6 @@
 # The `accrue compat` command.
 accrue_add_tool_library(accrue_cli_compat
-  compiler.cpp elf.cpp fetch_conda.cpp fetch_pip.cpp installation.cpp matrix.cpp probe.cpp
+  elf.cpp fetch_conda.cpp fetch_pip.cpp installation.cpp matrix.cpp probe.cpp
   report_junit.cpp report_text.cpp request.cpp standins.cpp)
 accrue_embed(accrue_cli_compat compat_files
              "${PROJECT_SOURCE_DIR}/compat" include/*.h "${PROJECT_SOURCE_DIR}/compat" suite/*.h

@@ -10,10 +10,7 @@ Strings conda_command(const std::string& verb, const Strings& arguments) {
   for (const std::string& name : Strings{"micromamba", environment("MAMBA_EXE"), "mamba", "conda",
                                          environment("CONDA_EXE")}) {
     const std::optional<fs::path> tool = find_program(name);
-    if (!tool) continue;
-    Strings argv{*tool, verb, "--override-channels", "-c", "conda-forge"};
-    append(argv, arguments);
-    return argv;
+    if (tool) return concat({{*tool, verb, "--override-channels", "-c", "conda-forge"}, arguments});
   }
   throw std::runtime_error(
       "fetching from conda-forge needs micromamba, mamba or conda, and PATH has none. Install "

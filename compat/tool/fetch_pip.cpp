@@ -35,23 +35,17 @@ class Pip {
   }
 
   void install(const fs::path& folder, const Strings& arguments) const {
-    Strings words{"install", "--no-compile", "--no-user", "--target", folder};
-    append(words, arguments);
-    call(words, "pip cannot install " + arguments.back());
+    const Strings words{"install", "--no-compile", "--no-user", "--target", folder};
+    run_checked(concat({program_, words, arguments, options_}),
+                "pip cannot install " + arguments.back());
   }
 
  private:
-  Finished call(const Strings& arguments, const std::string& failure) const {
-    Strings argv = program_;
-    append(argv, arguments);
-    append(argv, options_);
-    return run_checked(argv, failure);
-  }
-
   std::string choose_from_index(const Request& request) const {
     Strings words{"index", "versions", "torch"};
     if (!find_first(request.text, "^[0-9.]+([a-z])").empty()) words.emplace_back("--pre");
-    const Finished listing = call(words, "pip cannot list the releases of torch");
+    const Finished listing =
+        run_checked(concat({program_, words, options_}), "pip cannot list the releases of torch");
     return request.choose(split(find_first(listing.output, "^Available versions:(.*)$"), ","),
                           "pip's index");
   }

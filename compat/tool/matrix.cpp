@@ -3,10 +3,10 @@
 #include <chrono>
 #include <iostream>
 
+#include "cli/support/compiler.h"
 #include "cli/support/embedded.h"
 #include "cli/support/process.h"
 #include "cli/support/temporary_folder.h"
-#include "compat/tool/compiler.h"
 #include "compat/tool/fetch.h"
 #include "compat/tool/standins.h"
 
@@ -36,7 +36,7 @@ class Matrix {
  public:
   explicit Matrix(const MatrixOptions& options)
       : options_(options),
-        compiler_(options),
+        compiler_(find_compiler(options.compiler)),
         cache_(options.cache),
         files_(unpack(files_with_standins(), cache_)) {}
 
@@ -78,10 +78,24 @@ class Matrix {
     rows_.push_back(std::move(row));
   }
 
+  /// Compiles to `object`, or only checks the syntax if that is empty. `flags` come before the
+  /// user's, so that those win.
   void compile(const char* built_in, Strings flags, const fs::path& object = {}) const {
     flags.push_back("-I" + (files_ / "include").string());
     const fs::path file = options_.file.empty() ? files_ / built_in : fs::absolute(options_.file);
-    compiler_.compile(file, flags, object);
+    const Strings job =
+        object.empty() ? Strings{"-fsyntax-only", file} : Strings{"-c", file, "-o", object};
+    run_checked(concat({compiler_, flags, options_.compile_flags, job}),
+                "cannot compile " + in_quotes(file.filename()));
+  }
+
+  void link(const fs::path& object, const fs::path& library, const fs::path& program) const {
+    const Strings job{object, "-o", program, "-pthread"};
+    const Strings libraries = concat({library_folder_flags(library.parent_path()),
+                                      options_.link_flags,
+                                      {"-ltorch_cpu", "-lc10"}});
+    run_checked(concat({compiler_, options_.compile_flags, job, libraries}),
+                "cannot link against " + in_quotes(library));
   }
 
   void check_standin(const StandIn& form, Row& row) const {
@@ -135,7 +149,7 @@ class Matrix {
     }
 
     row.step = "link";
-    compiler_.link(work / "test.o", *torch.library, work / "test");
+    link(work / "test.o", *torch.library, work / "test");
 
     row.step = "run";
     progress("running");
@@ -144,7 +158,7 @@ class Matrix {
   }
 
   const MatrixOptions& options_;
-  Compiler compiler_;
+  Strings compiler_;
   Cache cache_;
   fs::path files_;
   std::vector<Row> rows_;

@@ -187,4 +187,17 @@ Probe probe(const Installation& installation) {
   return found;
 }
 
+Strings flags_for(const Probe& torch) {
+  constexpr int kShimStandard = 17;
+  const int standard = std::max(
+      {kShimStandard, torch.cxx_standard.value.value_or(0), torch.cxx_minimum.value.value_or(0)});
+  Strings flags{"-std=c++" + std::to_string(standard), "-isystem", torch.installation.include(),
+                "-isystem", torch.installation.api_include()};
+  // Naming the system's own folder again would break the standard library's #include_next.
+  if (torch.installation.include() == "/usr/include")
+    flags.erase(flags.begin() + 1, flags.begin() + 3);
+  if (torch.cxx11_abi.value) flags.push_back("-D_GLIBCXX_USE_CXX11_ABI=" + torch.cxx11_abi.text());
+  return flags;
+}
+
 }  // namespace cli

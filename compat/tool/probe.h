@@ -53,4 +53,7 @@ struct Probe {
 
 Probe probe(const Installation& installation);
 
+/// The standard, ABI flag and include paths that `torch` needs.
+Strings flags_for(const Probe& torch);
+
 }  // namespace cli
