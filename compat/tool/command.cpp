@@ -77,9 +77,7 @@ void matrix_command(MatrixArguments& given) {
                                                        : as_table(rows);
   std::cout << (given.output.empty() ? report : as_table(rows));
   if (!given.output.empty()) write_file(given.output, report);
-  for (const Row& row : rows) {
-    if (row.outcome == Outcome::kFailed) throw ChecksFailed();
-  }
+  if (std::ranges::count(rows, Outcome::kFailed, &Row::outcome) > 0) throw ChecksFailed();
 }
 
 void add_probe_command(CLI::App& compat) {

@@ -28,6 +28,11 @@ Strings releases_with_build(const std::string& packages, const std::string& buil
   return find_all(packages, "\"libtorch-([0-9.]+)-" + build);
 }
 
+std::string to_text(const Version& version) {
+  return std::to_string(version.major) + '.' + std::to_string(version.minor) + '.' +
+         std::to_string(version.patch);
+}
+
 }  // namespace
 
 fs::path fetch_from_conda(const Request& request, const Cache& cache, const Progress& progress) {

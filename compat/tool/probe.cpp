@@ -1,9 +1,10 @@
 #include "compat/tool/probe.h"
 
+#include <accrue/compat/version.h>
+
 #include <algorithm>
 
 #include "compat/tool/elf.h"
-#include "compat/tool/version_text.h"
 #include "runtime/support/text.h"
 
 namespace cli {
@@ -151,7 +152,7 @@ void find_export(const Strings& symbols, Probe& found) {
 }
 
 void compare_with_version_table(Probe& found) {
-  const std::optional<Version> version = parse_version(found.version.text());
+  const auto version = accrue::compat::parse_version(found.version.text());
   if (!version) return;
   const auto compare = [&](const std::string& expected, const std::string& declared,
                            const std::string& what) {

@@ -6,10 +6,7 @@
 namespace cli {
 
 std::string as_junit(const std::vector<Row>& rows) {
-  const auto count = [&](Outcome outcome) {
-    return std::count_if(rows.begin(), rows.end(),
-                         [&](const Row& row) { return row.outcome == outcome; });
-  };
+  const auto count = [&](Outcome which) { return std::ranges::count(rows, which, &Row::outcome); };
   std::ostringstream xml;
   xml << "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       << R"(  <testsuite name="accrue compat matrix" tests=")" << rows.size() << "\" failures=\""

@@ -1,12 +1,16 @@
 // What a user can name after --versions.
 #pragma once
 
+#include <accrue/compat/version.h>
+
 #include <optional>
 
 #include "cli/support/text.h"
-#include "compat/tool/version_text.h"
 
 namespace cli {
+
+using accrue::compat::parse_version;
+using accrue::compat::Version;
 
 enum class Source { kConda, kPip, kLocal };
 

@@ -1,12 +1,12 @@
 #include "compat/tool/standins.h"
 
-#include "compat/tool/version_text.h"
+#include <accrue/compat/version.h>
 
 namespace cli {
 namespace {
 
-StandIn imitate(const fs::path& headers, const std::string& name, Version version, int arguments,
-                bool intrusive) {
+StandIn imitate(const fs::path& headers, const std::string& name, accrue::compat::Version version,
+                int arguments, bool intrusive) {
   constexpr int kStandard = 17;
   const bool new_streams = accrue::compat::defers_first_wait(version);
   const auto define = [](const std::string& macro, int value) {
