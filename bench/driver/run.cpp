@@ -44,10 +44,6 @@ void save(const Options& options, const Results& results, bool last) {
   if (!options.csv.empty() && (last || !is_stream(options.csv))) write_csv(options.csv, results);
 }
 
-bool is_wanted(const Options& options, const std::string& peer) {
-  return options.peers.empty() || is_one_of(peer, options.peers);
-}
-
 void require_a_case_for_a_kernel(const Plan& plan, const Peers& peers, const Options& options) {
   // A narrower run may leave some out, but one that leaves all out is a mistake.
   for (const Trial& trial : plan) {
@@ -90,11 +86,10 @@ void run_bench(const Options& options) {
   std::vector<Device> devices =
       options.devices.empty() ? default_devices(no_gpu) : std::vector<Device>();
   for (const std::string& name : options.devices) devices.push_back(open_device(name));
-  Toolchain toolchain(options);
+  Toolchain toolchain(options, devices);
   Workers workers(options.timeout_seconds);
-  PeerFinder finder(options, devices, toolchain, workers);
   Peers peers;
-  finder.add_user_kernels(peers);
+  add_user_kernels(peers, options, toolchain, workers);
 
   // Bad flags are refused before any peer is compiled.
   std::set<std::string> left_out;
@@ -107,7 +102,8 @@ void run_bench(const Options& options) {
     return;
   }
   for (const std::string& peer : peers_for(plan)) {
-    if (is_wanted(options, peer)) finder.add(peers, peer);
+    if (options.peers.empty() || is_one_of(peer, options.peers))
+      add_peer(peers, peer, options, toolchain, workers);
   }
   plan = make_plan(options, devices, peers, toolchain, left_out);
 

@@ -10,9 +10,9 @@
 #include "cli/support/process.h"
 
 namespace cli {
-Files bench_files();  // What peers are built from, under bench/, and the public headers in
-                      // include/.
-}
+/// What peers are built from, under bench/, and the public headers in include/.
+Files bench_files();
+}  // namespace cli
 
 namespace cli::bench {
 namespace {
@@ -58,37 +58,26 @@ double children_seconds() {
 
 }  // namespace
 
-const Cache& Toolchain::cache() {
-  if (!cache_) cache_.emplace(options_.cache_folder);
-  return *cache_;
+fs::path Toolchain::files() const { return unpack(bench_files(), cache()); }
+
+Strings Toolchain::include_flags() const {
+  const fs::path root = files();
+  return {"-I" + root.string(), "-I" + (root / "include").string()};
 }
 
-const fs::path& Toolchain::files() {
-  if (files_.empty()) files_ = unpack(bench_files(), cache());
-  return files_;
-}
-
-Strings Toolchain::include_flags() {
-  return {"-I" + files().string(), "-I" + (files() / "include").string()};
-}
-
-fs::path Toolchain::kernel_library(const fs::path& file, const std::vector<Device>& devices) {
+fs::path Toolchain::kernel_library(const fs::path& file) {
   if (!fs::is_regular_file(file)) {
     throw std::runtime_error("--kernel: there is no file " + in_quotes(file));
   }
   if (read_file(file).starts_with("\177ELF")) return fs::absolute(file);
-  Strings argv;
-  if (file.extension() == ".cu") {
-    argv = nvcc_for(in_quotes(file), devices);
-  } else {
-    argv = find_compiler(options_.compiler);
-    append(argv, kernel_flags());
-    append(argv, {"-x", "c++"});
-  }
+  const bool is_cuda = file.extension() == ".cu";
+  Strings argv = is_cuda
+                     ? nvcc_for(in_quotes(file), devices_)
+                     : concat({find_compiler(options_.compiler), kernel_flags(), {"-x", "c++"}});
   fs::path library = scratch_ / ("kernels-" + std::to_string(++kernel_files_) + ".so");
   append(argv, include_flags());
   append(argv, {fs::absolute(file), "-o", library});
-  if (file.extension() != ".cu") append(argv, {"-x", "none"});
+  if (!is_cuda) append(argv, {"-x", "none"});
   append(argv, options_.compile_flags);
   run_checked(argv, "cannot compile " + in_quotes(file));
   return library;
@@ -96,10 +85,9 @@ fs::path Toolchain::kernel_library(const fs::path& file, const std::vector<Devic
 
 fs::path Toolchain::build(const std::string& name, const Strings& compiler, const Strings& sources,
                           const Strings& flags, const fs::path& dependency) {
-  Strings argv = compiler, ask_version = compiler;
-  append(argv, include_flags());
-  ask_version.emplace_back("--version");
-  std::string key = join(argv, " ") + join(flags, " ") + run(ask_version).output + cpu_signature();
+  const Strings argv = concat({compiler, include_flags()});
+  const std::string version = run(concat({compiler, {"--version"}})).output;
+  std::string key = join(argv, " ") + join(flags, " ") + version + cpu_signature();
   if (!dependency.empty()) {
     key += fs::canonical(dependency).string() + std::to_string(fs::file_size(dependency)) +
            std::to_string(fs::last_write_time(dependency).time_since_epoch().count());
@@ -113,40 +101,32 @@ fs::path Toolchain::build(const std::string& name, const Strings& compiler, cons
     fs::create_directories(folder);
     const fs::path all = folder / ("all" + fs::path(sources.back()).extension().string());
     write_file(all, text);
-    append(argv, {all, "-o", folder / name});
-    append(argv, flags);
-    run_checked(argv, "cannot compile for " + name);
+    run_checked(concat({argv, {all, "-o", folder / name}, flags}), "cannot compile for " + name);
   };
   return cache().get("bench-" + name + "-" + digest(key), say, fill) / name;
 }
 
 fs::path Toolchain::peer_library(const std::string& name, const std::string& source,
                                  const Strings& flags, const fs::path& dependency) {
-  Strings all = kernel_flags();
-  append(all, flags);
+  const Strings all = concat({kernel_flags(), flags});
   return build(name, find_compiler(options_.compiler), {source}, all, dependency);
 }
 
-fs::path Toolchain::cuda_peer_library(const std::string& name, const std::string& source,
-                                      const std::vector<Device>& devices) {
-  return build(name, nvcc_for("for " + name, devices), {source}, {}, {});
+fs::path Toolchain::cuda_peer_library(const std::string& name, const std::string& source) {
+  return build(name, nvcc_for("for " + name, devices_), {source}, {}, {});
 }
 
 fs::path Toolchain::peer_program(const std::string& name, const Strings& sources,
                                  const Strings& flags, const fs::path& dependency) {
-  Strings all_sources{"worker/compare.cpp", "worker/memory_probe.cpp", "worker/mlp.cpp",
-                      "worker/protocol.cpp", "worker/serve.cpp"};
-  append(all_sources, sources);
-  Strings all = flags;
-  append(all, {"-std=c++20", "-O2", "-DNDEBUG", "-pthread"});
-  return build(name, find_compiler(options_.compiler), all_sources, all, dependency);
+  const Strings shared{"worker/compare.cpp", "worker/memory_probe.cpp", "worker/mlp.cpp",
+                       "worker/protocol.cpp", "worker/serve.cpp"};
+  const Strings all = concat({flags, {"-std=c++20", "-O2", "-DNDEBUG", "-pthread"}});
+  return build(name, find_compiler(options_.compiler), concat({shared, sources}), all, dependency);
 }
 
 double Toolchain::seconds_to_compile(const std::string& source, const Strings& flags) {
-  Strings argv{"env", "CCACHE_DISABLE=1"};
-  append(argv, find_compiler(options_.compiler));
-  append(argv, flags);
-  append(argv, include_flags());
+  Strings argv = concat(
+      {{"env", "CCACHE_DISABLE=1"}, find_compiler(options_.compiler), flags, include_flags()});
   append(argv, {"-std=c++20", "-O2", "-c", files() / "bench" / source, "-o", scratch_ / "timed.o"});
   const double before = children_seconds();
   run_checked(argv, "cannot compile " + source);
