@@ -2,7 +2,6 @@
 
 #include <sstream>
 
-#include "bench/results/lookup.h"
 #include "bench/results/phrases.h"
 
 namespace cli::bench {

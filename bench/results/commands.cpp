@@ -7,7 +7,6 @@
 #include "bench/results/files.h"
 #include "bench/results/phrases.h"
 #include "bench/results/replace_file.h"
-#include "bench/results/report.h"
 #include "cli/commands.h"
 #include "cli/support/signals.h"
 

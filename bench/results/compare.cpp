@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "bench/results/figures.h"
-#include "bench/results/lookup.h"
 #include "bench/results/names.h"
 #include "bench/results/phrases.h"
 #include "bench/results/statistics.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ostream>
 
-#include "bench/results/lookup.h"
 #include "bench/results/phrases.h"
 #include "cli/support/text.h"
 

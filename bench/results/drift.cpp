@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "bench/results/figures.h"
-#include "bench/results/lookup.h"
 
 namespace cli::bench {
 namespace {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "bench/results/results.h"
+#include "runtime/support/text.h"
 
 namespace cli::bench {
 
@@ -19,6 +20,11 @@ inline std::string name_of(Unit unit) { return kUnitNames.at(static_cast<int>(un
 
 /// `text` with each byte that is not part of valid UTF-8 spelled out, as in `\xFF`. Unlike a
 /// replacement character, that keeps two such names apart.
-std::string as_utf8(std::string_view text);
+inline std::string as_utf8(std::string_view text) {
+  return accrue::detail::valid_utf8(text, [](unsigned char byte) -> std::string {
+    constexpr std::string_view kDigits = "0123456789ABCDEF";
+    return {'\\', 'x', kDigits[byte / 16], kDigits[byte % 16]};
+  });
+}
 
 }  // namespace cli::bench

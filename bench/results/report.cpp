@@ -1,6 +1,4 @@
 // Fills in page/page.html. The text and tables are written here, and page/page.js adds the plots.
-#include "bench/results/report.h"
-
 #include <stdexcept>
 
 #include "bench/results/files.h"

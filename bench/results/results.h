@@ -1,7 +1,6 @@
 // What a run of `accrue bench` found.
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -71,5 +70,19 @@ struct Results {
   bool complete = false;  ///< False if the run was stopped early.
   std::vector<Case> cases;
 };
+
+inline const Case* find_case(const Results& results, const std::string& name) {
+  for (const Case& work : results.cases) {
+    if (work.name == name) return &work;
+  }
+  return nullptr;
+}
+
+inline const Row* find_row(const Case& work, const std::string& by) {
+  for (const Row& row : work.rows) {
+    if (row.by == by) return &row;
+  }
+  return nullptr;
+}
 
 }  // namespace cli::bench
