@@ -1,6 +1,5 @@
 #include "bench/driver/table.h"
 
-#include <algorithm>
 #include <iomanip>
 
 #include "bench/results/names.h"

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include <tuple>
+#include <compare>
 
 #include "bench/worker/protocol.h"
 #include "cli/support/text.h"
@@ -20,11 +20,8 @@ struct Worker {
   std::string device = "cpu";
   int threads = 1;
 
-  bool operator==(const Worker&) const = default;
-  bool operator<(const Worker& other) const {
-    return std::tie(program, pool, device, threads) <
-           std::tie(other.program, other.pool, other.device, other.threads);
-  }
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the implicit comparison with 0 for a pointer.
+  auto operator<=>(const Worker&) const = default;
 };
 
 /// The process crashed or hung, and its jobs are lost.

@@ -33,14 +33,6 @@ struct Claim {
   bool apart = false;  ///< No samples overlap, which is the most that a few of them can show.
 };
 
-/// The claim that `high` exceeds `factor` times `low`, if the medians say so.
-std::optional<Claim> claim_excess(std::vector<double> low, const std::vector<double>& high,
-                                  double factor) {
-  for (double& sample : low) sample *= factor;
-  if (quantile(high, 0.5) <= quantile(low, 0.5)) return std::nullopt;
-  return Claim{.p_value = rank_test(low, high), .apart = quantile(high, 0) > quantile(low, 1)};
-}
-
 /// Everything but its samples that makes `row` worse than `old`, which may be null.
 Strings faults_of(const Row* old, const Row& row, double threshold) {
   if (row.status == Status::Wrong) {
@@ -122,17 +114,20 @@ class Judge {
     const double bar = 1 + std::max({threshold_, drift.noise, few ? kWideMargin : 0});
     // Drift can excuse a change but not make one, since the controls are noisy too.
     ++tests_;
-    record(claim_excess(old.samples, row.samples, bar * std::max(1.0, drift.factor)),
-           Verdict::Regression);
-    record(claim_excess(row.samples, old.samples, bar / std::min(1.0, drift.factor)),
-           Verdict::Improvement);
+    claim_excess(Verdict::Regression, old.samples, row.samples, bar * std::max(1.0, drift.factor));
+    claim_excess(Verdict::Improvement, row.samples, old.samples, bar / std::min(1.0, drift.factor));
   }
 
-  void record(std::optional<Claim> claim, Verdict verdict) {
-    if (!claim) return;
-    claim->finding = findings_.size() - 1;
-    claim->verdict = verdict;
-    claims_.push_back(*claim);
+  /// Claims `verdict` for the last finding, if the medians say that `high` exceeds `factor` times
+  /// `low`.
+  void claim_excess(Verdict verdict, std::vector<double> low, const std::vector<double>& high,
+                    double factor) {
+    for (double& sample : low) sample *= factor;
+    if (quantile(high, 0.5) <= quantile(low, 0.5)) return;
+    claims_.push_back({.finding = findings_.size() - 1,
+                       .verdict = verdict,
+                       .p_value = rank_test(low, high),
+                       .apart = quantile(high, 0) > quantile(low, 1)});
   }
 
   void settle(Verdict verdict) {
