@@ -18,9 +18,7 @@ Tensor convert(const char* op, const Tensor& source, ScalarType type, Device dev
     return make_sparse(op, self.sizes, convert(op, self.sparse->indices, kInt64, device),
                        convert(op, self.sparse->values, type, device), self.sparse->coalesced);
   }
-  if (device == self.device) return duplicate(op, source, type);
-  Tensor out =
-      allocate_strided(op, self.sizes, dense_strides_like(self.sizes, self.strides), type, device);
+  Tensor out = allocate_like(op, self, type, device);
   copy(op, out, source);
   return out;
 }

@@ -1,7 +1,5 @@
 // Tensors that are empty, constant, or over the caller's memory.
-#include <accrue/ops.h>
-
-#include "runtime/device/current.h"
+#include "runtime/ops/factory.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/promotion.h"
 
@@ -11,26 +9,6 @@ using namespace detail;
 
 namespace {
 
-Tensor finish(Tensor tensor, const TensorOptions& options) {
-  if (options.requires_grad()) tensor.requires_grad_();
-  return tensor;
-}
-
-Tensor make(const char* op, IntArrayRef sizes, const TensorOptions& options) {
-  return finish(allocate(op, sizes, options.dtype(), resolve_device(op, options.device())),
-                options);
-}
-
-Tensor make_like(const char* op, const Tensor& source, const TensorOptions& options) {
-  const TensorImpl& like = defined_impl(op, source);
-  const ScalarType type = options.has_dtype() ? options.dtype() : like.dtype;
-  const Device device = options.has_device() ? resolve_device(op, options.device()) : like.device;
-  if (device == like.device) return finish(allocate_like(op, like, type), options);
-  return finish(
-      allocate_strided(op, like.sizes, dense_strides_like(like.sizes, like.strides), type, device),
-      options);
-}
-
 Tensor filled(const char* op, Tensor tensor, const Scalar& value) {
   fill(op, tensor, value);
   return tensor;
@@ -38,41 +16,40 @@ Tensor filled(const char* op, Tensor tensor, const Scalar& value) {
 
 }  // namespace
 
-Tensor empty(IntArrayRef sizes, TensorOptions options) { return make("empty", sizes, options); }
+Tensor empty(IntArrayRef sizes, TensorOptions options) { return new_leaf("empty", sizes, options); }
 
 Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, TensorOptions options) {
   constexpr const char* kOp = "empty_strided";
   const Device device = resolve_device(kOp, options.device());
-  return finish(allocate_strided(kOp, sizes, strides, options.dtype(), device), options);
+  return as_leaf(kOp, allocate_strided(kOp, sizes, strides, options.dtype(), device), options);
 }
 
 Tensor zeros(IntArrayRef sizes, TensorOptions options) {
-  return filled("zeros", make("zeros", sizes, options), 0);
+  return filled("zeros", new_leaf("zeros", sizes, options), 0);
 }
 
 Tensor ones(IntArrayRef sizes, TensorOptions options) {
-  return filled("ones", make("ones", sizes, options), 1);
+  return filled("ones", new_leaf("ones", sizes, options), 1);
 }
 
 Tensor full(IntArrayRef sizes, const Scalar& value, TensorOptions options) {
-  if (!options.has_dtype()) options = options.dtype(default_type(value));
-  return filled("full", make("full", sizes, options), value);
+  return filled("full", new_leaf("full", sizes, options, default_type(value)), value);
 }
 
 Tensor empty_like(const Tensor& source, TensorOptions options) {
-  return make_like("empty_like", source, options);
+  return new_leaf_like("empty_like", source, options);
 }
 
 Tensor zeros_like(const Tensor& source, TensorOptions options) {
-  return filled("zeros_like", make_like("zeros_like", source, options), 0);
+  return filled("zeros_like", new_leaf_like("zeros_like", source, options), 0);
 }
 
 Tensor ones_like(const Tensor& source, TensorOptions options) {
-  return filled("ones_like", make_like("ones_like", source, options), 1);
+  return filled("ones_like", new_leaf_like("ones_like", source, options), 1);
 }
 
 Tensor full_like(const Tensor& source, const Scalar& value, TensorOptions options) {
-  return filled("full_like", make_like("full_like", source, options), value);
+  return filled("full_like", new_leaf_like("full_like", source, options), value);
 }
 
 Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides,
@@ -85,9 +62,9 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides,
                " has elements.");
   ACCRUE_CHECK(reinterpret_cast<std::uintptr_t>(data) % elementSize(type) == 0, kOp, ": address ",
                data, " is not aligned for ", type, ".");
-  Tensor result =
-      finish(make_tensor(Storage::wrap(kOp, data, bytes, device), device, type, sizes, strides, 0),
-             options);
+  Tensor result = as_leaf(
+      kOp, make_tensor(Storage::wrap(kOp, data, bytes, device), device, type, sizes, strides, 0),
+      options);
   if (deleter) impl(result).storage->set_deleter(std::move(deleter));
   return result;
 }

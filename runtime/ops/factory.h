@@ -24,4 +24,12 @@ inline Tensor new_leaf(const char* op, IntArrayRef sizes, TensorOptions options,
   return as_leaf(op, allocate(op, sizes, type, resolve_device(op, options.device())), options);
 }
 
+/// An uninitialised leaf that is like `source` in all that `options` leave open.
+inline Tensor new_leaf_like(const char* op, const Tensor& source, TensorOptions options) {
+  const TensorImpl& like = defined_impl(op, source);
+  const ScalarType type = options.has_dtype() ? options.dtype() : like.dtype;
+  const Device device = options.has_device() ? resolve_device(op, options.device()) : like.device;
+  return as_leaf(op, allocate_like(op, like, type, device), options);
+}
+
 }  // namespace accrue::detail

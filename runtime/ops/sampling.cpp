@@ -25,12 +25,9 @@ Tensor sample_reals(const char* op, Op kernel, Tensor out) {
   return sample(op, kernel, std::move(out), draw_random());
 }
 
-Tensor new_leaf_like(const char* op, const Tensor& source, TensorOptions options) {
-  const TensorImpl& like = strided_impl(op, source);
-  const ScalarType type = options.has_dtype() ? options.dtype() : like.dtype;
-  const Device device = options.has_device() ? resolve_device(op, options.device()) : like.device;
-  const Shape strides = dense_strides_like(like.sizes, like.strides);
-  return as_leaf(op, allocate_strided(op, like.sizes, strides, type, device), options);
+Tensor sample_like(const char* op, Op kernel, const Tensor& source, TensorOptions options) {
+  strided_impl(op, source);
+  return sample_reals(op, kernel, new_leaf_like(op, source, options));
 }
 
 /// Whether `type` holds every integer from `least` to `most` exactly.
@@ -62,7 +59,7 @@ Tensor rand(IntArrayRef sizes, TensorOptions options) {
 }
 
 Tensor rand_like(const Tensor& source, TensorOptions options) {
-  return sample_reals("rand_like", Op::Uniform, new_leaf_like("rand_like", source, options));
+  return sample_like("rand_like", Op::Uniform, source, options);
 }
 
 Tensor randn(IntArrayRef sizes, TensorOptions options) {
@@ -70,7 +67,7 @@ Tensor randn(IntArrayRef sizes, TensorOptions options) {
 }
 
 Tensor randn_like(const Tensor& source, TensorOptions options) {
-  return sample_reals("randn_like", Op::Normal, new_leaf_like("randn_like", source, options));
+  return sample_like("randn_like", Op::Normal, source, options);
 }
 
 Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options) {

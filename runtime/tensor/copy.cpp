@@ -52,8 +52,7 @@ void copy_across(const char* op, const Tensor& target, const Tensor& source) {
   const TensorImpl& to = impl(target);
   const TensorImpl& from = impl(source);
   const auto stage_on = [&](Device device) {
-    const Tensor staged =
-        allocate_strided(op, to.sizes, dense_strides_like(to.sizes, to.strides), to.dtype, device);
+    const Tensor staged = allocate_like(op, to, to.dtype, device);
     copy(op, staged, source);
     copy(op, target, staged);
   };

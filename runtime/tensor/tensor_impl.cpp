@@ -86,10 +86,12 @@ Tensor allocate_strided(const char* op, IntArrayRef sizes, IntArrayRef strides, 
   return make_tensor(Storage::allocate(op, bytes, device), device, dtype, sizes, strides, 0);
 }
 
-Tensor allocate_like(const char* op, const TensorImpl& like, ScalarType dtype) {
-  if (like.dense) return allocate_dense_like(op, like, dtype);
+Tensor allocate_like(const char* op, const TensorImpl& like, ScalarType dtype,
+                     std::optional<Device> device) {
+  const Device home = device.value_or(like.device);
+  if (like.dense && home == like.device) return allocate_dense_like(op, like, dtype);
   return allocate_strided(op, like.sizes, dense_strides_like(like.sizes, like.strides), dtype,
-                          like.device);
+                          home);
 }
 
 Tensor allocate_dense_like(const char* op, const TensorImpl& like, ScalarType dtype) {

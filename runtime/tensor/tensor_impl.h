@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "runtime/core/check.h"
 #include "runtime/core/pool.h"
@@ -116,9 +117,11 @@ std::ostream& operator<<(std::ostream& out, Describe what);
 Tensor allocate(const char* op, IntArrayRef sizes, ScalarType dtype, Device device);
 Tensor allocate_strided(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype,
                         Device device);
-/// An uninitialised tensor without gaps, with the sizes, device and order of dimensions of `like`.
-Tensor allocate_like(const char* op, const TensorImpl& like, ScalarType dtype);
-/// The same where `like` is known to be dense.
+/// An uninitialised tensor without gaps, with the sizes and order of dimensions of `like`, and by
+/// default its device.
+Tensor allocate_like(const char* op, const TensorImpl& like, ScalarType dtype,
+                     std::optional<Device> device = {});
+/// The same on its device, where `like` is known to be dense.
 Tensor allocate_dense_like(const char* op, const TensorImpl& like, ScalarType dtype);
 
 /// A tensor over `storage` with no history and no base. The geometry is known to be valid.
