@@ -22,9 +22,7 @@ using UserFunction = std::function<Tensor(const variable_list&)>;
 constexpr double kSeed = -2;
 
 Numbers read(const Tensor& tensor) {
-  const Tensor plain = tensor.detach();
-  const Tensor host =
-      (plain.is_sparse() ? plain.to_dense() : plain).cpu().to(kFloat64).contiguous();
+  const Tensor host = tensor.detach().to_dense().cpu().to(kFloat64).contiguous();
   const double* first = host.data_ptr<double>();
   return {first, first + host.numel()};
 }
@@ -106,7 +104,7 @@ Tensor call(const char* op, const UserFunction& function, const variable_list& i
   ACCRUE_CHECK(output.defined(), op, ": the function returned an undefined tensor.");
   ACCRUE_CHECK(output.is_floating_point(), op, ": the function returned ", Describe{output},
                ", which has no derivative.");
-  return output.is_sparse() ? output.to_dense() : output;
+  return output.to_dense();
 }
 
 /// The derivatives of a list of outputs by the inputs that require grad.
@@ -261,8 +259,7 @@ bool gradgradcheck(const detail::UserFunction& function, const variable_list& in
       grads = grad({output}, first.inputs, {seed.to(output.scalar_type())}, true, true, true);
     }
     for (std::size_t i = 0; i < grads.size(); ++i) {
-      if (!grads[i].defined()) grads[i] = zeros_like(first.inputs[i]);
-      if (grads[i].is_sparse()) grads[i] = grads[i].to_dense();
+      grads[i] = grads[i].defined() ? grads[i].to_dense() : zeros_like(first.inputs[i]);
     }
     return grads;
   };

@@ -16,16 +16,12 @@ GELUOptions& GELUOptions::approximate(std::string_view kind) {
 namespace functional {
 namespace {
 
-std::optional<Tensor> if_defined(const Tensor& tensor) {
-  return tensor.defined() ? std::optional(tensor) : std::nullopt;
-}
-
 std::int64_t code(LossReduction reduction) { return static_cast<std::int64_t>(reduction); }
 
 }  // namespace
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  return accrue::linear(input, weight, if_defined(bias));
+  return accrue::linear(input, weight, bias);
 }
 
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingFuncOptions& options) {
@@ -36,8 +32,8 @@ Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingFuncO
 }
 
 Tensor layer_norm(const Tensor& input, const LayerNormFuncOptions& options) {
-  return accrue::layer_norm(input, options.normalized_shape(), if_defined(options.weight()),
-                            if_defined(options.bias()), options.eps());
+  return accrue::layer_norm(input, options.normalized_shape(), options.weight(), options.bias(),
+                            options.eps());
 }
 
 Tensor dropout(const Tensor& input, const DropoutFuncOptions& options) {
@@ -75,7 +71,7 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossFuncOpti
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
                      const CrossEntropyFuncOptions& options) {
-  return cross_entropy_loss(input, target, if_defined(options.weight()), code(options.reduction()),
+  return cross_entropy_loss(input, target, options.weight(), code(options.reduction()),
                             options.ignore_index());
 }
 

@@ -50,7 +50,7 @@ class KnownList {
   writes[0].sizes = reads[0].sizes = &count;
   writes[0].strides = reads[0].strides = &kStride;
   const kernel::AccumulateParams params{.scale = scale};
-  run_raw("kernels::accumulate", Op::Accumulate, {writes, reads, params}, stream);
+  run_on_stream("kernels::accumulate", Op::Accumulate, {writes, reads, params}, stream);
 }
 
 }  // namespace

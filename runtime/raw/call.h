@@ -44,14 +44,6 @@ inline Operand contiguous_operand(const void* data, ScalarType type, std::int64_
   return result;
 }
 
-inline void run_raw(const char* op, Op kernel, const kernel::Call& call, Stream stream) {
-  if (stream.device().is_cpu()) {
-    run_on_cpu(op, kernel, call);
-  } else {
-    run_on_stream(op, kernel, call, stream);
-  }
-}
-
 struct SpanAccess {
   static IntArrayRef sizes(const Span& span) { return span.sizes_; }
 
@@ -138,7 +130,7 @@ class RawCall {
       fail({op_, ": ", position(overlap->written), " is written, but overlaps ",
             position(overlap->other), ". Copy one of them, or make separate calls."});
     }
-    run_raw(op_, kernel, call, stream);
+    run_on_stream(op_, kernel, call, stream);
   }
 
  private:
