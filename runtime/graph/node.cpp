@@ -5,10 +5,10 @@
 #include <typeinfo>
 
 #include "runtime/core/scoped_value.h"
-#include "runtime/core/type_name.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/input_grads.h"
+#include "runtime/support/text.h"
 
 namespace accrue {
 

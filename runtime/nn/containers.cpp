@@ -4,7 +4,7 @@
 #include <string>
 
 #include "runtime/core/check.h"
-#include "runtime/core/type_name.h"
+#include "runtime/support/text.h"
 
 namespace accrue {
 namespace detail {

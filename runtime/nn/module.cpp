@@ -7,7 +7,7 @@
 #include <string>
 
 #include "runtime/accumulate/leaf_sum.h"
-#include "runtime/core/type_name.h"
+#include "runtime/support/text.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {

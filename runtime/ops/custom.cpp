@@ -7,12 +7,12 @@
 #include <tuple>
 
 #include "runtime/core/mutex.h"
-#include "runtime/core/type_name.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/in_place.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/graph/view.h"
 #include "runtime/ops/internal.h"
+#include "runtime/support/text.h"
 
 namespace accrue {
 namespace detail {

@@ -2,8 +2,8 @@
 #include <accrue/optim.h>
 
 #include "runtime/accumulate/leaf_sum.h"
-#include "runtime/core/type_name.h"
 #include "runtime/optim/stepper.h"
+#include "runtime/support/text.h"
 #include "runtime/tensor/step_settings.h"
 
 namespace accrue::optim {

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <typeinfo>
 
 namespace accrue::detail {
 
@@ -14,5 +15,6 @@ std::string valid_utf8(std::string_view text,
 
 /// The readable form of a symbol or of a `typeid` name, or `name` itself if it is neither.
 std::string demangle(const std::string& name);
+inline std::string type_name(const std::type_info& type) { return demangle(type.name()); }
 
 }  // namespace accrue::detail
