@@ -7,7 +7,6 @@
 #include <initializer_list>
 #include <ostream>
 #include <string>
-#include <type_traits>
 
 namespace accrue::detail {
 

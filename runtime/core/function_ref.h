@@ -1,7 +1,6 @@
 // A reference to a callable: no allocation, no ownership.
 #pragma once
 
-#include <type_traits>
 #include <utility>
 
 namespace accrue::detail {

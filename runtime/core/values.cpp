@@ -4,7 +4,6 @@
 #include <accrue/values.h>
 
 #include <charconv>
-#include <cmath>
 
 #include "runtime/core/check.h"
 

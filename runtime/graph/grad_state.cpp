@@ -3,7 +3,6 @@
 
 #include "runtime/core/no_destroy.h"
 #include "runtime/graph/view.h"
-#include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue {

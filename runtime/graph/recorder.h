@@ -12,9 +12,6 @@
 // only as SavedTensors.
 #pragma once
 
-#include <span>
-#include <type_traits>
-
 #include "runtime/graph/formula_node.h"
 
 namespace accrue::detail {

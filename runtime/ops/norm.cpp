@@ -6,7 +6,6 @@
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/reduced_dims.h"
 #include "runtime/ops/wide.h"
-#include "runtime/tensor/pointwise.h"
 
 namespace accrue {
 namespace detail {
