@@ -78,4 +78,26 @@ Walk::Offsets Walk::locate(std::int64_t position, std::int64_t* index) const {
   return at;
 }
 
+ReducedDims::ReducedDims(const Operand& in, std::span<const Operand> outs, Order order) {
+  int dims[kMaxRank];
+  int used = in.rank;
+  if (order == Order::Memory) {
+    used = memory_order(in, dims);
+  } else {
+    for (int i = 0; i < used; ++i) dims[i] = used - 1 - i;
+  }
+  const Operand& shape = outs[0].present() ? outs[0] : outs.back();
+  for (const int d : std::span(dims, used)) {
+    Walk::Dim dim{in.sizes[d], {in.strides[d]}};
+    if (shape.sizes[d] == 1) {
+      reduced.add_outer(dim);
+      continue;
+    }
+    for (std::size_t k = 0; k < outs.size(); ++k) {
+      if (outs[k].present()) dim.strides[1 + k] = outs[k].strides[d];
+    }
+    kept.add_outer(dim);
+  }
+}
+
 }  // namespace accrue::detail::kernel

@@ -89,4 +89,13 @@ class Walk {
   Dim dims_[kMaxRank];
 };
 
+/// A reduction's dimensions. Operand 0 of both walks is the input; the outputs follow in `kept`.
+struct ReducedDims {
+  enum class Order : std::uint8_t { Memory, RowMajor };
+  ReducedDims(const Operand& in, std::span<const Operand> outs, Order order);
+
+  Walk kept;
+  Walk reduced;
+};
+
 }  // namespace accrue::detail::kernel

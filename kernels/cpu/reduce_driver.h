@@ -29,13 +29,4 @@ using GreatestLoop = T (*)(const T* values, std::int64_t count);
 template <class T>
 Status run_max(const Call& call, GreatestLoop<T> greatest, const Movers& movers) noexcept;
 
-/// A reduction's dimensions. Operand 0 of both walks is the input; the outputs follow in `kept`.
-struct ReducedDims {
-  enum class Order : std::uint8_t { Memory, RowMajor };
-  ReducedDims(const Operand& in, std::span<const Operand> outs, Order order);
-
-  Walk kept;
-  Walk reduced;
-};
-
 }  // namespace accrue::detail::kernel::cpu

@@ -11,26 +11,11 @@ namespace {
 
 /// Operand 0 is the input, and the others are the outputs.
 struct Rows {
-  Rows(const Call& call, bool row_major) : in(call.reads[0]) {
-    const Operand& input = call.reads[0];
-    const Operand& shape = call.writes[call.writes[0].present() ? 0 : 1];
-    int order[kMaxRank];
-    const int used = memory_order(input, order);
-    if (row_major) std::sort(order, order + used, std::greater());
-    Walk across;
-    Walk along;
-    for (const int d : std::span(order, used)) {
-      Walk::Dim dim{input.sizes[d], {input.strides[d]}};
-      const bool is_kept = shape.sizes[d] != 1;
-      for (std::size_t k = 0; is_kept && k < call.writes.size(); ++k) {
-        if (call.writes[k].present()) dim.strides[1 + k] = call.writes[k].strides[d];
-      }
-      (is_kept ? across : along).add_outer(dim);
-    }
-    kept = Layout<3>(across);
-    reduced = Layout<1>(along);
-    along_memory = along.stride(0) <= across.stride(0);
-  }
+  Rows(const Operand& input, const ReducedDims& dims)
+      : in(input),
+        kept(dims.kept),
+        reduced(dims.reduced),
+        along_memory(dims.reduced.stride(0) <= dims.kept.stride(0)) {}
 
   ACCRUE_FN Offsets<3> row(std::int64_t output) const { return kept.offsets(output); }
 
@@ -99,7 +84,8 @@ struct Maxima : Rows {
 
 template <class T>
 void reduce_in(Op op, const Call& call, Context& context) {
-  const Rows rows(call, op == Op::Max);
+  const auto order = op == Op::Max ? ReducedDims::Order::RowMajor : ReducedDims::Order::Memory;
+  const Rows rows(call.reads[0], ReducedDims(call.reads[0], call.writes, order));
   const auto run = [&](const auto& reducer) {
     reduce(reducer, rows.kept.count, rows.reduced.count, rows.along_memory, context);
   };
