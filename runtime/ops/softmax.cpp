@@ -53,7 +53,10 @@ void softmax_backward(const char* op, const Tensor& grad, const Tensor& result, 
   }
   // log() is kept from the zeros, where its own gradient is not finite.
   const Tensor masked = result == 0;
-  const Tensor x = where(masked, -HUGE_VAL, log(where(masked, 1, widen(result))));
+  const Tensor positive = where(masked, 1, widen(result));
+  // It is differentiated at 1, since its higher derivatives overflow at a subnormal result.
+  const Tensor fixed = positive.detach();
+  const Tensor x = where(masked, -HUGE_VAL, log(fixed) + log(positive / fixed));
   differentiate(grad, grads, x, [&](TensorList in) {
     return composite::softmax(in[0], static_cast<std::int64_t>(dim), true);
   });

@@ -144,6 +144,17 @@ TEST_F(Differentiate, CountsOnceAnOperandThatDependsOnAnother) {
   EXPECT_THAT(derivative(square_times(x, x), x), Holds(27));
 }
 
+TEST_F(Differentiate, GivesTheThirdDerivativeOfSoftmaxBesideASubnormalProbability) {
+  // The third class counts for nothing, so the first has p = sigmoid(x - 1).
+  const double p = 1 / (1 + std::exp(1.0));
+  for (const auto& [type, least] : {std::pair(kFloat32, -95.0), std::pair(kFloat64, -720.0)}) {
+    const Tensor x = leaf(0.0, type);
+    const Tensor y = stack({x, constant(1.0, type), x + least}).softmax(0)[0];
+    const Tensor third = derivative(derivative(derivative(y, x), x), x);
+    EXPECT_NEAR(third.item<double>(), p * (1 - p) * (1 - 6 * p * (1 - p)), 1e-6) << type;
+  }
+}
+
 TEST_F(Differentiate, KeepsTheHistoryOfAnOperandWhoseGradientWasNotWanted) {
   const Tensor a = leaf(3.0), b = leaf(5.0);
   EXPECT_THAT(derivative(derivative(square_times(a, b), a), b), Holds(6));
