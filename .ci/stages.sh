@@ -90,6 +90,7 @@ run_stages() {
 # Compilers, toolkits and PyTorch releases come from conda-forge, and are kept between runs.
 cache=$(realpath --canonicalize-missing "${ACCRUE_CI_CACHE:-build}")
 torch_cache=${ACCRUE_CI_TORCH_CACHE:-$cache/pytorch}
+# shellcheck disable=SC2034 # The stages read it.
 libtorch=$torch_cache/conda-2.13.0
 
 need_micromamba() {
