@@ -7,19 +7,26 @@
 
 namespace accrue::detail {
 
+/// Whether the thread has begun to run its destructors since the first call. That call also keeps
+/// the library mapped until then, as the loader does for any pending thread_local destructor.
+inline bool thread_is_ending() {
+  static constinit thread_local bool ending = false;
+  struct Sentinel {
+    ~Sentinel() { ending = true; }
+  };
+  if (ending) return true;
+  [[maybe_unused]] thread_local const Sentinel sentinel;
+  return false;
+}
+
 template <class T>
 class PerThread {
  public:
   static T& get() { return object_ ? *object_ : make(); }
 
  private:
-  /// The loader keeps a library mapped while a thread_local destructor in it has yet to run.
-  struct KeepLoaded {
-    ~KeepLoaded() {}
-  };
-
   [[gnu::noinline]] static T& make() {
-    [[maybe_unused]] thread_local const KeepLoaded keep_loaded;
+    thread_is_ending();  // Keeps the key's destructor mapped.
     pthread_once(&once_, [] {
       has_key_ = !pthread_key_create(&key_, [](void*) { delete std::exchange(object_, nullptr); });
     });

@@ -8,6 +8,7 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/float_mode.h"
+#include "kernels/per_thread.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -97,7 +98,8 @@ constinit thread_local Deputy* deputy = nullptr;
 template <class Run>
 bool run_on_team(std::int64_t tiles, const Run& run) {
   const int threads = thread_count();
-  if (threads == 1 || omp_in_parallel()) return false;
+  // LLVM's OpenMP forgets a thread as it ends, and crashes if a later destructor calls it.
+  if (threads == 1 || thread_is_ending() || omp_in_parallel()) return false;
   const Clock::time_point start = Clock::now();
   if (!backoff.allows_team(start)) return false;
 
