@@ -31,7 +31,7 @@ struct ClassLossBackward {
     if (incoming[0].defined()) grad = of_log_probabilities(incoming[0], grads);
     if (settings.from_logits) {
       if (incoming[1].defined()) grad = grad.defined() ? grad + incoming[1] : incoming[1];
-      return log_softmax_backward(settings.op, grad, grads.load(log_probabilities), 1, grads);
+      grad = log_softmax_gradient(settings.op, grad, grads.load(log_probabilities), 1);
     }
     grads[0] = std::move(grad);
   }

@@ -12,10 +12,6 @@ namespace accrue::detail::composite {
 Tensor gelu(const Tensor& x);
 Tensor gelu_tanh(const Tensor& x);
 
-/// If `zero_if_masked`, a row that is all -inf gives zeros, not NaN.
-Tensor softmax(const Tensor& x, std::int64_t dim, bool zero_if_masked);
-Tensor log_softmax(const Tensor& x, std::int64_t dim);
-
 /// Over the last `rank` dimensions. `weight` and `bias` may be undefined.
 Tensor layer_norm(const Tensor& x, std::size_t rank, const Tensor& weight, const Tensor& bias,
                   double eps);

@@ -1,13 +1,10 @@
 // softmax and log_softmax.
 #include "runtime/ops/softmax.h"
 
-#include <cmath>
 #include <utility>
 
 #include "kernels/families/rows.h"
 #include "runtime/graph/recorder.h"
-#include "runtime/ops/composites.h"
-#include "runtime/ops/differentiate.h"
 #include "runtime/ops/rows.h"
 #include "runtime/ops/wide.h"
 
@@ -43,23 +40,12 @@ Tensor along(const char* op, Op kernel, std::size_t dim, ScalarType dtype,
   return out;
 }
 
-// Only the result is saved. The gradient is the same at every input that has that result, and the
-// result's logarithm is one.
-void softmax_backward(const char* op, const Tensor& grad, const Tensor& result, std::size_t dim,
-                      InputGrads& grads) {
-  if (!grad_mode) {
-    grads[0] = along(op, Op::SoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
-    return;
-  }
-  // log() is kept from the zeros, where its own gradient is not finite.
-  const Tensor masked = result == 0;
-  const Tensor positive = where(masked, 1, widen(result));
-  // It is differentiated at 1, since its higher derivatives overflow at a subnormal result.
-  const Tensor fixed = positive.detach();
-  const Tensor x = where(masked, -HUGE_VAL, log(fixed) + log(positive / fixed));
-  differentiate(grad, grads, x, [&](TensorList in) {
-    return composite::softmax(in[0], static_cast<std::int64_t>(dim), true);
-  });
+// A recorded pass uses a closed form here and in log_softmax. Only the result is saved, and going
+// back from it through a composite takes several times the time and the memory.
+Tensor softmax_gradient(const char* op, const Tensor& grad, const Tensor& result, std::size_t dim) {
+  if (!grad_mode) return along(op, Op::SoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
+  const Tensor weighted = widen(grad) * result;
+  return weighted - result * weighted.sum(static_cast<std::int64_t>(dim), true);
 }
 
 Tensor softmax_of(const char* op, const char* node, const Tensor& x, std::int64_t any_dim,
@@ -70,7 +56,7 @@ Tensor softmax_of(const char* op, const char* node, const Tensor& x, std::int64_
       along(op, Op::Softmax, dim, self.dtype, kernel::SoftmaxParams{.zero_if_masked = safe}, x);
   if (Recorder rec{out, x}) {
     rec.attach(node, [result = rec.save_result(), op, dim](const Tensor& grad, InputGrads& grads) {
-      softmax_backward(op, grad, grads.load(result), dim, grads);
+      grads[0] = softmax_gradient(op, grad, grads.load(result), dim);
     });
   }
   return out;
@@ -86,16 +72,11 @@ Tensor log_softmax_values(const char* op, const Tensor& x, std::size_t dim, Scal
   return along(op, Op::LogSoftmax, dim, dtype, {}, x);
 }
 
-// As for softmax, the result stands in for the input.
-void log_softmax_backward(const char* op, const Tensor& grad, const Tensor& result, std::size_t dim,
-                          InputGrads& grads) {
-  if (!grad_mode) {
-    grads[0] = along(op, Op::LogSoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
-    return;
-  }
-  differentiate(grad, grads, result, [&](TensorList in) {
-    return composite::log_softmax(in[0], static_cast<std::int64_t>(dim));
-  });
+Tensor log_softmax_gradient(const char* op, const Tensor& grad, const Tensor& result,
+                            std::size_t dim) {
+  if (!grad_mode) return along(op, Op::LogSoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
+  const Tensor wide = widen(grad);
+  return wide - widen(result).exp() * wide.sum(static_cast<std::int64_t>(dim), true);
 }
 
 Tensor safe_softmax(const char* op, const Tensor& x) {
@@ -119,7 +100,7 @@ Tensor Tensor::log_softmax(std::int64_t dim, std::optional<ScalarType> type) con
   if (Recorder rec{out, x}) {
     rec.attach("LogSoftmaxBackward0",
                [result = rec.save_result(), row_dim](const Tensor& grad, InputGrads& grads) {
-                 log_softmax_backward(kOp, grad, grads.load(result), row_dim, grads);
+                 grads[0] = log_softmax_gradient(kOp, grad, grads.load(result), row_dim);
                });
   }
   return out;

@@ -20,6 +20,17 @@ struct FusedCase {
   Tensor (*composite)(In);
 };
 
+// The library's softmax never needs its composite, so that is here. The inputs are too small for
+// exp() to overflow.
+Tensor plain_softmax(const Tensor& x, std::int64_t dim, bool zero_if_masked) {
+  const Tensor total = exp(x).sum(dim, true);
+  return exp(x) / (zero_if_masked ? where(total == 0, 1, total) : total);
+}
+
+Tensor plain_log_softmax(const Tensor& x, std::int64_t dim) {
+  return x - log(exp(x).sum(dim, true));
+}
+
 /// Row 0 is -inf from column 1 on, and row 1 all through if `whole_row`.
 Tensor with_mask(const Tensor& x, bool whole_row) {
   const Tensor mask = zeros(x.sizes(), x.options());
@@ -35,20 +46,20 @@ const FusedCase kFusedCases[] = {
     {"GeluTanh", {{3, 67}}, [](In x) { return gelu(x[0], "tanh"); },
      [](In x) { return composite::gelu_tanh(x[0]); }},
     {"Softmax", {{3, 301}}, [](In x) { return x[0].softmax(1); },
-     [](In x) { return composite::softmax(x[0], 1, false); }},
+     [](In x) { return plain_softmax(x[0], 1, false); }},
     {"SoftmaxAcrossRows", {{2, 7, 3}}, [](In x) { return x[0].softmax(1); },
-     [](In x) { return composite::softmax(x[0], 1, false); }},
+     [](In x) { return plain_softmax(x[0], 1, false); }},
     {"SoftmaxWithAMask", {{3, 7}}, [](In x) { return with_mask(x[0], false).softmax(1); },
-     [](In x) { return composite::softmax(with_mask(x[0], false), 1, false); }},
+     [](In x) { return plain_softmax(with_mask(x[0], false), 1, false); }},
     {"SoftmaxWithAMaskedRow", {{3, 7}},
      [](In x) { return detail::safe_softmax("softmax", with_mask(x[0], true)); },
-     [](In x) { return composite::softmax(with_mask(x[0], true), 1, true); }},
+     [](In x) { return plain_softmax(with_mask(x[0], true), 1, true); }},
     {"LogSoftmax", {{3, 301}}, [](In x) { return x[0].log_softmax(1); },
-     [](In x) { return composite::log_softmax(x[0], 1); }},
+     [](In x) { return plain_log_softmax(x[0], 1); }},
     {"LogSoftmaxAcrossRows", {{2, 7, 3}}, [](In x) { return x[0].log_softmax(1); },
-     [](In x) { return composite::log_softmax(x[0], 1); }},
+     [](In x) { return plain_log_softmax(x[0], 1); }},
     {"LogSoftmaxWithAMask", {{3, 7}}, [](In x) { return with_mask(x[0], false).log_softmax(1); },
-     [](In x) { return composite::log_softmax(with_mask(x[0], false), 1); }},
+     [](In x) { return plain_log_softmax(with_mask(x[0], false), 1); }},
     {"LayerNorm", {{3, 301}, {301}, {301}},
      [](In x) { return layer_norm(x[0], {301}, x[1], x[2], 0.01); },
      [](In x) { return composite::layer_norm(x[0], 1, x[1], x[2], 0.01); }},
