@@ -149,7 +149,7 @@ void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weight
     in.defer([state, saved = read_state(in, name, *state, buffers),
               master = read_master(in, name, state->parameter)] {
       *state = saved;
-      state->master->restore(master);
+      state->master->restore("load_checkpoint", master);
     });
   }
   in.check_all_read(kOptimizerPrefix, "optimizer");

@@ -2,7 +2,6 @@
 
 #include <accrue/ops.h>
 
-#include "runtime/core/mutex.h"
 #include "runtime/graph/grad_state.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/slices.h"
@@ -22,6 +21,13 @@ std::vector<std::int64_t> elements_key(const TensorImpl& tensor) {
   key.insert(key.end(), tensor.sizes.begin(), tensor.sizes.end());
   key.insert(key.end(), tensor.strides.begin(), tensor.strides.end());
   return key;
+}
+
+/// The values of any master copy with these elements, or an undefined tensor.
+Tensor find_values(const TensorImpl& parameter) {
+  const std::lock_guard lock(master_mutex);
+  const auto known = master_directory->find(elements_key(parameter));
+  return known == master_directory->end() ? Tensor() : known->second;
 }
 
 /// The master values that round to the parameter's, and the parameter's own elsewhere.
@@ -48,44 +54,55 @@ void MasterCopy::leave() {
   entry_.reset();
 }
 
-void MasterCopy::restore(Tensor saved) {
+void MasterCopy::drop() {
   leave();
-  values_ = std::move(saved);
+  values_.reset();
   synced_ = {};
+}
+
+void MasterCopy::enter(const Tensor& values) {
+  const TensorImpl& parameter = impl(parameter_);
+  Tensor own = parameter.dense ? alias(impl(values), parameter.sizes, parameter.strides) : values;
+  drop();
+  values_ = std::move(own);
+  const std::lock_guard lock(master_mutex);
+  entry_ = master_directory->emplace(elements_key(parameter), values_);
+}
+
+void MasterCopy::restore(const char* op, const Tensor& saved) {
+  if (!saved.defined()) return drop();
+  const Tensor shared = find_values(impl(parameter_));
+  enter(shared.defined() ? shared : saved);
+  if (!shared.defined()) return;
+  keep_on_current_stream(values_);
+  copy(op, values_, saved);
 }
 
 void MasterCopy::attach(const char* op) {
   const TensorImpl& parameter = impl(parameter_);
-  std::vector key = elements_key(parameter);
-  Tensor found;
-  {
-    const std::lock_guard lock(master_mutex);
-    const auto known = master_directory->find(key);
-    if (known != master_directory->end()) found = known->second;
+  const bool fits = values_.defined() && values_.sizes() == parameter.sizes;
+  if (fits && (*entry_)->first == elements_key(parameter) &&
+      (!parameter.dense || values_.strides() == parameter.strides)) {
+    return;
   }
-  const bool starts_afresh =
-      !found.defined() && !(values_.defined() && values_.sizes() == parameter.sizes);
-  if (!found.defined()) {
-    // A copy, because another tensor may stay behind with the old values.
-    found = allocate_like(op, parameter, kFloat32);
-    copy(op, found, starts_afresh ? parameter_ : values_);
-  }
-  restore(parameter.dense ? alias(impl(found), parameter.sizes, parameter.strides) : found);
-  const std::lock_guard lock(master_mutex);
-  entry_ = master_directory->emplace(std::move(key), values_);
-  if (starts_afresh) mark_in_sync();
+  if (const Tensor shared = find_values(parameter); shared.defined()) return enter(shared);
+  // A copy, because another tensor may stay behind with the old values.
+  const Tensor fresh = allocate_like(op, parameter, kFloat32);
+  if (fits) keep_on_current_stream(values_);
+  copy(op, fresh, fits ? values_ : parameter_);
+  enter(fresh);
+  if (!fits) mark_in_sync();
 }
 
 void MasterCopy::follow(const char* op) {
   const TensorImpl& parameter = impl(parameter_);
   if (compute_type(parameter.dtype) == parameter.dtype) {
-    if (values_.defined()) restore({});
+    if (values_.defined()) drop();
     return;
   }
+  const std::lock_guard lock(mutex_);
   if (!in_sync()) attach(op);
-  if (parameter.device.is_cpu()) return;
-  // Each optimizer may step on a stream of its own.
-  keep_if_away(values_, current_stream(parameter.device), Purpose::Claim);
+  keep_on_current_stream(values_);  // Each optimizer may step on a stream of its own.
 }
 
 void MasterCopy::refresh(const char* op) {

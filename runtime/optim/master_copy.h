@@ -14,6 +14,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/core/mutex.h"
 #include "runtime/tensor/revision.h"
 
 namespace accrue::detail {
@@ -48,18 +49,22 @@ class MasterCopy {
   /// After `follow`: adds `alpha` times a sparse tensor to the parameter, and touches no other row.
   void add_rows(const char* op, const Tensor& rows, double alpha);
 
-  /// Takes over saved values. If they are undefined, the next update starts from the parameter.
-  void restore(Tensor saved);
+  /// Takes over saved values in the parameter's layout, for tied tensors too. If they are
+  /// undefined, the next update starts from a tied tensor's, or else from the parameter.
+  void restore(const char* op, const Tensor& saved);
 
  private:
   /// Enters the directory under the parameter's present elements, sharing any values found there.
   void attach(const char* op);
+  void enter(const Tensor& values);
   void leave();
+  void drop();
 
+  Mutex mutex_;  // Threads that step one parameter at once race only on its numbers.
   const Tensor parameter_;
   Tensor values_;
   Revision synced_;
-  std::optional<Directory::iterator> entry_;
+  std::optional<Directory::iterator> entry_;  // Set whenever there are values.
 };
 
 }  // namespace accrue::detail

@@ -10,6 +10,7 @@
 #include "runtime/tensor/checked_grad.h"
 #include "runtime/tensor/list_overlap.h"
 #include "runtime/tensor/step_settings.h"
+#include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
 namespace {
@@ -101,6 +102,7 @@ void Stepper::prepare(Update& update) {
     ACCRUE_CHECK(IntArrayRef(kept.sizes) == parameter.sizes, op_, ": the parameter ",
                  Describe{state.parameter}, " had sizes ", kept.sizes,
                  " in earlier steps. Make a new optimizer for it.");
+    keep_on_current_stream(buffer);
     if (kept.dtype != wide || kept.device != parameter.device) {
       buffer = buffer.to(parameter.device, wide);
     }

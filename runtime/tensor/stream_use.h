@@ -34,6 +34,12 @@ void keep_on(const Tensor& tensor, Stream stream, Purpose purpose);
 /// The same, but only for memory that was allocated for another stream.
 void keep_if_away(const Tensor& tensor, Stream stream, Purpose purpose);
 
+/// For memory that the program has no handle to, and so cannot keep on a stream itself.
+inline void keep_on_current_stream(const Tensor& tensor) {
+  const Device device = impl(tensor).device;
+  if (!device.is_cpu()) keep_if_away(tensor, current_stream(device), Purpose::Claim);
+}
+
 /// Notes that code which the library cannot see may use the tensor on `stream`, from now on.
 void note_use(const Tensor& tensor, Stream stream);
 

@@ -156,6 +156,37 @@ TEST_F(Checkpoint, TwoOptimizersOfOneHalfWeightResumeBitEqualInEitherOrder) {
   }
 }
 
+TEST_F(Checkpoint, ATiedWeightThatHadNotSteppedGoesOnFromTheSavedMaster) {
+  const Tensor a = leaf({1}, kBFloat16), b = leaf({1}, kBFloat16);
+  b.set_data(a);
+  for (const auto& listed : {std::vector{a, b}, std::vector{b, a}}) {
+    a.detach().fill_(1);
+    optim::SGD sgd(listed, 3 * 0x1p-11);
+    a.sum().backward();
+    sgd.step();
+    save_checkpoint(path, {.optimizer = &sgd});
+    load_checkpoint(path, {.optimizer = &sgd});
+    sgd.zero_grad();
+    b.sum().backward();
+    sgd.step();
+    sgd.zero_grad();
+    EXPECT_THAT(a, Holds({1 - 0x1p-8}));  // One step alone rounds back to 1.
+  }
+}
+
+TEST_F(Checkpoint, ALoadedMasterReplacesThatOfATiedWeightsOptimizer) {
+  const Tensor a = leaf({1}, kBFloat16), b = leaf({1}, kBFloat16);
+  b.set_data(a);
+  optim::SGD saved({a}, 0x1p-12), other({b}, 0x1p-12);
+  (a + b).sum().backward();
+  saved.step();
+  save_checkpoint(path, {.optimizer = &saved});
+  for (int i = 0; i < 6; ++i) other.step();
+  load_checkpoint(path, {.optimizer = &saved});
+  for (int i = 0; i < 3; ++i) saved.step();
+  EXPECT_THAT(a, Holds({1.0}));  // Four steps round to 1, and ten would not.
+}
+
 TEST_F(Checkpoint, EitherOptimizerSavesTheStepsOfBoth) {
   const Tensor w = leaf({1}, kBFloat16);
   optim::SGD stepped({w}, 0x1p-12);

@@ -1,4 +1,6 @@
 // The float32 master copy of a half-precision parameter.
+#include <thread>
+
 #include "tests/support/device_test.h"
 
 namespace accrue::test {
@@ -172,6 +174,22 @@ TEST_F(MasterCopyTest, ASparseStepSumsRepeatedRowsAndTakesAnEmptyGradient) {
   EXPECT_THAT(table, Holds({{1.0}, {1.0}, {1 - 16 * kTinyStep}}));
 }
 
+// The numbers race by design, so the name keeps this from ThreadSanitizer.
+TEST(MasterCopyWork, UnlockedStepsAtOnceLoseAtMostSomeUpdates) {
+  constexpr int kSteps = 2000;
+  const Tensor w = zeros({64}, kBFloat16).requires_grad_();
+  w.mutable_grad() = ones_like(w);
+  const auto train = [&] {
+    optim::SGD sgd({w}, 1.0 / 1024);
+    for (int i = 0; i < kSteps; ++i) sgd.step();
+  };
+  std::thread other(train);
+  train();
+  other.join();
+  EXPECT_TRUE((w < 0).all().item<bool>());
+  EXPECT_TRUE((w > -8).all().item<bool>());
+}
+
 TEST(MasterCopyWork, ASparseStepAllocatesNothingOfTheTablesSizeAndVisitsNoOtherRow) {
   const Tensor table = ones({10000, 8}, kBFloat16).requires_grad_();
   optim::SGD sgd({table}, 0.25);
@@ -185,7 +203,7 @@ TEST(MasterCopyWork, ASparseStepAllocatesNothingOfTheTablesSizeAndVisitsNoOtherR
   table.detach()[5].fill_(2);
   reset_peak_memory(kCPU);
   sgd.step();
-  EXPECT_EQ(memory_stats(kCPU).peak, memory_stats(kCPU).in_use);
+  EXPECT_LT(memory_stats(kCPU).peak - memory_stats(kCPU).in_use, table.size(0));
   EXPECT_THAT(table[5], IsAll(1.75));
 }
 

@@ -10,6 +10,27 @@ using StreamScenario = ScheduleTest;
 
 Tensor leaf_on(Device device) { return ones({1024}, device).requires_grad_(); }
 
+TEST_F(StreamScenario, AnOptimizersStateOutlivesAStepOnASideStream) {
+  run(1, [] {
+    const Stream main = current_stream(device()), side(device());
+    const Tensor w = ones({64}, dtype(kBFloat16).device(device())).requires_grad_();
+    const Tensor old = w.detach();
+    w.mutable_grad() = ones_like(w);
+    {
+      optim::SGD sgd({w}, optim::SGDOptions(0x1p-10).momentum(1));
+      sgd.step();
+      w.set_data(old.clone());  // The next step moves the master copy.
+      side.wait_stream(main);
+      const StreamGuard guard(side);
+      stall(device());
+      sgd.step();
+    }
+    const Tensor reusers[] = {full({64}, 7.0, device()), full({64}, 7.0, device())};
+    main.wait_stream(side);
+    EXPECT_THAT(w, IsAll(1 - 0x1p-8));  // The nearest to 1 - 3 * 2^-10.
+  });
+}
+
 TEST_F(StreamScenario, FirstNodeWaitsForASeedFromASideStream) {
   run(1, [] {
     const Stream s1(device());
