@@ -77,10 +77,11 @@ CachingAllocator::Block* CachingAllocator::fit(std::size_t bytes, int stream_id)
   if (!block) return nullptr;
   const BlockPool::Segment& segment = *block->segment;
   if (!may_leave_gap(std::max(segment.smallest, bytes) - bytes, bytes)) return nullptr;
-  // On a nearly full device, an unused segment is split only if the peak would still fit.
-  const bool crowds =
-      segment.in_use == 0 && pool_.pinned() + segment.bytes - bytes + most_in_use_ > capacity();
-  return crowds && segment.bytes > segment_size(bytes) ? nullptr : block;
+  if (segment.in_use > 0 || segment.bytes <= segment_size(bytes)) return block;
+  // Splitting an unused segment must leave room for the peak so far, and for a later, higher one.
+  const std::size_t gap = segment.bytes - bytes;
+  const bool crowds = pool_.pinned() + gap + most_in_use_ > capacity();
+  return crowds || gap > std::max(bytes, capacity() / 8) ? nullptr : block;
 }
 
 CachingAllocator::Block* CachingAllocator::find_elsewhere(std::size_t bytes, Stream stream,

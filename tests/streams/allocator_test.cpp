@@ -158,6 +158,13 @@ TEST(Allocator, NearlyFullDeviceKeepsItsLargeSegmentWhole) {
   EXPECT_EQ(bytes(6 * kMiB).numel(), 6 * kMiB);
 }
 
+TEST(Allocator, ASmallTensorDoesNotPinMuchOfTheDevice) {
+  const sim::Machine machine({.memory = 100 * kMiB});
+  bytes(40 * kMiB);
+  const Tensor kept = bytes(kMiB);
+  EXPECT_EQ(bytes(70 * kMiB).numel(), 70 * kMiB);
+}
+
 TEST(Allocator, RepeatedStepSettlesAndReturnsNothingToTheDevice) {
   const sim::Machine machine({.locations = false});
   const auto step = [] {
