@@ -175,10 +175,13 @@ TEST(ManyNames, AreRegisteredOnceAndFoundInOrder) {
   for (int i = 0; i < kCount; ++i) {
     ASSERT_EQ(named.items()[i].key(), std::to_string(i));
     ASSERT_EQ(named[std::to_string(i)].item<double>(), i);
-    ASSERT_FALSE(named.contains("other" + std::to_string(i)));
   }
+  EXPECT_FALSE(named.contains("other"));
   std::reverse(named.begin(), named.end());
   EXPECT_EQ(named["777"].item<double>(), 777);
+  *named.begin() = {"other", tensor(-1.0)};
+  EXPECT_EQ(named["other"].item<double>(), -1);
+  EXPECT_FALSE(named.contains(std::to_string(kCount - 1)));
 }
 
 TEST(NamedAnyModule, KeepsItsNameAfterTheStringHasChanged) {

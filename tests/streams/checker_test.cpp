@@ -11,6 +11,12 @@ using ::testing::Field;
 
 auto IsA(Kind kind) { return ElementsAre(Field(&sim::Race::kind, kind)); }
 
+TEST(Failure, IsMadeFromAListThatBeginsWithItsBase) {
+  const sim::Failure failure{{}, 7, {sim::Race{{}, Kind::WriteAfterRead}}, "text"};
+  EXPECT_EQ(failure.seed, 7);
+  EXPECT_THAT(failure.races, IsA(Kind::WriteAfterRead));
+}
+
 class Checker : public ::testing::Test {
  protected:
   Checker() { synchronize(sim_device()); }

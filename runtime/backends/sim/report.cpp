@@ -48,7 +48,8 @@ sim::Race report(const Finding& finding, const Places& places) {
             .location = intern(places.describe(operation.place, "at ") +
                                places.describe(operation.forward_place, "forward at "))};
   };
-  return {finding.kind,
+  return {{},
+          finding.kind,
           side(*finding.first),
           side(*finding.second),
           intern(describe_tensor(finding)),

@@ -17,7 +17,9 @@ namespace accrue {
 
 namespace detail {
 class Simulator;
-}
+/// Programs that list the members of a report in braces begin with `{}`, for this base.
+struct ReportBase {};
+}  // namespace detail
 
 namespace sim {
 
@@ -46,7 +48,7 @@ struct Options {
 
 /// Two uses of the same bytes, at least one of them a write, of which neither waits for the other.
 /// Its texts last until the program ends.
-struct Race {
+struct Race : detail::ReportBase {
   enum class Kind {
     ReadAfterWrite,
     WriteAfterRead,
@@ -129,7 +131,7 @@ void launch(std::string_view name, const Uses& uses, std::function<void()> kerne
 void host_access(std::string_view name, const Uses& uses);
 
 /// How a program failed under one seed. Its texts last until the program ends.
-struct Failure {
+struct Failure : detail::ReportBase {
   std::uint64_t seed = 0;
   std::vector<Race> races;
   /// What the program threw, or how its results differ from the first seed's. Empty if neither.

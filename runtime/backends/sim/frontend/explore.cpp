@@ -73,7 +73,7 @@ std::optional<sim::Failure> detail::explore(const std::function<Results()>& prog
       problem = concat({"it threw: ", error.what()});
     }
     if (std::vector<sim::Race> races = machine.races(); !races.empty() || !problem.empty()) {
-      return sim::Failure{chosen.seed, std::move(races), intern(problem)};
+      return sim::Failure{{}, chosen.seed, std::move(races), intern(problem)};
     }
   }
   return std::nullopt;

@@ -50,9 +50,10 @@ class OrderedDict {
   /// Null if there is no such key.
   const Value* find(const Key& key) const {
     const auto known = positions_.find(key);
-    if (known == positions_.end()) return nullptr;
-    if (items_[known->second].key() == key) return &items_[known->second].value();
-    // The program has reordered the items through their iterators.
+    if (known != positions_.end() && items_[known->second].key() == key) {
+      return &items_[known->second].value();
+    }
+    // The program may have reordered or replaced items through their iterators.
     for (const Item& item : items_) {
       if (item.key() == key) return &item.value();
     }
