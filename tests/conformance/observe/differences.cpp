@@ -132,6 +132,18 @@ void in_tensors() {
     const auto node = torch::linear(x.detach(), x).grad_fn();
     note("behind linear", node->next_edge(1).function->name());
   });
+  scenario("a post hook's key", [] {
+    using torch::autograd::variable_list;
+    struct Keep : torch::autograd::FunctionPostHook {
+      variable_list operator()(const variable_list& outputs, const variable_list&) override {
+        return outputs;
+      }
+    };
+    auto hook = std::make_unique<Keep>();
+    const auto address = reinterpret_cast<std::uintptr_t>(hook.get());
+    const Tensor y = sample_leaf({}).sin();
+    note("is its address", text_of(y.grad_fn()->add_post_hook(std::move(hook)) == address));
+  });
 }
 
 void in_modules() {
