@@ -74,8 +74,8 @@ TEST_F(PartialSums, NoKindOfCodeBetweenTwoUsesSeesOrClearsOne) {
 
 TEST_F(PartialSums, CheckpointedFunctionThatLooksSeesNone) {
   const Tensor done = leaf(0);
-  done.mutable_grad() = constant(1);
-  const Tensor held = done.grad();
+  const Tensor held = constant(1);
+  done.mutable_grad() = held;
   std::vector<std::pair<bool, double>> seen;
   const auto body = [&](const Tensor& x) {
     seen.emplace_back(tied.grad().defined(), held.item<double>());
