@@ -23,9 +23,11 @@ Memory::Memory(int devices, std::int64_t capacity)
 void* Memory::allocate(int device, std::size_t bytes) {
   void* data = bytes <= room_[device] ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr;
   if (!data) return nullptr;
-  poison(data, bytes);
   const Address first = address_of(data);
-  blocks_.emplace(first, Block{device, {first, first + bytes}, std::make_shared<Tenancy>()});
+  blocks_.emplace(first, Block{device,
+                               {first, first + bytes},
+                               std::make_shared<Tenancy>(),
+                               static_cast<std::byte*>(data)});
   sizes_[data] = bytes;
   room_[device] -= bytes;
   return data;
@@ -45,6 +47,7 @@ Memory::Blocks::iterator Memory::split(Address at) {
   Block& head = std::prev(after)->second;
   head.was_split = true;
   const auto tail = blocks_.emplace_hint(after, at, head);
+  if (head.unused) tail->second.unused += at - head.bytes.begin;
   head.bytes.end = tail->second.bytes.begin = at;
   return tail;
 }
@@ -53,6 +56,11 @@ bool Memory::assign(Bytes bytes, Stream home) {
   const auto last = split(bytes.end);
   const auto first = split(bytes.begin);
   const bool reshaped = first->second.was_split || std::next(first) != last;
+  // Only now, so that the part of a segment that is never used costs the host no memory.
+  for (auto each = first; each != last; ++each) {
+    const Block& part = each->second;
+    if (part.unused) poison(part.unused, part.bytes.end - part.bytes.begin);
+  }
   blocks_.erase(std::next(first), last);
   first->second = {first->second.device, bytes, std::make_shared<Tenancy>(Tenancy{.home = home})};
   return reshaped;

@@ -36,6 +36,7 @@ struct Block {
   int device;
   Bytes bytes;
   std::shared_ptr<Tenancy> tenancy;
+  std::byte* unused = nullptr;  ///< Its start, until it is first given out.
   bool was_split = false;
 };
 
@@ -43,7 +44,7 @@ class Memory {
  public:
   Memory(int devices, std::int64_t capacity);
 
-  /// Poisoned memory, or null if the device is full.
+  /// Null if the device is full. `assign` poisons each part when it is first given out.
   void* allocate(int device, std::size_t bytes);
   Bytes free(void* data) noexcept;
   /// Starts a tenancy of some allocated bytes. Returns whether that took a split or a join.
