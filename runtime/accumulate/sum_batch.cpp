@@ -16,8 +16,7 @@ void SumBatch::push(LeafSum& sum, const Tensor& term) {
   elements_ += term.numel();
 }
 
-void SumBatch::flush() {
-  if (empty()) return;
+void SumBatch::add_all() {
   std::vector<Entry> entries = std::exchange(entries_, {});
   elements_ = 0;
   const NoGradGuard no_grad;

@@ -28,7 +28,9 @@ class SumBatch {
   /// The term is ready on the current stream, which will add it. The sum must outlive the batch.
   void push(LeafSum& sum, const Tensor& term);
   /// Adds every term, with one launch for each stream. It is empty afterwards, even if this throws.
-  void flush();
+  void flush() {
+    if (!empty()) add_all();
+  }
 
  private:
   static constexpr std::int64_t kSmallTerm = 1 << 16;
@@ -40,6 +42,7 @@ class SumBatch {
     Stream stream;
   };
 
+  void add_all();
   static void add_together(std::span<Entry> entries);
 
   std::vector<Entry> entries_;
