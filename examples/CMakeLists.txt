@@ -14,6 +14,7 @@ target_link_libraries(fashion_mnist_parts PUBLIC accrue::accrue ZLIB::ZLIB)
 add_executable(fashion_mnist fashion_mnist/main.cpp)
 accrue_configure_target(fashion_mnist)
 target_link_libraries(fashion_mnist PRIVATE fashion_mnist_parts CLI11::CLI11)
+target_link_options(fashion_mnist PRIVATE LINKER:--gc-sections)
 # This file only parses flags, and optimising CLI11 would triple the time it takes to compile.
 target_compile_options(fashion_mnist PRIVATE -O0)
 
