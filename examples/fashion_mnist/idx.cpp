@@ -42,10 +42,10 @@ class Reader {
 
   std::vector<uint8_t> read_header(int64_t count) {
     std::vector<uint8_t> bytes = read_up_to(count);
-    if (std::ssize(bytes) < count) {
-      fail(gztell(file_.get()) == 0 ? "the file is empty" : "the file is cut off in its header");
-    }
-    return bytes;
+    if (std::ssize(bytes) == count) return bytes;
+    if (gztell(file_.get()) > 0) fail("the file is cut off in its header");
+    // From 1.3.2, zlib reports no error for a stream that is corrupt before its first byte.
+    fail(gzdirect(file_.get()) ? "the file is empty" : "the gzip stream is corrupt or empty");
   }
 
   // Reaching the end is also what makes zlib verify its checksum.
