@@ -1,4 +1,6 @@
 // The accumulation kernels, at every alignment, length and size of list.
+#include <cuda_runtime_api.h>
+
 #include "tests/cuda/support.h"
 
 namespace {
@@ -87,7 +89,8 @@ TEST_F(CudaAccumulate, ThreeHundredTensorsTakeOneLaunch) {
   for (int i = 0; i < 300; ++i) slices.choose(3 * i, 3 * i, 3);
   const long before = launches();
   kernels::accumulate(slices.targets, slices.sources, {.scale = 2}, stream());
-  EXPECT_EQ(launches() - before, 1);
+  // The parameters of a CUDA 12.0 kernel have room for 128.
+  EXPECT_EQ(launches() - before, CUDART_VERSION >= 12010 ? 1 : 3);
 }
 
 TEST_F(CudaAccumulate, FlagsAStoredSumThatIsNotFinite) {

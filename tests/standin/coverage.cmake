@@ -22,6 +22,8 @@ endforeach()
 list(REMOVE_ITEM idle ${ran})
 # CUB only asks for this kernel's attributes.
 list(FILTER idle EXCLUDE REGEX "cub::.*EmptyKernel<")
+# Older releases of CUB also compile the sort that it uses below capability 6.0.
+list(FILTER idle EXCLUDE REGEX "cub::.*RadixSort(Upsweep|Downsweep|ScanBins)Kernel<")
 list(LENGTH ran ran_count)
 list(LENGTH idle idle_count)
 if(idle_count GREATER 0)
