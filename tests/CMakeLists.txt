@@ -2,6 +2,10 @@ include(GoogleTest)
 
 set(ACCRUE_TEST_FLAGS "" CACHE STRING "More flags for the tests' own code, as a list")
 
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  add_compile_definitions(ACCRUE_EMULATED)
+endif()
+
 # Programs of tests start here, so that one in which no test passes fails.
 add_library(test_main STATIC support/main.cpp)
 accrue_configure_target(test_main)

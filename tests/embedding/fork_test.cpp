@@ -11,6 +11,8 @@
 #include <iterator>
 #include <thread>
 
+#include "tests/support/emulator.h"
+
 namespace accrue::test {
 namespace {
 
@@ -135,6 +137,7 @@ TEST_F(Forking, FromAKernelThatHoldsTheSimulatorsLock) {
 
 #ifdef _OPENMP
 TEST_F(Forking, ChildHasAllItsThreadsBeforeAndAfterParallelWork) {
+  SKIP_IF_CHILD_CANNOT_START_THREADS();
   set_num_threads(2);
   EXPECT_TRUE(child_succeeds(product_is_shared));
   EXPECT_TRUE(child_succeeds([] {
@@ -144,6 +147,7 @@ TEST_F(Forking, ChildHasAllItsThreadsBeforeAndAfterParallelWork) {
 }
 
 TEST_F(Forking, ChildHasAllItsThreadsAfterTheHostProgramsOwnOpenMp) {
+  SKIP_IF_CHILD_CANNOT_START_THREADS();
   set_num_threads(2);
   int team = 0;
 #pragma omp parallel num_threads(2) reduction(+ : team)

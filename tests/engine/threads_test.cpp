@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "tests/engine/probes.h"
+#include "tests/support/emulator.h"
 
 namespace accrue::test {
 namespace {
@@ -179,6 +180,7 @@ TEST(Threads, HookMayWaitForAPassOnAnotherThread) {
 }
 
 TEST(Fork, ChildRunsBackwardAfterTheParentUsedItsWorkers) {
+  SKIP_IF_CHILD_CANNOT_START_THREADS();
   // Large enough to be split among threads, which the child does not inherit.
   const auto step_is_right = [] {
     const Tensor w = ones({512, 512}, requires_grad());

@@ -8,6 +8,7 @@
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/scratch.h"
 #include "tests/kernels/support.h"
+#include "tests/support/emulator.h"
 
 namespace accrue::detail::kernel::test {
 namespace {
@@ -37,6 +38,7 @@ TEST(ParallelFor, SmallAndNestedWorkStaysOnItsThread) {
 }
 
 TEST(ParallelFor, AForkedChildFinishesItsWork) {
+  SKIP_IF_CHILD_CANNOT_START_THREADS();
   const Threads threads(2);
   const auto tiles = [] {
     std::atomic<int> done{0};

@@ -19,5 +19,6 @@ add_executable(unchanged_program unchanged_program.cpp)
 accrue_configure_target(unchanged_program)
 target_link_libraries(unchanged_program PRIVATE accrue)
 add_test(NAME Checker.RunsAnUnchangedProgram
-         COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:unchanged_program>"
+         COMMAND "${CMAKE_COMMAND}"
+                 "-DPROGRAM=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:unchanged_program>"
                  -P "${CMAKE_CURRENT_SOURCE_DIR}/environment.cmake")

@@ -1,7 +1,7 @@
 # Runs a program under ACCRUE_SIM: cmake -DPROGRAM=<unchanged_program> -P environment.cmake
 function(expect setting arguments status pattern)
   set(ENV{ACCRUE_SIM} "${setting}")
-  execute_process(COMMAND "${PROGRAM}" ${arguments} RESULT_VARIABLE result OUTPUT_VARIABLE output
+  execute_process(COMMAND ${PROGRAM} ${arguments} RESULT_VARIABLE result OUTPUT_VARIABLE output
                   ERROR_VARIABLE errors)
   if(NOT result EQUAL status OR NOT "${output}${errors}" MATCHES "${pattern}")
     message(SEND_ERROR "ACCRUE_SIM=${setting} with ${arguments}: expected status ${status} and "
