@@ -2,6 +2,7 @@
 #include <accrue/ops.h>
 
 #include "runtime/ops/internal.h"
+#include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
 
