@@ -61,10 +61,10 @@ union Pack {
   T elements[kCount];
 };
 
-// Left to choose, ptxas spills the float64 terms of a half-precision sum to fit a fifth block on a
+// Left to choose, ptxas spills where only one side is float64, to fit more blocks on a
 // multiprocessor. 0 leaves it the choice.
 template <class Sum, class Term, int kCapacity>
-__global__ void __launch_bounds__(kThreads, sizeof(Term) == 4 * sizeof(Sum) ? 4 : 0)
+__global__ void __launch_bounds__(kThreads, (sizeof(Sum) == 8) != (sizeof(Term) == 8) ? 3 : 0)
     accumulate_kernel(const __grid_constant__ Jobs<kCapacity> list, Wide<Sum> scale,
                       bool* non_finite) {
   constexpr int kPack = kPerPack<Sum, Term>;
