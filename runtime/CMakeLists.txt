@@ -106,6 +106,7 @@ add_library(accrue
   ops/indexing.cpp
   ops/join.cpp
   ops/layer_norm.cpp
+  ops/linear_cross_entropy.cpp
   ops/literal.cpp
   ops/matmul.cpp
   ops/mse_loss.cpp

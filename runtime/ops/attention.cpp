@@ -52,7 +52,15 @@ Tensor causal_mask(std::int64_t queries, std::int64_t keys, Device device) {
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask, double dropout_p,
-                                    bool is_causal, std::optional<double> scale) {
+                                    bool is_causal, std::optional<double> scale, bool enable_gqa) {
+  if (enable_gqa) {
+    const auto repeat = [&](const Tensor& x) {
+      const std::int64_t group = query.size(-3) / x.size(-3);
+      return x.index_select(-3, (arange(query.size(-3), x.device()) / group).to(kInt64));
+    };
+    return scaled_dot_product_attention(query, repeat(key), repeat(value), attn_mask, dropout_p,
+                                        is_causal, scale);
+  }
   const Shape sizes = score_sizes(query, key, value);
   ACCRUE_CHECK(dropout_p >= 0 && dropout_p <= 1, kOp, ": the dropout probability is ", dropout_p,
                ". It must be in [0, 1].");

@@ -171,6 +171,10 @@ Tensor relu(const Tensor& x);
 inline Tensor& relu_(Tensor& x) { return x.relu_(); }
 /// `approximate` is "none" or "tanh".
 Tensor gelu(const Tensor& x, std::string_view approximate = "none");
+/// x * sigmoid(x).
+Tensor silu(const Tensor& x);
+/// silu(gate) * x in one pass, which saves one tensor fewer for backward. Not in libtorch.
+Tensor swiglu(const Tensor& gate, const Tensor& x);
 
 // Comparisons, which give bool tensors, and selection.
 
@@ -295,15 +299,28 @@ inline Tensor log_softmax(const Tensor& x, std::int64_t dim, std::optional<Scala
 Tensor layer_norm(const Tensor& x, IntArrayRef normalized_shape,
                   const std::optional<Tensor>& weight = {}, const std::optional<Tensor>& bias = {},
                   double eps = 1e-5, bool cudnn_enable = true);
+/// x / sqrt(mean(x * x) + eps) * weight, over the trailing dimensions, whose sizes are
+/// `normalized_shape`. By default `eps` is the machine epsilon of float32, or of float64 for it.
+Tensor rms_norm(const Tensor& x, IntArrayRef normalized_shape,
+                const std::optional<Tensor>& weight = {}, std::optional<double> eps = {});
+/// Rotary position embedding. `x` is [..., D], and `cos` and `sin` broadcast to [..., D / 2].
+/// Elements i and i + D / 2 are turned together by angle i. The result has the dtype of `x`, and
+/// the angles' tensors may be wider. Not in libtorch.
+Tensor rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin);
 /// If `train`, zeroes each element with probability `p` and scales the rest by 1 / (1 - p).
 Tensor dropout(const Tensor& x, double p, bool train);
 /// softmax(query @ key^T * scale + mask) @ value, over the last two dimensions. A bool mask says
-/// which positions take part. A query that sees no position gives zeros. Its products follow
-/// cuda::set_allow_tf32.
+/// which positions take part, and may be combined with `is_causal`. A query that sees no position
+/// gives zeros. With `enable_gqa`, the key and the value may have fewer heads (dimension -3) than
+/// the query, each shared by a group of neighbouring query heads.
+///
+/// Memory is linear in the length, except in float64, for a mask that requires grad, and for second
+/// derivatives. Sums are in float32, but probabilities may be rounded to the operands' dtype. Its
+/// products follow cuda::set_allow_tf32.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask = {},
                                     double dropout_p = 0.0, bool is_causal = false,
-                                    std::optional<double> scale = {});
+                                    std::optional<double> scale = {}, bool enable_gqa = false);
 
 // Losses.
 
@@ -322,5 +339,11 @@ Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,
                           const std::optional<Tensor>& weight = {},
                           std::int64_t reduction = Reduction::Mean,
                           std::int64_t ignore_index = -100);
+/// cross_entropy_loss(linear(hidden, weight), target), holding at most 64 MiB of logits at a time.
+/// `hidden` is [..., D], `weight` is [classes, D], and `target` holds a label for each vector of
+/// `hidden`. The logits and the loss are float32, or float64 for float64 operands.
+Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& target,
+                            std::int64_t reduction = Reduction::Mean,
+                            std::int64_t ignore_index = -100);
 
 }  // namespace accrue
