@@ -82,6 +82,8 @@ add_library(accrue
   io/checkpoint.cpp
   io/dlpack.cpp
   io/header.cpp
+  io/load_weights.cpp
+  io/model_files.cpp
   io/optimizer_state.cpp
   io/safetensors.cpp
   io/safetensors_file.cpp
@@ -168,6 +170,7 @@ endif()
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|trace)|attention|closeness|print|dlpack|^train/check"
+  published "^io/(load_weights|model_files)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"
   device "^(support|core|device|backends)/"

@@ -46,6 +46,9 @@ void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weight
 void save_window(ArchiveWriter& out, AccumulatorImpl& accumulator, const Weights& weights);
 void load_window(ArchiveReader& in, AccumulatorImpl& accumulator, const Weights& weights);
 
+/// Compares the bytes of two contiguous CPU tensors.
+bool same_bits(const Tensor& a, const Tensor& b);
+
 /// A tensor from the file, on the parameter's device and in its order of dimensions, since kernels
 /// may round by layout.
 Tensor read_like(ArchiveReader& in, std::string_view name, const Tensor& parameter,

@@ -35,12 +35,21 @@ std::optional<std::int64_t> bytes_of(const HeaderEntry& entry, ScalarType type) 
   return std::ranges::count(entry.sizes, 0) > 0 ? 0 : bytes;
 }
 
-/// Recognises what is often mistaken for a safetensors file.
+/// Says what a file is from its first bytes, if it is often mistaken for a safetensors file.
 const char* lookalike(std::string_view start) {
-  if (start.starts_with("PK\3\4")) return " It is a zip archive, as torch.save writes.";
-  if (start.starts_with("version ")) return " It looks like a Git LFS pointer: run git lfs pull.";
-  if (start.starts_with("\x1F\x8B")) return " It is gzipped.";
-  return "";
+  if (start.starts_with("PK\3\4")) {
+    return "It is a zip archive, as torch.save writes. Convert it in Python with "
+           "safetensors.torch.save_file.";
+  }
+  if (start.starts_with("version ")) return "It looks like a Git LFS pointer: run git lfs pull.";
+  if (start.starts_with("\x1F\x8B")) return "It is gzipped.";
+  if (start.starts_with("GGUF")) return "It is a GGUF file. Use the model's safetensors files.";
+  const std::size_t text = start.find_first_not_of("\xEF\xBB\xBF \t\r\n");
+  if (text != start.npos && start[text] == '{' && start.find('\0') == start.npos) {
+    return "It is JSON, such as the index of a sharded model. load_weights reads an index, under a "
+           "name that ends in .json.";
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -59,9 +68,12 @@ std::string SafetensorsReader::read_header() const {
   std::array<char, kLengthBytes> start{};
   file_.read(start.data(), start.size(), 0);
   const auto length = std::bit_cast<std::uint64_t>(start);
-  ACCRUE_CHECK(length <= kLongestHeader, op_, ": it is not a safetensors file: its header would ",
-               "have ", length, " bytes, and the limit is ", kLongestHeader, ".",
-               lookalike({start.data(), start.size()}));
+  if (length > kLongestHeader) {
+    const char* known = lookalike({start.data(), start.size()});
+    ACCRUE_CHECK(!known, op_, ": it is not a safetensors file. ", known);
+    fail({op_, ": it is not a safetensors file: its header would have ", length,
+          " bytes, and the limit is ", kLongestHeader, "."});
+  }
   ACCRUE_CHECK(length <= file_.size() - kLengthBytes, op_, ": it is cut off: it has ", file_.size(),
                " bytes, but its header alone needs ", length, ".");
   std::string text(length, '\0');
@@ -103,17 +115,18 @@ const HeaderEntry& SafetensorsReader::entry(std::string_view name) const {
 
 ScalarType SafetensorsReader::dtype(std::string_view name) const {
   const std::optional<ScalarType> type = type_named(entry(name).dtype);
-  ACCRUE_CHECK(type, op_, ": tensor ", excerpt(name), " has dtype ", excerpt(entry(name).dtype),
-               ". accrue reads BOOL, U8, I64, F16, BF16, F32 and F64.");
+  ACCRUE_CHECK(
+      type, op_, ": tensor ", excerpt(name), " has dtype ", excerpt(entry(name).dtype),
+      ". accrue reads BOOL, U8, I64, F16, BF16, F32 and F64. Use weights of one of those types.");
   return *type;
 }
 
-Tensor SafetensorsReader::read(std::string_view name) const {
-  const HeaderEntry& found = entry(name);
+Tensor SafetensorsReader::read(std::string_view name, std::int64_t first, IntArrayRef sizes) const {
   const std::string subject = op_ + ": tensor " + excerpt(name);
-  Tensor result = allocate(subject.c_str(), found.sizes, dtype(name), kCPU);
+  Tensor result = allocate(subject.c_str(), sizes, dtype(name), kCPU);
   const std::span bytes(impl(result).data, result.nbytes());
-  file_.read(bytes.data(), bytes.size(), data_start_ + found.begin);
+  file_.read(bytes.data(), bytes.size(),
+             data_start_ + entry(name).begin + first * result.element_size());
   ACCRUE_CHECK(result.dtype() != kBool ||
                    std::ranges::all_of(bytes, [](std::byte each) { return each <= std::byte{1}; }),
                subject, " is bool, but holds bytes other than 0 and 1.");

@@ -17,7 +17,10 @@ class SafetensorsReader {
   const Header& header() const { return header_; }
   const HeaderEntry& entry(std::string_view name) const;
   ScalarType dtype(std::string_view name) const;
-  Tensor read(std::string_view name) const;
+  Tensor read(std::string_view name) const { return read(name, 0, entry(name).sizes); }
+  /// Consecutive elements from position `first`, which must lie within the tensor, as a new CPU
+  /// tensor of these sizes.
+  Tensor read(std::string_view name, std::int64_t first, IntArrayRef sizes) const;
 
  private:
   std::string read_header() const;

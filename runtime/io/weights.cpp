@@ -8,11 +8,6 @@
 namespace accrue::detail {
 namespace {
 
-bool same_bits(const Tensor& a, const Tensor& b) {
-  return std::ranges::equal(std::span(impl(a).data, a.nbytes()),
-                            std::span(impl(b).data, b.nbytes()));
-}
-
 /// Other writers keep any one name of a tied weight, or all of them.
 Tensor read_tied(ArchiveReader& in, const std::vector<std::string>& names, const Tensor& target) {
   const auto is_there = [&](const std::string& name) { return in.has_tensor(name); };
@@ -91,6 +86,11 @@ void Weights::load(ArchiveReader& in) const {
     ACCRUE_CHECK(name.starts_with(kReserved) || in.was_read(name), in.op(), ": it has a tensor ",
                  excerpt(name), ", for which this model has no place.");
   }
+}
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+  return std::ranges::equal(std::span(impl(a).data, a.nbytes()),
+                            std::span(impl(b).data, b.nbytes()));
 }
 
 Tensor read_like(ArchiveReader& in, std::string_view name, const Tensor& parameter,

@@ -30,14 +30,6 @@ Descriptor open_path(const std::string& path, int flags) {
   return Descriptor(uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); }));
 }
 
-std::string checked_path(const std::string& op, std::string_view path) {
-  if (path.empty()) throw Error(op + ": the path is empty.");
-  if (path.find('\0') != path.npos) {
-    throw Error(op.substr(0, op.find('\0')) + ": the path holds a null character.");
-  }
-  return std::string(path);
-}
-
 /// Renaming over a link would replace the link, and not the file that it names.
 std::string follow_links(std::filesystem::path path) {
   constexpr int kMostLinks = 40;
@@ -51,6 +43,14 @@ std::string follow_links(std::filesystem::path path) {
 }
 
 }  // namespace
+
+std::string checked_path(const std::string& op, std::string_view path) {
+  if (path.empty()) throw Error(op + ": the path is empty.");
+  if (path.find('\0') != path.npos) {
+    throw Error(op.substr(0, op.find('\0')) + ": the path holds a null character.");
+  }
+  return std::string(path);
+}
 
 Descriptor::~Descriptor() {
   if (value_ >= 0) ::close(value_);

@@ -9,6 +9,9 @@
 
 namespace accrue::detail {
 
+/// `path`, which must not be empty or hold a null character.
+std::string checked_path(const std::string& op, std::string_view path);
+
 class Descriptor {
  public:
   explicit Descriptor(int value = -1) : value_(value) {}

@@ -1,7 +1,9 @@
 // Uses each part of accrue's interface that carries text. It is built under both of libstdc++'s
 // std::string ABIs against one build of accrue.
 #include <accrue/accrue.h>
+#include <unistd.h>
 
+#include <cstdio>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -60,6 +62,12 @@ int count_failures() {
   expect(Scale::apply(w, 2.0).grad_fn()->name(), "Scale");
   expect(Model().named_parameters().keys().at(1), std::string(kLongName) + ".bias");
   expect(accrue::Device(std::string("cpu")).str(), "cpu");
+
+  const std::string path = "weights" + std::to_string(::getpid()) + ".safetensors";
+  accrue::safetensors::save(path, {{kLongName, w}});
+  Model model;
+  expect(accrue::load_weights(path, model, {.strict = false}).unused.at(0), kLongName);
+  std::remove(path.c_str());
 
   // Large enough to start the threads, whose run-time library must therefore be linked.
   accrue::set_num_threads(2);

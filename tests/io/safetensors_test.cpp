@@ -132,6 +132,11 @@ TEST_F(Safetensors, SaysWhatItWasGivenInPlaceOfAFile) {
   EXPECT_ERROR(File{path}, "Git LFS");
   write_file(path, "PK\3\4\0\0\10\10\0\0"s);
   EXPECT_ERROR(File{path}, "torch.save");
+  for (const char* start : {"{", "\xEF\xBB\xBF{\r\n", "\n{"}) {
+    write_file(path, start + R"(  "weight_map": {}})"s);
+    EXPECT_ERROR(File{path}, path, "index of a sharded model", "load_weights");
+    EXPECT_ERROR(load_checkpoint(path, {}), "index of a sharded model");
+  }
 }
 
 TEST_F(Safetensors, AnOpenFileOutlastsASaveButNotATruncation) {

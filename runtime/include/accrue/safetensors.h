@@ -1,8 +1,9 @@
-// Named tensors in safetensors files.
+// Named tensors in safetensors files, and loading published models from them.
 #pragma once
 
 #include <accrue/tensor.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -13,10 +14,52 @@
 
 namespace accrue {
 
+namespace nn {
+class Module;
+}
+
+struct LoadOptions {
+  /// Whether a name that only the model or only the file has is an error.
+  bool strict = true;
+};
+
+#if defined(_GLIBCXX_USE_CXX11_ABI) && _GLIBCXX_USE_CXX11_ABI
+// A linker name for each of libstdc++'s two string layouts, so that one program may use both.
+struct [[gnu::abi_tag("cxx11")]] LoadReport;
+#endif
+
+/// The names that `load_weights` could not match.
+struct LoadReport {
+  std::vector<std::string> missing;  ///< Only in the model. These tensors keep their values.
+  std::vector<std::string> unused;   ///< Only in the file, sorted.
+};
+
 namespace detail {
+using NameVisitor = std::function<void(std::string_view)>;
+void load_weights(std::string_view path, nn::Module& model, const LoadOptions& options,
+                  const NameVisitor& on_missing, const NameVisitor& on_unused);
 void save_safetensors(std::string_view path,
                       const std::vector<std::pair<std::string_view, Tensor>>& tensors,
                       const std::vector<std::pair<std::string_view, std::string_view>>& metadata);
+}  // namespace detail
+
+/// Fills a model's parameters and buffers, by name, from a safetensors file, a sharded model's
+/// `*.safetensors.index.json`, or a folder with either. Each tensor keeps its type and device, and
+/// a tied one may be stored under any of its names. It holds a few MiB of the file at a time, and
+/// checks everything before the first write, so bad input leaves the model as it was.
+inline LoadReport load_weights(std::string_view path, nn::Module& model,
+                               const LoadOptions& options = {}) {
+  LoadReport report;
+  detail::load_weights(
+      path, model, options, [&](std::string_view name) { report.missing.emplace_back(name); },
+      [&](std::string_view name) { report.unused.emplace_back(name); });
+  return report;
+}
+
+/// The same for a `std::filesystem::path`.
+template <class Path, class = typename Path::string_type>
+LoadReport load_weights(const Path& path, nn::Module& model, const LoadOptions& options = {}) {
+  return load_weights(path.native(), model, options);
 }
 
 namespace safetensors {
