@@ -60,6 +60,11 @@ void add_axis_flags(CLI::App& group, Options& options) {
   add_list(group, "--micro-batches", options.micro_batches, "N",
            "Gradients in a sum whose error is measured")
       ->check(between(1, 1 << 16));
+  add_list(group, "--tokens", options.tokens, "N", "In a transformer's sequence or micro-batch")
+      ->check(between(2, 1 << 20));
+  add_list(group, "--width", options.widths, "N",
+           "Of a transformer, a multiple of 64 (default: 576)")
+      ->check(between(64, 1 << 16));
 }
 
 void add_peer_flags(CLI::App& group, Options& options) {
@@ -76,8 +81,9 @@ void add_peer_flags(CLI::App& group, Options& options) {
     if (peer == "cuda") continue;
     group
         .add_option("--" + peer, options.peer_folders[peer], "Where that peer is; it is remembered")
-        ->type_name("DIR");
+        ->type_name(peer == "pytorch" ? "PYTHON" : "DIR");
   }
+  group.add_flag("--no-compile", options.no_compile, "Leave out PyTorch's torch.compile settings");
   peers.emplace_back("none");
   add_list(group, "--peers", options.peers, "NAME", "Default: all that are found")
       ->check(CLI::IsMember(peers));
@@ -90,7 +96,8 @@ void add_peer_flags(CLI::App& group, Options& options) {
 }
 
 void add_output_flags(CLI::App& group, Options& options) {
-  group.add_option("--samples", options.samples, "Of each row (default: 9)")
+  group
+      .add_option("--samples", options.samples, "Of each row (default: 9, or 5 for a transformer)")
       ->check(between(1, 100'000));
   group
       .add_option("--timeout", options.timeout_seconds,

@@ -108,6 +108,8 @@ int core_count() {
   return benchmark::CPUInfo::Get().num_cpus;
 }
 
+bool has_amx() { return contains(field("/proc/cpuinfo", "flags"), "amx_bf16"); }
+
 std::string cpu_signature() {
   std::string text;
   for (const char* key : {"model name", "flags", "CPU part", "Features"})

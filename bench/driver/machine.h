@@ -28,6 +28,9 @@ std::vector<Device> default_devices(std::string& no_gpu);
 /// Those that this process may run on.
 int core_count();
 
+/// Whether the processor has AMX's bfloat16 instructions.
+bool has_amx();
+
 /// Differs between processors for which -march=native does.
 std::string cpu_signature();
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "cli/support/text.h"
 
@@ -27,15 +28,18 @@ struct Options {
   std::vector<int> batches;
   Strings works;
   std::vector<int> micro_batches;
+  std::vector<int> tokens;
+  std::vector<int> widths;
 
   Strings kernels;
   Strings peers;
   std::map<std::string, std::string> peer_folders;  ///< By the peer's flag.
+  bool no_compile = false;
   std::string compiler;
   Strings compile_flags;
   std::string cache_folder;
 
-  int samples = 9;
+  std::optional<int> samples;
   double timeout_seconds = 120;
   std::string json;
   std::string csv;

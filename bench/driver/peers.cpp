@@ -35,7 +35,7 @@ std::string add_kernels(Peers& peers, const std::string& library, Role role, Wor
   return answer[0];
 }
 
-// Each of these four adds the peer that is in `place`, and returns its version.
+// Each of these five adds the peer that is in `place`, and returns its version.
 
 std::string add_libtorch(Peers& peers, const std::string& place, Toolchain& toolchain,
                          Workers& workers) {
@@ -51,11 +51,24 @@ std::string add_libtorch(Peers& peers, const std::string& place, Toolchain& tool
        "workloads/families.cpp", "workloads/operands.cpp", "workloads/products.cpp",
        "workloads/steps.cpp"},
       flags, library);
-  std::string version = ask_once(workers, {program}, {"describe"}).at(0);
-  peers.libtorch = program;
+  std::string version = ask_once(workers, {.command = {program}}, {"describe"}).at(0);
+  peers.libtorch = {program};
   peers.libtorch_flags = compile_flags;
   peers.libtorch_folder = library.parent_path();
   return version;
+}
+
+std::string add_pytorch(Peers& peers, const std::string& place, Toolchain& toolchain,
+                        Workers& workers) {
+  const Strings command{place, toolchain.files() / "bench/peers/pytorch.py"};
+  try {
+    std::string version = ask_once(workers, {command}, {"describe"}).at(0);
+    peers.pytorch = command;
+    return version;
+  } catch (const WorkerLost& error) {
+    throw std::runtime_error(in_quotes(place) + " must be Python 3.10 or later with torch, but " +
+                             error.what());
+  }
 }
 
 std::string add_ggml(Peers& peers, const std::string& place, Toolchain& toolchain,
@@ -66,8 +79,8 @@ std::string add_ggml(Peers& peers, const std::string& place, Toolchain& toolchai
          {"-isystem", folder_with(place, {"include"}, "ggml-opt.h"), "-lggml", "-lggml-base"});
   const std::string program =
       toolchain.peer_program("ggml", {"peers/ggml.cpp"}, flags, libraries / "libggml.so");
-  std::string version = ask_once(workers, {program}, {"describe"}).at(0);
-  peers.ggml = program;
+  std::string version = ask_once(workers, {.command = {program}}, {"describe"}).at(0);
+  peers.ggml = {program};
   return version;
 }
 
@@ -113,6 +126,10 @@ const std::map<std::string, Known> kKnown{
      {"libtorch", add_libtorch,
       "pass --libtorch with a libtorch folder, or a Python that has torch; for one, run "
       "`micromamba create -p DIR -c conda-forge 'libtorch=*=cpu_mkl*'`"}},
+    {"pytorch",
+     {"PyTorch", add_pytorch,
+      "pass --pytorch with a Python that has torch; for one, run "
+      "`micromamba create -p DIR -c conda-forge 'pytorch=*=cpu_mkl*'` and pass DIR/bin/python"}},
     {"ggml",
      {"ggml", add_ggml,
       "pass --ggml with the folder that it is installed in; for one, run "
@@ -146,7 +163,7 @@ void add_peer(Peers& peers, const std::string& flag, const Options& options, Too
   try {
     const fs::path memo = toolchain.cache().path("bench-" + flag + "-place");
     if (place.empty() && fs::exists(memo)) place = read_file(memo);
-    if (place.empty() && (flag == "libtorch" || flag == "ggml")) {
+    if (place.empty() && is_one_of(flag, {"libtorch", "pytorch", "ggml"})) {
       peers.missing[peer.name] = peer.how_to_get;
       return;
     }

@@ -20,8 +20,8 @@ struct Kernel {
 
 struct Peers {
   std::vector<Kernel> kernels;
-  /// The workers' programs, or nothing.
-  std::string libtorch, ggml;
+  /// The workers' commands, or nothing.
+  Strings libtorch, pytorch, ggml;
   Strings libtorch_flags;
   fs::path libtorch_folder;  ///< That of its libraries.
 
@@ -30,7 +30,8 @@ struct Peers {
 };
 
 /// What --peers takes. Those before the last are also the flags that say where a peer is.
-inline constexpr const char* kPeerFlags[] = {"libtorch", "eigen", "openblas", "ggml", "cuda"};
+inline constexpr const char* kPeerFlags[] = {"libtorch", "pytorch", "eigen",
+                                             "openblas", "ggml",    "cuda"};
 
 void add_user_kernels(Peers& peers, const Options& options, Toolchain& toolchain, Workers& workers);
 

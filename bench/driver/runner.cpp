@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "bench/driver/sampling.h"
+#include "bench/results/figures.h"
 #include "bench/worker/contents.h"
 #include "cli/support/signals.h"
 
@@ -22,8 +23,10 @@ class Runner {
 
   std::vector<Row> run() {
     if (trial_.uses_arena) fill_arena();
-    // Backwards, so that the operands are left as accrue's check leaves them, whoever spoiled them.
-    for (std::size_t i = rows_.size(); i-- > 0 && trial_.measure != Measure::Direct;) {
+    // Shared operands are checked backwards, so that they are left as accrue's check leaves them,
+    // whoever spoiled them. Otherwise accrue goes first, as a peer may take its operands from it.
+    for (std::size_t turn = 0; turn < rows_.size() && trial_.measure != Measure::Direct; ++turn) {
+      const std::size_t i = trial_.uses_arena ? rows_.size() - 1 - turn : turn;
       attempt(i, [&] { check(i); });
     }
     if (trial_.measure == Measure::Time) {
@@ -52,7 +55,7 @@ class Runner {
 
  private:
   Worker worker_of(std::size_t i) const {
-    return {trial_.entrants[i].program, trial_.entrants[i].pool, trial_.device, trial_.threads};
+    return {trial_.entrants[i].command, trial_.entrants[i].pool, trial_.device, trial_.threads};
   }
 
   worker::Message ask(std::size_t i, const worker::Message& request) {
@@ -119,13 +122,28 @@ class Runner {
     if (needs_new_process()) forget(i);
   }
 
+  /// Short steps are cheap to sample and one timing of them is noisy, so those always stay in.
+  void skip_if_far_behind(std::size_t i) const {
+    const auto own = first_timings_.find(i);
+    if (rows_[i].role != Role::Peer || own == first_timings_.end() || own->second < 0.1) return;
+    for (const auto& [other, seconds] : first_timings_) {
+      if (rows_[other].role != Role::Peer || own->second < 2 * seconds) continue;
+      throw worker::Skipped("its first timing was " + format_ratio(own->second / seconds) +
+                            " that of " + rows_[other].by);
+    }
+  }
+
   void time() {
     std::vector<Timer> timers(rows_.size());
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       timers[i] = [this, i](std::int64_t steps) {
         std::optional<double> seconds;
         attempt(i, [&] {
-          seconds = std::stod(ask(i, {"time", job(i), std::to_string(steps)}).at(0));
+          if (trial_.drops_slow_peers) skip_if_far_behind(i);
+          // A step this long gains nothing from warm caches.
+          const char* warm_up = first_timings_.contains(i) && first_timings_[i] > 1 ? "0" : "1";
+          seconds = std::stod(ask(i, {"time", job(i), std::to_string(steps), warm_up}).at(0));
+          first_timings_.emplace(i, *seconds / static_cast<double>(steps));
         });
         return seconds;
       };
@@ -171,6 +189,7 @@ class Runner {
   Workers& workers_;
   std::vector<Row> rows_;
   std::map<std::size_t, std::string> jobs_;
+  std::map<std::size_t, double> first_timings_;  ///< Seconds for a step, by row.
   bool simulated_ = false;
 };
 

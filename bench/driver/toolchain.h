@@ -28,12 +28,13 @@ class Toolchain {
   /// The processor time that compiling `source` at -O2 takes.
   double seconds_to_compile(const std::string& source, const Strings& flags);
 
+  /// The folder that has the peers' sources, under bench/.
+  fs::path files() const;
   /// Made when it is asked for, since a run with no peer needs none.
   Cache cache() const { return Cache(options_.cache_folder); }
   const TemporaryFolder& scratch() const { return scratch_; }
 
  private:
-  fs::path files() const;
   Strings include_flags() const;
   fs::path build(const std::string& name, const Strings& compiler, const Strings& sources,
                  const Strings& flags, const fs::path& dependency);

@@ -36,9 +36,9 @@ Workers::Process Workers::start(const Worker& who) const {
   int ends[2] = {-1, -1};
   socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
   for (int& end : ends) end = set_apart(end, "cannot create a socket");
-  const Strings argv = who.program.empty()
+  const Strings argv = who.command.empty()
                            ? Strings{"/proc/self/exe", "bench", "worker", who.device, threads}
-                           : Strings{who.program, threads};
+                           : concat({who.command, {threads}});
   const pid_t id = spawn(
       argv,
       {{ends[1], worker::kChannel}, {arena(), worker::kArena}, {STDERR_FILENO, STDOUT_FILENO}});
@@ -57,11 +57,10 @@ Workers::Process& Workers::resume(const Worker& who) {
   return process;
 }
 
-bool Workers::answers_in_time(const Process& process) const {
+bool Workers::answers_in_time(const Process& process, double seconds) {
   constexpr int kTurnsPerSecond = 5;
   pollfd channel{process.channel, POLLIN};
-  for (double turn = 0; timeout_seconds_ == 0 || turn < timeout_seconds_ * kTurnsPerSecond;
-       ++turn) {
+  for (double turn = 0; seconds == 0 || turn < seconds * kTurnsPerSecond; ++turn) {
     if (caught_signal() != 0) throw Interrupted{caught_signal()};
     if (poll(&channel, 1, 1000 / kTurnsPerSecond) > 0) return true;
   }
@@ -73,7 +72,9 @@ worker::Message Workers::ask(const Worker& who, const worker::Message& request) 
   process.has_jobs = request.front() != "clear";
   std::optional<worker::Message> reply;
   if (worker::send(process.channel, request)) {
-    if (!answers_in_time(process)) {
+    // A peer may compile while it makes a job, and compiling has no time limit.
+    const bool may_compile = !who.command.empty() && request.front() == "make";
+    if (!answers_in_time(process, may_compile ? 0 : timeout_seconds_)) {
       end(who);
       throw WorkerLost("it took more than the --timeout of " + worker::to_text(timeout_seconds_) +
                        " s");

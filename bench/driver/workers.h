@@ -13,8 +13,8 @@
 namespace cli::bench {
 
 struct Worker {
-  /// A peer's program, or empty for accrue's worker.
-  std::string program;
+  /// A peer's program and its first arguments, or empty for accrue's worker.
+  Strings command;
   /// Workers that differ only in this are separate processes.
   std::string pool;
   std::string device = "cpu";
@@ -58,7 +58,7 @@ class Workers {
 
   Process& resume(const Worker& who);
   Process start(const Worker& who) const;
-  bool answers_in_time(const Process& process) const;
+  static bool answers_in_time(const Process& process, double seconds);
 
   double timeout_seconds_;
   accrue::detail::Descriptor arena_;

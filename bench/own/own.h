@@ -46,6 +46,11 @@ Job bare_loop(const Arguments& arguments);
 /// A window of "steps" noisy gradients of type "sum", by the Precision called "mode".
 Job precision_window(const Arguments& arguments);
 
+/// The "work" linear, attention, step or Accumulator, in a "type", at a "width" and on "tokens".
+/// The last two take that many "rows" of tokens, and an Accumulator takes a "batch" of them at a
+/// time.
+Job transformer_job(const Arguments& arguments);
+
 /// leaf_gradient, by way of another stream or another device.
 Job across_streams(const Arguments& arguments, const Place& place);
 Job across_devices(const Arguments& arguments, const Place& place);

@@ -32,15 +32,16 @@ Goal faster_than(const std::string& theirs, double factor, const std::string& ou
   };
 }
 
-Goal never_behind_a_peer() {
-  return [](const Case& work, const Results&) {
+Goal never_behind_a_peer(double factor) {
+  return [=](const Case& work, const Results&) {
     Verdict verdict;
     double least = INFINITY;
     for (const Row& row : work.rows) {
       const double ratio = figures_of(work, row).value_or(Figures()).ratio.value_or(INFINITY);
       if (row.role != Role::Peer || ratio >= least) continue;
       least = ratio;
-      verdict = {"1x the best peer", format_ratio(ratio) + " " + row.by, ratio >= 1};
+      verdict = {times(factor) + " the best peer", format_ratio(ratio) + " " + row.by,
+                 ratio >= factor};
     }
     return verdict;
   };

@@ -7,7 +7,8 @@ namespace cli::bench {
 
 /// The row `ours` is at least `factor` times as fast as the row `theirs`.
 Goal faster_than(const std::string& theirs, double factor, const std::string& ours = "accrue");
-Goal never_behind_a_peer();
+/// accrue is at least `factor` times as fast, or as small, as the best peer.
+Goal never_behind_a_peer(double factor = 1);
 Goal share_of_limit(double share);
 /// accrue's figure is at most `factor` times that of the row `other`. Samples are taken in turns,
 /// so they are compared in pairs.

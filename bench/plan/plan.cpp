@@ -28,6 +28,7 @@ const std::vector<Suite>& suites() {
       {"precision", plan_precision, true, false, false, "size types micro-batches", ""},
       {"node", plan_node, true, true, true, "", "libtorch"},
       {"step", plan_step, true, true, true, "batch", "libtorch ggml"},
+      {"transformer", plan_transformer, false, true, true, "types tokens width", "pytorch"},
       {"memory", plan_memory, false, true, false, "", "libtorch"},
       {"sim", plan_sim, false, true, false, "", ""},
       {"build", plan_build, false, true, false, "", "libtorch"}};
@@ -44,6 +45,8 @@ Strings given_axes(const Options& options) {
   const auto note = [&](const char* flag, const auto& values) {
     if (!values.empty()) flags.emplace_back(flag);
   };
+  note("tokens", options.tokens);
+  note("width", options.widths);
   note("tensors", options.tensors);
   note("strategy", options.strategies);
   note("work", options.works);
@@ -112,13 +115,13 @@ Trial& Planner::add(const std::string& what,
   trial.device = device.name;
   trial.threads = threads;
   trial.arguments = worker::Arguments{arguments}.with({{"device", device.name}});
-  trial.samples = options.samples;
+  trial.samples = options.samples.value_or(9);
   return trial;
 }
 
 void Planner::enter_libtorch(Trial& trial, Entrant entrant) const {
-  entrant.program = peers.libtorch;
-  if (device.is_cpu() && !entrant.program.empty()) trial.entrants.push_back(std::move(entrant));
+  entrant.command = peers.libtorch;
+  if (device.is_cpu() && !entrant.command.empty()) trial.entrants.push_back(std::move(entrant));
 }
 
 void Planner::enter_both(Trial& trial) const {

@@ -35,6 +35,8 @@ void plan_precision(const Planner& planner);
 void plan_node(const Planner& planner);
 void plan_step(const Planner& planner);
 
+void plan_transformer(const Planner& planner);
+
 void plan_memory(const Planner& planner);
 void plan_sim(const Planner& planner);
 void plan_build(const Planner& planner);

@@ -14,7 +14,7 @@ struct Entrant {
   Role role;
   /// For its job, on top of the trial's.
   std::map<std::string, std::string> arguments;
-  std::string program;  ///< As in Worker.
+  Strings command;      ///< As in Worker.
   std::string pool;     ///< As in Worker.
   double bytes = 0;     ///< Read and written by a step.
   std::string skipped;  ///< Why it cannot take part, if so.
@@ -47,6 +47,8 @@ struct Trial {
   int samples = 1;
   double units = 1;  ///< What a step's figure is divided by, such as its nodes.
   bool uses_arena = false;
+  /// The peers are settings of one library, and only those that could be the fastest are sampled.
+  bool drops_slow_peers = false;
   /// About what it needs, in bytes.
   double host_memory = 0;
   double device_memory = 0;

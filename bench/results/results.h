@@ -49,7 +49,7 @@ struct Target {
 /// One piece of work, and everything that was tried on it.
 struct Case {
   std::string name;   ///< Unique within a run, and the same for the same work in every run.
-  std::string suite;  ///< add, list, engine, precision, node, step, memory, sim or build.
+  std::string suite;  ///< add, list, engine, precision, node, step, transformer and so on.
   /// Those that apply of: device, threads, size, types, offset, stride, tensors, streams, cache,
   /// strategy, batch, work and micro-batches. `size` is in bytes.
   Facts axes;

@@ -1,6 +1,8 @@
 // Counts allocations by defining the malloc family, which then serves every loaded library.
 #include "bench/worker/memory_probe.h"
 
+#include <malloc.h>
+
 #include <atomic>
 #include <cerrno>
 #include <fstream>
@@ -76,5 +78,11 @@ int64_t count_allocations(const std::function<void()>& work) {
 
 int64_t resident_bytes() { return status_bytes("VmRSS:"); }
 int64_t peak_resident_bytes() { return status_bytes("VmHWM:"); }
+
+void reset_peak_resident_bytes() {
+  malloc_trim(0);
+  if (!(std::ofstream("/proc/self/clear_refs") << "5" << std::flush))
+    throw std::runtime_error("cannot reset the peak of memory through /proc/self/clear_refs");
+}
 
 }  // namespace worker

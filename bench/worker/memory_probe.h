@@ -11,5 +11,7 @@ int64_t count_allocations(const std::function<void()>& work);
 
 int64_t resident_bytes();
 int64_t peak_resident_bytes();
+// Gives malloc's free memory back to the system, and starts a new peak.
+void reset_peak_resident_bytes();
 
 }  // namespace worker

@@ -5,7 +5,7 @@
 //   kernels <shared library>   its version, then five fields for each kernel
 //   make <key> <value>...      the job's number, and "real" or "simulated"
 //   check <job>                nothing, or its error and whether its bits repeat
-//   time <job> <steps>         seconds
+//   time <job> <steps> <0|1>   seconds, without or with a warm-up
 //   allocations <job>          calls to malloc in a warm step
 //   first-step <job>           seconds, and the rise in peak resident bytes
 //   growth <job>               resident bytes gained over 10,000 steps

@@ -25,12 +25,12 @@ double seconds_of(const Job& job, std::int64_t steps) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-Message time_steps(const Job& job, std::int64_t steps) {
+Message time_steps(const Job& job, std::int64_t steps, bool warm_up) {
   // Another process has had the cores, so threads must settle and caches fill.
   const CorePerThread pinned;
   const Clock::time_point settled = Clock::now() + std::chrono::microseconds(1500);
-  seconds_of(job, job.warm_up);
-  while (Clock::now() < settled) seconds_of(job, steps / 4 + 1);
+  if (warm_up) seconds_of(job, job.warm_up);
+  while (warm_up && Clock::now() < settled) seconds_of(job, steps / 4 + 1);
   return {to_text(seconds_of(job, steps))};
 }
 
@@ -50,9 +50,11 @@ Message allocations_per_step(const Job& job) {
 /// Page faults are part of it, and the library's own start-up is not.
 Message first_step(const Job& job, const Library& library) {
   library.make({{{"family", "chain"}, {"work", "mul_leaf"}, {"nodes", "10"}}}).step();
+  reset_peak_resident_bytes();
   const std::int64_t before = resident_bytes();
   const double seconds = seconds_of(job, 1);
-  return {to_text(seconds), std::to_string(peak_resident_bytes() - before)};
+  return {to_text(seconds),
+          std::to_string(std::max<std::int64_t>(peak_resident_bytes() - before, 0))};
 }
 
 Message growth(const Job& job) {
@@ -82,7 +84,7 @@ Message answer(const Message& request, const Library& library, std::vector<Job>&
   const Job& job = jobs.at(std::stoul(request.at(1)));
   if (verb == "check") return check_job(job);
   require(!job.simulated, "a simulated device is never measured");
-  if (verb == "time") return time_steps(job, std::stoll(request.at(2)));
+  if (verb == "time") return time_steps(job, std::stoll(request.at(2)), request.at(3) == "1");
   if (verb == "allocations") return allocations_per_step(job);
   if (verb == "first-step") return first_step(job, library);
   if (verb == "growth") return growth(job);

@@ -15,7 +15,7 @@ function(bench_test name tests)
                        ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(part IN ITEMS results run kernels)
+foreach(part IN ITEMS results run kernels transformer)
   bench_test(${part} ${part}_test)
 endforeach()
 if(ACCRUE_HAS_CUDA)

@@ -147,6 +147,11 @@ class Failures(Program):
             "--suite node --libtorch nowhere": "--libtorch.*nowhere",
             "--suite step --peers ggml --ggml a:b": "--ggml.*a:b/lib.*splits paths at colons",
             "--size 256 --peers openblas --openblas a:b": "--openblas.*splits paths at colons",
+            "--width 100": "--width 100 is not a multiple of 64",
+            "--tokens 8 --types f16": "takes f32 and bf16",
+            "--tokens 1000000 --filter step": "of memory",
+            "--tokens 8 --pytorch nowhere": "--pytorch: cannot run 'nowhere'",
+            "--tokens 8 --pytorch false": "--pytorch: 'false' must be Python",
             "--csv ./out.json": "both name",
         }.items():
             with self.subTest(flags):

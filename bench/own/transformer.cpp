@@ -1,0 +1,204 @@
+// Forward and backward through a linear layer, causal attention and a whole transformer.
+//
+// The check works out the right results in float64, and leaves them in the arena with the operands.
+// bench/peers/pytorch.py reads both there, so it does the same work and is held to the same
+// results.
+#include <cmath>
+#include <fstream>
+
+#include "bench/own/own.h"
+#include "bench/worker/random.h"
+
+namespace worker {
+namespace {
+
+using namespace accrue;
+
+constexpr std::int64_t kHeadSize = 64;
+
+struct Inputs {
+  Tensors leaves;  ///< Those that get a gradient.
+  Tensors data;
+
+  Inputs to(ScalarType type) const {
+    Inputs result;
+    for (const Tensor& leaf : leaves)
+      result.leaves.push_back(leaf.detach().to(type).requires_grad_());
+    for (const Tensor& x : data) result.data.push_back(x.is_floating_point() ? x.to(type) : x);
+    return result;
+  }
+};
+
+/// Runs forward and backward, and returns the outputs that are to be checked.
+using Pass = std::function<Tensors(const Inputs&)>;
+
+/// The outputs, then the gradients. Reading these completes any sum that was put off.
+Tensors results_of(const Pass& pass, const Inputs& inputs) {
+  for (const Tensor& leaf : inputs.leaves) leaf.mutable_grad() = Tensor();
+  Tensors results = pass(inputs);
+  for (const Tensor& leaf : inputs.leaves) results.push_back(leaf.grad());
+  return results;
+}
+
+/// Each list is a line with its length, then each tensor's sizes on a line and its float32 values.
+void write_arena(const std::vector<Tensors>& lists) {
+  std::ofstream arena("/proc/self/fd/" + std::to_string(kArena), std::ios::binary);
+  for (const Tensors& list : lists) {
+    arena << list.size() << '\n';
+    for (const Tensor& tensor : list) {
+      const std::vector<float> values = values_of(tensor);
+      arena << to_text(tensor.sizes().vec()) << '\n';
+      arena.write(reinterpret_cast<const char*>(values.data()), 4 * std::ssize(values));
+    }
+  }
+  require(arena.flush().good(), "cannot share the operands with the peers");
+}
+
+Job checked_job(const Inputs& inputs, const Pass& pass, const Pass& reference) {
+  return {[=] { results_of(pass, inputs); },
+          [=] {
+            const Tensors expected = results_of(reference, inputs.to(kFloat64));
+            write_arena({inputs.leaves, inputs.data, expected});
+            results_of(pass, inputs);  // The second step shows whether this one left anything.
+            const Tensors found = results_of(pass, inputs);
+            for (std::size_t i = 0; i < found.size(); ++i) {
+              const std::vector<float> right = values_of(expected[i]);
+              require_close("result " + std::to_string(i), values_of(found[i]),
+                            std::vector<double>(right.begin(), right.end()),
+                            inputs.leaves[0].dtype() == kFloat32 ? 1e-4 : 0.05);
+            }
+          }};
+}
+
+Tensor uniform(Random& random, IntArrayRef sizes, double deviation = 1, double mean = 0) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : sizes) count *= size;
+  return tensor_of(random.floats(count, deviation * std::sqrt(3.0), mean), sizes);
+}
+
+Tensor weight_matrix(Random& random, std::int64_t outputs, std::int64_t inputs) {
+  return uniform(random, {outputs, inputs}, 1 / std::sqrt(static_cast<double>(inputs)));
+}
+
+/// The width of a Llama's feed-forward layer.
+std::int64_t hidden_width(std::int64_t width) { return 8 * width / 3; }
+
+Tensors linear_pass(const Inputs& inputs) {
+  const Tensor y = linear(inputs.leaves[0], inputs.leaves[1], inputs.leaves[2]);
+  y.backward(inputs.data[0]);
+  return {y};
+}
+
+Tensors attention_pass(const Inputs& inputs) {
+  const Tensors& x = inputs.leaves;
+  const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], {}, 0, /*is_causal=*/true);
+  y.backward(inputs.data[0]);
+  return {y};
+}
+
+/// Takes a few queries at a time, so that its memory is linear in the length.
+Tensors attention_by_definition(const Inputs& inputs) {
+  constexpr std::int64_t kQueries = 128;
+  const Tensors& x = inputs.leaves;
+  Tensors outputs;
+  for (std::int64_t begin = 0; begin < x[0].size(2); begin += kQueries) {
+    const std::int64_t end = std::min(begin + kQueries, x[0].size(2));
+    const Tensor scores = matmul(x[0].slice(2, begin, end) / std::sqrt(kHeadSize),
+                                 x[1].slice(2, 0, end).transpose(2, 3));
+    const Tensor mask = where(arange(end) <= arange(begin, end).unsqueeze(1), 0, -HUGE_VAL);
+    outputs.push_back(matmul(softmax(scores + mask, 3), x[2].slice(2, 0, end)));
+    outputs.back().backward(inputs.data[0].slice(2, begin, end));
+  }
+  return {cat(outputs, 2)};
+}
+
+/// A Llama's mean loss on some rows of the token ids. Its embedding is also its head.
+Tensor llama_loss(const Inputs& inputs, std::int64_t first_row, std::int64_t rows) {
+  const Tensor ids = inputs.data[0].narrow(0, first_row, rows);
+  const Tensor &cosines = inputs.data[1], &sines = inputs.data[2], &table = inputs.leaves[0];
+  const std::int64_t tokens = ids.size(1) - 1, width = table.size(1);
+  auto next = inputs.leaves.begin() + 1;
+  const auto normed = [&](const Tensor& x) { return rms_norm(x, {width}, *next++, 1e-5); };
+  const auto heads = [&](const Tensor& x) {
+    return linear(x, *next++).view({rows, tokens, -1, kHeadSize}).transpose(1, 2);
+  };
+  Tensor x = embedding(table, ids.narrow(1, 0, tokens));
+  while (next + 1 != inputs.leaves.end()) {
+    Tensor y = normed(x);
+    const Tensor query = rotary_embedding(heads(y), cosines, sines);
+    const Tensor key = rotary_embedding(heads(y), cosines, sines);
+    y = scaled_dot_product_attention(query, key, heads(y), {}, 0, /*is_causal=*/true);
+    x = x + linear(y.transpose(1, 2).flatten(2), *next++);
+    y = normed(x);
+    const Tensor gate = linear(y, *next++);
+    y = swiglu(gate, linear(y, *next++));
+    x = x + linear(y, *next++);
+  }
+  return linear_cross_entropy(normed(x), table, ids.narrow(1, 1, tokens));
+}
+
+Tensors plain_loop(const Inputs& inputs) {
+  const std::int64_t count = inputs.data[0].size(0);
+  for (std::int64_t i = 0; i < count; ++i) (llama_loss(inputs, i, 1) / count).backward();
+  return {};
+}
+
+Inputs llama_inputs(std::int64_t width, std::int64_t rows, std::int64_t tokens) {
+  constexpr int kLayers = 2;
+  const std::int64_t hidden = hidden_width(width), vocabulary = 8 * width;
+  Random random;
+  const auto scale = [&] { return uniform(random, {width}, 0.1, 1); };
+  Tensors leaves{weight_matrix(random, vocabulary, width)};
+  for (int layer = 0; layer < kLayers; ++layer) {
+    leaves.push_back(scale());
+    for (int i = 0; i < 4; ++i) leaves.push_back(weight_matrix(random, width, width));
+    leaves.push_back(scale());
+    for (int i = 0; i < 2; ++i) leaves.push_back(weight_matrix(random, hidden, width));
+    leaves.push_back(weight_matrix(random, width, hidden));
+  }
+  leaves.push_back(scale());
+  const Tensor ids = tensor_of(random.indices(rows * (tokens + 1), vocabulary)).view({rows, -1});
+  const Tensor angles = arange(tokens).unsqueeze(1) / pow(1e4, arange(0, kHeadSize, 2) / kHeadSize);
+  return {leaves, {ids, cos(angles), sin(angles)}};
+}
+
+}  // namespace
+
+Job transformer_job(const Arguments& arguments) {
+  const std::string& work = arguments.text("work");
+  const ScalarType type = type_named(arguments.text("type")).value();
+  const std::int64_t width = arguments.number("width"), tokens = arguments.number("tokens");
+  Random random;
+  if (work == "linear") {
+    const std::int64_t hidden = hidden_width(width);
+    const Inputs inputs{{uniform(random, {tokens, width}), weight_matrix(random, hidden, width),
+                         uniform(random, {hidden})},
+                        {uniform(random, {tokens, hidden})}};
+    return checked_job(inputs.to(type), linear_pass, linear_pass);
+  }
+  if (work.starts_with("attention")) {
+    const auto inputs_of = [&](std::int64_t length) {
+      const auto x = [&] { return uniform(random, {1, width / kHeadSize, length, kHeadSize}); };
+      return Inputs{{x(), x(), x()}, {x()}}.to(type);
+    };
+    // A first step's peak must neither include start-up nor be served by cached blocks.
+    attention_pass(inputs_of(std::min<std::int64_t>(tokens, 128)));
+    Job job = checked_job(inputs_of(tokens), attention_pass, attention_by_definition);
+    empty_cache(kCPU);
+    return job;
+  }
+  const std::int64_t rows = arguments.number("rows");
+  const Inputs inputs = llama_inputs(width, rows, tokens).to(type);
+  if (work == "step") return checked_job(inputs, plain_loop, plain_loop);
+
+  const std::int64_t batch = arguments.number("batch");
+  const auto accumulator =
+      std::make_shared<Accumulator>(inputs.leaves, AccumulatorOptions{.steps = rows / batch});
+  const Pass window = [=](const Inputs& own) -> Tensors {
+    for (std::int64_t i = 0; i < rows; i += batch) accumulator->backward(llama_loss(own, i, batch));
+    return {};
+  };
+  return checked_job(inputs, window, plain_loop);
+}
+
+}  // namespace worker

@@ -1,0 +1,190 @@
+"""The worker for PyTorch in Python: python pytorch.py THREADS
+
+It answers the requests of bench/worker/protocol.h with the work of bench/own/transformer.cpp, which
+leaves the operands and the right results in the arena.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import signal
+import struct
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+THREADS = int(sys.argv[1])
+# Both are read when torch is imported. As in the other workers, each thread has a core of its own.
+os.environ.setdefault("OMP_PROC_BIND", "spread" if THREADS > 1 else "false")
+# A pool of compilers would go on starting up while steps are timed.
+os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+
+import torch  # noqa: E402
+import torch.nn.functional as F  # noqa: E402
+from torch import Tensor  # noqa: E402
+
+CHANNEL, ARENA = 3, 4
+HEAD_SIZE = 64
+SIZE = struct.Struct("N")
+LIBC = ctypes.CDLL(None)
+PR_SET_PDEATHSIG = 1
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(query, key, value, is_causal=True)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return F.linear(x, weight, bias)
+
+
+def llama_loss(leaves: list[Tensor], ids: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def normed(x: Tensor, scale: Tensor) -> Tensor:
+        return F.rms_norm(x, scale.shape, scale, 1e-5)
+
+    def heads(x: Tensor, weight: Tensor) -> Tensor:
+        return F.linear(x, weight).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2)
+
+    def rotated(x: Tensor) -> Tensor:
+        a, b = x.chunk(2, 3)
+        return torch.cat([a * cos - b * sin, b * cos + a * sin], 3)
+
+    x = F.embedding(ids[:, :-1], leaves[0])
+    for first in range(1, len(leaves) - 1, 9):
+        scale1, query, key, value, out, scale2, gate, up, down = leaves[first : first + 9]
+        y = normed(x, scale1)
+        y = attention(rotated(heads(y, query)), rotated(heads(y, key)), heads(y, value))
+        x = x + F.linear(y.transpose(1, 2).flatten(2), out)
+        y = normed(x, scale2)
+        x = x + F.linear(F.silu(F.linear(y, gate)) * F.linear(y, up), down)
+    logits = F.linear(normed(x, leaves[-1]), leaves[0])
+    return F.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten())
+
+
+def read_tensors(arena: BinaryIO) -> list[Tensor]:
+    tensors = []
+    for _ in range(int(arena.readline())):
+        sizes = torch.Size(map(int, arena.readline().split()))
+        values = torch.frombuffer(bytearray(arena.read(4 * sizes.numel())), dtype=torch.float32)
+        tensors.append(values.view(sizes).clone())  # The copy is aligned.
+    return tensors
+
+
+def status_bytes(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+class Job:
+    def __init__(self, arguments: dict[str, str]) -> None:
+        with open(f"/proc/self/fd/{ARENA}", "rb") as arena:
+            if not arena.peek():
+                raise RuntimeError("accrue failed before it gave the operands")
+            leaves, data, self.expected = (read_tensors(arena) for _ in range(3))
+        self.whole = arguments["work"] == "step"
+        self.autocast = arguments["precision"] == "AMP"
+        dtype = torch.float32 if arguments["type"] == "f32" else torch.bfloat16
+        self.tolerance = 1e-4 if dtype == torch.float32 else 0.05
+        self.leaves = [(x if self.autocast else x.to(dtype)).requires_grad_() for x in leaves]
+        self.micro_batches = data.pop(0).long().split(1) if self.whole else ()
+        self.data = [x.to(dtype) for x in data]
+        functions: dict[str, Callable[..., Tensor]] = {"linear": linear, "step": llama_loss}
+        self.forward: Callable[..., Tensor] = functions.get(arguments["work"], attention)
+        if arguments["mode"] == "compiled":
+            # With fullgraph, what cannot be compiled is an error, and does not quietly run eagerly.
+            self.forward = torch.compile(self.forward, fullgraph=True, dynamic=False)
+            self.step()
+
+    def step(self) -> list[Tensor]:
+        """Returns the outputs that are to be checked."""
+        for leaf in self.leaves:
+            leaf.grad = None
+        if not self.whole:
+            y = self.run(*self.leaves)
+            y.backward(self.data[0])
+            return [y]
+        for ids in self.micro_batches:
+            (self.run(self.leaves, ids, *self.data) / len(self.micro_batches)).backward()
+        return []
+
+    def run(self, *operands: Tensor | list[Tensor]) -> Tensor:
+        if not self.autocast:
+            return self.forward(*operands)
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.forward(*operands)
+
+    def check(self) -> None:
+        found = self.step() + [leaf.grad for leaf in self.leaves]
+        for i, (result, right) in enumerate(zip(found, self.expected, strict=True)):
+            error = float((result.detach().double() - right).norm() / right.double().norm())
+            if not error <= self.tolerance:
+                raise RuntimeError(
+                    f"result {i} has a relative error of {error:g}, and may have {self.tolerance}"
+                )
+
+    def seconds(self, steps: int) -> float:
+        start = time.perf_counter()
+        for _ in range(steps):
+            self.step()
+        return time.perf_counter() - start
+
+    def first_step(self) -> list[object]:
+        """Of attention. A short sequence goes first, so that start-up is not counted."""
+        attention(*(x[:, :, :128].detach().requires_grad_() for x in self.leaves)).backward(
+            self.data[0][:, :, :128]
+        )
+        LIBC.malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+        before = status_bytes("VmRSS")
+        return [self.seconds(1), max(status_bytes("VmHWM") - before, 0)]
+
+
+def answer(request: list[str], jobs: list[Job]) -> list[object]:
+    match request:
+        case ["describe"]:
+            mkl = "with" if torch.backends.mkl.is_available() else "without"
+            return [f"{torch.__version__} {mkl} MKL"]
+        case ["make", *pairs]:
+            jobs.append(Job(dict(zip(pairs[::2], pairs[1::2], strict=True))))
+            return [len(jobs) - 1, "real"]
+        case ["check", job]:
+            jobs[int(job)].check()
+            return []
+        case ["time", job, steps, warm_up]:
+            jobs[int(job)].seconds(int(warm_up))
+            return [jobs[int(job)].seconds(int(steps))]
+        case ["first-step", job]:
+            return jobs[int(job)].first_step()
+        case ["clear"]:
+            jobs.clear()
+            if "torch._dynamo" in sys.modules:
+                torch.compiler.reset()  # It compiles a function for only a few shapes.
+            return []
+    raise ValueError(f"there is no request {request[0]!r}")
+
+
+def main() -> None:
+    LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    torch.set_num_threads(THREADS)
+    jobs: list[Job] = []
+    with open(CHANNEL, "rb") as requests, open(CHANNEL, "wb", closefd=False) as replies:
+
+        def read_size() -> int:
+            return int(SIZE.unpack(requests.read(SIZE.size))[0])
+
+        while requests.peek():
+            request = [requests.read(read_size()).decode() for _ in range(read_size())]
+            try:
+                reply = ["ok", *answer(request, jobs)]
+            except Exception as error:
+                reply = ["wrong", error]
+            fields = [str(field).encode() for field in reply]
+            replies.write(SIZE.pack(len(fields)) + b"".join(SIZE.pack(len(f)) + f for f in fields))
+            replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+// The suite transformer: a language model's layers and its whole step, beside PyTorch.
+#include "bench/plan/suites.h"
+#include "bench/worker/layout.h"
+
+namespace cli::bench {
+namespace {
+
+/// The ratio to PyTorch that accrue is to reach. Beyond these ranges it is 1.
+double target_ratio(const std::string& work, const std::string& type, int tokens) {
+  const bool half = type == "bf16";
+  if (half && !has_amx()) return 1;
+  if (work == "linear" && half && tokens >= 128 && tokens <= 1024) return 2;
+  if (work == "attention" && tokens >= 1024 && tokens <= 4096) return half ? 2 : 1.2;
+  if (work == "step" && tokens >= 512) return half ? 2 : 1.25;
+  return work == "step" && tokens >= 16 && tokens <= 32 ? 3 : 1;
+}
+
+void enter_pytorch(const Planner& planner, Trial& trial, const std::string& precision) {
+  if (planner.peers.pytorch.empty()) return;
+  for (const std::string mode : {"eager", "compiled"}) {
+    // A compiled first step's peak would be the compiler's.
+    if (mode == "compiled" && trial.measure != Measure::Time) continue;
+    trial.entrants.push_back({join({"PyTorch", precision, mode}, " "),
+                              Role::Peer,
+                              {{"precision", precision}, {"mode", mode}},
+                              planner.peers.pytorch});
+    if (mode == "compiled" && planner.options.no_compile)
+      trial.entrants.back().skipped = "--no-compile leaves it out, and it may be the fastest";
+  }
+}
+
+void add_transformer_case(const Planner& planner, const std::string& work, const std::string& type,
+                          int width, int tokens) {
+  constexpr int kStepTokens = 384;
+  const bool attention = work.starts_with("attention");
+  const bool whole = !attention && work != "linear";
+  const int rows = whole ? std::max(kStepTokens / tokens, 2) : 1;
+  Trial& trial = planner.add(work + " " + type + " width=" + std::to_string(width) + " tokens=" +
+                                 (whole ? std::to_string(rows) + "x" : "") + std::to_string(tokens),
+                             {{"family", "transformer"},
+                              {"work", work},
+                              {"type", type},
+                              {"width", std::to_string(width)},
+                              {"tokens", std::to_string(tokens)},
+                              {"rows", std::to_string(rows)},
+                              {"batch", "1"}});
+  trial.work.axes.insert({{"work", work}, {"types", type + "+=" + type}});
+  // For the float64 reference, and a copy of the weights and their gradients in every row.
+  trial.host_memory =
+      width * (whole ? 2000.0 * width + (600.0 + tokens) * tokens : 200.0 * width + 300.0 * tokens);
+  trial.entrants.push_back({"accrue", Role::Accrue});
+  if (work == "Accumulator") {
+    trial.entrants.push_back(
+        {"accrue, one batch", Role::Variant, {{"batch", std::to_string(rows)}}});
+    trial.goals.push_back(at_most_times(1.4, "accrue, one batch"));
+    return;
+  }
+  if (work != "linear") trial.samples = planner.options.samples.value_or(5);
+  if (work == "attention-peak") {
+    trial.measure = Measure::FirstBytes;
+    trial.work.unit = Unit::Bytes;
+    trial.samples = 1;
+  }
+  trial.drops_slow_peers = true;
+  enter_pytorch(planner, trial, type);
+  // Around attention alone, autocast would only add conversions to the same kernel.
+  if (type == "bf16" && !attention) enter_pytorch(planner, trial, "AMP");
+  trial.goals.push_back(never_behind_a_peer(target_ratio(work, type, tokens)));
+}
+
+}  // namespace
+
+void plan_transformer(const Planner& planner) {
+  struct Defaults {
+    std::string work;
+    Strings types;
+    std::vector<int> tokens;
+  };
+  const Options& options = planner.options;
+  for (const Defaults& each :
+       {Defaults{"linear", {"bf16"}, {256, 768}},
+        Defaults{"attention", {"f32", "bf16"}, {1024, 4096}},
+        Defaults{"attention-peak", {"f32", "bf16"}, {1024, 4096}},
+        Defaults{"step", {"f32", "bf16"}, {768, 24}}, Defaults{"Accumulator", {"bf16"}, {24}}}) {
+    for (const Types& types : parse_types(given_or(options.types, each.types))) {
+      const std::string type = worker::short_name(types.sum);
+      if (types.sum != types.term || !is_one_of(type, {"f32", "bf16"})) {
+        planner.left_out.insert("the suite transformer takes f32 and bf16");
+        continue;
+      }
+      for (const int width : given_or(options.widths, {576})) {
+        if (width % 64 != 0) {
+          throw std::runtime_error("--width " + std::to_string(width) +
+                                   " is not a multiple of 64, the size of a head");
+        }
+        for (const int tokens : given_or(options.tokens, each.tokens))
+          add_transformer_case(planner, each.work, type, width, tokens);
+      }
+    }
+  }
+}
+
+}  // namespace cli::bench
