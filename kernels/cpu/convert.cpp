@@ -46,7 +46,7 @@ namespace {
 template <class T>
 constexpr bool kComputesInFloat = kIsHalf<T> || std::is_same_v<T, float>;
 
-// Masks and images, to and from f32: the other pairs that are worth their code.
+// Masks, images and quantized weights, to and from f32: the other pairs that are worth their code.
 template <class A, class B>
 constexpr bool kByteAndFloat = sizeof(A) == 1 && std::is_same_v<B, float>;
 
@@ -117,16 +117,18 @@ void transpose(float* to, std::int64_t to_stride, const float* from, std::int64_
 
 template <class... Types>
 struct MoversFor {
+  static_assert(sizeof...(Types) == kScalarTypeCount);
+
   template <class To>
-  static constexpr std::array<Converter, Movers::kTypes> kInto = {convert<To, Types>...};
+  static constexpr std::array<Converter, kScalarTypeCount> kInto = {convert<To, Types>...};
   static constexpr Movers kAll = {{kInto<Types>...}, transpose};
 };
 
 }  // namespace
 
 // In the order of ScalarType.
-constinit const Movers kMovers =
-    MoversFor<bool, std::uint8_t, std::int64_t, Half, BFloat16, float, double>::kAll;
+constinit const Movers kMovers = MoversFor<bool, std::uint8_t, std::int64_t, Half, BFloat16, float,
+                                           double, std::int8_t, std::int32_t>::kAll;
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -27,6 +27,8 @@ decltype(auto) with_type(ScalarType type, const Visit& visit) {
   switch (type) {
     case kBool: return visit(bool());
     case kUInt8: return visit(std::uint8_t());
+    case kInt8: return visit(std::int8_t());
+    case kInt32: return visit(std::int32_t());
     case kInt64: return visit(std::int64_t());
     default: return with_floating_type(type, visit);
   }

@@ -17,13 +17,11 @@ using Transposer = void (*)(float* to, std::int64_t to_stride, const float* from
                             std::int64_t from_stride, std::int64_t rows, std::int64_t columns);
 
 struct Movers {
-  static constexpr int kTypes = static_cast<int>(kFloat64) + 1;
-
   Converter converter(ScalarType to, ScalarType from) const {
     return converters[static_cast<int>(to)][static_cast<int>(from)];
   }
 
-  std::array<std::array<Converter, kTypes>, kTypes> converters;
+  std::array<std::array<Converter, kScalarTypeCount>, kScalarTypeCount> converters;
   Transposer transpose;
 };
 

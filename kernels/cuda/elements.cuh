@@ -28,7 +28,9 @@ struct Elements {
     if (dtype == kBFloat16) return static_cast<T>(__bfloat162float(at<__nv_bfloat16>(i)));
     if (dtype == kFloat16) return static_cast<T>(__half2float(at<__half>(i)));
     if (dtype == kInt64) return static_cast<T>(at<std::int64_t>(i));
-    return static_cast<T>(at<std::uint8_t>(i));
+    return static_cast<T>(dtype == kInt32  ? at<std::int32_t>(i)
+                          : dtype == kInt8 ? at<std::int8_t>(i)
+                                           : at<std::uint8_t>(i));
   }
 
   template <class T>
@@ -43,7 +45,10 @@ struct Elements {
       at<__half>(i) = __float2half(static_cast<float>(value));
     } else if (dtype == kInt64) {
       at<std::int64_t>(i) = static_cast<std::int64_t>(value);
+    } else if (dtype == kInt32) {
+      at<std::int32_t>(i) = static_cast<std::int32_t>(static_cast<std::int64_t>(value));
     } else {
+      // int8 and uint8 both keep the lowest byte.
       at<std::uint8_t>(i) =
           dtype == kBool ? value != 0 : static_cast<std::uint8_t>(static_cast<std::int64_t>(value));
     }

@@ -16,8 +16,7 @@ const SavedValue& SavedValue::as(Kind kind) const {
 
 ScalarType SavedValue::toScalarType() const {
   const std::int64_t code = toInt();
-  ACCRUE_CHECK(code >= 0 && code <= static_cast<int>(kFloat64), "saved_data: ", code,
-               " is not a ScalarType.");
+  ACCRUE_CHECK(code >= 0 && code < kScalarTypeCount, "saved_data: ", code, " is not a ScalarType.");
   return static_cast<ScalarType>(code);
 }
 

@@ -18,8 +18,8 @@ constexpr const char* kImport = "from_dlpack";
 /// kDLBool, which headers before 0.8 lack.
 constexpr std::uint8_t kBoolCode = 6;
 /// In the order of ScalarType.
-constexpr std::array<std::uint8_t, 7> kTypeCodes = {kBoolCode, kDLUInt,  kDLInt,  kDLFloat,
-                                                    kDLBfloat, kDLFloat, kDLFloat};
+constexpr std::array<std::uint8_t, detail::kScalarTypeCount> kTypeCodes = {
+    kBoolCode, kDLUInt, kDLInt, kDLFloat, kDLBfloat, kDLFloat, kDLFloat, kDLInt, kDLInt};
 
 DLDataType dlpack_type(ScalarType type) {
   return {kTypeCodes[static_cast<int>(type)], static_cast<std::uint8_t>(8 * elementSize(type)), 1};
@@ -33,8 +33,8 @@ ScalarType type_from(DLDataType given) {
     }
   }
   detail::fail({kImport, ": accrue has no type with code ", int{given.code}, ", ", int{given.bits},
-                " bits and ", given.lanes, " lanes. It takes bool, uint8, int64, float16, ",
-                "bfloat16, float32 and float64."});
+                " bits and ", given.lanes, " lanes. It takes bool, uint8, int8, int32, int64, ",
+                "float16, bfloat16, float32 and float64."});
 }
 
 Device device_from(const DLDevice& given) {

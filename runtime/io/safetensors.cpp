@@ -17,8 +17,8 @@ constexpr std::uint64_t kLengthBytes = 8;
 /// The limit of the format's own reader.
 constexpr std::uint64_t kLongestHeader = 100'000'000;
 /// In the order of ScalarType.
-constexpr std::array<std::string_view, 7> kTypeNames = {"BOOL", "U8",  "I64", "F16",
-                                                        "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, kScalarTypeCount> kTypeNames = {
+    "BOOL", "U8", "I64", "F16", "BF16", "F32", "F64", "I8", "I32"};
 
 std::optional<ScalarType> type_named(std::string_view name) {
   const auto found = std::ranges::find(kTypeNames, name);
@@ -115,9 +115,9 @@ const HeaderEntry& SafetensorsReader::entry(std::string_view name) const {
 
 ScalarType SafetensorsReader::dtype(std::string_view name) const {
   const std::optional<ScalarType> type = type_named(entry(name).dtype);
-  ACCRUE_CHECK(
-      type, op_, ": tensor ", excerpt(name), " has dtype ", excerpt(entry(name).dtype),
-      ". accrue reads BOOL, U8, I64, F16, BF16, F32 and F64. Use weights of one of those types.");
+  ACCRUE_CHECK(type, op_, ": tensor ", excerpt(name), " has dtype ", excerpt(entry(name).dtype),
+               ". accrue reads BOOL, U8, I8, I32, I64, F16, BF16, F32 and F64. ",
+               "Use weights of one of those types.");
   return *type;
 }
 

@@ -126,7 +126,7 @@ Tensor operator/(const Scalar& a, const Tensor& b) { return divide("DivBackward0
 
 Tensor pow(const Tensor& base, const Scalar& exponent) {
   const ScalarType type = result_type(strided_impl("pow", base), exponent);
-  check_byte("pow", exponent, type);
+  check_fits("pow", exponent, type);
   ACCRUE_CHECK(isFloatingType(type) || exponent.toLong() >= 0, "pow: ", Describe{base},
                " cannot be raised to the negative integer ", exponent, ".");
   Tensor out = pointwise("pow", Op::Pow, base, exponent);

@@ -6,14 +6,18 @@
 #include <cmath>
 
 #include "runtime/graph/recorder.h"
+#include "runtime/tensor/integer_range.h"
 #include "runtime/tensor/pointwise.h"
 
 namespace accrue::detail {
 
-/// A number that a uint8 operation uses as a uint8. A negative one wraps around.
-inline void check_byte(const char* op, const Scalar& value, ScalarType type) {
-  ACCRUE_CHECK(type != kUInt8 || std::abs(value.toDouble()) <= UINT8_MAX, op, ": ", value,
-               " does not fit uint8.");
+/// A number that an operation converts to `type`. For uint8, a negative one wraps around.
+inline void check_fits(const char* op, const Scalar& value, ScalarType type) {
+  if (!is_narrow_integer(type)) return;
+  const auto [least, most] = integer_range(type);
+  const std::int64_t number = value.toLong();
+  ACCRUE_CHECK(number >= (type == kUInt8 ? -most : least) && number <= most, op, ": ", value,
+               " does not fit ", type, ".");
 }
 
 inline bool is_bool(const TensorImpl& operand) { return operand.dtype == kBool; }
@@ -33,7 +37,7 @@ inline Scalar add_factor(const char* op, ScalarType type, const Scalar& alpha, b
   if (isFloatingType(type)) return negate ? -alpha.toDouble() : alpha.toDouble();
   ACCRUE_CHECK(!alpha.isFloatingPoint(), op, ": alpha is ", alpha, ", but the result is ", type,
                ". Use an integer, or convert the tensors.");
-  check_byte(op, alpha, type);
+  check_fits(op, alpha, type);
   const auto factor = static_cast<std::uint64_t>(alpha.toLong());
   return static_cast<std::int64_t>(negate ? -factor : factor);
 }

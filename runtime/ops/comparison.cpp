@@ -50,8 +50,8 @@ Tensor choose(const Tensor& condition, const A& a, const B& b) {
   ACCRUE_CHECK(mask.dtype == kBool, kOp, ": the condition must be bool, not ", Describe{condition},
                ".");
   const ScalarType type = result_type(argument(kOp, a), argument(kOp, b));
-  if constexpr (std::is_same_v<A, Scalar>) check_byte(kOp, a, type);
-  if constexpr (std::is_same_v<B, Scalar>) check_byte(kOp, b, type);
+  if constexpr (std::is_same_v<A, Scalar>) check_fits(kOp, a, type);
+  if constexpr (std::is_same_v<B, Scalar>) check_fits(kOp, b, type);
   Tensor out = map(kOp, Op::Where, type, type, mask, argument(kOp, a), argument(kOp, b));
   if (Recorder rec{out, a, b}) {
     rec.attach("WhereBackward0",

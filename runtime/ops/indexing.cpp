@@ -15,10 +15,12 @@ namespace {
 
 using Skip = std::optional<std::int64_t>;
 
-/// The indices as a list, whatever their shape.
+/// The indices as a list of int64, whatever their shape.
 Tensor index_list(const char* op, const Tensor& index) {
   const TensorImpl& self = strided_impl(op, index);
-  ACCRUE_CHECK(self.dtype == kInt64, op, ": indices must be int64, not ", Describe{index}, ".");
+  if (self.dtype == kInt32) return index_list(op, duplicate(op, index, kInt64));
+  ACCRUE_CHECK(self.dtype == kInt64, op, ": indices must be int64 or int32, not ", Describe{index},
+               ".");
   return self.rank() == 1 ? index : index.reshape({self.count});
 }
 

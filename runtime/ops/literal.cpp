@@ -2,6 +2,7 @@
 #include <cstdint>
 
 #include "runtime/ops/factory.h"
+#include "runtime/tensor/integer_range.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/promotion.h"
 
@@ -27,7 +28,10 @@ namespace {
 
 bool fits(const Scalar& value, ScalarType type) {
   const double number = value.toDouble();
-  if (type == kUInt8) return number >= 0 && number <= UINT8_MAX;
+  if (is_narrow_integer(type)) {
+    const auto [least, most] = integer_range(type);
+    return number >= static_cast<double>(least) && number <= static_cast<double>(most);
+  }
   return type != kInt64 || !value.isFloatingPoint() || (number >= -0x1p63 && number < 0x1p63);
 }
 

@@ -4,6 +4,7 @@
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/factory.h"
 #include "runtime/ops/rows.h"
+#include "runtime/tensor/integer_range.h"
 #include "runtime/tensor/pointwise.h"
 #include "runtime/tensor/random.h"
 
@@ -36,15 +37,12 @@ bool holds_integers(ScalarType type, std::int64_t least, std::int64_t most) {
     return least >= -(std::int64_t{1} << bits) && most <= std::int64_t{1} << bits;
   };
   switch (type) {
-    case kBool: return least >= 0 && most <= 1;
-    case kUInt8: return least >= 0 && most <= UINT8_MAX;
-    case kInt64: return true;
     case kFloat16: return within(11);
     case kBFloat16: return within(8);
     case kFloat32: return within(24);
     case kFloat64: return within(53);
+    default: return least >= integer_range(type).least && most <= integer_range(type).most;
   }
-  return false;
 }
 
 void check_integers(const char* op, ScalarType type, std::int64_t least, std::int64_t most) {

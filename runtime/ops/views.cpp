@@ -177,9 +177,9 @@ Tensor Tensor::squeeze(IntArrayRef dims) const {
 
 Tensor Tensor::operator[](const Tensor& index) const {
   const TensorImpl& place = strided_impl("operator[]", index);
-  ACCRUE_CHECK(place.rank() == 0 && place.dtype == kInt64,
-               "operator[]: the index must be one int64 without dimensions, not ", Describe{index},
-               ". Use index_select.");
+  ACCRUE_CHECK(place.rank() == 0 && place.dtype != kBool && !isFloatingType(place.dtype),
+               "operator[]: the index must be one integer without dimensions, not ",
+               Describe{index}, ". Use index_select.");
   return select(0, index.item<std::int64_t>());
 }
 

@@ -65,8 +65,8 @@ struct SpanAccess {
   static Operand checked(const char* op, Position at, const Span& span, bool written) {
     const IntArrayRef sizes = span.sizes_;
     const IntArrayRef strides = span.strides_;
-    ACCRUE_CHECK(span.type_ <= kFloat64, op, ": ", at, " has the unknown type number ",
-                 static_cast<int>(span.type_), ".");
+    ACCRUE_CHECK(static_cast<int>(span.type_) < kScalarTypeCount, op, ": ", at,
+                 " has the unknown type number ", static_cast<int>(span.type_), ".");
     ACCRUE_CHECK(isFloatingType(span.type_), op, ": ", at, " is ", span.type_,
                  ", but must be of a floating type.");
     ACCRUE_CHECK(span.writable_ || !written, op, ": ", at,

@@ -4,6 +4,7 @@
 
 #include "runtime/device/activity.h"
 #include "runtime/device/device_memory.h"
+#include "runtime/tensor/integer_range.h"
 #include "runtime/tensor/pointwise.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -13,8 +14,11 @@ namespace {
 
 bool fits(const Scalar& value, ScalarType type) {
   const double real = value.toDouble();
+  if (is_narrow_integer(type)) {
+    const auto [least, most] = integer_range(type);
+    return real > static_cast<double>(least - 1) && real < static_cast<double>(most + 1);
+  }
   switch (type) {
-    case kUInt8: return real > -1 && real < 256;
     case kInt64: return !value.isFloatingPoint() || (real >= -0x1p63 && real < 0x1p63);
     case kFloat16: return !std::isfinite(real) || std::abs(real) < 65520;
     case kBFloat16:
@@ -101,6 +105,8 @@ Scalar first_element(const TensorImpl& tensor) {
   switch (tensor.dtype) {
     case kBool: return *tensor.data != std::byte{0};
     case kUInt8: return load<std::uint8_t>(tensor);
+    case kInt8: return load<std::int8_t>(tensor);
+    case kInt32: return load<std::int32_t>(tensor);
     case kInt64: return load<std::int64_t>(tensor);
     case kFloat16: return load<Half>(tensor);
     case kBFloat16: return load<BFloat16>(tensor);

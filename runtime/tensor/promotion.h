@@ -3,8 +3,6 @@
 
 #include <accrue/values.h>
 
-#include <algorithm>
-
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue::detail {
@@ -12,10 +10,13 @@ namespace accrue::detail {
 /// 0 for booleans, 1 for integers and 2 for reals.
 constexpr int category(ScalarType type) { return isFloatingType(type) ? 2 : type != kBool; }
 
-/// The narrowest type that is at least as wide as both.
+/// The narrowest type of the higher category that is at least as wide as both.
 constexpr ScalarType promote_types(ScalarType a, ScalarType b) {
-  const bool two_halves = (a == kFloat16 && b == kBFloat16) || (a == kBFloat16 && b == kFloat16);
-  return two_halves ? kFloat32 : std::max(a, b);
+  if (a == b) return a;
+  if (category(a) != category(b)) return category(a) > category(b) ? a : b;
+  if (elementSize(a) != elementSize(b)) return elementSize(a) > elementSize(b) ? a : b;
+  // float16 with bfloat16, or int8 with uint8: neither holds all values of the other.
+  return isFloatingType(a) ? kFloat32 : kInt32;
 }
 
 /// The type that a number has on its own.

@@ -41,6 +41,18 @@ class Checkpoint : public DeviceTest {
   const std::string path = scratch / "run.safetensors";
 };
 
+TEST_F(Checkpoint, KeepsSignedIntegerBuffers) {
+  nn::Module model;
+  const Tensor counts = model.register_buffer("counts", constant({INT32_MAX, -1}, kInt32));
+  const Tensor codes = model.register_buffer("codes", constant({-128, 4}, kInt8));
+  save_checkpoint(path, {&model});
+  counts.zero_();
+  codes.zero_();
+  load_checkpoint(path, {&model});
+  EXPECT_THAT(counts, Holds({INT32_MAX, -1}));
+  EXPECT_THAT(codes, Holds({-128, 4}));
+}
+
 TEST_F(Checkpoint, AWindowResumedHalfwayGivesTheWholeMean) {
   for (const bool resumes : {false, true}) {
     const Tensor w = leaf(resumes ? 7 : 1);

@@ -42,7 +42,7 @@ TEST(DlpackImport, FollowsStridesAndTheByteOffset) {
 
 TEST(DlpackImport, AnErrorLeavesTheTensorWithTheCaller) {
   const std::pair<void (*)(DLTensor&), const char*> faults[] = {
-      {[](DLTensor& t) { t.dtype.code = kDLInt; }, "code 0, 32 bits"},
+      {[](DLTensor& t) { t.dtype.code = kDLUInt; }, "code 1, 32 bits"},
       {[](DLTensor& t) { t.dtype.lanes = 4; }, "4 lanes"},
       {[](DLTensor& t) { t.device.device_type = kDLROCM; }, "device type 10"},
       {[](DLTensor& t) {
@@ -87,9 +87,9 @@ using Dlpack = DeviceTest;
 
 TEST_F(Dlpack, ARoundTripIsTheSameMemoryWithoutHistory) {
   if (device().type() == kSim) GTEST_SKIP() << "DLPack has no simulated device.";
-  const std::pair<ScalarType, int> codes[] = {{kBool, 6},    {kUInt8, 1},   {kInt64, 0},
-                                              {kFloat16, 2}, {kFloat32, 2}, {kFloat64, 2},
-                                              {kBFloat16, 4}};
+  const std::pair<ScalarType, int> codes[] = {{kBool, 6},     {kUInt8, 1},   {kInt64, 0},
+                                              {kFloat16, 2},  {kFloat32, 2}, {kFloat64, 2},
+                                              {kBFloat16, 4}, {kInt8, 0},    {kInt32, 0}};
   for (const auto& [type, code] : codes) {
     const Tensor whole = leaf({{0, 1, 2}, {3, 4, 5}}).to(type);
     for (const Tensor& source :

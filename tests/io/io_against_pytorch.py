@@ -14,7 +14,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 BRIDGE = ctypes.PyDLL(os.environ["ACCRUE_BRIDGE"])
-TYPES = ("bool", "uint8", "int64", "float16", "bfloat16", "float32", "float64")
+TYPES = ("bool", "uint8", "int8", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 # A capsule keeps a pointer to its name, so these must stay alive.
 FRESH = {"": b"dltensor", "_versioned": b"dltensor_versioned"}
 USED = {"": b"used_dltensor", "_versioned": b"used_dltensor_versioned"}
@@ -115,12 +115,12 @@ class Exchange(unittest.TestCase):
         self.assertTrue(storage.expired())
 
     def test_another_type_is_refused(self) -> None:
-        with self.assertRaisesRegex(RuntimeError, "from_dlpack: .* 32 bits"):
-            give(torch.ones(3, dtype=torch.int32))
+        with self.assertRaisesRegex(RuntimeError, "from_dlpack: .* 16 bits"):
+            give(torch.ones(3, dtype=torch.int16))
 
     def test_accrue_reads_what_python_saves(self) -> None:
         tensors = {f'é "{i}"': each.contiguous().clone() for i, each in enumerate(samples())}
-        foreign = {"int32": torch.ones(3, dtype=torch.int32)}
+        foreign = {"int16": torch.ones(3, dtype=torch.int16)}
         safetensors.torch.save_file(tensors | foreign, self.theirs)
         for name, expected in tensors.items():
             call("hold_from_file", self.theirs, name)

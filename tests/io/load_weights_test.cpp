@@ -273,6 +273,22 @@ TEST_F(LoadWeights, RefusesAnIntegerThatDoesNotFit) {
   tensors["steps"] = full({}, 256, kInt64);
   save();
   expect_refused({"\"steps\" holds values that do not fit uint8", "int64"});
+  tensors["steps"] = full({}, -1, kInt8);
+  save();
+  expect_refused({"\"steps\" holds values that do not fit uint8", "type, int8"});
+}
+
+TEST_F(LoadWeights, ReadsInt32AndInt8AsTheyAreOrWidened) {
+  tensors = {{"a", tensor({7, -1}, kInt32)}, {"b", tensor({-3, 4}, kInt8)}};
+  save();
+  for (const auto& [wide, narrow] : {std::pair(kInt32, kInt8), {kInt64, kInt64}}) {
+    nn::Module buffers;
+    const Tensor a = buffers.register_buffer("a", zeros({2}, options(wide)));
+    const Tensor b = buffers.register_buffer("b", zeros({2}, options(narrow)));
+    load_weights(folder, buffers);
+    EXPECT_THAT(a, Holds({7, -1}));
+    EXPECT_THAT(b, Holds({-3, 4}));
+  }
 }
 
 TEST_F(LoadWeights, RefusesAnUnsupportedTypeOnlyIfTheModelNeedsIt) {

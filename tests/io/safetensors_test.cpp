@@ -44,7 +44,8 @@ TEST_F(Safetensors, KeepsEveryTypeAndLayout) {
       {"transposed", random_leaf({3, 5}).t()},
       {"expanded", constant({1, 2}).expand({3, 2})},
       {"odd \"name\"\n\0 \u00e9"s, constant({NAN, -0.0, INFINITY})}};
-  for (const ScalarType type : {kBool, kUInt8, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64}) {
+  for (const ScalarType type :
+       {kBool, kUInt8, kInt8, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64}) {
     tensors[toString(type)] = constant({1, 0, 3}).to(type);
   }
   safetensors::save(path, tensors);
@@ -79,12 +80,22 @@ TEST_F(Safetensors, RefusesToSaveWhatTheFormatCannotHold) {
 TEST_F(Safetensors, ReadsAroundTypesAndFieldsThatItLacks) {
   const File file = open(R"( {"__metadata__": null,
       "b": {"data_offsets": [4, 5], "more": {"shape": [-1]}, "shape": [], "dtype": "U8"},
-      "a": {"dtype": "I32", "shape": [1], "data_offsets": [0, 4]}} )",
+      "a": {"dtype": "U32", "shape": [1], "data_offsets": [0, 4]}} )",
                          "1234\5");
   EXPECT_THAT(file.names(), ElementsAre("a", "b"));
   EXPECT_THAT(file.read("b"), Holds(5));
-  EXPECT_ERROR(file.read("a"), "\"a\"", "I32");
+  EXPECT_ERROR(file.read("a"), "\"a\"", "U32");
   EXPECT_ERROR(file.read("c"), "no tensor \"c\"", path);
+}
+
+TEST_F(Safetensors, ReadsSignedIntegers) {
+  const File file = open(R"({"a":{"dtype":"I32","shape":[2],"data_offsets":[0,8]},)"
+                         R"("b":{"dtype":"I8","shape":[2],"data_offsets":[8,10]}})",
+                         "\7\0\0\0\xFF\xFF\xFF\xFF\xFD\4"s);
+  EXPECT_EQ(file.dtype("a"), kInt32);
+  EXPECT_EQ(file.dtype("b"), kInt8);
+  EXPECT_THAT(file.read("a"), Holds({7, -1}));
+  EXPECT_THAT(file.read("b"), Holds({-3, 4}));
 }
 
 TEST_F(Safetensors, NamesTheTensorThatAHeaderLiesAbout) {

@@ -60,7 +60,7 @@ TEST_P(Indexing, RowsAreGatheredAndSummedInOrderWithOneRounding) {
   std::mt19937 engine(1);
   for (int trial = 0; trial < 140; ++trial) {
     SCOPED_TRACE(trial);
-    check_rows(engine, kAllTypes[trial % 7], kFloatingTypes[trial % 4],
+    check_rows(engine, kAllTypes[trial % kScalarTypeCount], kFloatingTypes[trial % 4],
                {1 + trial % 3, 1 + trial % 5, trial % 37}, trial % 13);
   }
 }
@@ -77,7 +77,7 @@ TEST_P(Indexing, PickAndPlaceUseOneColumnOfEachRow) {
   for (int trial = 0; trial < 42; ++trial) {
     const std::int64_t count = trial % 9;
     const std::int64_t length = 1 + trial % 11;
-    const Array matrix = random_array(engine, kAllTypes[trial % 7], {count, length});
+    const Array matrix = random_array(engine, kAllTypes[trial % kScalarTypeCount], {count, length});
     const Array column = random_array(engine, matrix.dtype(), {count});
     const Array index = random_index(engine, count, length);
     Values picked(count);

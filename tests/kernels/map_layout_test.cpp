@@ -48,7 +48,7 @@ TEST_P(MapLayout, AnyTypesStridesAndBroadcastsGiveTheSameSum) {
         for (std::int64_t& size : own) size = engine() % 3 == 0 ? 1 : size;
         if (!own.empty() && engine() % 3 == 0) own.erase(own.begin());
       }
-      const ScalarType type = trial % 2 == 0 ? kFloat32 : kAllTypes[engine() % 7];
+      const ScalarType type = trial % 2 == 0 ? kFloat32 : kAllTypes[engine() % kScalarTypeCount];
       return Array(type, own, random_strides(engine, own));
     };
     const Array out = make(false);

@@ -61,7 +61,7 @@ TEST_P(Reduction, AnyDimensionsOfAnyLayoutAndTypeReduce) {
     const Sizes sizes = random_sizes(engine);
     Sizes kept = sizes;
     for (std::int64_t& size : kept) size = engine() % 2 == 0 ? 1 : size;
-    Array in(trial % 2 == 0 ? kFloat32 : kAllTypes[engine() % 7], sizes,
+    Array in(trial % 2 == 0 ? kFloat32 : kAllTypes[engine() % kScalarTypeCount], sizes,
              random_strides(engine, sizes));
     const ScalarType computes[] = {kFloat32, kFloat32, kFloat32, kFloat64, kInt64};
     check_all(in, kept, random_strides(engine, kept), computes[trial % 5]);

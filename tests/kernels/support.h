@@ -18,8 +18,8 @@ using Sizes = std::vector<std::int64_t>;
 inline constexpr double kInf = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr ScalarType kFloatingTypes[] = {kFloat16, kBFloat16, kFloat32, kFloat64};
-inline constexpr ScalarType kAllTypes[] = {kBool,     kUInt8,   kInt64,  kFloat16,
-                                           kBFloat16, kFloat32, kFloat64};
+inline constexpr ScalarType kAllTypes[] = {kBool,    kUInt8,    kInt8,    kInt32,  kInt64,
+                                           kFloat16, kBFloat16, kFloat32, kFloat64};
 
 /// Memory for an operand, aligned to its element size only. Its destructor fails the test if the
 /// bytes around it, or in the gaps of its layout, have changed. Elements are numbered row-major,

@@ -3,6 +3,7 @@ accrue_add_test(op_tests
     bad_input_test.cpp
     factory_test.cpp
     fused_test.cpp
+    integer_types_test.cpp
     large_test.cpp
     layout_test.cpp
     op_cases.cpp

@@ -12,7 +12,8 @@ using ::testing::ElementsAre;
 using Factory = DeviceTest;
 
 TEST_F(Factory, FillsEveryType) {
-  for (const ScalarType type : {kBool, kUInt8, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64}) {
+  for (const ScalarType type :
+       {kBool, kUInt8, kInt8, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64}) {
     SCOPED_TRACE(type);
     EXPECT_THAT(zeros({1, 2}, options(type)), Holds({{0, 0}}));
     EXPECT_THAT(ones({}, options(type)), Holds(1));

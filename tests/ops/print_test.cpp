@@ -43,6 +43,8 @@ TEST_F(Print, AlignsColumnsWhateverTheStrides) {
 TEST_F(Print, ShowsEachTypeInItsOwnWay) {
   EXPECT_EQ(body(constant({true, false}, kBool)), "[ true, false]");
   EXPECT_EQ(body(constant({65}, kUInt8)), "[65]");
+  EXPECT_EQ(body(constant({-65}, kInt8)), "[-65]");
+  EXPECT_EQ(body(constant({INT32_MIN}, kInt32)), "[-2147483648]");
   EXPECT_EQ(body(indices({INT64_MAX})), "[9223372036854775807]");
   EXPECT_EQ(body(constant({-1, 0}) / 0), "[-inf,  nan]");
 }

@@ -10,28 +10,34 @@ namespace {
 using ::testing::ElementsAre;
 using Promotion = DeviceTest;
 
-constexpr ScalarType kTypes[] = {kBool, kUInt8, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
+constexpr ScalarType kTypes[] = {kBool,    kUInt8,    kInt8,    kInt32,  kInt64,
+                                 kFloat16, kBFloat16, kFloat32, kFloat64};
 constexpr std::size_t kCount = std::size(kTypes);
 
 // clang-format off
+/// As torch.promote_types, except that int8 with uint8 gives int16 there.
 constexpr ScalarType kOfEqualRank[kCount][kCount] = {
-    {kBool,     kByte,     kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
-    {kByte,     kByte,     kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
-    {kLong,     kLong,     kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
-    {kHalf,     kHalf,     kHalf,     kHalf,   kFloat,    kFloat,  kDouble},
-    {kBFloat16, kBFloat16, kBFloat16, kFloat,  kBFloat16, kFloat,  kDouble},
-    {kFloat,    kFloat,    kFloat,    kFloat,  kFloat,    kFloat,  kDouble},
-    {kDouble,   kDouble,   kDouble,   kDouble, kDouble,   kDouble, kDouble}};
+    {kBool,     kByte,     kChar,     kInt,      kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
+    {kByte,     kByte,     kInt,      kInt,      kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
+    {kChar,     kInt,      kChar,     kInt,      kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
+    {kInt,      kInt,      kInt,      kInt,      kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
+    {kLong,     kLong,     kLong,     kLong,     kLong,     kHalf,   kBFloat16, kFloat,  kDouble},
+    {kHalf,     kHalf,     kHalf,     kHalf,     kHalf,     kHalf,   kFloat,    kFloat,  kDouble},
+    {kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16, kFloat,  kBFloat16, kFloat,  kDouble},
+    {kFloat,    kFloat,    kFloat,    kFloat,    kFloat,    kFloat,  kFloat,    kFloat,  kDouble},
+    {kDouble,   kDouble,   kDouble,   kDouble,   kDouble,   kDouble, kDouble,   kDouble, kDouble}};
 
 /// The column's tensor has no dimensions.
 constexpr ScalarType kWithRankZero[kCount][kCount] = {
-    {kBool,     kByte,     kLong,     kHalf,     kBFloat16, kFloat,    kDouble},
-    {kByte,     kByte,     kByte,     kHalf,     kBFloat16, kFloat,    kDouble},
-    {kLong,     kLong,     kLong,     kHalf,     kBFloat16, kFloat,    kDouble},
-    {kHalf,     kHalf,     kHalf,     kHalf,     kHalf,     kHalf,     kHalf},
-    {kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16},
-    {kFloat,    kFloat,    kFloat,    kFloat,    kFloat,    kFloat,    kFloat},
-    {kDouble,   kDouble,   kDouble,   kDouble,   kDouble,   kDouble,   kDouble}};
+    {kBool,     kByte,     kChar,     kInt,      kLong,     kHalf,     kBFloat16, kFloat,    kDouble},
+    {kByte,     kByte,     kByte,     kByte,     kByte,     kHalf,     kBFloat16, kFloat,    kDouble},
+    {kChar,     kChar,     kChar,     kChar,     kChar,     kHalf,     kBFloat16, kFloat,    kDouble},
+    {kInt,      kInt,      kInt,      kInt,      kInt,      kHalf,     kBFloat16, kFloat,    kDouble},
+    {kLong,     kLong,     kLong,     kLong,     kLong,     kHalf,     kBFloat16, kFloat,    kDouble},
+    {kHalf,     kHalf,     kHalf,     kHalf,     kHalf,     kHalf,     kHalf,     kHalf,     kHalf},
+    {kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16, kBFloat16},
+    {kFloat,    kFloat,    kFloat,    kFloat,    kFloat,    kFloat,    kFloat,    kFloat,    kFloat},
+    {kDouble,   kDouble,   kDouble,   kDouble,   kDouble,   kDouble,   kDouble,   kDouble,   kDouble}};
 // clang-format on
 
 ScalarType real_form(ScalarType type) { return isFloatingType(type) ? type : kFloat32; }
@@ -78,7 +84,7 @@ TEST_F(Promotion, NumberCountsOnlyIfOfAHigherCategory) {
 }
 
 TEST_F(Promotion, RealFunctionsOfIntegersGiveFloat32) {
-  for (const ScalarType type : {kBool, kUInt8, kInt64}) {
+  for (const ScalarType type : {kBool, kUInt8, kInt8, kInt32, kInt64}) {
     const Tensor zero = zeros({2}, options(type));
     for (const Tensor& result : {exp(zero), cos(zero), sqrt(ones_like(zero)), sigmoid(zero) * 2,
                                  1 - sin(zero), 1 - tanh(zero), 1 - log(ones_like(zero))}) {

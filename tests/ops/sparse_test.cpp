@@ -107,7 +107,7 @@ TEST_F(Embedding, RepeatsAreSummedWide) {
 }
 
 TEST_F(Embedding, LookupsWorkOnEveryType) {
-  for (const ScalarType type : {kBool, kUInt8, kInt64, kBFloat16}) {
+  for (const ScalarType type : {kBool, kUInt8, kInt8, kInt32, kInt64, kBFloat16}) {
     const Tensor table = constant({{0, 1}, {1, 1}}, type);
     EXPECT_THAT(embedding(table, indices({1, 0})), Holds({{1, 1}, {0, 1}}));
     EXPECT_THAT(index_select(table, 1, indices({0})), Holds({{0}, {1}}));

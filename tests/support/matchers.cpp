@@ -18,6 +18,8 @@ Scalar element_at(const void* data, ScalarType type, std::int64_t offset) {
   switch (type) {
     case kBool: return static_cast<const bool*>(data)[offset];
     case kUInt8: return static_cast<const std::uint8_t*>(data)[offset];
+    case kInt8: return static_cast<const std::int8_t*>(data)[offset];
+    case kInt32: return static_cast<const std::int32_t*>(data)[offset];
     case kInt64: return static_cast<const std::int64_t*>(data)[offset];
     case kFloat16: return static_cast<const Half*>(data)[offset];
     case kBFloat16: return static_cast<const BFloat16*>(data)[offset];

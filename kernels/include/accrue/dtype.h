@@ -9,35 +9,44 @@
 
 namespace accrue {
 
-/// The type of a tensor's elements.
-enum class ScalarType : std::uint8_t { Bool, Byte, Long, Half, BFloat16, Float, Double };
+/// The type of a tensor's elements. The numbers never change, and are not in order of width.
+enum class ScalarType : std::uint8_t { Bool, Byte, Long, Half, BFloat16, Float, Double, Char, Int };
 using Dtype = ScalarType;
 
 inline constexpr ScalarType kBool = ScalarType::Bool;
 inline constexpr ScalarType kUInt8 = ScalarType::Byte;
+inline constexpr ScalarType kInt8 = ScalarType::Char;
+inline constexpr ScalarType kInt32 = ScalarType::Int;
 inline constexpr ScalarType kInt64 = ScalarType::Long;
 inline constexpr ScalarType kFloat16 = ScalarType::Half;
 inline constexpr ScalarType kBFloat16 = ScalarType::BFloat16;
 inline constexpr ScalarType kFloat32 = ScalarType::Float;
 inline constexpr ScalarType kFloat64 = ScalarType::Double;
 inline constexpr ScalarType kByte = kUInt8;
+inline constexpr ScalarType kChar = kInt8;
+inline constexpr ScalarType kInt = kInt32;
 inline constexpr ScalarType kLong = kInt64;
 inline constexpr ScalarType kHalf = kFloat16;
 inline constexpr ScalarType kFloat = kFloat32;
 inline constexpr ScalarType kDouble = kFloat64;
 
+namespace detail {
+/// The length of a table that is in the order of ScalarType.
+inline constexpr int kScalarTypeCount = static_cast<int>(kInt32) + 1;
+}  // namespace detail
+
 /// Bytes per element.
 constexpr std::size_t elementSize(ScalarType type) {
-  constexpr std::uint8_t kSizes[] = {1, 1, 8, 2, 2, 4, 8};
+  constexpr std::uint8_t kSizes[] = {1, 1, 8, 2, 2, 4, 8, 1, 4};
   return kSizes[static_cast<int>(type)];
 }
 
-constexpr bool isFloatingType(ScalarType type) { return type >= kFloat16; }
+constexpr bool isFloatingType(ScalarType type) { return type >= kFloat16 && type <= kFloat64; }
 
 /// The type's name in messages, such as "float32".
 constexpr const char* toString(ScalarType type) {
-  constexpr const char* kNames[] = {"bool",     "uint8",   "int64",  "float16",
-                                    "bfloat16", "float32", "float64"};
+  constexpr const char* kNames[] = {"bool",    "uint8",   "int64", "float16", "bfloat16",
+                                    "float32", "float64", "int8",  "int32"};
   return kNames[static_cast<int>(type)];
 }
 
@@ -99,6 +108,10 @@ constexpr ScalarType scalar_type_of() {
     return kBool;
   } else if constexpr (std::is_same_v<U, std::uint8_t>) {
     return kUInt8;
+  } else if constexpr (std::is_same_v<U, std::int8_t>) {
+    return kInt8;
+  } else if constexpr (std::is_same_v<U, std::int32_t>) {
+    return kInt32;
   } else if constexpr (std::is_integral_v<U> && std::is_signed_v<U> && sizeof(U) == 8) {
     return kInt64;
   } else if constexpr (std::is_same_v<U, Half>) {

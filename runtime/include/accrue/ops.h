@@ -278,7 +278,7 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 /// On CUDA, cuda::set_allow_tf32 lowers its precision, and that of its gradients, in float32.
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = {});
 
-// Indexing. Indices are int64, and one out of range is an error.
+// Indexing. Indices are int64 or int32, and one out of range is an error.
 
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index);
 /// The rows of `weight` that `indices` name. Row `padding_idx` gets no gradient, and with `sparse`

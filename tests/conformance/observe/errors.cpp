@@ -42,6 +42,13 @@ void observe_errors() {
   OBSERVE(x.index_select(0, x[0]));
   OBSERVE(x.index_select(1, labels + 2));
   OBSERVE(x.index_select(1, labels - 1));
+  for (const ScalarType type : {kBool, kUInt8, kInt8, kInt32}) {
+    scenario(name_of(type), [&] {
+      OBSERVE(torch::embedding(w, labels.to(type)));
+      OBSERVE(x.index_select(1, labels.to(type)));
+      OBSERVE(x[labels[0].to(type)]);
+    });
+  }
 
   OBSERVE(x.view({4}));
   OBSERVE(x.reshape({-1, 4}));
@@ -101,6 +108,7 @@ void observe_errors() {
   OBSERVE(torch::cross_entropy_loss(x, labels - 7));
   OBSERVE(torch::cross_entropy_loss(x, labels.to(kFloat)));
   OBSERVE(torch::cross_entropy_loss(x, labels.to(kUInt8)));
+  OBSERVE(torch::cross_entropy_loss(x, labels.to(kInt32)));
   OBSERVE(torch::cross_entropy_loss(x, x.abs(), {}, Reduction::Mean, 1));
   OBSERVE(torch::nll_loss(x, labels + 2));
   OBSERVE(torch::nll_loss(x.unsqueeze(2), labels));
@@ -131,6 +139,8 @@ void observe_errors() {
   OBSERVE(torch::tensor({{1, 2}, {3}}));
   OBSERVE(torch::tensor({300}, kUInt8));
   OBSERVE(torch::full({1}, 300, kUInt8));
+  OBSERVE(torch::full({1}, 1LL << 31, kInt32));
+  OBSERVE(torch::randperm(129, kInt8));
   OBSERVE(torch::full({1}, 1e6, kHalf));
   OBSERVE(torch::full({2}, 1e6, kHalf));
   OBSERVE(labels.clone().fill_(NAN));

@@ -25,6 +25,8 @@ constexpr Variant kVariants[] = {
     {"float16", kFloat16},
     {"bfloat16", kBFloat16},
     {"int64", kInt64},
+    {"int32", kInt32},
+    {"int8", kInt8},
     {"uint8", kUInt8},
     {"bool", kBool},
 };
@@ -39,7 +41,7 @@ Tensors operands_for(const OpCase& op, const Variant& variant) {
     if (input.kind != Input::Kind::Integer && !isFloatingType(type)) {
       for (double& value : array.values) {
         value = std::isfinite(value) ? std::ceil(value * 2) : 3;
-        if (type != kInt64) value = std::abs(value);
+        if (type == kUInt8 || type == kBool) value = std::abs(value);
       }
     }
     Tensor operand = tensor_of(array, type, operands.empty() ? variant.first : variant.others);

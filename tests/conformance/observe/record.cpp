@@ -81,6 +81,8 @@ void scenario(const std::string& name, detail::FunctionRef<void()> body) {
 const char* name_of(ScalarType type) {
   if (type == kBool) return "bool";
   if (type == kUInt8) return "uint8";
+  if (type == kInt8) return "int8";
+  if (type == kInt32) return "int32";
   if (type == kInt64) return "int64";
   if (type == kFloat16) return "float16";
   if (type == kBFloat16) return "bfloat16";

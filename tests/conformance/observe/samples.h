@@ -6,8 +6,8 @@
 
 namespace accrue::test {
 
-inline constexpr ScalarType kAllTypes[] = {kBool,     kUInt8,   kInt64,  kFloat16,
-                                           kBFloat16, kFloat32, kFloat64};
+inline constexpr ScalarType kAllTypes[] = {kBool,    kUInt8,    kInt8,    kInt32,  kInt64,
+                                           kFloat16, kBFloat16, kFloat32, kFloat64};
 
 enum class Layout {
   RowMajor,

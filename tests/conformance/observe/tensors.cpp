@@ -198,6 +198,7 @@ void observe_tensors() {
   OBSERVE(Tensor().requires_grad());
   OBSERVE(text_of(Device(kCUDA, 1), ' ', Device("cuda"), ' ', Device("cuda:2").index() + 0));
   OBSERVE(kFloat == kFloat32 && kDouble == kFloat64 && kHalf == kFloat16 && kLong == kInt64);
+  OBSERVE(kByte == kUInt8 && kChar == kInt8 && kInt == kInt32);
   OBSERVE(torch::get_num_threads());
 }
 

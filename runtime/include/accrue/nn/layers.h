@@ -29,7 +29,7 @@ class LinearImpl : public Module {
 };
 ACCRUE_MODULE(Linear);
 
-/// A table of rows, looked up by int64 indices. It starts standard normal.
+/// A table of rows, looked up by int64 or int32 indices. It starts standard normal.
 class EmbeddingImpl : public Module {
  public:
   EmbeddingImpl(std::int64_t num_embeddings, std::int64_t embedding_dim)
