@@ -18,4 +18,6 @@ target_link_options(fashion_mnist PRIVATE LINKER:--gc-sections)
 # This file only parses flags, and optimising CLI11 would triple the time it takes to compile.
 target_compile_options(fashion_mnist PRIVATE -O0)
 
+add_subdirectory(lm)
 add_subdirectory(gpt2)
+add_subdirectory(llama)

@@ -20,10 +20,10 @@ inline CLI::Validator within(double low, double high, const std::string& wanted)
 /// Parses the flags, and returns what `run` does. Any error is printed, and gives status 2.
 template <class Arguments>
 int parse_and_run(int argc, char** argv, void (*add_flags)(CLI::App&, Arguments&),
-                  int (*run)(const Arguments&)) {
+                  int (*run)(const Arguments&), const Arguments& defaults = {}) {
   constexpr int kBadInput = 2;
   try {
-    Arguments arguments;
+    Arguments arguments = defaults;
     CLI::App app;
     add_flags(app, arguments);
     try {

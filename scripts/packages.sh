@@ -34,14 +34,15 @@ install_packages() {
 }
 
 example_packages=(g++ cmake ninja-build ca-certificates libeigen3-dev libhwy-dev libcli11-dev
-  libdlpack-dev nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist)
+  libdlpack-dev nlohmann-json3-dev zlib1g-dev)
 
-# Installs what the example preset builds with, and the example's data.
+# Installs what the example preset builds with, and any packages that are named.
 install_example_packages() {
-  install_packages "${example_packages[@]}"
+  install_packages "${example_packages[@]}" "$@"
 }
 
-# Installs those, and the rest of what the release preset builds with.
+# Installs those, the example's data, and the rest of what the release preset builds with.
 install_build_packages() {
-  install_packages "${example_packages[@]}" libgmock-dev libgtest-dev libbenchmark-dev libjs-chart.js
+  install_example_packages dataset-fashion-mnist libgmock-dev libgtest-dev libbenchmark-dev \
+    libjs-chart.js
 }

@@ -16,9 +16,11 @@ set(near_one "[^0-9.-]+(1|1\\.|1\\.000[0-9]*|0\\.999[0-9]*)")
 set_tests_properties(Examples.QuickstartFindsTheWeights PROPERTIES PASS_REGULAR_EXPRESSION
                      "${near_one}${near_one}${near_one}${near_one}[^0-9.]")
 
-accrue_add_test(gpt2_tests SOURCES gpt2_test.cpp LIBRARIES gpt2_parts test_support)
-target_compile_definitions(gpt2_tests PRIVATE GPT2_PROGRAM="$<TARGET_FILE:gpt2>")
-add_dependencies(gpt2_tests gpt2)
-add_test(NAME Examples.Gpt2TrainsOnASideStream COMMAND gpt2_tests --gtest_filter=Gpt2.*)
-set_tests_properties(Examples.Gpt2TrainsOnASideStream PROPERTIES LABELS gpt2_tests
+accrue_add_test(lm_tests SOURCES lm_files_test.cpp lm_program_test.cpp lm_training_test.cpp
+                LIBRARIES gpt2_model llama_model test_support)
+target_compile_definitions(lm_tests PRIVATE TINY_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models"
+  GPT2_PROGRAM="$<TARGET_FILE:gpt2>" LLAMA_PROGRAM="$<TARGET_FILE:llama>")
+add_dependencies(lm_tests gpt2 llama)
+add_test(NAME Examples.LanguageModelsTrainOnASideStream COMMAND lm_tests --gtest_filter=Lm.*)
+set_tests_properties(Examples.LanguageModelsTrainOnASideStream PROPERTIES LABELS lm_tests
                      ENVIRONMENT "ACCRUE_TEST_DEVICE=sim:2;ACCRUE_TEST_STREAM=side")

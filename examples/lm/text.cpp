@@ -1,21 +1,23 @@
-// A token file holds decimal ids separated by spaces. Blank lines are skipped.
-#include "examples/gpt2/text.h"
+// A token file holds decimal ids separated by spaces. Blank lines and a byte-order mark are
+// skipped.
+#include "examples/lm/text.h"
 
 #include <algorithm>
 #include <charconv>
 #include <sstream>
 #include <string>
 
-#include "examples/gpt2/files.h"
+#include "examples/lm/files.h"
 
-namespace gpt2 {
+namespace lm {
 namespace {
 
 using std::to_string;
 
 constexpr int64_t kIgnored = -100;
 constexpr const char* kHowToGetTokens =
-    "Run examples/gpt2/prepare.py to turn text into token ids, and pass its file with --tokens.";
+    "Run examples/lm/prepare.py to turn text into this model's token ids, and pass its file with "
+    "--tokens.";
 
 // Returns -1 for a word that is not a number.
 int64_t parse_id(const std::string& word) {
@@ -26,8 +28,9 @@ int64_t parse_id(const std::string& word) {
 
 }  // namespace
 
-std::vector<Sequence> read_sequences(const std::filesystem::path& path, const Config& config) {
-  std::istringstream lines(read_file(path, kHowToGetTokens));
+std::vector<Sequence> read_sequences(const std::filesystem::path& path, const Limits& limits) {
+  const std::string text = read_file(path, kHowToGetTokens);
+  std::istringstream lines(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
   std::vector<Sequence> sequences;
   std::string line;
   for (int64_t number = 1; std::getline(lines, line); ++number) {
@@ -35,17 +38,17 @@ std::vector<Sequence> read_sequences(const std::filesystem::path& path, const Co
     std::istringstream words(line);
     for (std::string word; words >> word;) {
       ids.push_back(parse_id(word));
-      if (ids.back() >= 0 && ids.back() < config.vocabulary) continue;
+      if (ids.back() >= 0 && ids.back() < limits.vocabulary) continue;
       throw FileError(path,
                       "word " + to_string(ids.size()) + " of line " + to_string(number) +
-                          " is not a token id from 0 to " + to_string(config.vocabulary - 1),
+                          " is not a token id from 0 to " + to_string(limits.vocabulary - 1),
                       kHowToGetTokens);
     }
     if (ids.empty()) continue;
-    if (ids.size() == 1 || std::ssize(ids) > config.positions + 1) {
+    if (ids.size() == 1 || std::ssize(ids) > limits.positions + 1) {
       throw FileError(path,
                       "line " + to_string(number) + " has length " + to_string(ids.size()) +
-                          ", but the model takes 2 to " + to_string(config.positions + 1) + " ids",
+                          ", but the model takes 2 to " + to_string(limits.positions + 1) + " ids",
                       ids.size() == 1 ? "Remove the line." : "Split the line.");
     }
     sequences.push_back(std::move(ids));
@@ -70,4 +73,4 @@ Batch make_batch(std::span<const Sequence> sequences, accrue::Device device) {
   return {inputs.to(device), targets.to(device), tokens};
 }
 
-}  // namespace gpt2
+}  // namespace lm

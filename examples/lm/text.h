@@ -7,16 +7,15 @@
 #include <span>
 #include <vector>
 
-#include "examples/gpt2/model.h"
+#include "examples/lm/model.h"
 
-namespace gpt2 {
+namespace lm {
 
 // At least two token ids. Each but the first is predicted from those before it.
 using Sequence = std::vector<int64_t>;
 
-// Reads a file with one sequence on each line, which a model of this size can take. Throws
-// FileError.
-std::vector<Sequence> read_sequences(const std::filesystem::path& path, const Config& config);
+// Reads a file with one sequence on each line, which must be within the limits. Throws FileError.
+std::vector<Sequence> read_sequences(const std::filesystem::path& path, const Limits& limits);
 
 struct Batch {
   accrue::Tensor inputs;   // [rows, longest]
@@ -27,4 +26,4 @@ struct Batch {
 // Pads on the right, where causal attention hides it from every real token.
 Batch make_batch(std::span<const Sequence> sequences, accrue::Device device);
 
-}  // namespace gpt2
+}  // namespace lm

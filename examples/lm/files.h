@@ -1,11 +1,11 @@
-// Reading a small file, and the error for one that cannot be used.
+// Reading and writing small files, and the error for one that cannot be used.
 #pragma once
 
 #include <filesystem>
 #include <stdexcept>
 #include <string>
 
-namespace gpt2 {
+namespace lm {
 
 class FileError : public std::runtime_error {
  public:
@@ -13,7 +13,10 @@ class FileError : public std::runtime_error {
       : std::runtime_error(path.string() + ": " + cause + ".\n" + remedy) {}
 };
 
-// Throws a FileError with this remedy.
+// Both throw a FileError with this remedy.
 std::string read_file(const std::filesystem::path& path, const std::string& remedy);
+// Replaces what is there, even a link or a read-only file.
+void write_file(const std::filesystem::path& path, const std::string& bytes,
+                const std::string& remedy);
 
-}  // namespace gpt2
+}  // namespace lm

@@ -1,0 +1,139 @@
+// The training loop.
+#include "examples/lm/training.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <numbers>
+#include <sstream>
+#include <stdexcept>
+
+#include "examples/lm/files.h"
+
+namespace lm {
+
+using accrue::Tensor;
+
+namespace {
+
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Changes with the bytes and with their order.
+void mix_in(uint32_t& checksum, const void* data, size_t bytes) {
+  const size_t hash = std::hash<std::string_view>()({static_cast<const char*>(data), bytes});
+  checksum = checksum * 31 + static_cast<uint32_t>(hash);
+}
+
+}  // namespace
+
+double learning_rate_at(const Settings& settings, int64_t number, int64_t steps) {
+  const auto step = static_cast<double>(number);
+  const double rising = std::round(settings.warmup * static_cast<double>(steps));
+  if (step <= rising) return settings.learning_rate * step / rising;
+  const double past = (step - 1 - rising) / (static_cast<double>(steps) - rising);
+  if (settings.schedule == "linear") return settings.learning_rate * (1 - past);
+  if (settings.schedule == "cosine") {
+    return settings.learning_rate * (1 + std::cos(std::numbers::pi * past)) / 2;
+  }
+  return settings.learning_rate;
+}
+
+Tensor mean_loss(const Model& model, const Batch& batch) {
+  return accrue::linear_cross_entropy(model.forward(batch.inputs), model.head(), batch.targets);
+}
+
+Trainer::Trainer(const Model& model, std::span<const Sequence> sequences, const Settings& settings)
+    : model_(model),
+      sequences_(sequences),
+      settings_(settings),
+      micro_batches_per_pass_(divide_up(std::ssize(sequences), settings.micro_batch_size)),
+      steps_per_pass_(divide_up(micro_batches_per_pass_, settings.window)),
+      steps_(settings.steps.value_or(settings.epochs * steps_per_pass_)),
+      optimizer_(model.trainable(), accrue::optim::AdamWOptions(settings.learning_rate)),
+      accumulator_(model.trainable(), {.steps = settings.window, .max_norm = settings.max_norm}),
+      window_loss_(accrue::zeros({}, model.head().options().dtype(accrue::kFloat64))) {}
+
+int64_t Trainer::micro_batches() const {
+  return steps_ / steps_per_pass_ * micro_batches_per_pass_ +
+         steps_ % steps_per_pass_ * settings_.window;
+}
+
+std::optional<Step> Trainer::advance() {
+  const auto rest = sequences_.subspan(micro_batches_done_ % micro_batches_per_pass_ *
+                                       settings_.micro_batch_size);
+  const int64_t rows = std::min(settings_.micro_batch_size, std::ssize(rest));
+  const Batch batch = make_batch(rest.first(rows), window_loss_.device());
+  const Tensor loss = mean_loss(model_, batch);
+  window_loss_.add_(loss.detach(), batch.tokens);
+  window_tokens_ += batch.tokens;
+  last_tokens_ = batch.tokens;
+  ++micro_batches_done_;
+
+  const bool complete = accumulator_.backward(loss, static_cast<double>(batch.tokens)) ||
+                        (rows == std::ssize(rest) && accumulator_.flush());
+  if (accumulator_.skipped() > 0) {
+    throw std::runtime_error("the gradient is not finite at step " + std::to_string(steps_done()) +
+                             ". Lower --learning-rate.");
+  }
+  if (!complete) return {};
+
+  const double rate = learning_rate_at(settings_, steps_done(), steps_);
+  optimizer_.param_groups()[0].options().set_lr(rate);
+  optimizer_.step();
+  const Step step{steps_done(), window_tokens_,
+                  window_loss_.item<double>() / static_cast<double>(window_tokens_),
+                  accumulator_.grad_norm().value_or(0), rate};
+  window_loss_.zero_();
+  window_tokens_ = 0;
+  return step;
+}
+
+std::string Trainer::describe(const std::string& model_options) const {
+  uint32_t text = 0;
+  for (const Sequence& ids : sequences_) mix_in(text, ids.data(), ids.size() * sizeof ids[0]);
+  uint32_t frozen = 0;
+  for (const Tensor& parameter : model_.parameters()) {
+    if (!parameter.requires_grad()) mix_in(frozen, parameter.cpu().data_ptr(), parameter.nbytes());
+  }
+  std::ostringstream plan;
+  plan << std::setprecision(15) << model_options << " --steps " << steps_ << " --micro-batch-size "
+       << settings_.micro_batch_size << " --window " << settings_.window << " --lr "
+       << settings_.learning_rate << " --schedule " << settings_.schedule << " --warmup "
+       << settings_.warmup << " --max-norm " << settings_.max_norm << std::hex << ", text " << text;
+  if (frozen != 0) plan << ", frozen weights " << frozen;
+  return plan.str();
+}
+
+accrue::TrainingState Trainer::state(std::string& plan, double& loss_sum) {
+  return {.optimizer = &optimizer_,
+          .accumulator = &accumulator_,
+          .values = {{"plan", plan},
+                     {"micro_batches", micro_batches_done_},
+                     {"window_tokens", window_tokens_},
+                     {"window_loss", loss_sum}}};
+}
+
+void Trainer::save(const std::filesystem::path& path, const std::string& model_options) {
+  std::string plan = describe(model_options);
+  auto loss_sum = window_loss_.item<double>();
+  accrue::save_checkpoint(path.string(), state(plan, loss_sum));
+}
+
+void Trainer::resume(const std::filesystem::path& path, const std::string& model_options) {
+  std::string plan;
+  double loss_sum = 0;
+  try {
+    accrue::load_checkpoint(path.string(), {.values = {{"plan", plan}}, .random = false});
+    if (const std::string ours = describe(model_options); plan != ours) {
+      throw FileError(path, "it is of another run.\n  saved: " + plan + "\n  now:   " + ours,
+                      "Use the same flags and text, delete the file, or pass another --output.");
+    }
+    accrue::load_checkpoint(path.string(), state(plan, loss_sum));
+  } catch (const accrue::Error& error) {
+    throw std::runtime_error(std::string(error.what()) +
+                             "\nDelete the file to start again, or pass another --output.");
+  }
+  window_loss_.fill_(loss_sum);
+}
+
+}  // namespace lm
