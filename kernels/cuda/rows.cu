@@ -54,8 +54,9 @@ class Row {
   Shared& shared_;
 };
 
+// Without a number of blocks, ptxas may spill registers to fit one more.
 template <class T, int kBlock, class Body>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kBlock, 4)
     rows_kernel(const __grid_constant__ Body body, std::int64_t rows, std::int64_t length) {
   __shared__ typename Row<T, kBlock>::Shared shared;
   for (std::int64_t row = blockIdx.x; row < rows; row += gridDim.x) {
