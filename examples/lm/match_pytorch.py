@@ -15,7 +15,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 try:
@@ -35,6 +35,7 @@ BFLOAT16_ROUNDING = 2**-9
 
 Gradients = dict[str, torch.Tensor]
 Batch = list[list[int]]
+Errors = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,13 @@ class Result:
     losses: list[float]
 
 
-def choose_batch(path: Path, lengths: list[int]) -> Batch:
+def choose_batch(path: Path, lengths: list[int], index: int = 0) -> Batch:
     """Each sequence starts where a long line does, and runs on into the next lines if it must."""
     try:
         rows = [[int(word) for word in line.split()] for line in path.read_text().splitlines()]
     except (OSError, ValueError) as error:
         sys.exit(f"error: cannot read {path}: {error}. Run prepare.py on its folder.")
-    rows = [row for row in rows if len(row) > max(LENGTHS)]
+    rows = [row for row in rows if len(row) > max(LENGTHS)][index * len(lengths) :]
     batch = [[n for row in rows[i:] for n in row][: length + 1] for i, length in enumerate(lengths)]
     if [len(ids) - 1 for ids in batch] != lengths:
         sys.exit(f"error: {path} has too few long sequences. Give prepare.py a longer text.")
@@ -75,6 +76,7 @@ def loss_of(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
 
 
 def differentiate(model: torch.nn.Module, batch: Batch) -> Result:
+    model.zero_grad()
     loss = loss_of(model, batch)
     loss.backward()
     gradients = {
@@ -196,7 +198,7 @@ def check_float32(example: Example) -> bool:
     return all(verdicts)
 
 
-def bfloat16_errors(found: Result, exact: Result) -> tuple[float, float, float]:
+def bfloat16_errors(found: Result, exact: Result) -> Errors:
     """Of the loss, of all gradients as one vector, and of the mean parameter's gradient."""
     pairs = [
         (float((found.gradients[name] - wanted).square().sum()), float(wanted.square().sum()))
@@ -207,19 +209,30 @@ def bfloat16_errors(found: Result, exact: Result) -> tuple[float, float, float]:
     return loss_error(found, exact), whole, mean
 
 
+def root_mean_squares(rows: list[Errors]) -> list[float]:
+    return [math.hypot(*column) / math.sqrt(len(rows)) for column in zip(*rows, strict=True)]
+
+
 def check_bfloat16(example: Example) -> bool:
-    folder, batch = example.arguments.model, example.batch
+    arguments = example.arguments
     # All three start from the same rounded weights.
-    exact = differentiate(load_model(folder, torch.bfloat16).double(), batch)
-    peer = bfloat16_errors(differentiate(load_model(folder, torch.bfloat16), batch), exact)
-    result = example.train("bfloat16", dtype="bfloat16")
-    ours = bfloat16_errors(result, exact)
+    wide = load_model(arguments.model, torch.bfloat16).double()
+    narrow = load_model(arguments.model, torch.bfloat16)
+    peer_errors, our_errors = [], []
+    # Either library's error varies by a quarter from one batch to the next.
+    for index in range(arguments.batches):
+        batch = choose_batch(arguments.model / "tokens.txt", arguments.lengths, index)
+        exact = differentiate(wide, batch)
+        peer_errors.append(bfloat16_errors(differentiate(narrow, batch), exact))
+        result = replace(example, batch=batch).train("bfloat16", dtype="bfloat16")
+        our_errors.append(bfloat16_errors(result, exact))
+    peer, ours = root_mean_squares(peer_errors), root_mean_squares(our_errors)
     tuned = load_model(example.scratch / "bfloat16", "auto")
 
-    figures = "loss {:.1e}, whole gradient {:.1e}, mean parameter {:.1e}"
-    print("bfloat16. Relative errors from PyTorch's float64:")
+    figures = "loss {:.2e}, whole gradient {:.2e}, mean parameter {:.2e}"
+    print(f"bfloat16. Relative errors from PyTorch's float64, over {arguments.batches} batches:")
     print(f"  {'PyTorch':17} {figures.format(*peer)}")
-    # The loss is one number, whose error may be near 0 by chance.
+    # There are few losses, and PyTorch's error in them may be near 0 by chance.
     limits = (max(peer[0], BFLOAT16_ROUNDING), *peer[1:])
     good = all(error <= limit for error, limit in zip(ours, limits, strict=True))
     after = evaluate(tuned, batch)
@@ -264,10 +277,11 @@ def main() -> int:
     add("--device", default="cpu", help="for the example; PyTorch uses the CPU")
     add("--lengths", type=int, nargs="+", default=list(LENGTHS), help="of the batch's sequences")
     add("--steps", type=int, default=10, help="of the loss curve in float32")
+    add("--batches", type=int, default=8, help="over which errors in bfloat16 are averaged")
     add("--checks", nargs="+", choices=CHECKS, default=list(CHECKS), help="by default all")
     arguments = parser.parse_args()
-    if min(arguments.steps, *arguments.lengths) < 1:
-        parser.error("--steps and --lengths must be at least 1")
+    if min(arguments.steps, arguments.batches, *arguments.lengths) < 1:
+        parser.error("--steps, --batches and --lengths must be at least 1")
     batch = choose_batch(arguments.model / "tokens.txt", arguments.lengths)
     if arguments.program is None:
         config = json.loads((arguments.model / "config.json").read_bytes())
