@@ -102,6 +102,7 @@ volatile std::sig_atomic_t interrupted = 0;
 void interrupt(int signal) {
   interrupted = 1;
   std::signal(signal, SIG_DFL);
+  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends any program that reads the output, like tee.
 }
 
 void check_prompt(const Sequence& prompt, const Limits& limits) {
