@@ -31,11 +31,15 @@ enum class Op : std::uint8_t {
   Relu,
   Gelu,
   GeluTanh,
+  Silu,
+  Swiglu,
   TanhGrad,
   SigmoidGrad,
   ReluGrad,
   GeluGrad,
   GeluTanhGrad,
+  SiluGrad,
+  SwigluGrad,
   Equal,
   NotEqual,
   Less,
@@ -65,6 +69,13 @@ enum class Op : std::uint8_t {
   LogSoftmaxGrad,
   LayerNorm,
   LayerNormGrad,
+  PickLogSoftmax,
+  PickLogSoftmaxGrad,
+  Rotary,
+
+  // families/attention.h
+  Attention,
+  AttentionGrad,
 
   // families/indexing.h
   Gather,

@@ -30,6 +30,8 @@ struct FlatAdders {
 
 struct Table : OpTable<Kernel> {
   FlatAdders flat{};
+  /// For operands of this type, see GemmParams::chained.
+  std::int64_t (*chain_unit)(ScalarType type) noexcept = nullptr;
 };
 
 }  // namespace accrue::detail::kernel

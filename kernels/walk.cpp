@@ -78,6 +78,19 @@ Walk::Offsets Walk::locate(std::int64_t position, std::int64_t* index) const {
   return at;
 }
 
+Walk walk_of_rows(std::initializer_list<Operand> operands) {
+  Operand firsts[Walk::kMaxOperands];
+  const Operand* addresses[Walk::kMaxOperands];
+  std::size_t count = 0;
+  for (const Operand& each : operands) {
+    firsts[count] = each;
+    --firsts[count].rank;
+    addresses[count] = &firsts[count];
+    ++count;
+  }
+  return Walk({addresses, count});
+}
+
 ReducedDims::ReducedDims(const Operand& in, std::span<const Operand> outs, Order order) {
   int dims[kMaxRank];
   int used = in.rank;

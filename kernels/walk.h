@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 
 #include "kernels/api.h"
@@ -88,6 +89,9 @@ class Walk {
   std::int64_t count_ = 1;
   Dim dims_[kMaxRank];
 };
+
+/// A walk over all but the last dimension of these operands, in which an element is a whole row.
+Walk walk_of_rows(std::initializer_list<Operand> operands);
 
 /// A reduction's dimensions. Operand 0 of both walks is the input; the outputs follow in `kept`.
 struct ReducedDims {

@@ -17,8 +17,10 @@ accrue_write_plugin_abi(include/accrue/detail/plugin_abi.inc)
 add_library(accrue
   accumulate/contribution.cpp
   accumulate/gradient_list.cpp
+  accumulate/joined_products.cpp
   accumulate/leaf_sum.cpp
   accumulate/leaf_sum_settings.cpp
+  accumulate/packed_weights.cpp
   accumulate/sum_batch.cpp
   accumulate/sum_set.cpp
   backends/cpu/cpu.cpp
@@ -115,6 +117,7 @@ add_library(accrue
   ops/norm.cpp
   ops/print.cpp
   ops/reduced_dims.cpp
+  ops/rotary.cpp
   ops/sampling.cpp
   ops/search.cpp
   ops/sequences.cpp
@@ -140,6 +143,7 @@ add_library(accrue
   tensor/pointwise.cpp
   tensor/random.cpp
   tensor/slices.cpp
+  tensor/snapshot.cpp
   tensor/storage.cpp
   tensor/stream_use.cpp
   tensor/tensor_impl.cpp

@@ -8,6 +8,7 @@
 namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
+Family add_attention;
 Family add_gemm;
 Family add_generators;
 Family add_indexing;
@@ -18,8 +19,8 @@ Family add_rows;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_gemm, add_generators, add_indexing, add_lists,
-                                 add_maps, add_reductions, add_rows};
+constexpr Family* kFamilies[] = {add_attention, add_gemm, add_generators, add_indexing,
+                                 add_lists,     add_maps, add_reductions, add_rows};
 
 Table make_table(Tier tier) {
   Table table;

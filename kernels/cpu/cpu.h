@@ -1,6 +1,7 @@
 // What the runtime sees of the CPU kernels.
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "kernels/table.h"
@@ -22,5 +23,8 @@ std::span<const Target> targets();
 /// How many threads large work may use; at least 1. Results do not depend on it.
 int thread_count();
 void set_thread_count(int count);
+
+/// If set, it is told the name of instructions that failed their trial, and so are not used.
+inline constinit std::atomic<void (*)(const char* name) noexcept> on_unsound_instructions{};
 
 }  // namespace accrue::detail::kernel::cpu

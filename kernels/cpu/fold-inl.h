@@ -17,23 +17,23 @@ namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 template <class T, class Term, class Combine>
 HWY_INLINE Vec<T> fold(std::int64_t count, Vec<T> identity, const Term& term,
                        const Combine& combine) {
-  constexpr std::int64_t kLanes = Vec<T>::kLanes;
+  constexpr std::int64_t kStep = Vec<T>::kLanes;
   Vec<T> a = identity;
   std::int64_t i = 0;
-  if (count >= 4 * kLanes) {
+  if (count >= 4 * kStep) {
     Vec<T> b = identity;
     Vec<T> c = identity;
     Vec<T> d = identity;
-    for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    for (; i + 4 * kStep <= count; i += 4 * kStep) {
       a = combine(a, term(i, Whole()));
-      b = combine(b, term(i + kLanes, Whole()));
-      c = combine(c, term(i + 2 * kLanes, Whole()));
-      d = combine(d, term(i + 3 * kLanes, Whole()));
+      b = combine(b, term(i + kStep, Whole()));
+      c = combine(c, term(i + 2 * kStep, Whole()));
+      d = combine(d, term(i + 3 * kStep, Whole()));
     }
     a = combine(combine(a, b), combine(c, d));
   }
-  for (; i + kLanes <= count; i += kLanes) a = combine(a, term(i, Whole()));
-  if (kLanes > 1 && i < count) a = combine(a, keep_first(term(i, count - i), count - i, identity));
+  for (; i + kStep <= count; i += kStep) a = combine(a, term(i, Whole()));
+  if (kStep > 1 && i < count) a = combine(a, keep_first(term(i, count - i), count - i, identity));
   return a;
 }
 

@@ -108,6 +108,26 @@ HWY_INLINE Floats exp(Floats x) {
   return select(vanishes, Floats(0), exp_within_range(safe));
 }
 
+/// exp(x) for x <= 0, in half the steps. It is 0 below `least`, which is at least -87. The relative
+/// error is 3e-7 near 0 and grows to 2e-6. With kRough it is 1e-4, which is enough for bfloat16.
+template <bool kRough>
+HWY_INLINE Floats exp_of_negative(Floats x, float least) {
+  const Floats log2_e(1.4426950408889634);
+  const Floats shift(0x1.8p23F + 127);  // leaves a biased exponent in the low bits
+  const Floats shifted = fma(x, log2_e, shift);
+  const Floats r = fma(x, log2_e, shift - shifted);
+  // (2^r - 1) / r for |r| <= 1/2
+  Floats p;
+  if constexpr (kRough) {
+    p = fma(fma(r, Floats(0.0550089313F), Floats(0.242210968F)), r, Floats(0.693282928F));
+  } else {
+    p = fma(fma(r, Floats(0.00132647273F), Floats(0.00967151279F)), r, Floats(0.0555073374F));
+    p = fma(fma(p, r, Floats(0.240222421F)), r, Floats(0.693146978F));
+  }
+  const Floats power = fma(p, r, Floats(1)) * from_bits(hn::ShiftLeft<23>(bits_of(shifted)));
+  return hn::IfThenZeroElse((x < Floats(least)).raw, power.raw);
+}
+
 HWY_INLINE Floats log(Floats x) {
   using Limits = std::numeric_limits<float>;
   const Mask<float> subnormal = x < Floats(Limits::min());

@@ -2,6 +2,7 @@
 add_library(accrue_cuda_kernels OBJECT
   ../walk.cpp
   accumulate.cu
+  attention.cu
   dispatch.cpp
   gemm.cpp
   generators.cu

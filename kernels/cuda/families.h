@@ -8,6 +8,7 @@ namespace accrue::detail::kernel::cuda {
 using Family = void(Launchers& table);
 
 Family add_accumulation;
+Family add_attention;
 Family add_gemm;
 Family add_generators;
 Family add_indexing;

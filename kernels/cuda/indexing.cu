@@ -2,60 +2,12 @@
 #include <bit>
 
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/index.cuh"
 #include "kernels/cuda/sort.h"
 #include "kernels/families/indexing.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
-
-class Index {
- public:
-  Index(const Call& call, std::int64_t limit_, const Context& context)
-      : count(call.reads[1].count),
-        limit(limit_),
-        data_(static_cast<const std::int64_t*>(call.reads[1].data)),
-        stride_(call.reads[1].strides[0]),
-        skipped_(call.params.as<IndexParams>().skip.value_or(0)),
-        skips_(call.params.as<IndexParams>().skip.has_value()),
-        op_(context.op),
-        fault_(context.fault) {}
-
-  /// `limit` for an entry that is to be skipped, or is out of range.
-  ACCRUE_FN std::int64_t operator[](std::int64_t i) const {
-    const std::int64_t entry = data_[i * stride_];
-    if (is_bad(entry)) report(i);
-    return is_bad(entry) || is_skipped(entry) ? limit : entry;
-  }
-
-  std::int64_t count;
-  std::int64_t limit;
-
- private:
-  ACCRUE_FN bool is_skipped(std::int64_t entry) const { return skips_ && entry == skipped_; }
-  ACCRUE_FN bool is_bad(std::int64_t entry) const {
-    return (entry < 0 || entry >= limit) && !is_skipped(entry);
-  }
-
-  /// Only the first bad entry is reported, so that the message is the same every time.
-  ACCRUE_FN void report(std::int64_t i) const {
-#pragma unroll 1
-    for (std::int64_t earlier = i - 1; earlier >= 0; --earlier) {
-      if (is_bad(data_[earlier * stride_])) return;
-    }
-    if (fault_->op) return;
-    fault_->index = data_[i * stride_];
-    fault_->limit = limit;
-    __threadfence_system();
-    fault_->op = op_;
-  }
-
-  const std::int64_t* data_;
-  std::int64_t stride_;
-  std::int64_t skipped_;
-  bool skips_;
-  const char* op_;
-  volatile Fault* fault_;
-};
 
 struct Place3 {
   std::int64_t outer, middle, inner;

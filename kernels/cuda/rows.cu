@@ -1,68 +1,13 @@
-// Softmax and layer normalisation, with their gradients. A block takes one row at a time.
+// Softmax, normalisation, cross-entropy and rotary embedding, with their gradients.
+#include <cfloat>
+
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/index.cuh"
+#include "kernels/cuda/rows.cuh"
 #include "kernels/families/rows.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
-
-template <class T, int kBlock>
-class Row {
- public:
-  using BlockReduce = cub::BlockReduce<T, kBlock>;
-  struct Shared {
-    typename BlockReduce::TempStorage storage;
-    T result;
-  };
-
-  ACCRUE_FN Row(Shared& shared, std::int64_t row, std::int64_t size)
-      : number(row), length(size), shared_(shared) {}
-
-  /// Calls visit(position in the tensor, position in the row).
-  template <class Visit>
-  ACCRUE_FN void for_each(const Visit& visit) const {
-#pragma unroll 1
-    for (std::int64_t i = threadIdx.x; i < length; i += kBlock) visit(number * length + i, i);
-  }
-
-  /// Every thread gets the result.
-  template <class Term, class Join>
-  ACCRUE_FN T fold(T total, const Term& term, const Join& join) const {
-    for_each([&](std::int64_t at, std::int64_t i) { total = join(total, term(at, i)); });
-    total = BlockReduce(shared_.storage).Reduce(total, join);
-    if (threadIdx.x == 0) shared_.result = total;
-    __syncthreads();
-    total = shared_.result;
-    __syncthreads();
-    return total;
-  }
-
-  template <class Term>
-  ACCRUE_FN T sum(const Term& term) const {
-    return fold(0, term, [](T a, T b) { return a + b; });
-  }
-
-  template <class Term>
-  ACCRUE_FN T mean(const Term& term) const {
-    return sum(term) / static_cast<T>(length);
-  }
-
-  const std::int64_t number;
-  const std::int64_t length;
-
- private:
-  Shared& shared_;
-};
-
-// Without a number of blocks, ptxas may spill registers to fit one more.
-template <class T, int kBlock, class Body>
-__global__ void __launch_bounds__(kBlock, 4)
-    rows_kernel(const __grid_constant__ Body body, std::int64_t rows, std::int64_t length) {
-  __shared__ typename Row<T, kBlock>::Shared shared;
-  for (std::int64_t row = blockIdx.x; row < rows; row += gridDim.x) {
-    body(Row<T, kBlock>(shared, row, length));
-  }
-}
 
 struct Softmax {
   template <class T, int kBlock>
@@ -101,7 +46,8 @@ struct SoftmaxGrad {
 struct LayerNorm {
   template <class T, int kBlock>
   ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
-    const T mean = row.mean([&](std::int64_t at, std::int64_t /*i*/) { return x.load<T>(at); });
+    const auto value_at = [&](std::int64_t at, std::int64_t /*i*/) { return x.load<T>(at); };
+    const T mean = means ? row.mean(value_at) : 0;
     // A second pass, since the mean of squares less the squared mean cancels.
     const T variance = row.mean([&](std::int64_t at, std::int64_t /*i*/) {
       const T centred = x.load<T>(at) - mean;
@@ -109,7 +55,7 @@ struct LayerNorm {
     });
     const T scale = 1 / sqrt(variance + static_cast<T>(epsilon));
     if (threadIdx.x == 0) {
-      means.store(row.number, mean);
+      if (means) means.store(row.number, mean);
       scales.store(row.number, scale);
     }
     row.for_each([&](std::int64_t at, std::int64_t i) {
@@ -125,7 +71,7 @@ struct LayerNorm {
 struct SavedNorm {
   template <class T>
   ACCRUE_FN T normalized(std::int64_t row, std::int64_t at) const {
-    return (x.load<T>(at) - means.load<T>(row)) * scales.load<T>(row);
+    return (x.load<T>(at) - (means ? means.load<T>(row) : 0)) * scales.load<T>(row);
   }
 
   Elements grad, x, means, scales;
@@ -137,7 +83,7 @@ struct NormInputGrad : SavedNorm {
     const auto incoming = [&](std::int64_t at, std::int64_t i) {
       return grad.load<T>(at) * (weight ? weight.load<T>(i) : 1);
     };
-    const T shift = row.mean(incoming);
+    const T shift = means ? row.mean(incoming) : 0;
     const T slope = row.mean([&](std::int64_t at, std::int64_t i) {
       return incoming(at, i) * normalized<T>(row.number, at);
     });
@@ -177,6 +123,63 @@ struct NormParameterGrads : SavedNorm {
   std::int64_t length;
 };
 
+struct PickLogSoftmax {
+  template <class T, int kBlock>
+  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
+    auto& saved = static_cast<LabelStatistics<T>*>(statistics.data)[row.number];
+    LabelStatistics<T> now{sizeof(T) == 4 ? -FLT_MAX : static_cast<T>(-DBL_MAX), 0, 0};
+    if (first_class > 0) now = saved;
+    const auto x = [&](std::int64_t at, std::int64_t /*i*/ = 0) { return logits.load<T>(at); };
+    const T peak = row.fold(now.peak, x, [](T a, T b) { return fmax(a, b); });
+    const T sum = row.sum([&](std::int64_t at, std::int64_t /*i*/) { return exp(x(at) - peak); });
+    if (threadIdx.x != 0) return;
+    now.sum = now.sum * exp(now.peak - peak) + sum;
+    now.peak = peak;
+    const std::int64_t label = labels[row.number];
+    const std::int64_t place = label - first_class;
+    if (place >= 0 && place < row.length) now.picked = x(row.number * row.length + place);
+    saved = now;
+    out.store(row.number, label == labels.limit ? 0 : now.picked - peak - log(now.sum));
+  }
+
+  Elements out, statistics, logits;
+  Index labels;
+  std::int64_t first_class;
+};
+
+struct PickLogSoftmaxGrad {
+  template <class T, int kBlock>
+  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
+    const auto saved = static_cast<const LabelStatistics<T>*>(statistics.data)[row.number];
+    const std::int64_t label = labels[row.number];
+    const T grad = grads.load<T>(row.number * grad_stride);
+    const T factor = -grad / saved.sum;
+    row.for_each([&](std::int64_t at, std::int64_t i) {
+      const T share = exp(logits.load<T>(at) - saved.peak) * factor;
+      out.store(at, label == labels.limit ? 0 : label == first_class + i ? share + grad : share);
+    });
+  }
+
+  Elements out, logits, statistics, grads;
+  Index labels;
+  std::int64_t first_class, grad_stride;
+};
+
+template <class T>
+__global__ void rotary_kernel(Elements out, Elements x, Elements cos, Elements sin,
+                              const __grid_constant__ Layout<4> rows, std::int64_t half, T sign) {
+  for_each_index(rows.count * half, [&](std::int64_t position) {
+    const Offsets<4> at = rows.offsets(position / half);
+    const std::int64_t i = position % half;
+    const T a = x.load<T>(at.of[1] + i);
+    const T b = x.load<T>(at.of[1] + half + i);
+    const T c = cos.load<T>(at.of[2] + i);
+    const T s = sin.load<T>(at.of[3] + i) * sign;
+    out.store(at.of[0] + i, fma(a, c, -(b * s)));
+    out.store(at.of[0] + half + i, fma(b, c, a * s));
+  });
+}
+
 std::int64_t row_length(const Operand& x) { return x.rank == 0 ? 1 : x.sizes[x.rank - 1]; }
 std::int64_t row_count(const Operand& x) {
   return x.count / std::max<std::int64_t>(row_length(x), 1);
@@ -185,15 +188,7 @@ std::int64_t row_count(const Operand& x) {
 /// Runs `body` on `rows` rows of the length and wide type of `x`.
 template <class Body>
 void for_rows(const Body& body, const Operand& x, std::int64_t rows, Context& context) {
-  const std::int64_t length = row_length(x);
-  const std::int64_t blocks = looping_blocks(rows, context);
-  with_wide_type(x.dtype, [&]<class T>(T) {
-    if (length <= 8 * kWarp) {
-      start(context, {blocks, kWarp}, rows_kernel<T, kWarp, Body>, body, rows, length);
-    } else {
-      start(context, {blocks, kThreads}, rows_kernel<T, kThreads, Body>, body, rows, length);
-    }
-  });
+  with_wide_type(x.dtype, [&]<class T>(T) { for_rows_in<T>(body, rows, row_length(x), context); });
 }
 
 template <bool kLog>
@@ -213,7 +208,7 @@ void layer_norm(const Call& call, Context& context) {
   const std::span<const Operand> out = call.writes;
   const std::span<const Operand> in = call.reads;
   const double epsilon = call.params.as<LayerNormParams>().epsilon;
-  for_rows(LayerNorm{out[0], out[1], out[2], in[0], in[1], in[2], epsilon}, in[0], out[1].count,
+  for_rows(LayerNorm{out[0], out[1], out[2], in[0], in[1], in[2], epsilon}, in[0], out[2].count,
            context);
 }
 
@@ -230,6 +225,33 @@ void layer_norm_grad(const Call& call, Context& context) {
   });
 }
 
+void pick_log_softmax(const Call& call, Context& context) {
+  const auto params = call.params.as<LabelParams>();
+  const Index labels(call.reads[1], params.classes, params.skip, context);
+  for_rows(
+      PickLogSoftmax{call.writes[0], call.writes[1], call.reads[0], labels, params.first_class},
+      call.reads[0], labels.count, context);
+}
+
+void pick_log_softmax_grad(const Call& call, Context& context) {
+  const std::span<const Operand> in = call.reads;
+  const auto params = call.params.as<LabelParams>();
+  const Index labels(in[1], params.classes, params.skip, context);
+  for_rows(PickLogSoftmaxGrad{call.writes[0], in[0], in[2], in[3], labels, params.first_class,
+                              in[3].strides[0]},
+           in[0], labels.count, context);
+}
+
+void rotary(const Call& call, Context& context) {
+  const Operand& out = call.writes[0];
+  const std::span<const Operand> in = call.reads;
+  const Layout<4> rows(walk_of_rows({out, in[0], in[1], in[2]}));
+  with_wide_type(out.dtype, [&]<class T>(T) {
+    start(context, grid_for(out.count / 2, context), rotary_kernel<T>, out, in[0], in[1], in[2],
+          rows, row_length(out) / 2, T(call.params.as<RotaryParams>().inverse ? -1 : 1));
+  });
+}
+
 }  // namespace
 
 void add_rows(Launchers& table) {
@@ -239,6 +261,9 @@ void add_rows(Launchers& table) {
   table[Op::LogSoftmaxGrad] = softmax_grad<true>;
   table[Op::LayerNorm] = layer_norm;
   table[Op::LayerNormGrad] = layer_norm_grad;
+  table[Op::PickLogSoftmax] = pick_log_softmax;
+  table[Op::PickLogSoftmaxGrad] = pick_log_softmax_grad;
+  table[Op::Rotary] = rotary;
 }
 
 }  // namespace accrue::detail::kernel::cuda

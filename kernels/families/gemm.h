@@ -2,7 +2,8 @@
 //
 // Matrices have any strides and rank 2, or all rank 3 for a batch. in[2] is a 1-D bias for each
 // row. Inputs have one floating type, which out[0] shares, except that half-precision inputs may
-// give kFloat32. Arithmetic is wide. out[0] overlaps no input, nor itself.
+// give kFloat32. Arithmetic is wide. out[0] overlaps no input, nor itself. Where hardware
+// multiplies bfloat16, subnormal inputs and sums count as zero.
 #pragma once
 
 namespace accrue::detail::kernel {
@@ -10,6 +11,11 @@ namespace accrue::detail::kernel {
 struct GemmParams {
   double alpha = 1;
   bool accumulate = false;  ///< Without it, out[0] is never read.
+  /// On the CPU, without kFloat64, alpha or a bias: each element is one chain of additions along
+  /// the inner dimension, which starts from out[0]. Sizes and layouts then change no bit. Nor does
+  /// joining products that are added to one kFloat32 output, each padded with zeros to a multiple
+  /// of Table::chain_unit.
+  bool chained = false;
 };
 
 }  // namespace accrue::detail::kernel

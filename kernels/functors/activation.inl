@@ -107,5 +107,36 @@ struct GeluTanhGrad : Map<Op::GeluTanhGrad, 2, kCostly> {
   }
 };
 
+struct Silu : Map<Op::Silu, 1, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V x) const {
+    return x * Logistic<V>(x).value;
+  }
+};
+
+struct SiluGrad : Map<Op::SiluGrad, 2, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V grad, V x) const {
+    const Logistic<V> gate(x);
+    return grad * fma(x, gate.slope, gate.value);
+  }
+};
+
+/// With the result's gradient in the place of `x`, it gives the gradient of `x`.
+struct Swiglu : Map<Op::Swiglu, 2, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V gate, V x) const {
+    return Silu()(gate) * x;
+  }
+};
+
+/// The gradient of the gate.
+struct SwigluGrad : Map<Op::SwigluGrad, 3, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V grad, V gate, V x) const {
+    return SiluGrad()(grad * x, gate);
+  }
+};
+
 using Activations = OpList<Relu, ReluGrad, Tanh, TanhGrad, Sigmoid, SigmoidGrad, Gelu, GeluGrad,
-                           GeluTanh, GeluTanhGrad>;
+                           GeluTanh, GeluTanhGrad, Silu, SiluGrad, Swiglu, SwigluGrad>;

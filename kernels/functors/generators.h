@@ -72,9 +72,9 @@ struct RandomInt : Gives<std::int64_t, 1> {
 };
 
 struct DropoutMask : Gives<double, 4> {
-  explicit DropoutMask(const Call& call)
-      : params(call.params.as<DropoutParams>()),
-        choices{params.probability < 1 ? 1 / (1 - params.probability) : 0, 0} {}
+  explicit DropoutMask(const Call& call) : DropoutMask(call.params.as<DropoutParams>()) {}
+  explicit DropoutMask(const DropoutParams& settings)
+      : params(settings), choices{params.probability < 1 ? 1 / (1 - params.probability) : 0, 0} {}
 
   ACCRUE_SCALAR_FN void operator()(std::uint64_t index, double* values) const {
     const random::Block block = block_at(params.ticket, index);

@@ -15,11 +15,6 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-Tensor swap_matrix_dims(const Tensor& matrix) {
-  const TensorImpl& self = impl(matrix);
-  return alias(self, {self.sizes[1], self.sizes[0]}, {self.strides[1], self.strides[0]});
-}
-
 }  // namespace
 
 ScalarType Contribution::dtype() const {
@@ -45,35 +40,42 @@ bool Contribution::reads(const TensorImpl& memory) const {
 
 Contribution Contribution::transposed() const {
   const auto transpose =
-      Overloaded{[](const Dense& form) -> Form { return Dense{swap_matrix_dims(form.values)}; },
+      Overloaded{[](const Dense& form) -> Form { return Dense{transposed_alias(form.values)}; },
                  [](const Product& form) -> Form {
                    return Product{form.b, !form.b_transposed, form.a, !form.a_transposed};
                  },
                  [](const Rows& form) -> Form {
-                   return Rows{swap_matrix_dims(form.values), form.index, 1 - form.dim, form.skip};
+                   return Rows{transposed_alias(form.values), form.index, 1 - form.dim, form.skip};
                  },
-                 [](const ColumnSum& vector) -> Form { return vector; }};
+                 [](const ColumnSum& vector) -> Form { return vector; },
+                 [](const InPieces& form) -> Form {
+                   return InPieces{form.values, form.write, !form.transposed};
+                 }};
   return {op_, std::visit(transpose, form_)};
 }
 
-void Contribution::write(const Tensor& target, bool add) const {
+void Contribution::write(const Tensor& target, bool add, bool chained) const {
   const TensorImpl& sum = impl(target);
-  const auto run = Overloaded{
-      [&](const Dense& form) {
-        add ? add_directly(op_, sum, impl(form.values)) : copy(op_, target, form.values);
-      },
-      [&](const Product& form) {
-        gemm(op_, target, {form.a, form.a_transposed}, {form.b, form.b_transposed}, {}, add);
-      },
-      [&](const Rows& form) {
-        if (!add) fill(op_, target, 0);
-        scatter_add_rows(op_, target, form.dim, form.index, form.values, form.skip);
-      },
-      [&](const ColumnSum& form) {
-        const Tensor row = alias(sum, {1, sum.count}, {sum.count, sum.strides[0]});
-        launch(op_, Op::Sum, {operand(row)}, {operand(form.values)},
-               kernel::SumParams{.accumulate = add}, compute_type(sum.dtype));
-      }};
+  const auto run =
+      Overloaded{[&](const Dense& form) {
+                   add ? add_directly(op_, sum, impl(form.values)) : copy(op_, target, form.values);
+                 },
+                 [&](const Product& form) {
+                   gemm(op_, target, {form.a, form.a_transposed}, {form.b, form.b_transposed}, {},
+                        {.accumulate = add, .chained = chained});
+                 },
+                 [&](const Rows& form) {
+                   if (!add) fill(op_, target, 0);
+                   scatter_add_rows(op_, target, form.dim, form.index, form.values, form.skip);
+                 },
+                 [&](const ColumnSum& form) {
+                   const Tensor row = alias(sum, {1, sum.count}, {sum.count, sum.strides[0]});
+                   launch(op_, Op::Sum, {operand(row)}, {operand(form.values)},
+                          kernel::SumParams{.accumulate = add}, compute_type(sum.dtype));
+                 },
+                 [&](const InPieces& form) {
+                   form.write(form.transposed ? transposed_alias(target) : target, add);
+                 }};
   std::visit(run, form_);
 }
 

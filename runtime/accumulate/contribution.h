@@ -5,6 +5,7 @@
 #include <optional>
 #include <variant>
 
+#include "runtime/core/function_ref.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue::detail {
@@ -35,10 +36,23 @@ class Contribution {
   struct ColumnSum {
     Tensor values;
   };
-  using Form = std::variant<Dense, Product, Rows, ColumnSum>;
+  /// A matrix of products of `values`, which `write(target, add)` computes a piece at a time. It
+  /// refers to its formula, and so cannot be stored.
+  struct InPieces {
+    Tensor values;
+    FunctionRef<void(const Tensor&, bool)> write;
+    bool transposed = false;
+  };
+  using Form = std::variant<Dense, Product, Rows, ColumnSum, InPieces>;
 
   /// `op` is the user's operation, for messages, and must be a literal.
   Contribution(const char* op, Form form) : op_(op), form_(std::move(form)) {}
+
+  /// Null if it has another form.
+  template <class Case>
+  const Case* as() const {
+    return std::get_if<Case>(&form_);
+  }
 
   /// The type of its operands.
   ScalarType dtype() const;
@@ -50,8 +64,9 @@ class Contribution {
   Contribution transposed() const;
 
   /// Writes it to a dense target of its sizes, on the current stream. If `add`, it is added to what
-  /// is there; otherwise the target may be uninitialised. It raises no version.
-  void write(const Tensor& target, bool add) const;
+  /// is there; otherwise the target may be uninitialised. It raises no version. For `chained`,
+  /// see GemmParams.
+  void write(const Tensor& target, bool add, bool chained = false) const;
 
  private:
   const char* op_;

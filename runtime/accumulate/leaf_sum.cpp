@@ -7,11 +7,14 @@
 #include <algorithm>
 
 #include "runtime/accumulate/add.h"
+#include "runtime/accumulate/joined_products.h"
 #include "runtime/accumulate/sum_batch.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
 namespace {
+
+constexpr Outcome kFusedAtOnce{Action::Fused, "nothing can see the gradient apart"};
 
 /// Whether a strided gradient is laid out as optimizers expect: like a dense leaf, else row-major.
 bool has_leaf_layout(const TensorImpl& grad, const TensorImpl& leaf) {
@@ -104,6 +107,7 @@ Outcome LeafSum::start(const Tensor& term) {
 }
 
 Outcome LeafSum::add_to_value(const Tensor& term, SumBatch* batch) {
+  catch_up();
   claim(value_);
   const TensorImpl& sum = impl(value_);
   if (GradMode::is_enabled()) {
@@ -170,17 +174,31 @@ bool LeafSum::add_at_source(const Contribution& contribution) {
   }
 
   if (value_.defined()) {
-    claim(value_);
-    impl(value_).storage->bump_version();
-    contribution.write(value_, /*add=*/true);
-  } else {
-    Tensor first = new_memory();
-    impl(first).storage->bump_version();
-    contribution.write(first, /*add=*/false);
-    start_with(std::move(first));
+    report(add_to_value(contribution));
+    return true;
   }
-  report({Action::Fused, "nothing can see the gradient apart"});
+  Tensor first = new_memory();
+  impl(first).storage->bump_version();
+  contribution.write(first, /*add=*/false);
+  start_with(std::move(first));
+  report(kFusedAtOnce);
   return true;
+}
+
+Outcome LeafSum::add_to_value(const Contribution& contribution) {
+  const TensorImpl& sum = impl(value_);
+  claim(value_);
+  sum.storage->bump_version();
+  const bool joins = JoinedProducts::suits(contribution, sum);
+  // When a narrow sum rounds changes its bits, and a window must not depend on being read or saved.
+  if (joins && sum.device.is_cpu() && (sum.dtype == kFloat32 || !policy()) &&
+      sharing(value_) == Sharing::None && !sum.storage->is_exposed()) {
+    JoinedProducts::add(value_, contribution);
+    return {Action::Fused, "small products are joined across micro-batches"};
+  }
+  JoinedProducts::make_way(value_, contribution);
+  contribution.write(sum.pending ? alias(sum) : value_, /*add=*/true, /*chained=*/joins);
+  return kFusedAtOnce;
 }
 
 void LeafSum::add_retained(const Tensor& term) {
@@ -222,6 +240,7 @@ void LeafSum::clear(bool set_to_none) {
   ++sums_accessed;
   if (policy()) policy()->compensation.reset();
   if (set_to_none || !value_.defined()) return value_.reset();
+  JoinedProducts::drop(value_);
 
   if (const TensorImpl& old = impl(value_); old.sparse) {
     Shape no_rows = old.sizes;
@@ -253,6 +272,7 @@ void LeafSum::restore(Tensor saved) {
 }
 
 const TensorImpl& LeafSum::elements() {
+  catch_up();
   const auto numbers = [&]() -> const TensorImpl& {
     const TensorImpl& whole = impl(value_);
     return whole.sparse ? impl(whole.sparse->values) : whole;

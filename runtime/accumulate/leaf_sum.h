@@ -6,7 +6,8 @@
 //
 // - At the source. A node offers a Contribution, such as "a @ b", and `add_at_source` has the
 //   product's kernel add it straight into the sum, so that the gradient never exists by itself.
-//   runtime/engine/at_source.h decides whether the program could tell.
+//   runtime/engine/at_source.h decides whether the program could tell. A small micro-batch's
+//   product may wait, to be added with later ones: see joined_products.h.
 // - As a tensor, from the leaf's AccumulateGrad node, through `add`. The first is adopted if nobody
 //   else can see its memory, and copied otherwise. Later ones are added in place by the
 //   accumulation kernel, which reads a bfloat16 term as it is, even for a float32 sum.
@@ -67,7 +68,10 @@ class LeafSum {
   explicit LeafSum(TensorImpl& leaf) : leaf_(&leaf), type_(leaf.dtype) {}
 
   /// The `grad()`. The program may assign anything to it, so each use checks it.
-  Tensor& value() { return value_; }
+  Tensor& value() {
+    catch_up();
+    return value_;
+  }
   /// The type in which gradients are to be summed.
   ScalarType type() const { return type_; }
   /// Tells whether the sum has changed. Coalescing it is no change.
@@ -145,10 +149,15 @@ class LeafSum {
   void move_into(const Tensor& buffer);
   Tensor leaf() const { return Tensor(Ref<TensorBody>::share(leaf_)); }
 
+  void catch_up() const {
+    if (value_.defined()) impl(value_).catch_up();
+  }
+
   Tensor new_memory() const;
   void start_with(Tensor first);
   Outcome start(const Tensor& term);
   Outcome add_to_value(const Tensor& term, SumBatch* batch);
+  Outcome add_to_value(const Contribution& contribution);
   Outcome add_with_rounding(const Tensor& term);
   bool can_defer(const TensorImpl& term) const;
   void check_fits(const char* what, const Tensor& gradient) const;

@@ -116,7 +116,7 @@ void LeafSum::forget(const SumPolicy& rules) noexcept {
   // The program may now free memory that it lent, and later gradients must not meet a narrow sum.
   const bool is_lent = !impl(value_).storage->owned() && lives_in(value_, rules.buffer) &&
                        !lives_in(value_, buffer_);
-  const bool is_narrow = type_ != old_type && !holds(value_.dtype(), type_);
+  const bool is_narrow = type_ != old_type && !holds(impl(value_).dtype, type_);
   if (!is_lent && !is_narrow) return;
   try {
     claim(value_);

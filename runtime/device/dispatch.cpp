@@ -1,5 +1,6 @@
 #include "runtime/device/dispatch.h"
 
+#include "kernels/families/rows.h"
 #include "runtime/core/check.h"
 #include "runtime/device/platform.h"
 
@@ -9,8 +10,10 @@ void fail_kernel(const char* op, kernel::Op kernel, const kernel::Call& call,
                  kernel::Status status) {
   if (status.code == kernel::Status::BadIndex) {
     const bool indexes_input = kernel == kernel::Op::Gather || kernel == kernel::Op::Pick;
-    const kernel::Operand& indexed = indexes_input ? call.reads[0] : call.writes[0];
-    fail({op, ": index ", status.value, " is out of range [0, ", indexed.sizes[1], ")."});
+    const std::int64_t limit = kernel == kernel::Op::PickLogSoftmax
+                                   ? call.params.as<kernel::LabelParams>().classes
+                                   : (indexes_input ? call.reads[0] : call.writes[0]).sizes[1];
+    fail({op, ": index ", status.value, " is out of range [0, ", limit, ")."});
   }
   ACCRUE_CHECK(status.code != kernel::Status::OutOfMemory, op,
                ": out of memory: a kernel was refused ", status.value, " bytes of scratch space.");

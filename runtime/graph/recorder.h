@@ -56,6 +56,16 @@ class Recorder {
     return keep(value, SavedTensor::Role::Constant, 0);
   }
 
+  /// `save` and `save_constant` for a tensor that the program is free to change in place.
+  SavedTensor snapshot(const char* op, std::uint32_t i) {
+    saves_ = true;
+    return SavedTensor::snapshot(op, *operands_[i], SavedTensor::Role::Operand, i);
+  }
+  SavedTensor snapshot_constant(const char* op, const Tensor& value) {
+    saves_ |= value.defined();
+    return SavedTensor::snapshot(op, value, SavedTensor::Role::Constant, 0);
+  }
+
   /// Gives the result a node that runs `formula(Tensor& grad, InputGrads&)`.
   template <class Formula>
   BuiltinNode& attach(const char* name, Formula formula) {

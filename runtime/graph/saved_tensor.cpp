@@ -1,8 +1,27 @@
 #include "runtime/graph/saved_tensor.h"
 
+#include "runtime/tensor/launch.h"
+#include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
+namespace {
+
+class SavedSnapshot final : public DeferredTensor, public Pooled {
+ public:
+  SavedSnapshot(const char* op, const Tensor& tensor) : snapshot_(op, tensor) {}
+
+  Tensor fetch(Node& owner) override {
+    const Snapshot::Values values = snapshot_.values();
+    check_unchanged(owner, values.tensor, values.version);
+    return values.tensor;
+  }
+
+ private:
+  Snapshot snapshot_;
+};
+
+}  // namespace
 
 ACCRUE_THREAD_LOCAL SaveObserver* save_observer = nullptr;
 
@@ -21,6 +40,18 @@ SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
     if (role_ == Role::Itself) deferred_.reset();
     if (deferred_) data_.reset();
   }
+}
+
+SavedTensor SavedTensor::snapshot(const char* op, const Tensor& tensor, Role role,
+                                  std::uint32_t index) {
+  if (!tensor.defined()) return {};
+  // An observer keeps plain tensors.
+  if (save_observer) return {duplicate(op, tensor, impl(tensor).dtype), role, index};
+  SavedTensor result;
+  result.deferred_ = std::make_unique<SavedSnapshot>(op, tensor);
+  result.role_ = role;
+  result.index_ = index;
+  return result;
 }
 
 void SavedTensor::check(const Node& owner) const {

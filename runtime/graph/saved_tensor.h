@@ -41,6 +41,8 @@ class SavedTensor {
   /// Holds nothing, and unpacks to an undefined tensor.
   SavedTensor() = default;
   SavedTensor(const Tensor& tensor, Role role, std::uint32_t index = 0);
+  /// The same, except that the program may go on to change the tensor, which then costs a copy.
+  static SavedTensor snapshot(const char* op, const Tensor& tensor, Role role, std::uint32_t index);
 
   /// The tensor, with its history if `with_history`. It is an error if it has changed.
   Tensor unpack(Node& owner, bool with_history) const;

@@ -89,6 +89,7 @@ Managed* share(const Tensor& tensor) {
   const detail::TensorImpl& source = detail::strided_impl(kExport, tensor);
   ACCRUE_CHECK(source.device.is_cpu() || source.device.is_cuda(), kExport, ": other libraries ",
                "cannot reach ", detail::Describe{tensor}, ". Copy it to the CPU first.");
+  source.storage->expose();
   struct Loan {
     Tensor owner;  // Nobody else has this handle, so its sizes and strides stay as they are.
     Managed managed;

@@ -2,10 +2,12 @@
 #include <algorithm>
 
 #include "kernels/families/indexing.h"
+#include "kernels/families/rows.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/loss.h"
 #include "runtime/ops/reduced_dims.h"
+#include "runtime/ops/rows.h"
 #include "runtime/ops/softmax.h"
 #include "runtime/ops/wide.h"
 #include "runtime/tensor/pointwise.h"
@@ -23,32 +25,38 @@ struct Settings {
   std::int64_t ignore_index;
 };
 
-/// The node has a second, hidden result where it started from logits: their log_softmax. Second
-/// derivatives arrive there, so the logits themselves need not be kept.
 struct ClassLossBackward {
-  void operator()(std::span<Tensor> incoming, InputGrads& grads) const {
-    Tensor grad;
-    if (incoming[0].defined()) grad = of_log_probabilities(incoming[0], grads);
-    if (settings.from_logits) {
-      if (incoming[1].defined()) grad = grad.defined() ? grad + incoming[1] : incoming[1];
-      grad = log_softmax_gradient(settings.op, grad, grads.load(log_probabilities), 1);
+  void operator()(const Tensor& grad, InputGrads& grads) const {
+    const char* op = settings.op;
+    const Tensor index = grads.load(labels);
+    const Tensor each = of_log_probabilities(grad, index, grads);
+    const Tensor x = grads.load(logits);
+    if (settings.from_logits && !grad_mode) {
+      const ScalarType type = grads.wants_wider(0, x.dtype()) ? each.dtype() : x.dtype();
+      grads[0] = allocate(op, x.sizes(), type, x.device());
+      return launch(op, Op::PickLogSoftmaxGrad, {operand(grads[0])},
+                    {operand(packed(op, x, x.dtype())), operand(index),
+                     operand(grads.load(statistics)), operand(each)},
+                    kernel::LabelParams{.classes = classes, .skip = settings.ignore_index});
     }
-    grads[0] = std::move(grad);
+    grads[0] = place(op, each, index, classes, settings.ignore_index);
+    if (settings.from_logits) {
+      grads[0] = log_softmax_gradient(op, grads[0], widen(x).log_softmax(1), 1);
+    }
   }
 
-  Tensor of_log_probabilities(const Tensor& grad, InputGrads& grads) const {
-    const Tensor index = grads.load(labels);
+  /// The gradient of each label's log-probability.
+  Tensor of_log_probabilities(const Tensor& grad, const Tensor& index, InputGrads& grads) const {
     Tensor each = settings.reduction == Reduction::Mean ? grad / grads.load(minus_total) : -grad;
     if (const Tensor weight = grads.load(weights); weight.defined()) each = widen(each) * weight;
-    if (impl(each).dtype != type) each = each.to(type);
-    if (impl(each).rank() == 0) each = ReducedDims(settings.op, impl(index).sizes).spread(each);
-    return place(settings.op, each, index, classes, settings.ignore_index);
+    if (impl(each).dtype != picked_type) each = each.to(picked_type);
+    return impl(each).rank() == 0 ? ReducedDims(settings.op, impl(index).sizes).spread(each) : each;
   }
 
-  SavedTensor labels, weights, minus_total, log_probabilities;
+  SavedTensor labels, weights, minus_total, logits, statistics;
   Settings settings;
   std::int64_t classes;
-  ScalarType type;  ///< Of the log-probabilities.
+  ScalarType picked_type;  ///< Of the log-probabilities.
 };
 
 /// The loss of an [N, C] input and N labels.
@@ -57,7 +65,6 @@ Tensor loss_of_rows(const Settings& settings, const Tensor& input, const Tensor&
   const char* op = settings.op;
   const TensorImpl& self = impl(input);
   const ScalarType wide = compute_type(self.dtype);
-  const Tensor rows = settings.from_logits ? log_softmax_values(op, input, 1, wide) : input;
 
   const auto look_up = [&](const Tensor& table) {
     Tensor found = allocate(op, self.sizes[0], impl(table).dtype, self.device);
@@ -65,7 +72,18 @@ Tensor loss_of_rows(const Settings& settings, const Tensor& input, const Tensor&
            kernel::IndexParams{.skip = settings.ignore_index});
     return found;
   };
-  Tensor terms = look_up(rows);
+  Tensor terms;
+  Tensor statistics;
+  if (settings.from_logits) {
+    terms = allocate(op, self.sizes[0], wide, self.device);
+    statistics = allocate(op, {self.sizes[0], 3}, wide, self.device);
+    launch(op, Op::PickLogSoftmax, {operand(terms), operand(statistics)},
+           {operand(packed(op, input, self.dtype)), operand(labels)},
+           kernel::LabelParams{.classes = self.sizes[1], .skip = settings.ignore_index});
+  } else {
+    terms = look_up(input);
+  }
+  const ScalarType picked_type = impl(terms).dtype;
   Tensor weights;
   if (weight.defined()) {
     weights = look_up(alias(impl(weight), self.sizes, {0, impl(weight).strides[0]}));
@@ -88,13 +106,12 @@ Tensor loss_of_rows(const Settings& settings, const Tensor& input, const Tensor&
   }
 
   if (Recorder rec{out, input}) {
-    const Tensor results[] = {out, rows};
-    rec.attach_all(
-        {results, settings.from_logits ? 2U : 1U}, "NllLossBackward0",
-        ClassLossBackward{
-            rec.save_constant(labels), rec.save_constant(weights), rec.save_constant(minus_total),
-            settings.from_logits ? SavedTensor(rows, SavedTensor::Role::Result, 1) : SavedTensor(),
-            settings, self.sizes[1], impl(rows).dtype});
+    rec.attach(
+        "NllLossBackward0",
+        ClassLossBackward{rec.save_constant(labels), rec.save_constant(weights),
+                          rec.save_constant(minus_total),
+                          settings.from_logits ? rec.snapshot(op, 0) : SavedTensor(),
+                          rec.save_constant(statistics), settings, self.sizes[1], picked_type});
   }
   return out;
 }

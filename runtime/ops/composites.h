@@ -11,9 +11,20 @@ namespace accrue::detail::composite {
 
 Tensor gelu(const Tensor& x);
 Tensor gelu_tanh(const Tensor& x);
+Tensor silu(const Tensor& x);
 
-/// Over the last `rank` dimensions. `weight` and `bias` may be undefined.
+/// Over the last `rank` dimensions. `weight` and `bias` may be undefined. Without `centres`, this
+/// is RMS norm.
 Tensor layer_norm(const Tensor& x, std::size_t rank, const Tensor& weight, const Tensor& bias,
-                  double eps);
+                  double eps, bool centres = true);
+
+Tensor rotary(const Tensor& x, const Tensor& cos, const Tensor& sin);
+
+/// `mask` and `kept`, which holds dropout's factor for each score, may be undefined.
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
+                 bool causal, double scale, const Tensor& kept);
+
+/// The log-probability of each row's label, or 0 where that is `skip`.
+Tensor pick_log_softmax(const Tensor& logits, const Tensor& labels, std::int64_t skip);
 
 }  // namespace accrue::detail::composite

@@ -1,10 +1,9 @@
-// Layer normalisation.
+// Layer normalisation, and RMS norm, which is the same without centring.
 #include "kernels/families/rows.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/composites.h"
 #include "runtime/ops/differentiate.h"
 #include "runtime/ops/rows.h"
-#include "runtime/ops/wide.h"
 
 namespace accrue {
 
@@ -12,78 +11,103 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* kLayerNorm = "layer_norm";
+struct Normalization {
+  /// The rows of a tensor of `sizes`.
+  Rows rows_of(IntArrayRef sizes) const {
+    const std::size_t outer = sizes.size() - rank;
+    return {product(sizes.slice(0, outer)), product(sizes.slice(outer))};
+  }
+  /// The kernels read each operand in its own type.
+  Tensor contiguous(const Tensor& x) const {
+    return x.defined() ? packed(op, x, impl(x).dtype) : x;
+  }
 
-/// The rows of a tensor of `sizes` whose last `rank` dimensions are normalised.
-Rows rows_of(IntArrayRef sizes, std::size_t rank) {
-  const std::size_t outer = sizes.size() - rank;
-  return {product(sizes.slice(0, outer)), product(sizes.slice(outer))};
-}
+  const char* op;
+  bool centres;
+  std::size_t rank;  ///< Of the normalized shape.
+  double eps;
+};
 
-void check_parameter(const char* name, const Tensor& parameter, const Tensor& x,
-                     IntArrayRef shape) {
-  if (!parameter.defined()) return;
-  const TensorImpl& self = strided_impl(kLayerNorm, parameter);
-  ACCRUE_CHECK(shape == self.sizes, "layer_norm: the ", name, " is ", Describe{parameter},
-               ", but the normalized shape is ", shape, ".");
-  ACCRUE_CHECK(self.dtype == impl(x).dtype || self.dtype == compute_type(impl(x).dtype),
-               "layer_norm: the ", name, " is ", Describe{parameter}, ", but the input is ",
-               Describe{x}, ". Convert one of them.");
-}
-
-struct Backward {
+struct NormBackward {
   void operator()(const Tensor& grad, InputGrads& grads) const {
     const TensorImpl& like = impl(grad);
-    const IntArrayRef shape = IntArrayRef(like.sizes).slice(like.rank() - rank);
+    const IntArrayRef shape = IntArrayRef(like.sizes).slice(like.rank() - norm.rank);
     const Tensor x = grads.load(input);
     const Tensor gain = grads.load(weight);
     if (grad_mode) {
       // No gradient depends on the bias, so it is not saved.
       const Tensor bias = grads.needs(2) ? zeros(shape, x.options()) : Tensor();
       return differentiate(grad, grads, {x, gain, bias}, [&](TensorList in) {
-        return composite::layer_norm(in[0], rank, in[1], in[2], eps);
+        return composite::layer_norm(in[0], norm.rank, in[1], in[2], norm.eps, norm.centres);
       });
     }
 
-    const auto wants_wider = [&](std::size_t i) {
-      return grads.needs(i) && grads.wants_wider(i, like.dtype);
-    };
-    const ScalarType type =
-        wants_wider(1) || wants_wider(2) ? compute_type(like.dtype) : like.dtype;
-    for (std::size_t i = 0; i < 3; ++i) {
+    if (grads.needs(0)) grads[0] = allocate(norm.op, like.sizes, like.dtype, like.device);
+    for (const std::size_t i : {1, 2}) {
       if (!grads.needs(i)) continue;
-      grads[i] = allocate(kLayerNorm, i == 0 ? IntArrayRef(like.sizes) : shape, type, like.device);
+      const bool is_wide = has_wide_parameter || grads.wants_wider(i, like.dtype);
+      grads[i] =
+          allocate(norm.op, shape, is_wide ? compute_type(like.dtype) : like.dtype, like.device);
     }
-    const Rows rows = rows_of(like.sizes, rank);
-    launch(kLayerNorm, Op::LayerNormGrad,
+    const Rows rows = norm.rows_of(like.sizes);
+    launch(norm.op, Op::LayerNormGrad,
            {rows(grads[0]), flat_operand(grads[1]), flat_operand(grads[2])},
-           {rows(packed(kLayerNorm, grad, type)), rows(packed(kLayerNorm, x, type)),
-            operand(grads.load(mean)), operand(grads.load(inverse_deviation)),
-            flat_operand(packed(kLayerNorm, gain, type))});
+           {rows(norm.contiguous(grad)), rows(norm.contiguous(x)), operand(grads.load(mean)),
+            operand(grads.load(inverse_deviation)), flat_operand(norm.contiguous(gain))});
   }
 
   SavedTensor input, weight, mean, inverse_deviation;
-  std::size_t rank;
-  double eps;
+  Normalization norm;
+  bool has_wide_parameter;
 };
 
-/// All operands have one type.
-Tensor normalize(const Tensor& x, std::size_t rank, const Tensor& weight, const Tensor& bias,
-                 double eps) {
+void check_norm_operands(const char* op, const Tensor& x, IntArrayRef shape, const Tensor& weight,
+                         const Tensor& bias) {
+  const TensorImpl& self = floating_impl(op, x);
+  const std::size_t rank = shape.size();
+  ACCRUE_CHECK(rank > 0, op, ": the normalized shape is []. It needs at least one size.");
+  ACCRUE_CHECK(rank <= self.rank() && IntArrayRef(self.sizes).slice(self.rank() - rank) == shape,
+               op, ": the sizes of ", Describe{x}, " do not end in the normalized shape ", shape,
+               ".");
+  for (const Tensor* parameter : {&weight, &bias}) {
+    if (!parameter->defined()) continue;
+    const char* name = parameter == &weight ? "weight" : "bias";
+    const TensorImpl& given = strided_impl(op, *parameter);
+    ACCRUE_CHECK(shape == given.sizes, op, ": the ", name, " is ", Describe{*parameter},
+                 ", but the normalized shape is ", shape, ".");
+    ACCRUE_CHECK(given.dtype == self.dtype || given.dtype == compute_type(self.dtype), op, ": the ",
+                 name, " is ", Describe{*parameter}, ", but the input is ", Describe{x},
+                 ". Convert one of them.");
+  }
+}
+
+Tensor normalize(const Normalization& norm, const Tensor& x, IntArrayRef shape,
+                 const Tensor& weight, const Tensor& bias) {
+  check_norm_operands(norm.op, x, shape, weight, bias);
   const TensorImpl& self = impl(x);
-  const Rows rows = rows_of(self.sizes, rank);
-  Tensor out = allocate(kLayerNorm, self.sizes, self.dtype, self.device);
-  const Tensor mean = allocate(kLayerNorm, rows.count(), compute_type(self.dtype), self.device);
-  const Tensor inverse = allocate(kLayerNorm, rows.count(), compute_type(self.dtype), self.device);
-  launch(kLayerNorm, Op::LayerNorm, {rows(out), operand(mean), operand(inverse)},
-         {rows(packed(kLayerNorm, x, self.dtype)),
-          flat_operand(packed(kLayerNorm, weight, self.dtype)),
-          flat_operand(packed(kLayerNorm, bias, self.dtype))},
-         kernel::LayerNormParams{.epsilon = eps});
+  const Rows rows = norm.rows_of(self.sizes);
+  const auto statistic = [&] {
+    return allocate(norm.op, rows.count(), compute_type(self.dtype), self.device);
+  };
+  Tensor out = allocate(norm.op, self.sizes, self.dtype, self.device);
+  const Tensor mean = norm.centres ? statistic() : Tensor();
+  const Tensor inverse = statistic();
+  launch(norm.op, Op::LayerNorm, {rows(out), operand(mean), operand(inverse)},
+         {rows(norm.contiguous(x)), flat_operand(norm.contiguous(weight)),
+          flat_operand(norm.contiguous(bias))},
+         kernel::LayerNormParams{.epsilon = norm.eps});
   if (Recorder rec{out, x, weight, bias}) {
-    rec.attach("NativeLayerNormBackward0",
-               Backward{rec.save(0), rec.save_if(weight.defined(), 1), rec.save_constant(mean),
-                        rec.save_constant(inverse), rank, eps});
+    const auto is_wide = [&](const Tensor& t) {
+      return t.defined() && impl(t).dtype != self.dtype;
+    };
+    // With wide parameters, the program may change a half-precision input afterwards.
+    const bool mixed = is_wide(weight) || is_wide(bias);
+    const auto save = [&](std::uint32_t i) {
+      return mixed ? rec.snapshot(norm.op, i) : rec.save(i);
+    };
+    rec.attach(norm.centres ? "NativeLayerNormBackward0" : "RmsNormBackward0",
+               NormBackward{save(0), weight.defined() ? save(1) : SavedTensor(),
+                            rec.save_constant(mean), rec.save_constant(inverse), norm, mixed});
   }
   return out;
 }
@@ -93,22 +117,15 @@ Tensor normalize(const Tensor& x, std::size_t rank, const Tensor& weight, const 
 Tensor layer_norm(const Tensor& x, IntArrayRef normalized_shape,
                   const std::optional<Tensor>& weight, const std::optional<Tensor>& bias,
                   double eps, bool /*cudnn_enable*/) {
-  const TensorImpl& self = floating_impl(kLayerNorm, x);
-  const std::size_t rank = normalized_shape.size();
-  ACCRUE_CHECK(rank > 0, "layer_norm: the normalized shape is []. It needs at least one size.");
-  ACCRUE_CHECK(
-      rank <= self.rank() && IntArrayRef(self.sizes).slice(self.rank() - rank) == normalized_shape,
-      "layer_norm: the sizes of ", Describe{x}, " do not end in the normalized shape ",
-      normalized_shape, ".");
-  const Tensor gain = weight.value_or(Tensor());
-  const Tensor shift = bias.value_or(Tensor());
-  check_parameter("weight", gain, x, normalized_shape);
-  check_parameter("bias", shift, x, normalized_shape);
+  return normalize({"layer_norm", true, normalized_shape.size(), eps}, x, normalized_shape,
+                   weight.value_or(Tensor()), bias.value_or(Tensor()));
+}
 
-  const auto is_wider = [&](const Tensor& t) { return t.defined() && impl(t).dtype != self.dtype; };
-  if (!is_wider(gain) && !is_wider(shift)) return normalize(x, rank, gain, shift, eps);
-  const auto wide = [](const Tensor& t) { return t.defined() ? widen(t) : t; };
-  return normalize(widen(x), rank, wide(gain), wide(shift), eps).to(self.dtype);
+Tensor rms_norm(const Tensor& x, IntArrayRef normalized_shape, const std::optional<Tensor>& weight,
+                std::optional<double> eps) {
+  const double least = floating_impl("rms_norm", x).dtype == kFloat64 ? 0x1p-52 : 0x1p-23;
+  return normalize({"rms_norm", false, normalized_shape.size(), eps.value_or(least)}, x,
+                   normalized_shape, weight.value_or(Tensor()), {});
 }
 
 }  // namespace accrue

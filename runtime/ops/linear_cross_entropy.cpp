@@ -1,36 +1,226 @@
-// The operations of a language model, as composites.
-#include "runtime/ops/wide.h"
+// A linear layer and its cross-entropy as one operation, which never holds many logits.
+//
+// If all the logits fit in the limit, forward keeps them. Otherwise it takes them a tile at a time
+// and keeps three numbers for each row, and backward computes each tile again.
+#include "kernels/families/rows.h"
+#include "runtime/accumulate/packed_weights.h"
+#include "runtime/graph/recorder.h"
+#include "runtime/ops/composites.h"
+#include "runtime/ops/differentiate.h"
+#include "runtime/ops/internal.h"
+#include "runtime/ops/loss.h"
+#include "runtime/tensor/matrix.h"
 
 namespace accrue {
 
-Tensor silu(const Tensor& x) {
-  return (detail::widen(x) * sigmoid(detail::widen(x))).to(x.dtype());
+using namespace detail;
+
+namespace {
+
+constexpr const char* kHead = "linear_cross_entropy";
+constexpr std::int64_t kLogitBytes = 64 << 20;
+
+/// Some rows and classes of the logits.
+struct LogitTile {
+  std::int64_t row, rows;
+  std::int64_t first_class, classes;
+};
+
+/// The operands, with `hidden` as a matrix, and the steps that both passes take on a tile.
+class Head {
+ public:
+  Head(Tensor hidden_, Tensor weight_, Tensor labels_, Tensor statistics_, std::int64_t skip)
+      : hidden(std::move(hidden_)),
+        weight(std::move(weight_)),
+        labels(std::move(labels_)),
+        statistics(std::move(statistics_)),
+        skip_(skip) {}
+
+  LogitTile all() const { return {0, labels.size(0), 0, weight.size(0)}; }
+
+  /// Whether the logits and their gradient fit in the limit together.
+  bool fits() const {
+    const auto bytes = static_cast<std::int64_t>(elementSize(wide()) + elementSize(weight.dtype()));
+    return all().classes == 0 || all().rows <= kLogitBytes / bytes / all().classes;
+  }
+
+  /// Calls visit(tile) for the tiles of some classes, and then for those of the next.
+  template <class Visit>
+  void for_each_tile(const Visit& visit) const {
+    constexpr std::int64_t kClasses = 2048;
+    constexpr std::int64_t kLogits = 1024 * kClasses;
+    const LogitTile whole = all();
+    const std::int64_t parts =
+        kernel::ceil_div(whole.rows, kLogits / std::min(whole.classes, kClasses));
+    const std::int64_t rows = kernel::ceil_div(whole.rows, 32 * parts) * 32;
+    for (std::int64_t first = 0; first < whole.classes; first += kClasses) {
+      for (std::int64_t row = 0; row < whole.rows; row += rows) {
+        visit(LogitTile{row, std::min(rows, whole.rows - row), first,
+                        std::min(kClasses, whole.classes - first)});
+      }
+    }
+  }
+
+  ScalarType wide() const { return compute_type(weight.dtype()); }
+  Tensor allocate_matrix(std::int64_t rows, std::int64_t columns, ScalarType type) const {
+    return allocate(kHead, {rows, columns}, type, weight.device());
+  }
+  static Tensor rows_of(const Tensor& x, const LogitTile& tile) {
+    return row_range(x, tile.row, tile.rows);
+  }
+  static Tensor classes_of(const Tensor& x, const LogitTile& tile) {
+    return row_range(x, tile.first_class, tile.classes);
+  }
+
+  Tensor logits(const LogitTile& tile) const {
+    Tensor out = allocate_matrix(tile.rows, tile.classes, wide());
+    gemm(kHead, out, {rows_of(hidden, tile), false}, {classes_of(weight, tile), true});
+    return out;
+  }
+
+  void pick(const LogitTile& tile, const Tensor& logits, const Tensor& result) const {
+    launch(kHead, Op::PickLogSoftmax,
+           {operand(rows_of(result, tile)), operand(rows_of(statistics, tile))},
+           {operand(logits), operand(rows_of(labels, tile))}, params(tile));
+  }
+
+  /// The gradient of the logits, in the operands' type. Unless they were kept, it may reuse them.
+  Tensor logit_grads(const LogitTile& tile, const Tensor& grad, const Tensor& kept = {}) const {
+    const Tensor in = kept.defined() ? kept : logits(tile);
+    Tensor out = kept.defined() || wide() != weight.dtype()
+                     ? allocate_matrix(tile.rows, tile.classes, weight.dtype())
+                     : in;
+    launch(kHead, Op::PickLogSoftmaxGrad, {operand(out)},
+           {operand(in), operand(rows_of(labels, tile)), operand(rows_of(statistics, tile)),
+            operand(rows_of(grad, tile))},
+           params(tile));
+    return out;
+  }
+
+  /// Writes either gradient, or both. That of `hidden` is wide, and the other is added if `add`.
+  void sweep(const Tensor& grad, const Tensor& hidden_grad, const Tensor& weight_grad,
+             bool add) const {
+    Tensor stage;  // Sums the tiles of some classes for a narrow gradient, which then rounds once.
+    for_each_tile([&](const LogitTile& tile) {
+      const Tensor slopes = logit_grads(tile, grad);
+      if (hidden_grad.defined()) {
+        gemm(kHead, rows_of(hidden_grad, tile), {slopes, false}, {classes_of(weight, tile), false},
+             {}, {.accumulate = tile.first_class > 0});
+      }
+      if (!weight_grad.defined()) return;
+      const Tensor part = classes_of(weight_grad, tile);
+      const bool is_staged = part.dtype() != wide() && tile.rows < all().rows;
+      if (is_staged && tile.row == 0) {
+        stage = allocate_like(kHead, impl(part), wide());
+        if (add) copy(kHead, stage, part);
+      }
+      gemm(kHead, is_staged ? stage : part, {slopes, true}, {rows_of(hidden, tile), false}, {},
+           {.accumulate = add || tile.row > 0});
+      if (is_staged && tile.row + tile.rows == all().rows) copy(kHead, part, stage);
+    });
+  }
+
+  const Tensor hidden, weight, labels, statistics;
+
+ private:
+  kernel::LabelParams params(const LogitTile& tile) const {
+    return {.classes = all().classes, .skip = skip_, .first_class = tile.first_class};
+  }
+
+  std::int64_t skip_;
+};
+
+struct HeadBackward {
+  void operator()(const Tensor& grad, InputGrads& grads) const {
+    const Head head(grads.load(hidden), grads.load(weight), grads.load(labels),
+                    grads.load(statistics), skip);
+    if (grad_mode) {
+      return differentiate(grad, grads, {head.hidden, head.weight}, [&](TensorList in) {
+        return composite::pick_log_softmax(linear(in[0], in[1]), head.labels, skip);
+      });
+    }
+
+    const auto type_of = [&](std::size_t i) {
+      return grads.wants_wider(i, head.weight.dtype()) ? head.wide() : head.weight.dtype();
+    };
+    const auto give_weight = [&](const Contribution& contribution) {
+      if (grads.add_at_source(1, contribution)) return;
+      grads[1] = allocate_like(kHead, impl(head.weight), type_of(1));
+      contribution.write(grads[1], /*add=*/false);
+    };
+    const Tensor kept = grads.load(logits);
+    if (grads.needs(0)) {
+      grads[0] = head.allocate_matrix(head.all().rows, head.weight.size(1),
+                                      kept.defined() ? type_of(0) : head.wide());
+    }
+    if (kept.defined()) {
+      const Tensor slopes = head.logit_grads(head.all(), grad, kept);
+      if (grads.needs(0)) {
+        gemm(kHead, grads[0], {slopes, false},
+             {best_layout(slopes.size(0), {head.weight, false}), false});
+      }
+      if (grads.needs(1))
+        give_weight({kHead, Contribution::Product{slopes, true, head.hidden, false}});
+      return;
+    }
+    const auto sweep = [&](const Tensor& target, bool add) {
+      head.sweep(grad, grads[0], target, add);
+    };
+    grads.needs(1) ? give_weight({kHead, Contribution::InPieces{head.hidden, sweep}})
+                   : sweep({}, false);
+  }
+
+  SavedTensor hidden, weight, labels, statistics, logits;
+  std::int64_t skip;
+};
+
+/// The log-probability of each row's label.
+Tensor label_log_probabilities(const Tensor& hidden, const Tensor& weight, const Tensor& labels,
+                               std::int64_t skip) {
+  const ScalarType wide = compute_type(weight.dtype());
+  const Head head(hidden, weight, labels,
+                  allocate(kHead, {labels.size(0), 3}, wide, weight.device()), skip);
+  Tensor out = allocate(kHead, labels.sizes(), wide, weight.device());
+  Tensor kept;
+  if (head.fits()) {
+    kept = head.logits(head.all());
+    head.pick(head.all(), kept, out);
+  } else {
+    head.for_each_tile([&](const LogitTile& tile) { head.pick(tile, head.logits(tile), out); });
+  }
+  if (Recorder rec{out, hidden, weight}) {
+    rec.attach("LinearCrossEntropyBackward0",
+               HeadBackward{rec.save(0), rec.save(1), rec.save_constant(labels),
+                            rec.save_constant(head.statistics), rec.save_constant(kept), skip});
+  }
+  return out;
 }
 
-Tensor swiglu(const Tensor& gate, const Tensor& x) { return silu(gate) * x; }
-
-Tensor rms_norm(const Tensor& x, IntArrayRef normalized_shape, const std::optional<Tensor>& weight,
-                std::optional<double> eps) {
-  std::vector<std::int64_t> dims;
-  for (std::int64_t d = -std::ssize(normalized_shape); d < 0; ++d) dims.push_back(d);
-  const Tensor wide = detail::widen(x);
-  const double least = x.dtype() == kFloat64 ? 0x1p-52 : 0x1p-23;
-  const Tensor y = wide / sqrt((wide * wide).mean(dims, true) + eps.value_or(least));
-  return (weight && weight->defined() ? y * *weight : y).to(x.dtype());
-}
-
-Tensor rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin) {
-  const std::int64_t half = x.size(-1) / 2;
-  const Tensor a = x.narrow(-1, 0, half);
-  const Tensor b = x.narrow(-1, half, half);
-  return cat({a * cos - b * sin, b * cos + a * sin}, -1).to(x.dtype());
-}
+}  // namespace
 
 Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& target,
                             std::int64_t reduction, std::int64_t ignore_index) {
-  const Tensor logits = detail::widen(linear(hidden.reshape({-1, hidden.size(-1)}), weight));
-  const Tensor loss = cross_entropy_loss(logits, target.reshape({-1}), {}, reduction, ignore_index);
-  return reduction == Reduction::None ? loss.reshape(target.sizes()) : loss;
+  const TensorImpl& input = floating_impl(kHead, hidden);
+  const TensorImpl& matrix = floating_impl(kHead, weight);
+  const TensorImpl& given = strided_impl(kHead, target);
+  check_reduction(kHead, reduction);
+  ACCRUE_CHECK(input.rank() > 0 && matrix.rank() == 2 && input.sizes.back() == matrix.sizes[1] &&
+                   input.dtype == matrix.dtype,
+               kHead, ": the input is ", Describe{hidden}, " and the weight ", Describe{weight},
+               ". They must be [..., features] and [classes, features], of one type.");
+  ACCRUE_CHECK(given.dtype == kInt64 || given.dtype == kUInt8, kHead, ": the labels are ",
+               Describe{target}, ". Convert them to int64.");
+  ACCRUE_CHECK(hidden.sizes().slice(0, input.rank() - 1) == target.sizes(), kHead,
+               ": the input is ", input.sizes, " and the labels are ", given.sizes,
+               ". Labels have the input's sizes without the last.");
+
+  const Tensor labels = target.to(kInt64).reshape({given.count});
+  const Tensor rows = input.rank() == 2 ? hidden : hidden.reshape({given.count, matrix.sizes[1]});
+  // Subtracting from zero, unlike negating, leaves an ignored label's loss at +0.
+  const Tensor losses = 0 - label_log_probabilities(rows, weight, labels, ignore_index);
+  if (reduction == Reduction::None) return with_sizes(losses, given.sizes);
+  if (reduction == Reduction::Sum) return losses.sum();
+  return losses.sum() / (labels != ignore_index).sum();
 }
 
 }  // namespace accrue

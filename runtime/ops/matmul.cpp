@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "runtime/accumulate/packed_weights.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/wide.h"
@@ -49,7 +50,7 @@ void product_gradient(const char* op, InputGrads& grads, std::size_t i, bool fli
                       {widen(right.tensor), right.flipped});
   } else {
     result = allocate_product(op, left, right, kFloat32);
-    gemm(op, result, left, right, {}, false);
+    gemm(op, result, left, right);
   }
   grads[i] = column_major ? result.transpose(-2, -1) : std::move(result);
 }
@@ -58,7 +59,7 @@ void product_gradient(const char* op, InputGrads& grads, std::size_t i, bool fli
 Tensor multiply(const char* op, const char* name, const Factor& a, const Factor& b,
                 const Tensor& bias) {
   Tensor out = allocate_product(op, a, b, impl(a.tensor).dtype);
-  gemm(op, out, a, b, bias, false);
+  gemm(op, out, a, b, bias);
   if (Recorder rec{out, a.tensor, b.tensor, bias}) {
     rec.attach(name, [op, left = rec.save_if(rec.needs(1), 0), right = rec.save_if(rec.needs(0), 1),
                       flipped = std::array{a.flipped, b.flipped},
@@ -67,8 +68,9 @@ Tensor multiply(const char* op, const char* name, const Factor& a, const Factor&
       const Tensor first = grads.load(left);
       const Tensor second = grads.load(right);
       if (grads.needs(0)) {
+        const Tensor weight = best_layout(impl(grad).sizes[0], {second, !flipped[1]});
         product_gradient(op, grads, 0, flipped[0], by_column[0], {grad, false},
-                         {second, !flipped[1]});
+                         {weight, !flipped[1]});
       }
       if (grads.needs(1)) {
         product_gradient(op, grads, 1, flipped[1], by_column[1], {first, !flipped[0]},

@@ -68,10 +68,6 @@ Tensor converted(const char* op, const Tensor& x, std::optional<ScalarType> type
 
 }  // namespace
 
-Tensor log_softmax_values(const char* op, const Tensor& x, std::size_t dim, ScalarType dtype) {
-  return along(op, Op::LogSoftmax, dim, dtype, {}, x);
-}
-
 Tensor log_softmax_gradient(const char* op, const Tensor& grad, const Tensor& result,
                             std::size_t dim) {
   if (!grad_mode) return along(op, Op::LogSoftmaxGrad, dim, impl(result).dtype, {}, grad, result);
@@ -96,7 +92,7 @@ Tensor Tensor::log_softmax(std::int64_t dim, std::optional<ScalarType> type) con
   const Tensor x = converted(kOp, *this, type);
   const TensorImpl& self = floating_impl(kOp, x);
   const std::size_t row_dim = wrap_dim(kOp, dim, self.rank());
-  Tensor out = log_softmax_values(kOp, x, row_dim, self.dtype);
+  Tensor out = along(kOp, Op::LogSoftmax, row_dim, self.dtype, {}, x);
   if (Recorder rec{out, x}) {
     rec.attach("LogSoftmaxBackward0",
                [result = rec.save_result(), row_dim](const Tensor& grad, InputGrads& grads) {

@@ -7,9 +7,6 @@
 
 namespace accrue::detail {
 
-/// log_softmax along `dim` as a `dtype`, without history.
-Tensor log_softmax_values(const char* op, const Tensor& x, std::size_t dim, ScalarType dtype);
-
 /// The gradient of log_softmax's operand, from its result and the result's gradient.
 Tensor log_softmax_gradient(const char* op, const Tensor& grad, const Tensor& result,
                             std::size_t dim);

@@ -146,6 +146,33 @@ Tensor gelu(const Tensor& x, std::string_view approximate) {
                         composite::gelu_tanh, x);
 }
 
+Tensor silu(const Tensor& x) {
+  return fused_function("silu", "SiluBackward0", Op::Silu, Op::SiluGrad, composite::silu, x);
+}
+
+Tensor swiglu(const Tensor& gate, const Tensor& x) {
+  static constexpr const char* kOp = "swiglu";
+  const ScalarType type = result_type(floating_impl(kOp, gate), floating_impl(kOp, x));
+  Tensor out = map(kOp, Op::Swiglu, type, type, impl(gate), impl(x));
+  if (Recorder rec{out, gate, x}) {
+    rec.attach(
+        "SwigluBackward0", [type, saved_gate = rec.save(0), saved_x = rec.save_if(rec.needs(0), 1)](
+                               const Tensor& grad, InputGrads& grads) {
+          const Tensor first = grads.load(saved_gate);
+          const Tensor second = grads.load(saved_x);
+          if (grads.needs(0) && grad_mode) {
+            return differentiate(grad, grads, {first, second},
+                                 [](TensorList in) { return composite::silu(in[0]) * in[1]; });
+          }
+          if (grads.needs(0)) {
+            grads[0] = map(kOp, Op::SwigluGrad, type, type, impl(grad), impl(first), impl(second));
+          }
+          if (grads.needs(1)) grads[1] = swiglu(first, grad);
+        });
+  }
+  return out;
+}
+
 Tensor Tensor::neg() const { return accrue::neg(*this); }
 Tensor Tensor::abs() const { return accrue::abs(*this); }
 Tensor Tensor::sign() const { return accrue::sign(*this); }

@@ -140,6 +140,7 @@ void Stepper::apply(std::span<const Update> batch) {
   }
   for (std::size_t i = 0; i < count; ++i) {
     const ParameterState& state = *batch[i].state;
+    impl(state.parameter).storage->before_write();
     if (!state.master->values().defined()) continue;
     // An earlier launch of this step may have written its memory.
     if (!state.master->in_sync()) state.master->refresh(op_);

@@ -42,7 +42,11 @@ std::int64_t Tensor::_version() const {
   return static_cast<std::int64_t>(defined_impl("_version", *this).storage->version());
 }
 
-void* Tensor::data_ptr() const { return strided_impl("data_ptr", *this).data; }
+void* Tensor::data_ptr() const {
+  const detail::TensorImpl& self = strided_impl("data_ptr", *this);
+  self.storage->expose();
+  return self.data;
+}
 
 void* Tensor::typed_data(ScalarType type) const {
   ACCRUE_CHECK(scalar_type() == type, "data_ptr: asked for ", type, " elements of ",

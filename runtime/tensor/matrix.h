@@ -44,12 +44,23 @@ class Factor {
   std::array<std::int64_t, 3> strides_{};
 };
 
-/// out = a @ b + bias, where the bias is a row or undefined. If `add`, the result is added to
-/// `out`.
+/// out = a @ b + bias, where the bias is a row or undefined.
 inline void gemm(const char* op, const Tensor& out, const Factor& a, const Factor& b,
-                 const Tensor& bias, bool add) {
-  launch(op, Op::Gemm, {operand(out)}, {a.as_operand(), b.as_operand(), operand(bias)},
-         kernel::GemmParams{.accumulate = add});
+                 const Tensor& bias = {}, const kernel::GemmParams& params = {}) {
+  launch(op, Op::Gemm, {operand(out)}, {a.as_operand(), b.as_operand(), operand(bias)}, params);
+}
+
+inline Tensor transposed_alias(const Tensor& matrix) {
+  const TensorImpl& self = impl(matrix);
+  return alias(self, {self.sizes[1], self.sizes[0]}, {self.strides[1], self.strides[0]});
+}
+
+/// An alias of `count` positions along the first dimension.
+inline Tensor row_range(const Tensor& tensor, std::int64_t first, std::int64_t count) {
+  const TensorImpl& self = impl(tensor);
+  Shape sizes = self.sizes;
+  sizes[0] = count;
+  return alias(self, sizes, self.strides, first * self.strides[0]);
 }
 
 }  // namespace accrue::detail

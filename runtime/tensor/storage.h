@@ -14,6 +14,7 @@
 namespace accrue::detail {
 
 class DeviceMemory;
+class Snapshot;
 
 class Storage : public Counted {
  public:
@@ -60,7 +61,22 @@ class Storage : public Counted {
   bool in_graph() const { return in_graph_.load(std::memory_order_relaxed); }
   void set_in_graph(bool on) { in_graph_.store(on, std::memory_order_relaxed); }
 
+  /// Gives each Snapshot of the memory a copy.
+  void before_write() {
+    if (snapshots_.load(std::memory_order_relaxed)) [[unlikely]]
+      copy_snapshots();
+  }
+
+  /// Whether the program may hold a pointer, through which it can read and write unseen.
+  bool is_exposed() const { return !owned() || exposed_.load(std::memory_order_relaxed); }
+  void expose() {
+    exposed_.store(true, std::memory_order_relaxed);
+    before_write();
+  }
+
  private:
+  friend class Snapshot;
+
   enum class Kind : std::uint8_t { Inline, Allocated, Wrapped };
 
   /// CPU payloads up to this size follow the header in one pooled block.
@@ -71,15 +87,18 @@ class Storage : public Counted {
   static Ref<Storage> allocate_apart(const char* op, std::size_t bytes, Device device);
   static void destroy_apart(Storage* storage) noexcept;
   std::uint64_t draw_id();
+  void copy_snapshots();
 
   Kind kind_;
   std::atomic<bool> in_graph_ = false;
+  std::atomic<bool> exposed_ = false;
   std::atomic<std::uint64_t> version_ = 0;
   std::atomic<std::uint64_t> id_ = 0;
   void* data_;
   std::size_t bytes_;
   DeviceMemory* device_memory_ = nullptr;
   std::function<void(void*)>* deleter_ = nullptr;
+  std::atomic<Snapshot*> snapshots_ = nullptr;
 };
 
 static_assert(sizeof(Storage) <= pool::kGrain);

@@ -17,6 +17,7 @@
 namespace accrue::detail {
 
 struct GradState;
+struct TensorImpl;
 
 /// Lets go of a dying tensor's gradient state. The graph layer defines it.
 void release_grad_state(GradState* state) noexcept;
@@ -26,6 +27,15 @@ struct SparseRows : Pooled {
   Tensor indices;  ///< [n], int64.
   Tensor values;   ///< [n, the other sizes...].
   bool coalesced;
+};
+
+/// Additions that a gradient has yet to receive. Nothing else can reach its memory meanwhile, and
+/// every operation checks its arguments, which is when they are made.
+class PendingWrites {
+ public:
+  virtual ~PendingWrites() = default;
+  /// It raises no version: that was done when they were put off.
+  virtual void apply(const TensorImpl& target) = 0;
 };
 
 /// Why a view may not be changed in place while gradients are recorded.
@@ -49,6 +59,10 @@ struct TensorImpl : TensorBody, Pooled {
     return (data - storage->data()) / static_cast<std::int64_t>(elementSize(dtype));
   }
   bool requires_grad() const { return wants_grad || grad_fn; }
+  void catch_up() const {
+    if (pending) [[unlikely]]
+      pending->apply(*this);
+  }
 
   ScalarType dtype = kFloat32;
   bool contiguous = true;
@@ -62,6 +76,7 @@ struct TensorImpl : TensorBody, Pooled {
   Shape sizes;
   Shape strides;
   std::unique_ptr<SparseRows> sparse;
+  std::unique_ptr<PendingWrites> pending;
 
   autograd::NodePtr grad_fn;  ///< Stale in a view until `refresh_view`.
   std::atomic<GradState*> grad_state = nullptr;
@@ -95,12 +110,14 @@ inline TensorImpl& impl(const Tensor& tensor) { return static_cast<TensorImpl&>(
 /// An argument of `op` that may be sparse.
 inline TensorImpl& defined_impl(const char* op, const Tensor& tensor) {
   if (!tensor.defined()) fail_operand(op, tensor);
+  impl(tensor).catch_up();
   return impl(tensor);
 }
 
 /// An argument of `op` that must be defined and not sparse.
 inline TensorImpl& strided_impl(const char* op, const Tensor& tensor) {
   if (!tensor.defined() || impl(tensor).sparse) fail_operand(op, tensor);
+  impl(tensor).catch_up();
   return impl(tensor);
 }
 

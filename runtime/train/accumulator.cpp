@@ -76,6 +76,8 @@ void AccumulatorImpl::run_backward(const Tensor& loss, double weight) {
   const std::int64_t rank = options_.group ? options_.group->rank() : 0;
   sums_.start_rounding({window_.counters().windows ^ (rank << 40), window_.counters().position});
 
+  // A shorter window would not repay the copies.
+  const ScopedValue packing(packed_weights, options_.steps >= 6 ? &packed_ : nullptr);
   const double value = window_.seed(weight, scale_.value(), loss.dtype());
   const Tensor seed = full(loss.sizes(), value, loss.options());
   if (!ranks_ || !window_.is_at_last()) return loss.backward(seed);
@@ -144,6 +146,7 @@ bool AccumulatorImpl::close(const char* op) {
   if (!verdict.finite) sums_.clear();
   sums_.zero_unused_slices();
   sums_.stop_rounding();
+  packed_.clear();
   window_.end(verdict.finite);
   spoiled_ = false;
   if (has_weight && !verdict.finite && !options_.loss_scaling) {
@@ -156,6 +159,7 @@ bool AccumulatorImpl::close(const char* op) {
 void AccumulatorImpl::drop_window() {
   sums_.clear();
   sums_.stop_rounding();
+  packed_.clear();
   window_.reset();
   spoiled_ = false;
 }

@@ -4,6 +4,7 @@
 #include <accrue/train.h>
 
 #include "runtime/accumulate/loss_scale.h"
+#include "runtime/accumulate/packed_weights.h"
 #include "runtime/accumulate/sum_set.h"
 #include "runtime/train/rank_sums.h"
 #include "runtime/train/window.h"
@@ -49,6 +50,7 @@ class AccumulatorImpl {
   Window window_;
   LossScale scale_;
   SumSet sums_;
+  PackedWeights packed_;
   std::optional<RankSums> ranks_;
   std::optional<double> grad_norm_;
   bool busy_ = false;

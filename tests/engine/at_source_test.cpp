@@ -199,10 +199,14 @@ TEST_F(AtSourceTest, NeedsNoMemoryForASeparateGradient) {
     return static_cast<std::size_t>(memory_stats(device()).peak - start);
   };
   table.sum().backward();
+  const std::size_t separate = extra_bytes(false);
+  // The first pass takes room for products that wait to be joined.
+  const std::size_t first = extra_bytes(true);
   const std::size_t fused = extra_bytes(true);
+  EXPECT_LE(first, fused + table.nbytes() / 2);
   // On CUDA, every product also takes a workspace of some MiB.
   EXPECT_LT(device().is_cuda() ? fused % (1 << 20) : fused, table.nbytes() / 4);
-  EXPECT_GT(extra_bytes(false), fused + table.nbytes() * 3 / 4);
+  EXPECT_GT(separate, fused + table.nbytes() * 3 / 4);
 }
 
 TEST_F(AtSourceTest, PostAccumulateHookRunsOnceAfterTheLastContribution) {

@@ -1,5 +1,13 @@
+# Unlike the tests themselves, the models are optimised: all the arithmetic passes through them.
+add_library(bfloat16_models STATIC bfloat16_models.cpp)
+accrue_configure_target(bfloat16_models)
+target_include_directories(bfloat16_models PRIVATE "${PROJECT_SOURCE_DIR}/kernels/include")
+target_compile_options(bfloat16_models PRIVATE -O2 -ffp-contract=off -fno-sanitize=undefined)
+target_link_libraries(bfloat16_models PRIVATE GTest::gtest)
+
 accrue_add_test(kernel_tests
   SOURCES
+    attention_test.cpp
     gemm_test.cpp
     generators_test.cpp
     indexing_test.cpp
@@ -12,7 +20,7 @@ accrue_add_test(kernel_tests
     support.cpp
     table_test.cpp
     threads_test.cpp
-  LIBRARIES accrue_kernels
+  LIBRARIES accrue_kernels bfloat16_models
 )
 
 add_test(NAME EigenBuildsShareNoCode

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "kernels/families/gemm.h"
+#include "tests/kernels/bfloat16_models.h"
 #include "tests/kernels/support.h"
 
 namespace accrue::detail::kernel::test {
@@ -21,6 +22,7 @@ struct Case {
   std::int64_t bias_stride = -1;  // no bias if negative
   std::int64_t batch = 0;         // rank 2 if 0
   bool shared_b = false;          // one B for the whole batch
+  bool chained = false;
 };
 
 std::ostream& operator<<(std::ostream& out, const Case& t) {
@@ -64,7 +66,7 @@ class GemmTest : public KernelTest {
 
   static void multiply(const Case& t, const Inputs& in, const Array& c) {
     run(Op::Gemm, {c}, {in.a, in.b, t.bias_stride >= 0 ? Operand(in.bias) : Operand()},
-        GemmParams{.alpha = t.alpha, .accumulate = t.accumulate});
+        GemmParams{.alpha = t.alpha, .accumulate = t.accumulate, .chained = t.chained});
   }
 
   static void check(const Case& t) { check(t, Inputs(t)); }
@@ -179,8 +181,102 @@ TEST_P(GemmTest, MatchesPlainLoopsOnRandomCases) {
     t.bias_stride = below(6) - 3;
     t.batch = below(4) == 0 ? below(4) : 0;
     t.shared_b = below(2) == 0;
+    t.chained = i % 3 == 0;
     check(t);
   }
+}
+
+TEST_P(GemmTest, EveryBfloat16KernelMatchesPlainLoops) {
+  for (const BlockKernel* kernel : every_bfloat16_kernel()) {
+    const UseKernel use(kernel);
+    std::mt19937 engine(8);
+    const auto below = [&](int limit) { return static_cast<int>(engine() % limit); };
+    const auto size = [&] { return below(3) == 0 ? 16 * (1 + below(4)) : 1 + below(70); };
+    std::vector<Case> cases = {{33, 70, 700},
+                               {40, 33, 1100, ColumnMajor, ColumnMajor},
+                               {5, 1101, 70},
+                               {70, 1030, 32, ColumnMajor},
+                               {290, 20, 40, ColumnMajor, RowMajor, ColumnMajor},
+                               {3, 7, 6001, RowMajor, ColumnMajor}};
+    while (cases.size() < 100) {
+      cases.push_back(
+          {size(), size(), size(), Layout(below(7)), Layout(below(7)), Layout(below(5))});
+      cases.back().batch = below(5) == 0 ? 2 : 0;
+    }
+    for (Case& t : cases) {
+      t.in = kBFloat16;
+      t.out = below(2) == 0 ? kFloat32 : kBFloat16;
+      t.accumulate = below(2) == 0;
+      t.bias_stride = t.accumulate ? -1 : below(4) - 2;
+      t.chained = true;
+      ASSERT_NO_FATAL_FAILURE(check(t));
+    }
+  }
+}
+
+TEST_P(GemmTest, ChainedProductsHaveTheSameBitsWhenJoinedOrTransposed) {
+  constexpr std::int64_t kM = 50, kN = 70;
+  for (const BlockKernel* kernel : every_bfloat16_kernel()) {
+    const UseKernel use(kernel);
+    const std::int64_t unit = GetParam()->table.chain_unit(kBFloat16);
+    const GemmParams params{.accumulate = true, .chained = true};
+    Array apart(kFloat32, {kM, kN}), joined(kFloat32, {kM, kN}, {1, kM});
+    joined.assign(apart.randomize(1).values());
+
+    Array all_a(kBFloat16, {kM, 256}, {1, kM}), all_b(kBFloat16, {256, kN});
+    all_a.assign(std::vector<double>(all_a.count()));
+    all_b.assign(std::vector<double>(all_b.count()));
+    std::int64_t first = 0;
+    for (const std::int64_t k : {3, 8, 33, 24, 1}) {
+      Array a(kBFloat16, {kM, k}), b(kBFloat16, {k, kN});
+      run(Op::Gemm, {apart}, {a.randomize(k), b.randomize(k + 1)}, params);
+      for (std::int64_t i = 0; i < a.count(); ++i) all_a.set(i / k * 256 + first + i % k, a.get(i));
+      for (std::int64_t i = 0; i < b.count(); ++i) all_b.set(first * kN + i, b.get(i));
+      first += ceil_div(k, unit) * unit;
+    }
+    const Threads threads(3);
+    run(Op::Gemm, {joined}, {all_a, all_b}, params);
+    EXPECT_TRUE(joined.bytes() == apart.bytes());
+  }
+}
+
+TEST_P(GemmTest, Bfloat16InstructionsGiveTheBitsOfTheirModels) {
+  const std::pair<const BlockKernel*, const BlockKernel*> pairs[] = {
+      {cpu::gemm::amx_kernel(), &kAmxModel}, {cpu::gemm::avx512_bfloat16_kernel(), &kAvx512Model}};
+  if (!pairs[1].first) GTEST_SKIP() << "This CPU has neither AMX nor AVX512-BF16.";
+  for (const auto& [real, model] : pairs) {
+    if (!real) continue;
+    for (const ScalarType out : {kFloat32, kBFloat16}) {
+      const Case t{.m = 48, .n = 80, .k = 100, .in = kBFloat16, .out = out, .accumulate = true};
+      const auto bytes = [&](const BlockKernel* kernel) {
+        const UseKernel use(kernel);
+        const Array c = output(t);
+        multiply(t, Inputs(t), c);
+        return c.bytes();
+      };
+      EXPECT_TRUE(bytes(real) == bytes(model)) << real->name;
+    }
+  }
+}
+
+TEST(Bfloat16Kernels, OneThatFailsItsTrialIsNamedAndPassedOver) {
+  BlockKernel broken = kAmxModel;
+  broken.name = "broken";
+  broken.multiply = [](const cpu::gemm::Block& block) {
+    cpu::gemm::Block shorter = block;
+    shorter.steps -= kAmxModel.step_unit;
+    kAmxModel.multiply(shorter);
+  };
+  static std::string reported;
+  const auto before =
+      cpu::on_unsound_instructions.exchange([](const char* name) noexcept { reported += name; });
+  const BlockKernel* const candidates[] = {nullptr, &broken, &kAvx512Model, &kAmxModel};
+  EXPECT_EQ(cpu::gemm::first_sound_kernel(candidates), &kAvx512Model);
+  EXPECT_EQ(cpu::gemm::first_sound_kernel(std::span(candidates).last(1)), &kAmxModel);
+  EXPECT_EQ(std::exchange(reported, ""), "broken");
+  EXPECT_EQ(cpu::gemm::first_sound_kernel(std::span(candidates).first(2)), nullptr);
+  reported.clear();
+  cpu::on_unsound_instructions = before;
 }
 
 // In f64 the product is Eigen's. Small integers make every sum exact, whatever its order.

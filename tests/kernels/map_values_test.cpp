@@ -90,6 +90,13 @@ TEST_P(MapValues, ElementaryFunctionsAreWithinAFewUlpsEverywhere) {
   check(Op::Sigmoid, {all}, OF(logistic(x)), 3);
 }
 
+TEST_P(MapValues, SiluIsAccurate) {
+  const auto all = whole_range();
+  const std::vector<double> twos(all.size(), 2);
+  check(Op::Silu, {all}, OF(x * logistic(x)), 4, 0.1);
+  check(Op::SiluGrad, {twos, all}, OF(x * logistic(y) * (1 + y * logistic(-y))), 4, 1);
+}
+
 TEST_P(MapValues, GeluIsAccurateAndTendsToItsLimits) {
   const auto all = whole_range();
   const std::vector<double> twos(all.size(), 2);

@@ -20,5 +20,6 @@ accrue_add_test(op_tests
     sparse_test.cpp
     special_values_test.cpp
     spelling_test.cpp
+    transformer_test.cpp
   LIBRARIES test_support
 )

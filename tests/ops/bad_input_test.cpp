@@ -101,6 +101,17 @@ TEST_F(BadInput, ShapesOfJoinsLayersAndLosses) {
   EXPECT_ERROR(scaled_dot_product_attention(x, x.t(), x.t()), "attention", "[2, 3]", "[3, 2]");
   EXPECT_ERROR(scaled_dot_product_attention(x, x, x.t()), "attention", "[2, 3]", "[3, 2]");
   EXPECT_ERROR(scaled_dot_product_attention(x, x, x, x), "attention", "[2, 3]", "[2, 2]");
+  const Tensor two = x.expand({2, 2, 3}), four = x.expand({4, 2, 3});
+  EXPECT_ERROR(scaled_dot_product_attention(four, two, two), "attention", "[4]", "[2]");
+  EXPECT_ERROR(scaled_dot_product_attention(two, four, four, {}, 0, false, {}, true), "attention",
+               "2 heads", "4 heads");
+  EXPECT_ERROR(scaled_dot_product_attention(x, x, x, {}, 0, false, {}, true), "3 dimensions");
+  EXPECT_ERROR(rms_norm(x, {2}), "rms_norm", "[2, 3]", "[2]");
+  EXPECT_ERROR(swiglu(x, x.t()), "swiglu", "[2, 3]", "[3, 2]");
+  EXPECT_ERROR(rotary_embedding(x, x, x), "rotary_embedding", "[2, 3]", "even");
+  EXPECT_ERROR(rotary_embedding(x.t(), x.t(), x.t()), "rotary_embedding", "cos", "[3, 1]");
+  EXPECT_ERROR(linear_cross_entropy(x, x.t(), labels), "linear_cross_entropy", "[2, 3]", "[3, 2]");
+  EXPECT_ERROR(linear_cross_entropy(x.t(), x.t(), labels), "linear_cross_entropy", "[3, 2]", "[2]");
 }
 
 TEST_F(BadInput, DimensionsOutOfRangeOrRepeated) {
@@ -182,7 +193,8 @@ TEST_F(BadInput, SettingsOutOfRange) {
   EXPECT_ERROR(gelu(x, "fast"), "gelu", "fast");
   EXPECT_ERROR(mse_loss(x, x, 7), "mse_loss", "7");
   EXPECT_ERROR(nll_loss(x, labels, w[0]), "nll_loss", "weight", "requires grad");
-  EXPECT_ERROR(scaled_dot_product_attention(x, x, x, constant(0), 0, true), "attention", "causal");
+  EXPECT_ERROR(scaled_dot_product_attention(x, x, x, {}, 2), "attention", "dropout", "2");
+  EXPECT_ERROR(linear_cross_entropy(x, x, labels, 7), "linear_cross_entropy", "7");
   EXPECT_ERROR(allclose(x, x, -1), "allclose", "-1");
   EXPECT_ERROR(arange(0, 5, 0), "arange", "0", "5");
   EXPECT_ERROR(arange(5, 2), "arange", "5", "2");

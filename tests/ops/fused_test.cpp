@@ -39,6 +39,13 @@ Tensor with_mask(const Tensor& x, bool whole_row) {
   return x + mask;
 }
 
+Tensor angles(const Tensor& x) {
+  return arange(3 * 19, x.options().dtype(x.dtype() == kFloat64 ? kFloat64 : kFloat32))
+      .view({3, 19});
+}
+
+Tensor labels() { return DeviceTest::indices({300, -100, 7}); }
+
 // Rows of 7 are all tail, and rows of 301 take whole vectors and a GPU's larger blocks.
 // clang-format off
 const FusedCase kFusedCases[] = {
@@ -65,6 +72,22 @@ const FusedCase kFusedCases[] = {
      [](In x) { return composite::layer_norm(x[0], 1, x[1], x[2], 0.01); }},
     {"LayerNormOfMatrices", {{5, 2, 7}}, [](In x) { return layer_norm(x[0], {2, 7}, {}, {}, 0.01); },
      [](In x) { return composite::layer_norm(x[0], 2, {}, {}, 0.01); }},
+    {"RmsNorm", {{3, 301}, {301}}, [](In x) { return rms_norm(x[0], {301}, x[1], 0.01); },
+     [](In x) { return composite::layer_norm(x[0], 1, x[1], {}, 0.01, false); }},
+    {"Silu", {{3, 67}}, [](In x) { return silu(x[0]); }, [](In x) { return composite::silu(x[0]); }},
+    {"Swiglu", {{3, 67}, {3, 67}}, [](In x) { return swiglu(x[0], x[1]); },
+     [](In x) { return composite::silu(x[0]) * x[1]; }},
+    {"Rotary", {{2, 3, 2, 38}},
+     [](In x) { return rotary_embedding(x[0].transpose(1, 2), angles(x[0]).cos(), angles(x[0]).sin()).tanh(); },
+     [](In x) { return composite::rotary(x[0].transpose(1, 2), angles(x[0]).cos(), angles(x[0]).sin()).tanh(); }},
+    {"Attention", {{1, 2, 3, 4}, {1, 2, 261, 4}, {1, 2, 261, 3}},
+     [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2]); },
+     [](In x) { return composite::attention(x[0], x[1], x[2], {}, false, 0.5, {}); }},
+    {"CrossEntropy", {{3, 301}}, [](In x) { return cross_entropy_loss(x[0], labels(), {}, Reduction::None); },
+     [](In x) { return -composite::pick_log_softmax(x[0], labels(), -100); }},
+    {"LinearCrossEntropy", {{3, 2}, {301, 2}},
+     [](In x) { return linear_cross_entropy(x[0], x[1], labels(), Reduction::None).to(x[0].dtype()); },
+     [](In x) { return -composite::pick_log_softmax(linear(x[0], x[1]), labels(), -100); }},
 };
 // clang-format on
 

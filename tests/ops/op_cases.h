@@ -64,5 +64,7 @@ OpCases shape_cases();
 OpCases reduction_cases();
 OpCases product_cases();
 OpCases layer_cases();
+/// Those that libtorch lacks or refuses.
+OpCases own_layer_cases();
 
 }  // namespace accrue::test

@@ -62,25 +62,50 @@ void add_layer_norm(OpCases& cases, const Sizes& sizes, const Sizes& shape, bool
   cases.push_back({weight ? "layer_norm with a weight" : "layer_norm", inputs, run, reference});
 }
 
+Array for_each_head(const Array& shared, std::int64_t heads) {
+  Sizes sizes = shared.sizes;
+  const std::int64_t group = heads / std::exchange(sizes.end()[-3], heads);
+  return tabulate(sizes, [&](Index i) {
+    i.end()[-3] /= group;
+    return shared.at(i);
+  });
+}
+
 /// A fourth input is the mask.
 void add_attention(OpCases& cases, std::vector<Input> inputs, bool causal = false,
-                   std::optional<double> scale = {}) {
+                   std::optional<double> scale = {}, bool grouped = false) {
   const bool additive = inputs.size() > 3 && inputs[3].kind != Input::Kind::Bool;
   const auto run = [=](In x) {
     const auto mask = x.size() > 3 ? std::optional(x[3]) : std::nullopt;
-    return scaled_dot_product_attention(x[0], x[1], x[2], mask, 0, causal, scale);
+    return scaled_dot_product_attention(x[0], x[1], x[2], mask, 0, causal, scale, grouped);
   };
-  const auto reference = [=](X x) {
+  const auto reference = [=](Arrays x) {
+    for (std::size_t k = 1; grouped && k < 3; ++k) x[k] = for_each_head(x[k], x[0].sizes.end()[-3]);
     const Array dots = multiply(x[0], x[1], true);
     const Array scores = tabulate(dots.sizes, [&](const Index& i) {
       const double score = dots.at(i) * scale.value_or(1 / std::sqrt(x[0].sizes.back()));
+      if (causal && i.back() > i.end()[-2]) return -HUGE_VAL;
       if (additive) return score + x[3].at(i);
-      const bool hidden = causal ? i.back() > i.end()[-2] : x.size() > 3 && x[3].at(i) == 0;
-      return hidden ? -HUGE_VAL : score;
+      return x.size() > 3 && x[3].at(i) == 0 ? -HUGE_VAL : score;
     });
     return multiply(softmax_along(scores, -1), x[2]);
   };
   cases.push_back({causal ? "causal attention" : "attention", std::move(inputs), run, reference});
+}
+
+void add_rms_norm(OpCases& cases, const Sizes& sizes) {
+  const Sizes shape = {sizes.back()};
+  cases.push_back({"rms_norm",
+                   {real(sizes), real(shape)},
+                   [=](In x) { return rms_norm(x[0], shape, x[1], 0.125); },
+                   [=](X x) {
+                     return tabulate(sizes, [&](const Index& i) {
+                       double squares = 0;
+                       for (const double each : line_through(x[0], i, -1)) squares += each * each;
+                       const double mean = squares / static_cast<double>(shape[0]);
+                       return x[0].at(i) / std::sqrt(mean + 0.125) * x[1].at(i);
+                     });
+                   }});
 }
 
 constexpr const char* kReductionNames[] = {", each", ", mean", ", sum"};
@@ -192,9 +217,20 @@ OpCases layer_cases() {
   add_attention(cases, {query, key, value, real({2, 1, 3})});
   add_attention(cases, {real({2, 0, 3}), key, value});
   add_attention(cases, {query, real({2, 0, 3}), real({2, 0, 2})});
+  add_attention(cases, {real({2, 3}), real({3, 3}), value});
+  add_attention(cases, {real({2, 2, 2, 2, 1}), real({2, 1, 2, 1}), real({1, 2, 1}),
+                        flags({2, 1, 1, 1, 2}, {1, 0, 1, 1})});
+  add_attention(cases, {real({4, 2, 2}), real({2, 3, 2}), real({2, 3, 1})}, true, {}, true);
+  add_attention(cases, {real({3, 2, 1, 2}), real({3, 1, 2, 2}), real({3, 1, 2, 1})}, false, {},
+                true);
+  add_attention(cases, {real({4, 1, 2}), real({2, 2, 2}), real({1, 2, 1})}, false, {}, true);
+
+  for (const Sizes& sizes : {Sizes{3, 4}, {19}, {3, 1}, {0, 4}}) add_rms_norm(cases, sizes);
 
   // clang-format off
   cases.insert(cases.end(), {
+      {"silu", {real({2, 3})}, [](In x) { return silu(x[0]); },
+       elementwise([](const Values& v) { return v[0] / (1 + std::exp(-v[0])); })},
       {"dropout, not training", {real({2, 3})}, [](In x) { return dropout(x[0], 0.5, false); },
        reshaped({2, 3})},
       {"dropout of none", {real({2, 3})}, [](In x) { return dropout(x[0], 0, true); },
@@ -210,5 +246,70 @@ OpCases layer_cases() {
   }
   return cases;
 }
+
+#ifndef CONFORMANCE_LIBTORCH
+namespace {
+
+void add_rotary(OpCases& cases, std::vector<Input> inputs) {
+  cases.push_back({"rotary_embedding", std::move(inputs),
+                   [](In x) { return rotary_embedding(x[0], x[1], x[2]); },
+                   [](X x) {
+                     const std::int64_t half = x[0].sizes.back() / 2;
+                     return tabulate(x[0].sizes, [&](const Index& i) {
+                       Index angle = i, partner = i;
+                       angle.back() %= half;
+                       partner.back() = (i.back() + half) % (2 * half);
+                       const double turned = x[0].at(partner) * x[2].at(angle);
+                       return x[0].at(i) * x[1].at(angle) + (i.back() < half ? -turned : turned);
+                     });
+                   }});
+}
+
+void add_linear_cross_entropy(OpCases& cases, std::int64_t how, std::vector<Input> inputs) {
+  cases.push_back(
+      {std::string("linear_cross_entropy") + kReductionNames[how], std::move(inputs),
+       [how](In x) { return linear_cross_entropy(x[0], x[1], x[2], how).to(x[0].dtype()); },
+       [how](X x) {
+         const Array logs = log_softmax_along(multiply(x[0], x[1], true), -1);
+         double counted = 0;
+         const Array each = tabulate(x[2].sizes, [&](Index i) {
+           i.push_back(static_cast<std::int64_t>(x[2].at(i)));
+           counted += i.back() != kIgnored;
+           return i.back() == kIgnored ? 0 : -logs.at(i);
+         });
+         return reduced(each, how, counted);
+       }});
+}
+
+}  // namespace
+
+OpCases own_layer_cases() {
+  OpCases cases;
+  const Input query = real({2, 2, 3});
+  const Input key = real({2, 3, 3});
+  const Input value = real({2, 3, 2});
+  add_attention(cases, {query, key, value, flags({3}, {0, 1, 1})}, true);
+  add_attention(cases, {query, key, value, fixed({2, 1, 3}, {0.5, -1, 0, 2, 0, 1})}, true);
+
+  const Input cosines = fixed({2, 2}, {1, 0.5, -0.25, 0});
+  add_rotary(cases, {real({3, 2, 4}), cosines, fixed({2, 2}, {0, 0.75, 1, -1})});
+  add_rotary(cases, {real({2, 4}), cosines, fixed({}, {0.5})});
+  add_rotary(cases, {real({0, 2, 4}), cosines, cosines});
+  add_rotary(cases, {real({2, 2}), real({2, 1}), real({1})});
+
+  for (const auto& inputs : {std::vector{real({2, 3}), real({2, 3})}, {real({2, 1}), real({3})}}) {
+    cases.push_back(
+        {"swiglu", inputs, [](In x) { return swiglu(x[0], x[1]); },
+         elementwise([](const Values& v) { return v[0] / (1 + std::exp(-v[0])) * v[1]; })});
+  }
+  for (const std::int64_t how : {Reduction::None, Reduction::Mean, Reduction::Sum}) {
+    add_linear_cross_entropy(cases, how,
+                             {real({3, 2}), real({4, 2}), integers({3}, {3, kIgnored, 0})});
+    add_linear_cross_entropy(cases, how, {real({2, 1, 3}), real({2, 3}), integers({2, 1}, {1, 0})});
+    add_linear_cross_entropy(cases, how, {real({0, 2}), real({4, 2}), integers({0}, {})});
+  }
+  return cases;
+}
+#endif
 
 }  // namespace accrue::test

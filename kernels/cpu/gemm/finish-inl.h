@@ -93,6 +93,12 @@ inline void finish(const Product& p, const Panels& stage, Index depth, float* ro
   }
 }
 
+/// c = sums.
+inline void write_sums(const Matrix& c, Index rows, Index columns, const Panels& sums,
+                       float* room) {
+  finish({.c = c, .m = rows, .n = columns}, sums, 1, room);
+}
+
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

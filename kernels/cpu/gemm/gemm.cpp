@@ -1,20 +1,20 @@
-// Gemm: the loops that carry out a Plan on blocks of the output. f64 is handed to Eigen.
+// Gemm: the loops that carry out a Plan on blocks of the output. Products on bfloat16 instructions,
+// and those that ask for one chain of additions, are in chained.inl. f64 is handed to Eigen.
 #include <algorithm>
-#include <atomic>
 
 #include "kernels/cpu/family.h"
 #include "kernels/cpu/gemm/f64.h"
 #include "kernels/cpu/gemm/plan.h"
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/gemm/split.h"
+#include "kernels/cpu/tasks.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm/gemm.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/gemm/chained.inl"
 #include "kernels/cpu/gemm/finish-inl.h"
-#include "kernels/cpu/gemm/pack-inl.h"
-#include "kernels/cpu/gemm/tile-inl.h"
+#include "kernels/cpu/gemm/operands.inl"
 #include "kernels/cpu/gemm/update-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,12 +22,8 @@ namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
 
 using gemm::Plan;
-using gemm::round_up;
 
 constexpr gemm::TileWidth kWidth{kLanes, kPanel};
-
-// An odd number of cache lines, so that rows this far apart fall in different cache sets.
-constexpr Index spaced(Index floats) { return round_up(floats, 16) | 16; }
 
 // Where one thread's buffers start in its scratch memory. Packed A is first.
 struct Layout {
@@ -190,50 +186,37 @@ class Multiplier {
   Index steps_ = 0;
 };
 
-// Calls visit(block) for each of a thread's blocks of the product.
-template <class Visit>
-void for_each_block(const Product& product, const gemm::Split& split, Index thread,
-                    const Visit& visit) {
-  if (split.is_whole()) return visit(product);
-  const Index end = split.first_block(thread + 1);
-  for (Index i = split.first_block(thread); i < end; ++i) {
-    const Product block = split.block(product, i);
-    if (block.m > 0 && block.n > 0) visit(block);
-  }
-}
-
 Status run_gemm(const Call& call) noexcept {
   if (call.writes[0].count == 0) return {};
   Product product = Product::of(call);
   if (product.c.dtype == kFloat64) return gemm::multiply_f64(product, kLanes);
 
+  const BlockKernel& kernel = block_kernel(product.a.dtype);
+  if (kernel.terms == 2 && can_chain(product)) return multiply_chained(kernel, product);
   const Plan plan = gemm::make_plan(product, kWidth);
-  const gemm::Split split(product, plan, kWidth);
-  if (plan.is_update) {
-    parallel_for(split.threads(), 1, [&](Index thread, Index /*end*/) HWY_ATTR {
-      for_each_block(product, split, thread, update);
-    });
-    return {};
+  if (call.params.as<GemmParams>().chained && !plan.is_update && can_chain(product)) {
+    return multiply_chained(kernel, product);
   }
 
-  const Layout layout(plan);
-  std::atomic<Index> refused = 0;
-  parallel_for(split.threads(), 1, [&](Index thread, Index /*end*/) HWY_ATTR {
-    const Scratch<float> scratch(layout.size, ScratchUse::Tile);
-    if (!scratch) {
-      refused = scratch.failure().value;
-      return;
-    }
-    Multiplier multiplier(plan, layout, scratch.data());
-    for_each_block(product, split, thread,
-                   [&](const Product& block) HWY_ATTR { multiplier.run(block); });
+  const gemm::Split split(product, 4, kPanel, [&](Index rows, Index columns) {
+    return gemm::cost(product, plan, kWidth, rows, columns);
   });
-  return refused == 0 ? Status{} : Status{Status::OutOfMemory, refused};
+  if (plan.is_update) {
+    return split.run(product, update_room(product),
+                     [](const Product& block, float* room) HWY_ATTR { update(block, room); });
+  }
+  const Layout layout(plan);
+  return split.run(product, layout.size, [&](const Product& block, float* room) HWY_ATTR {
+    Multiplier(plan, layout, room).run(block);
+  });
 }
 
 }  // namespace
 
-void add_gemm(Table& table) { table[Op::Gemm] = run_gemm; }
+void add_gemm(Table& table) {
+  table[Op::Gemm] = run_gemm;
+  table.chain_unit = [](ScalarType type) noexcept { return block_kernel(type).k_unit(); };
+}
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

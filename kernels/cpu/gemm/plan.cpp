@@ -1,12 +1,8 @@
-// The cost model and block sizes behind Plan and Split.
+// The cost model and block sizes behind a Plan.
 #include "kernels/cpu/gemm/plan.h"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
-
-#include "kernels/cpu/cpu.h"
-#include "kernels/cpu/parallel.h"
 
 namespace accrue::detail::kernel::cpu::gemm {
 namespace {
@@ -35,14 +31,8 @@ constexpr double kCopyCost = 0.15;
 constexpr double kTransposeCost = 0.3;
 constexpr double kGatherCost = 1.5;
 constexpr double kPassCost = 60;
-constexpr double kThreadCost = 12000;
 
 Index pad(Index value, Index power_of_two) { return (value + power_of_two - 1) & -power_of_two; }
-
-// The size of the fewest equal blocks that cover `total` and are no larger than about `limit`.
-Index even_block(Index total, Index limit) {
-  return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
-}
 
 double copy_cost(const Matrix& matrix) {
   if (matrix.column_stride == 1) return kCopyCost;
@@ -50,9 +40,6 @@ double copy_cost(const Matrix& matrix) {
 }
 
 bool is_small(const Product& p) { return p.k * std::max(p.b.row_stride, p.n) <= kSmallB; }
-
-// Weighing the choices would take longer than any of them.
-bool is_tiny(const Product& p) { return std::max({p.m, p.n, p.k}) <= 16; }
 
 // Addresses 4 KiB apart compete for the eight ways of one L1 set. This many rows of B do not.
 Index swept_rows(const Matrix& b) {
@@ -62,7 +49,7 @@ Index swept_rows(const Matrix& b) {
 
 bool is_update(const Product& p) {
   return p.accumulate && p.alpha == 1 && !p.has_bias() && p.k > 0 && p.k <= kUpdateSteps &&
-         p.a.dtype == kFloat32 && p.b.has_float_rows() && p.c.has_float_rows();
+         p.b.column_stride == 1 && p.c.has_float_rows();
 }
 
 // Fills in all but the block sizes.
@@ -81,21 +68,6 @@ Plan choose_paths(const Product& p, TileWidth width) {
   plan.staged = plan.depth > 1 || p.k == 0 || !p.c.has_float_rows() ||
                 (p.has_bias() && (p.accumulate || !p.bias.has_float_rows()));
   return plan;
-}
-
-double cost(const Product& p, const Plan& plan, TileWidth width, Index rows, Index columns) {
-  const auto m = static_cast<double>(rows);
-  const auto k = static_cast<double>(p.k);
-  const auto vectors = static_cast<double>(divide(columns * plan.depth, width.lanes));
-  const double n = vectors * static_cast<double>(width.lanes);
-  const auto steps = static_cast<double>(divide(p.k, plan.depth));
-  // Two multiply-adds start per cycle, but a narrow tile waits for its loads and its last step.
-  const double step = std::max(m * std::max(vectors, 1.4) / 2, 2 * vectors);
-  double total = steps * step + m * n * kCopyCost;
-  if (plan.pack_a) total += kPassCost + m * k * copy_cost(p.a);
-  if (plan.pack_b) total += kPassCost + steps * n * copy_cost(p.b);
-  if (plan.staged) total += 2 * kPassCost + m * n * (kCopyCost + copy_cost(p.c));
-  return total;
 }
 
 void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
@@ -123,18 +95,26 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
   }
 }
 
-// Where part `index` of `parts` begins, at a multiple of `unit`.
-Index boundary(Index total, Index unit, Index index, Index parts) {
-  return std::min(total, ceil_div(total, unit) * index / parts * unit);
-}
-
-constexpr Index kRowUnit = 4;
-
 }  // namespace
+
+double cost(const Product& p, const Plan& plan, TileWidth width, Index rows, Index columns) {
+  const auto m = static_cast<double>(rows);
+  const auto k = static_cast<double>(p.k);
+  const auto vectors = static_cast<double>(divide(columns * plan.depth, width.lanes));
+  const double n = vectors * static_cast<double>(width.lanes);
+  const auto steps = static_cast<double>(divide(p.k, plan.depth));
+  // Two multiply-adds start per cycle, but a narrow tile waits for its loads and its last step.
+  const double step = std::max(m * std::max(vectors, 1.4) / 2, 2 * vectors);
+  double total = steps * step + m * n * kCopyCost;
+  if (plan.pack_a) total += kPassCost + m * k * copy_cost(p.a);
+  if (plan.pack_b) total += kPassCost + steps * n * copy_cost(p.b);
+  if (plan.staged) total += 2 * kPassCost + m * n * (kCopyCost + copy_cost(p.c));
+  return total;
+}
 
 Plan make_plan(Product& product, TileWidth width) {
   Plan plan = choose_paths(product, width);
-  if (plan.staged || !is_tiny(product)) {
+  if (plan.staged || !product.is_tiny()) {
     const Product other = product.transposed();
     const Plan other_plan = choose_paths(other, width);
     if (cost(other, other_plan, width, other.m, other.n) <
@@ -145,44 +125,6 @@ Plan make_plan(Product& product, TileWidth width) {
   }
   if (!plan.is_update) choose_blocks(product, width, plan);
   return plan;
-}
-
-Split::Split(const Product& product, const Plan& plan, TileWidth width)
-    : panel_(width.panel), blocks_(product.batch) {
-  if (product.batch == 1 && is_tiny(product)) return;
-  const double work =
-      cost(product, plan, width, product.m, product.n) * static_cast<double>(product.batch);
-  if (work < 2 * kThreadCost) return;
-  threads_ = static_cast<Index>(std::min<double>(thread_count(), work / kThreadCost));
-  if (product.batch >= 4 * threads_) return;
-
-  const Index parts = threads_ / std::gcd(threads_, product.batch);
-  double best = std::numeric_limits<double>::infinity();
-  for (Index across = 1; across <= parts; ++across) {
-    if (parts % across != 0) continue;
-    const Index rows = std::min(product.m, pad(ceil_div(product.m, parts / across), kRowUnit));
-    const Index columns = std::min(product.n, pad(ceil_div(product.n, across), panel_));
-    // Cutting rows short makes neighbours fetch each other's cache lines, so it has to earn more.
-    const double time = cost(product, plan, width, rows, columns) * (across > 1 ? 1.05 : 1);
-    if (time < best) {
-      best = time;
-      column_parts_ = across;
-    }
-  }
-  row_parts_ = parts / column_parts_;
-  blocks_ *= parts;
-}
-
-Product Split::block(const Product& product, Index index) const {
-  const Index parts = row_parts_ * column_parts_;
-  if (parts == 1) return product.block(index, 0, product.m, 0, product.n);
-  const Index down = index % parts / column_parts_;
-  const Index across = index % column_parts_;
-  const Index row = boundary(product.m, kRowUnit, down, row_parts_);
-  const Index column = boundary(product.n, panel_, across, column_parts_);
-  return product.block(index / parts, row,
-                       boundary(product.m, kRowUnit, down + 1, row_parts_) - row, column,
-                       boundary(product.n, panel_, across + 1, column_parts_) - column);
 }
 
 }  // namespace accrue::detail::kernel::cpu::gemm

@@ -46,24 +46,7 @@ struct Plan {
 /// Also transposes `product`, if that is quicker.
 Plan make_plan(Product& product, TileWidth width);
 
-/// Cuts the output into blocks for the threads. Elements have the same bits however it is cut.
-class Split {
- public:
-  Split(const Product& product, const Plan& plan, TileWidth width);
-
-  Index threads() const { return threads_; }
-  bool is_whole() const { return blocks_ == 1; }
-  /// Thread t computes blocks first_block(t) up to first_block(t + 1).
-  Index first_block(Index thread) const { return blocks_ * thread / threads_; }
-  /// May have no rows or no columns.
-  Product block(const Product& product, Index index) const;
-
- private:
-  Index panel_;
-  Index threads_ = 1;
-  Index row_parts_ = 1;
-  Index column_parts_ = 1;
-  Index blocks_;
-};
+/// A rough count of cycles for `rows` by `columns` of the output.
+double cost(const Product& product, const Plan& plan, TileWidth width, Index rows, Index columns);
 
 }  // namespace accrue::detail::kernel::cpu::gemm

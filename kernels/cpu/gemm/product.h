@@ -1,17 +1,22 @@
 // A Gemm call as strided matrices, which can be transposed and cut without touching memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
 #include "kernels/api.h"
+#include "kernels/cpu/gemm/block_kernel.h"
 #include "kernels/families/gemm.h"
 
 namespace accrue::detail::kernel::cpu::gemm {
 
-using Index = std::int64_t;
-
 constexpr Index round_up(Index value, Index unit) { return ceil_div(value, unit) * unit; }
+
+/// The size of the fewest equal blocks that cover `total` and are no larger than about `limit`.
+constexpr Index even_block(Index total, Index limit) {
+  return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
+}
 
 struct Matrix {
   void* data = nullptr;
@@ -59,6 +64,8 @@ struct Product {
   }
 
   bool has_bias() const { return bias.data != nullptr; }
+  /// Whether weighing ways to compute it would take longer than any of them.
+  bool is_tiny() const { return std::max({m, n, k}) <= 16; }
 
   /// The same results, written as c' = b' @ a'.
   Product transposed() const {

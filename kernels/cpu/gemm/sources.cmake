@@ -1,9 +1,11 @@
 # Adds the matrix products to accrue_kernels, with one build of Eigen for each instruction set.
 target_sources(accrue_kernels PRIVATE
+  cpu/gemm/bfloat16.cpp
   cpu/gemm/eigen.cpp
   cpu/gemm/f64.cpp
   cpu/gemm/gemm.cpp
   cpu/gemm/plan.cpp
+  cpu/gemm/x86_bfloat16.cpp
 )
 
 # On Arm, GCC would move a tile's loads ahead of its sums before it allots registers, and run out.

@@ -56,7 +56,8 @@ struct Strips {
   Index count;
   Index columns;  ///< A tile starts at each multiple of kPanel below this.
   Index steps;    ///< At least 1. Each takes one row of b, and `depth` elements from each row of a.
-  const float* alpha;  ///< Null for 1. As a value it would take registers that the tile needs.
+  const float* alpha;       ///< Null for 1. As a value it would take registers that the tile needs.
+  bool adds_first = false;  ///< The sums start from the addend. Only at depth 1, without alpha.
 };
 
 /// Fills a vector with copies of `Depth` neighbours.
@@ -140,14 +141,20 @@ void multiply_strips(const Strips& strips) {
     for (Index column = 0, panel = 0; column < s.columns;
          column += kPanel, panel += s.b.panel_stride) {
       TileSum sums[Rows][Vectors];
-      for_each_sum(sums, c, 0, [](TileSum& sum, float*) HWY_ATTR { sum = Floats().raw; });
+      const bool adds_first = Depth == 1 && s.adds_first && addend != nullptr;
+      if (adds_first) {
+        for_each_sum(sums, addend + column, s.addend.row_stride,
+                     [](TileSum& sum, const float* from) HWY_ATTR { sum = load(from).raw; });
+      } else {
+        for_each_sum(sums, c, 0, [](TileSum& sum, float*) HWY_ATTR { sum = Floats().raw; });
+      }
       sum_tile<Depth>(s, a, s.b.data + panel, sums);
       if (HWY_UNLIKELY(s.alpha != nullptr)) {
         for_each_sum(sums, c, 0, [&](TileSum& sum, float*) HWY_ATTR {
           sum = hn::Mul(sum, Floats(*s.alpha).raw);
         });
       }
-      if (HWY_LIKELY(addend != nullptr)) add_to_tile(sums, addend + column, s.addend.row_stride);
+      if (addend != nullptr && !adds_first) add_to_tile(sums, addend + column, s.addend.row_stride);
       store_tile(sums, c + column, s.c.row_stride);
     }
   }

@@ -3,7 +3,8 @@
 //
 // Each element of C comes from a distant cache for only a few multiply-adds, so nothing else may
 // take up the loads. A few columns of B, for all the steps, stay in registers while a strip of rows
-// passes under them, and neither operand is packed.
+// passes under them, and float32 operands are not packed. Each element is one chain of additions
+// that starts from C, as in chained.inl.
 #if defined(ACCRUE_KERNELS_CPU_GEMM_UPDATE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ACCRUE_KERNELS_CPU_GEMM_UPDATE_INL_H
 #undef ACCRUE_KERNELS_CPU_GEMM_UPDATE_INL_H
@@ -16,7 +17,7 @@
 #include <array>
 #include <utility>
 
-#include "kernels/cpu/gemm/tile-inl.h"
+#include "kernels/cpu/gemm/operands-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
@@ -52,18 +53,15 @@ HWY_INLINE void update_columns(const UpdateStrip& s, Index column, Count count =
     ACCRUE_UNROLL
     for (Index i = 0; i < Vectors * kLanes; i += kLine) hwy::Prefetch(c + i + kAhead);
     ACCRUE_UNROLL
+    for (Index v = 0; v < Vectors; ++v) sums[v] = load(c + v * kLanes, count).raw;
+    ACCRUE_UNROLL
     for (Index step = 0; step < Steps; ++step) {
       const Floats::Raw left = Floats(a[step * s.a_step_stride]).raw;
       ACCRUE_UNROLL
-      for (Index v = 0; v < Vectors; ++v) {
-        sums[v] =
-            step == 0 ? hn::Mul(left, right[0][v]) : hn::MulAdd(left, right[step][v], sums[v]);
-      }
+      for (Index v = 0; v < Vectors; ++v) sums[v] = hn::MulAdd(left, right[step][v], sums[v]);
     }
     ACCRUE_UNROLL
-    for (Index v = 0; v < Vectors; ++v) {
-      store(Floats(sums[v]) + load(c + v * kLanes, count), c + v * kLanes, count);
-    }
+    for (Index v = 0; v < Vectors; ++v) store(Floats(sums[v]), c + v * kLanes, count);
   }
 }
 
@@ -109,8 +107,21 @@ constexpr auto update_kernels(std::integer_sequence<Index, I...> /*steps*/) {
   return std::array{update_in_steps<I + 1>...};
 }
 
+/// The floats of working memory that update() needs, in which it widens half-precision operands.
+inline Index update_room(const gemm::Product& p) {
+  return p.a.dtype == kFloat32 ? 0 : p.k * (spaced(p.m) + spaced(p.n));
+}
+
 /// For one matrix of a product whose plan `is_update`.
-inline void update(const gemm::Product& p) {
+inline void update(gemm::Product p, float* room) {
+  if (p.a.dtype != kFloat32) {
+    const Panels a{room, spaced(p.m)};
+    const Panels b{room + p.k * a.row_stride, spaced(p.n)};
+    pack(p.a.transposed(), p.k, p.m, a);
+    pack(p.b, p.k, p.n, b);
+    p.a = {a.data, 1, a.row_stride};
+    p.b = {b.data, b.row_stride, 1};
+  }
   static constexpr std::array kBySteps =
       update_kernels(std::make_integer_sequence<Index, gemm::kUpdateSteps>());
   kBySteps[p.k - 1](p);

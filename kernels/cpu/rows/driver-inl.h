@@ -6,12 +6,9 @@
 #define ACCRUE_KERNELS_CPU_ROWS_DRIVER_INL_H
 #endif
 
-#include <atomic>
-
 #include "kernels/cpu/convert-inl.h"
 #include "kernels/cpu/fold-inl.h"
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/tasks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
@@ -36,24 +33,6 @@ HWY_INLINE T row_sum(std::int64_t count, const Term& term) {
 template <class T>
 T* result_run(const Operand& operand, std::int64_t offset, T* buffer) {
   return operand.dtype == scalar_type_of<T>() ? static_cast<T*>(operand.data) + offset : buffer;
-}
-
-/// parallel_for whose body(begin, end, room) also gets `room` elements of its thread's scratch.
-template <class T, class Body>
-Status parallel_for_with_room(std::int64_t count, std::int64_t tile, std::int64_t room,
-                              const Body& body) {
-  std::atomic<std::int64_t> refused{0};
-  parallel_for(count, tile, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    T* memory = nullptr;
-    if (room != 0) {
-      const Scratch<T> scratch(room, ScratchUse::Tile);
-      if (!scratch) return refused.store(scratch.failure().value, std::memory_order_relaxed);
-      memory = scratch.data();
-    }
-    body(begin, end, memory);
-  });
-  const std::int64_t bytes = refused.load(std::memory_order_relaxed);
-  return {bytes == 0 ? Status::Ok : Status::OutOfMemory, bytes};
 }
 
 /// Some whole rows of a call's first output and of its first one or two inputs.

@@ -1,4 +1,4 @@
-// Layer normalisation and its gradients.
+// Layer normalisation, with or without centring, and its gradients.
 #include <cmath>
 
 #include "kernels/cpu/rows/driver-inl.h"
@@ -43,16 +43,15 @@ Status layer_norm_in(const Call& call) {
     for (std::int64_t r = 0; r < rows.count; ++r) {
       const T* x = rows.in[0] + r * length;
       T* y = rows.out + r * length;
-      const T mean =
-          row_sum<T>(length, [=](std::int64_t i, auto n) HWY_ATTR { return load(x + i, n); }) /
-          size;
+      const auto value_at = [=](std::int64_t i, auto n) HWY_ATTR { return load(x + i, n); };
+      const T mean = means ? row_sum<T>(length, value_at) / size : 0;
       // A second pass, since the mean of squares less the squared mean cancels.
       const T squares = row_sum<T>(length, [=](std::int64_t i, auto n) HWY_ATTR {
         const V centred = load(x + i, n) - V(mean);
         return centred * centred;
       });
       const T scale = 1 / std::sqrt(squares / size + epsilon);
-      means[rows.first + r] = mean;
+      if (means) means[rows.first + r] = mean;
       scales[rows.first + r] = scale;
       for_each_vector<T>(length, [=](std::int64_t i, auto n) HWY_ATTR {
         const V value = weighted((load(x + i, n) - V(mean)) * V(scale), weight, i, n);
@@ -76,13 +75,14 @@ struct SavedRow {
 };
 
 template <class T>
-void input_gradient(const SavedRow<T> row, const T* weight, std::int64_t length, T* out) {
+void input_gradient(const SavedRow<T> row, bool centres, const T* weight, std::int64_t length,
+                    T* out) {
   using V = Vec<T>;
   const auto incoming = [=](std::int64_t i, auto n)
                             HWY_ATTR { return weighted(load(row.grad + i, n), weight, i, n); };
   const auto aligned = [=](std::int64_t i, auto n)
                            HWY_ATTR { return incoming(i, n) * row.normalized(i, n); };
-  const V shift(row_sum<T>(length, incoming) / static_cast<T>(length));
+  const V shift(centres ? row_sum<T>(length, incoming) / static_cast<T>(length) : 0);
   const V slope(row_sum<T>(length, aligned) / static_cast<T>(length));
   for_each_vector<T>(length, [=](std::int64_t i, auto n) HWY_ATTR {
     store(fma(row.normalized(i, n), -slope, incoming(i, n) - shift) * V(row.scale), out + i, n);
@@ -135,12 +135,12 @@ Status layer_norm_grad_in(const Call& call) {
           std::fill_n(sums, width, T());
           for (std::int64_t r = first; r < std::min(end, first + kBatch); ++r) {
             const SavedRow<T> row{read_run(call.reads[0], r * length, 1, length, stage),
-                                  read_run(x, r * length, 1, length, stage + length), means[r],
-                                  scales[r]};
+                                  read_run(x, r * length, 1, length, stage + length),
+                                  means ? means[r] : 0, scales[r]};
             if (width != 0) add_parameter_gradients(row, length, sums);
             if (!dx.present()) continue;
             T* const out = result_run(dx, r * length, stage + 2 * length);
-            input_gradient(row, weight, length, out);
+            input_gradient(row, means != nullptr, weight, length, out);
             write_run(dx, r * length, 1, length, out);
           }
           for (std::int64_t i = 0; i < width; ++i) total[i] += sums[i];

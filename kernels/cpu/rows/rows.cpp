@@ -5,13 +5,17 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/rows/rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/rows/labels.inl"
 #include "kernels/cpu/rows/layer_norm.inl"
+#include "kernels/cpu/rows/rotary.inl"
 #include "kernels/cpu/rows/softmax.inl"
 
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 
 void add_rows(Table& table) {
+  add_labels(table);
   add_layer_norm(table);
+  add_rotary(table);
   add_softmax(table);
 }
 

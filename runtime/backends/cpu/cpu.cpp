@@ -13,7 +13,16 @@ namespace cpu = detail::kernel::cpu;
 
 namespace {
 
+void warn_of_instructions(const char* name) noexcept {
+  try {
+    detail::warn({"matmul: a trial product on this CPU's ", name,
+                  " instructions was wrong, so accrue does not use them."});
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a handler's exception cannot leave a kernel
+  }
+}
+
 const cpu::Target& best_cpu_target() {
+  cpu::on_unsound_instructions = warn_of_instructions;
   static constinit detail::Mutex mutex;  // Keeps fork() away while the tables are being built.
   const std::lock_guard lock(mutex);
   return cpu::targets().front();

@@ -34,11 +34,12 @@ class LaunchContext final : public kernel::cuda::Context {
   }
 
   cublasHandle_t blas() override {
+    if (blas_lock_) return card_.blas(site_);
     // The sizes that cuBLAS recommends. Its own pool would make results depend on other streams.
     const std::size_t bytes = std::size_t{card_.properties().capability.first >= 9 ? 32U : 4U}
                               << 20;
     void* workspace = scratch(bytes);
-    if (!blas_lock_) blas_lock_ = std::unique_lock(card_.blas_mutex);
+    blas_lock_ = std::unique_lock(card_.blas_mutex);
     cublasHandle_t handle = card_.blas(site_);
     check(cublasSetStream(handle, stream), "cublasSetStream");
     check(cublasSetWorkspace(handle, workspace, bytes), "cublasSetWorkspace");

@@ -1,0 +1,24 @@
+// Chooses the instructions that multiply bfloat16 on this machine.
+#pragma once
+
+#include <span>
+
+#include "kernels/cpu/gemm/block_kernel.h"
+
+namespace accrue::detail::kernel::cpu::gemm {
+
+/// Each is null if the machine lacks the instructions. Asking for AMX also enables it.
+const BlockKernel* amx_kernel();
+const BlockKernel* avx512_bfloat16_kernel();
+
+/// The first of `candidates` that is not null and gets a trial product right, or else null. Each
+/// one that fails is named in a warning.
+const BlockKernel* first_sound_kernel(std::span<const BlockKernel* const> candidates);
+
+/// The best sound kernel, which the first call finds. If it is null, widen to float32.
+const BlockKernel* bfloat16_kernel();
+
+/// For tests, which must run no product meanwhile.
+void set_bfloat16_kernel(const BlockKernel* kernel);
+
+}  // namespace accrue::detail::kernel::cpu::gemm
