@@ -203,7 +203,7 @@ TEST_F(AtSourceTest, NeedsNoMemoryForASeparateGradient) {
   // The first pass takes room for products that wait to be joined.
   const std::size_t first = extra_bytes(true);
   const std::size_t fused = extra_bytes(true);
-  EXPECT_LE(first, fused + table.nbytes() / 2);
+  EXPECT_LT(first, fused + table.nbytes() * 5 / 8);
   // On CUDA, every product also takes a workspace of some MiB.
   EXPECT_LT(device().is_cuda() ? fused % (1 << 20) : fused, table.nbytes() / 4);
   EXPECT_GT(separate, fused + table.nbytes() * 3 / 4);

@@ -144,7 +144,7 @@ TEST_P(GemmTest, AddsProductsOfEveryShortInnerSize) {
 
 TEST_P(GemmTest, ComputesTheThreeFormsOfALinearLayer) {
   constexpr std::int64_t kIn = 200, kOut = 72;
-  for (const std::int64_t rows : {1, 2, 3, 8, 16, 33}) {
+  for (const std::int64_t rows : {1, 2, 3, 8, 16, 17, 24, 33}) {
     check({.m = rows, .n = kOut, .k = kIn, .b = ColumnMajor, .bias_stride = 1});
     check({.m = rows, .n = kIn, .k = kOut});
     check({.m = kOut, .n = kIn, .k = rows, .a = ColumnMajor, .accumulate = true});
@@ -161,6 +161,8 @@ TEST_P(GemmTest, CrossesEveryBlockBoundary) {
     };
     check(typed({.m = 20, .n = 210, .k = 530, .accumulate = true}));
     check(typed({.m = 70, .n = 33, .k = 1100, .a = ColumnMajor, .bias_stride = 1}));
+    check(typed({.m = 29, .n = 704, .k = 101, .accumulate = true}));
+    check(typed({.m = 14, .n = 1030, .k = 70, .alpha = 2, .bias_stride = 1}));
     check(typed({.m = 5, .n = 1101, .k = 41, .alpha = 0.5}));
     check(typed({.m = 2, .n = 7, .k = 17003, .b = ColumnMajor}));
     check(typed({.m = 7, .n = 2201, .k = 65, .b = ColumnMajor, .bias_stride = 1}));

@@ -146,7 +146,10 @@ class Multiplier {
                steps_,
                alpha != 1 ? &alpha : nullptr};
       const Index tile_rows = tall ? height + 1 : height;
-      if (whole_columns_ > 0) strip_kernel(plan_.depth, tile_rows, kTileVectors)(s);
+      if (whole_columns_ > 0) {
+        (plan_.sweeps ? sweep_kernel(tile_rows)
+                      : strip_kernel(plan_.depth, tile_rows, kTileVectors))(s);
+      }
       if (whole_columns_ < width) multiply_edge(s, tile_rows, width - whole_columns_);
       first += count;
     }

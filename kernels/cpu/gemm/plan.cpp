@@ -57,6 +57,8 @@ Plan choose_paths(const Product& p, TileWidth width) {
   Plan plan{.depth = 1, .is_update = is_update(p)};
   if (plan.is_update) return plan;
   if (p.k >= 4 * width.lanes) {
+    // Pairs fill three vectors, where single columns would leave half of the second one empty.
+    if (width.panel == 4 * width.lanes && 2 * p.n <= 3 * width.lanes) plan.depth = 2;
     for (const Index depth : {width.lanes / 4, std::min<Index>(width.lanes, 4), width.lanes}) {
       if (depth > 1 && p.n * depth <= width.panel) plan.depth = depth;
     }
@@ -75,6 +77,7 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
   const Index k = std::max<Index>(p.k, 1);
   if (!plan.pack_b && !is_small(p)) {
     plan.k_block = even_block(k, swept_rows(p.b));
+    plan.sweeps = p.k * p.n > kBBlock && p.m > 2 * kTileRows;
     plan.column_block = pad(even_block(columns, kSweptColumns), width.panel);
   } else if (k <= kMinKBlock && columns * kMinKBlock <= kBBlock) {
     plan.k_block = pad(k, plan.depth);
@@ -85,7 +88,7 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     const Index widest = kBBlock * plan.depth / plan.k_block;
     plan.column_block = pad(even_block(columns, widest), width.panel);
   }
-  plan.tile_rows = plan.k_block <= kShallow ? kShallowTileRows : kTileRows;
+  plan.tile_rows = plan.k_block <= kShallow && !plan.sweeps ? kShallowTileRows : kTileRows;
   plan.row_block = plan.a_block_rows = p.m;
   if (plan.staged && p.m * plan.column_block > kStage) {
     plan.row_block = even_block(p.m, std::max(kStage / plan.column_block, kMinRowBlock));

@@ -39,6 +39,7 @@ struct Plan {
   Index a_block_rows;  ///< Rows of A that are packed at a time.
   bool pack_a;
   bool pack_b;
+  bool sweeps;     ///< B is too large for the caches, and is read once, where it lies.
   bool is_update;  ///< It only adds a short a @ b to C, all where they lie, and needs no blocks.
   bool staged;     ///< Sums gather in an f32 buffer, because tiles cannot be written straight to C.
 };

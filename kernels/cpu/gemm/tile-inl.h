@@ -114,11 +114,15 @@ HWY_INLINE void store_tile(TileSum (&sums)[Rows][Vectors], float* c, Index strid
   for_each_sum(sums, c, stride, [](TileSum& sum, float* to) HWY_ATTR { store(Floats(sum), to); });
 }
 
-template <Index Depth, Index Rows, Index Vectors>
+/// If `ahead` is a number, each step fetches the cache line that is so many floats on in B.
+template <Index Depth, Index Rows, Index Vectors, class Ahead = std::nullptr_t>
 HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
-                         TileSum (&sums)[Rows][Vectors]) {
+                         TileSum (&sums)[Rows][Vectors], [[maybe_unused]] Ahead ahead = {}) {
   Index step = 0;
   do {
+    if constexpr (std::is_integral_v<Ahead>) {
+      __builtin_prefetch(b + step * s.b.row_stride + ahead, /*rw=*/0, /*locality=*/2);
+    }
     Floats::Raw right[Vectors];
     ACCRUE_UNROLL
     for (Index v = 0; v < Vectors; ++v) right[v] = load(b + step * s.b.row_stride + v * kLanes).raw;
@@ -131,6 +135,27 @@ HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
   } while (++step != s.steps);
 }
 
+/// The tile of one strip that starts at `column`.
+template <Index Depth, Index Rows, Index Vectors, class... Ahead>
+HWY_INLINE void multiply_tile(const Strips& s, const float* a, const float* panel,
+                              const float* addend, float* c, Index column, Ahead... ahead) {
+  TileSum sums[Rows][Vectors];
+  const bool adds_first = Depth == 1 && s.adds_first && addend != nullptr;
+  if (adds_first) {
+    for_each_sum(sums, addend + column, s.addend.row_stride,
+                 [](TileSum& sum, const float* from) HWY_ATTR { sum = load(from).raw; });
+  } else {
+    for_each_sum(sums, c, 0, [](TileSum& sum, float*) HWY_ATTR { sum = Floats().raw; });
+  }
+  sum_tile<Depth>(s, a, panel, sums, ahead...);
+  if (HWY_UNLIKELY(s.alpha != nullptr)) {
+    for_each_sum(sums, c, 0,
+                 [&](TileSum& sum, float*) HWY_ATTR { sum = hn::Mul(sum, Floats(*s.alpha).raw); });
+  }
+  if (addend != nullptr && !adds_first) add_to_tile(sums, addend + column, s.addend.row_stride);
+  store_tile(sums, c + column, s.c.row_stride);
+}
+
 template <Index Depth, Index Rows, Index Vectors>
 void multiply_strips(const Strips& strips) {
   const Strips s = strips;  // vector stores may alias anything, but not a local
@@ -140,22 +165,22 @@ void multiply_strips(const Strips& strips) {
     float* const c = s.c.strip(t);
     for (Index column = 0, panel = 0; column < s.columns;
          column += kPanel, panel += s.b.panel_stride) {
-      TileSum sums[Rows][Vectors];
-      const bool adds_first = Depth == 1 && s.adds_first && addend != nullptr;
-      if (adds_first) {
-        for_each_sum(sums, addend + column, s.addend.row_stride,
-                     [](TileSum& sum, const float* from) HWY_ATTR { sum = load(from).raw; });
-      } else {
-        for_each_sum(sums, c, 0, [](TileSum& sum, float*) HWY_ATTR { sum = Floats().raw; });
-      }
-      sum_tile<Depth>(s, a, s.b.data + panel, sums);
-      if (HWY_UNLIKELY(s.alpha != nullptr)) {
-        for_each_sum(sums, c, 0, [&](TileSum& sum, float*) HWY_ATTR {
-          sum = hn::Mul(sum, Floats(*s.alpha).raw);
-        });
-      }
-      if (addend != nullptr && !adds_first) add_to_tile(sums, addend + column, s.addend.row_stride);
-      store_tile(sums, c + column, s.c.row_stride);
+      multiply_tile<Depth, Rows, Vectors>(s, a, s.b.data + panel, addend, c, column);
+    }
+  }
+}
+
+/// The same for a few rows of a B that comes from memory. A panel stays in L1 for all the strips,
+/// which share out the fetching of the rows below it.
+template <Index Rows>
+void sweep_strips(const Strips& strips) {
+  constexpr Index kLine = 64 / sizeof(float);
+  const Strips s = strips;
+  for (Index column = 0; column < s.columns; column += kPanel) {
+    for (Index t = 0; t < s.count; ++t) {
+      multiply_tile<1, Rows, kTileVectors>(s, opaque(s.a.strip(t)), s.b.data + column,
+                                           s.addend.strip(t), s.c.strip(t), column,
+                                           s.steps * s.b.row_stride + t * kLine % kPanel);
     }
   }
 }
@@ -173,9 +198,17 @@ template <class Visit>
 HWY_INLINE auto with_depth(Index depth, const Visit& visit) {
   constexpr Index kQuarter = std::max<Index>(kLanes / 4, 1);
   if (depth == 1) return visit(std::integral_constant<Index, 1>());
+  if (depth == 2) return visit(std::integral_constant<Index, std::min<Index>(kLanes, 2)>());
   if (depth == kQuarter) return visit(std::integral_constant<Index, kQuarter>());
   if (depth == kLanes) return visit(std::integral_constant<Index, kLanes>());
   return visit(std::integral_constant<Index, std::min<Index>(kLanes, 4)>());
+}
+
+inline StripKernel sweep_kernel(Index rows) {
+  static constexpr StripKernel kByRows[kTileRows] = {sweep_strips<1>, sweep_strips<2>,
+                                                     sweep_strips<3>, sweep_strips<4>,
+                                                     sweep_strips<5>, sweep_strips<6>};
+  return kByRows[rows - 1];
 }
 
 inline StripKernel strip_kernel(Index depth, Index rows, Index vectors) {
