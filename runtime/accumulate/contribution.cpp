@@ -51,7 +51,7 @@ Contribution Contribution::transposed() const {
                  [](const InPieces& form) -> Form {
                    return InPieces{form.values, form.write, !form.transposed};
                  }};
-  return {op_, std::visit(transpose, form_)};
+  return {op_, std::visit(transpose, form_), is_of_loss};
 }
 
 void Contribution::write(const Tensor& target, bool add, bool chained) const {

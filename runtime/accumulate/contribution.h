@@ -46,7 +46,8 @@ class Contribution {
   using Form = std::variant<Dense, Product, Rows, ColumnSum, InPieces>;
 
   /// `op` is the user's operation, for messages, and must be a literal.
-  Contribution(const char* op, Form form) : op_(op), form_(std::move(form)) {}
+  Contribution(const char* op, Form form, bool of_loss = false)
+      : is_of_loss(of_loss), op_(op), form_(std::move(form)) {}
 
   /// Null if it has another form.
   template <class Case>
@@ -67,6 +68,8 @@ class Contribution {
   /// is there; otherwise the target may be uninitialised. It raises no version. For `chained`,
   /// see GemmParams.
   void write(const Tensor& target, bool add, bool chained = false) const;
+
+  bool is_of_loss;  ///< It is that of linear_cross_entropy's weight.
 
  private:
   const char* op_;

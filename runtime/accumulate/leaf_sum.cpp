@@ -9,6 +9,7 @@
 #include "runtime/accumulate/add.h"
 #include "runtime/accumulate/joined_products.h"
 #include "runtime/accumulate/sum_batch.h"
+#include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
@@ -108,6 +109,7 @@ Outcome LeafSum::start(const Tensor& term) {
 
 Outcome LeafSum::add_to_value(const Tensor& term, SumBatch* batch) {
   catch_up();
+  before_write(impl(value_));
   claim(value_);
   const TensorImpl& sum = impl(value_);
   if (GradMode::is_enabled()) {
@@ -254,6 +256,7 @@ void LeafSum::clear(bool set_to_none) {
   if (const TensorImpl& old = impl(value_); !old.dense && overlaps_itself(old.sizes, old.strides)) {
     value_ = allocate_like(kOp, *leaf_, old.dtype);
   }
+  before_write(impl(value_));
   fill(kOp, value_, 0);
   impl(value_).storage->bump_version();
 }

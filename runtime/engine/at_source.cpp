@@ -7,12 +7,15 @@ namespace accrue::detail {
 bool AtSource::try_add(Task& running, const Edge& edge, const Contribution& contribution) {
   Task* last = reachable(running.node, edge);
   if (!last) return false;
-  bool fans_in = last->fans_in;
+  const auto other_uses = [](const Task& task) {
+    return int{task.fans_in} + int{task.fans_in_widely};
+  };
+  int others = other_uses(*last);
   // A transpose on the way to the leaf, as in matmul(x, w.t()), is no obstacle.
   const bool transposes = state(last->node).transposes;
   if (transposes) last = reachable(last->node, last->node.next_edge(0));
   if (!last || !state(last->node).is_accumulator) return false;
-  fans_in |= last->fans_in;
+  if (transposes) others += other_uses(*last);
 
   const TensorImpl& leaf = leaf_of(last->node);
   const InputMetadata& expected = state(last->node).inputs[0];
@@ -20,8 +23,12 @@ bool AtSource::try_add(Task& running, const Edge& edge, const Contribution& cont
       leaf.device != expected.stream.device()) {
     return false;
   }
-  // Added one by one to a large half-precision total, small contributions would each be lost.
-  if (fans_in && compute_type(expected.dtype) != expected.dtype) return false;
+  // Added one by one to a large half-precision total, small contributions would each be lost. A
+  // loss and its tied embedding are only two, and a gradient apart would undo what the loss saves.
+  if (others > 0 && compute_type(expected.dtype) != expected.dtype) {
+    last->is_tied_head |= others == 1 && contribution.is_of_loss;
+    if (!last->is_tied_head) return false;
+  }
   if (program_runs_between(running, *last)) return false;
 
   if (state(last->node).has_stream) streams_.note_grads(last->node);

@@ -34,7 +34,10 @@ void TaskGraph::discover(ArrayRef<Edge> roots) {
       if (!edge.is_valid()) continue;
       Task* known = find(*edge.function);
       ++(known ? *known : add(*edge.function)).pending;
-      if (known) known->fans_in = true;
+      if (known) {
+        known->fans_in_widely = known->fans_in;
+        known->fans_in = true;
+      }
     }
   };
   count(roots);

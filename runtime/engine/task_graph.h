@@ -16,10 +16,12 @@ struct Task : Pooled {
   Task* next = nullptr;       ///< In the order of discovery.
   std::uint32_t pending = 0;  ///< Edges that have yet to deliver.
   // Bit fields, so that a task fits the smallest block of the pool.
-  std::uint32_t forecast : 28 = 0;  ///< For AtSource.
+  std::uint32_t forecast : 26 = 0;  ///< For AtSource.
   bool runs : 1 = false;            ///< In a selective pass, whether the node is to run.
   bool captured : 1 = false;        ///< Whether the caller wants one of its inputs.
   bool fans_in : 1 = false;         ///< Whether more than one edge leads here.
+  bool fans_in_widely : 1 = false;  ///< Whether more than two do.
+  bool is_tied_head : 1 = false;    ///< Whether a loss's share went into a narrow sum by itself.
   bool stamped : 1 = false;
   autograd::InputBuffer inputs;
 };

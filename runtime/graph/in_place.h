@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/graph/node.h"
+#include "runtime/tensor/snapshot.h"
 
 namespace accrue::detail {
 
@@ -16,7 +17,7 @@ inline TensorImpl& writable_impl(const char* op, const Tensor& tensor, const Ten
   if (grad_mode && (self.wants_grad || self.base.defined() || self.view_kind != ViewKind::Plain)) {
     check_history_writable(op, tensor, source && needs_grad(*source));
   }
-  self.storage->before_write();
+  before_write(self);
   return self;
 }
 

@@ -1,6 +1,5 @@
 #include "runtime/graph/saved_tensor.h"
 
-#include "runtime/tensor/launch.h"
 #include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -46,7 +45,7 @@ SavedTensor SavedTensor::snapshot(const char* op, const Tensor& tensor, Role rol
                                   std::uint32_t index) {
   if (!tensor.defined()) return {};
   // An observer keeps plain tensors.
-  if (save_observer) return {duplicate(op, tensor, impl(tensor).dtype), role, index};
+  if (save_observer) return {compact_copy(op, tensor), role, index};
   SavedTensor result;
   result.deferred_ = std::make_unique<SavedSnapshot>(op, tensor);
   result.role_ = role;

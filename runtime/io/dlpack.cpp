@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 
+#include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
@@ -89,7 +90,7 @@ Managed* share(const Tensor& tensor) {
   const detail::TensorImpl& source = detail::strided_impl(kExport, tensor);
   ACCRUE_CHECK(source.device.is_cpu() || source.device.is_cuda(), kExport, ": other libraries ",
                "cannot reach ", detail::Describe{tensor}, ". Copy it to the CPU first.");
-  source.storage->expose();
+  detail::expose(source);
   struct Loan {
     Tensor owner;  // Nobody else has this handle, so its sizes and strides stay as they are.
     Managed managed;

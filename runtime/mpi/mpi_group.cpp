@@ -8,6 +8,7 @@
 #include <new>
 #include "runtime/core/check.h"
 #include "runtime/core/mutex.h"
+#include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
@@ -95,7 +96,7 @@ class MpiGroup final : public ProcessGroup {
                      (self.dtype == kFloat32 || self.dtype == kFloat64),
                  kOp, ": needs a contiguous float32 or float64 tensor on the CPU, not ",
                  detail::Describe{values}, ".");
-    self.storage->before_write();
+    detail::before_write(self);
     in_flight_.push_back(values);
     self.storage->bump_version();
     constexpr std::int64_t kPiece = 1 << 30;  // MPI counts in int.

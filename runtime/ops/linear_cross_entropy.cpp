@@ -143,7 +143,8 @@ struct HeadBackward {
     const auto type_of = [&](std::size_t i) {
       return grads.wants_wider(i, head.weight.dtype()) ? head.wide() : head.weight.dtype();
     };
-    const auto give_weight = [&](const Contribution& contribution) {
+    const auto give_weight = [&](Contribution::Form form) {
+      const Contribution contribution(kHead, std::move(form), /*of_loss=*/true);
       if (grads.add_at_source(1, contribution)) return;
       grads[1] = allocate_like(kHead, impl(head.weight), type_of(1));
       contribution.write(grads[1], /*add=*/false);
@@ -159,15 +160,13 @@ struct HeadBackward {
         gemm(kHead, grads[0], {slopes, false},
              {best_layout(slopes.size(0), {head.weight, false}), false});
       }
-      if (grads.needs(1))
-        give_weight({kHead, Contribution::Product{slopes, true, head.hidden, false}});
+      if (grads.needs(1)) give_weight(Contribution::Product{slopes, true, head.hidden, false});
       return;
     }
     const auto sweep = [&](const Tensor& target, bool add) {
       head.sweep(grad, grads[0], target, add);
     };
-    grads.needs(1) ? give_weight({kHead, Contribution::InPieces{head.hidden, sweep}})
-                   : sweep({}, false);
+    grads.needs(1) ? give_weight(Contribution::InPieces{head.hidden, sweep}) : sweep({}, false);
   }
 
   SavedTensor hidden, weight, labels, statistics, logits;

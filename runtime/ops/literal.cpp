@@ -39,7 +39,7 @@ bool fits(const Scalar& value, ScalarType type) {
 template <class T>
 Tensor staged(const Literal& data) {
   Tensor host = allocate("tensor", data.sizes, scalar_type_of<T>(), kCPU);
-  T* next = host.data_ptr<T>();
+  auto* next = reinterpret_cast<T*>(impl(host).data);
   for (const Scalar& value : data.values) *next++ = value.to<T>();
   return host;
 }

@@ -9,6 +9,7 @@
 
 #include "runtime/tensor/checked_grad.h"
 #include "runtime/tensor/list_overlap.h"
+#include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/step_settings.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -140,7 +141,7 @@ void Stepper::apply(std::span<const Update> batch) {
   }
   for (std::size_t i = 0; i < count; ++i) {
     const ParameterState& state = *batch[i].state;
-    impl(state.parameter).storage->before_write();
+    before_write(impl(state.parameter));
     if (!state.master->values().defined()) continue;
     // An earlier launch of this step may have written its memory.
     if (!state.master->in_sync()) state.master->refresh(op_);

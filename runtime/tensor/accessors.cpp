@@ -1,6 +1,7 @@
 // The methods of Tensor that look at it without running anything.
 #include <accrue/tensor.h>
 
+#include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
@@ -44,7 +45,7 @@ std::int64_t Tensor::_version() const {
 
 void* Tensor::data_ptr() const {
   const detail::TensorImpl& self = strided_impl("data_ptr", *this);
-  self.storage->expose();
+  detail::expose(self);
   return self.data;
 }
 

@@ -61,18 +61,15 @@ class Storage : public Counted {
   bool in_graph() const { return in_graph_.load(std::memory_order_relaxed); }
   void set_in_graph(bool on) { in_graph_.store(on, std::memory_order_relaxed); }
 
-  /// Gives each Snapshot of the memory a copy.
-  void before_write() {
-    if (snapshots_.load(std::memory_order_relaxed)) [[unlikely]]
-      copy_snapshots();
+  /// Whether a Snapshot shares the memory, or work that read it for one may still be queued.
+  bool concerns_snapshots() const {
+    return snapshots_.load(std::memory_order_acquire) ||
+           has_queued_readers_.load(std::memory_order_relaxed);
   }
 
   /// Whether the program may hold a pointer, through which it can read and write unseen.
   bool is_exposed() const { return !owned() || exposed_.load(std::memory_order_relaxed); }
-  void expose() {
-    exposed_.store(true, std::memory_order_relaxed);
-    before_write();
-  }
+  void set_exposed() { exposed_.store(true, std::memory_order_relaxed); }
 
  private:
   friend class Snapshot;
@@ -87,11 +84,11 @@ class Storage : public Counted {
   static Ref<Storage> allocate_apart(const char* op, std::size_t bytes, Device device);
   static void destroy_apart(Storage* storage) noexcept;
   std::uint64_t draw_id();
-  void copy_snapshots();
 
   Kind kind_;
   std::atomic<bool> in_graph_ = false;
   std::atomic<bool> exposed_ = false;
+  std::atomic<bool> has_queued_readers_ = false;
   std::atomic<std::uint64_t> version_ = 0;
   std::atomic<std::uint64_t> id_ = 0;
   void* data_;

@@ -1,6 +1,8 @@
 // What the fused operations of a transformer promise beyond their values: the memory that they
 // hold, and that their operands and results may still be changed in place.
+#include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "runtime/tensor/tensor_impl.h"
 #include "tests/ops/op_cases.h"
@@ -155,11 +157,39 @@ TEST_F(Transformer, LinearCrossEntropyInTilesAgreesWithTheWhole) {
   }
 }
 
-TEST_F(Transformer, LinearCrossEntropySumsAtTheSource) {
-  const Tensor weight = random_leaf({6, 3});
-  autograd::Trace trace;
-  linear_cross_entropy(random({2, 3}), weight, indices({5, 0})).backward();
-  EXPECT_EQ(trace.accumulations().back().action, autograd::Accumulation::Action::Fused);
+TEST_F(Transformer, LinearCrossEntropyAndItsTiedEmbeddingSumAtTheSource) {
+  for (const ScalarType type : {kFloat32, kBFloat16}) {
+    const Tensor table = leaf({{1}, {1}}, type);
+    const autograd::Trace trace;
+    linear_cross_entropy(embedding(table, indices({1})), table, indices({0})).backward();
+    EXPECT_THAT(table.grad(), Holds({{-0.5}, {0.5}}));
+    EXPECT_EQ(std::ranges::count(trace.accumulations(), autograd::Accumulation::Action::Fused,
+                                 &autograd::Accumulation::action),
+              2);
+  }
+}
+
+TEST(TransformerOnCpu, ACopyOfABroadcastMaskIsNoLargerThanTheMask) {
+  constexpr std::int64_t kLength = 512;
+  const Tensor x = randn({1, 2, kLength, 1}).requires_grad_(), mask = zeros({kLength});
+  mask.data_ptr<float>()[3] = -1;
+  const std::int64_t before = memory_stats(kCPU).in_use;
+  const Tensor out = scaled_dot_product_attention(x, x, x, mask.expand({1, 2, kLength, kLength}));
+  EXPECT_LT(memory_stats(kCPU).in_use - before, kLength * kLength / 4);
+  EXPECT_THAT(
+      autograd::grad({out.sum()}, {x})[0],
+      IsCloseTo(autograd::grad({scaled_dot_product_attention(x, x, x, mask).sum()}, {x})[0], 0));
+}
+
+TEST(TransformerOnCpu, AnotherThreadMayRefillTheLogitsDuringBackward) {
+  for (int round = 0; round < 20; ++round) {
+    const Tensor x = zeros({256, 256}).requires_grad_(), logits = x * 1;
+    const Tensor loss = cross_entropy_loss(logits, zeros({256}, kInt64), {}, Reduction::Sum);
+    std::jthread loader([memory = logits.detach()] { memory.narrow(1, 0, 2).fill_(9); });
+    loss.backward();
+    loader.join();
+    EXPECT_THAT(x.grad().narrow(1, 1, 255).max(), Holds(1.0 / 256));
+  }
 }
 
 }  // namespace

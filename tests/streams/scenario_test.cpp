@@ -31,6 +31,35 @@ TEST_F(StreamScenario, AnOptimizersStateOutlivesAStepOnASideStream) {
   });
 }
 
+TEST_F(StreamScenario, LogitsMayBeRefilledOnAnotherStreamOnceForwardIsDone) {
+  run(1, [] {
+    const Stream main = current_stream(device()), side(device());
+    const Tensor x = zeros({1, 2}, device()).requires_grad_(), logits = x * 1;
+    const Tensor loss = cross_entropy_loss(logits, zeros({1}, dtype(kInt64).device(device())));
+    side.wait_stream(main);
+    stall(device());
+    loss.backward();
+    on(side, [&] { return logits.detach().select(1, 0).fill_(9); });
+    main.wait_stream(side);
+    EXPECT_THAT(x.grad(), Holds({{-0.5, 0.5}}));
+  });
+}
+
+TEST_F(StreamScenario, AnAddressIsGivenOutOnlyOnceTheGraphHasItsCopy) {
+  run(1, [] {
+    const Tensor x = zeros({1, 2}, device()).requires_grad_(), logits = x * 1;
+    const Tensor loss = cross_entropy_loss(logits, zeros({1}, dtype(kInt64).device(device())));
+    const Stream main = current_stream(device()), side(device());
+    main.synchronize();
+    stall(device());
+    const Tensor same = from_blob(logits.data_ptr(), {1}, device());
+    on(side, [&] { return same.fill_(9); });
+    main.wait_stream(side);
+    loss.backward();
+    EXPECT_THAT(x.grad(), Holds({{-0.5, 0.5}}));
+  });
+}
+
 TEST_F(StreamScenario, FirstNodeWaitsForASeedFromASideStream) {
   run(1, [] {
     const Stream s1(device());

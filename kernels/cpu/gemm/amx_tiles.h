@@ -75,7 +75,7 @@ class AmxTiles {
         if (kWide) Isa::template dot<3, 5, 7>();
       }
       // The next strip, which is seldom in a cache when this is a weight.
-      for (Index r = 2 * kSide; column == 0 && r < 4 * kSide; ++r) {
+      for (Index r = 2 * kSide; p.fetches && column == 0 && r < 4 * kSide; ++r) {
         Isa::prefetch(a, r * p.a.stride + step * kWord);
       }
     }

@@ -69,7 +69,8 @@ const BlockKernel* first_sound_kernel(std::span<const BlockKernel* const> candid
 
 const BlockKernel* bfloat16_kernel() {
   if (chosen == &kUndecided) {
-    const BlockKernel* const candidates[] = {amx_kernel(), avx512_bfloat16_kernel()};
+    const BlockKernel* const candidates[] = {is_built_for_amx() ? amx_kernel()
+                                                                : avx512_bfloat16_kernel()};
     chosen = first_sound_kernel(candidates);
   }
   return chosen;

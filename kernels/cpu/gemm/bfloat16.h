@@ -11,6 +11,9 @@ namespace accrue::detail::kernel::cpu::gemm {
 const BlockKernel* amx_kernel();
 const BlockKernel* avx512_bfloat16_kernel();
 
+/// Such a CPU runs AVX512-BF16 no faster than float32, even where it may not use AMX.
+bool is_built_for_amx();
+
 /// The first of `candidates` that is not null and gets a trial product right, or else null. Each
 /// one that fails is named in a warning.
 const BlockKernel* first_sound_kernel(std::span<const BlockKernel* const> candidates);

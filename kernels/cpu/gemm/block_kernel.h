@@ -48,6 +48,7 @@ struct Block {
   Index rows, columns, steps;  ///< Positive multiples of their units.
   bool narrows = false;        ///< c is bfloat16, not float. Only for pairs.
   bool adds_last = false;      ///< `start` may be added after the chain, which is more accurate.
+  bool fetches = false;        ///< The rows below `a` come next, and may not be in a cache.
 };
 
 struct BlockKernel {

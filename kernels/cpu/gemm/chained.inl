@@ -112,6 +112,7 @@ class ChainedProduct {
         gemm::Block block{
             .b = right, .rows = rows.padded, .columns = columns.padded, .steps = steps};
         block.a = keeps_a_ ? left.from(row, 0) : left_strip(strip.a.from(0, first), rows, k, left);
+        block.fetches = block.a.data == strip.a.from(0, first).data;
         const Panels sums{stage.data + row % stage_rows_ * stage.row_stride, stage.row_stride};
         sum_strip(strip, block, first == 0, first + k == p.k, sums, bias.data,
                   stage.data + stage_rows_ * stage.row_stride);

@@ -64,18 +64,31 @@ void pair_rows(const std::uint16_t* low, const std::uint16_t* high, Index stride
   }
 }
 
+/// For one panel of a matrix in which the pairs lie side by side already.
+void transpose_pairs(const Matrix& b, Index steps, Index columns, const Panels& to) {
+  if (b.column_stride % 2 == 0 && reinterpret_cast<std::uintptr_t>(b.data) % sizeof(Word) == 0) {
+    return pack({b.data, 1, b.column_stride / 2}, steps, columns, to);
+  }
+  constexpr Index kSteps = 64;
+  HWY_ALIGN Word aligned[kPairPanel * kSteps];
+  for (Index step = 0; step < steps; step += kSteps) {
+    const Index count = std::min(kSteps, steps - step);
+    for (Index c = 0; c < columns; ++c) {
+      std::memcpy(aligned + c * kSteps, b.from(2 * step, c).data, count * sizeof(Word));
+    }
+    pack({aligned, 1, kSteps}, count, columns, {to.data + step * to.row_stride, to.row_stride});
+  }
+}
+
 void pack_pairs(const Matrix& b, Index k, Index steps, Index columns, const RightOperand& to,
                 Index distance) {
   const auto* from = static_cast<const std::uint16_t*>(b.data);
   Index step = 0;
-  if (b.row_stride == 1 && distance == 1 && b.column_stride % 2 == 0 &&
-      reinterpret_cast<std::uintptr_t>(from) % sizeof(Word) == 0 && k > 1) {
-    // The pairs lie side by side already, so this is a transpose of words.
-    const Matrix words{b.data, 1, b.column_stride / 2};
+  if (b.row_stride == 1 && distance == 1 && k > 1) {
     step = std::min(k / 2, steps);
     for (Index c = 0; c < columns; c += kPairPanel) {
-      pack(words.from(0, c), step, std::min(kPairPanel, columns - c),
-           {to.data + c / kPairPanel * to.panel_stride, to.stride});
+      transpose_pairs(b.from(0, c), step, std::min(kPairPanel, columns - c),
+                      {to.data + c / kPairPanel * to.panel_stride, to.stride});
     }
   }
   const auto row = [&](Index r) { return r < k ? from + r * b.row_stride : nullptr; };

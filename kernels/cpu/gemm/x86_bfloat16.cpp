@@ -94,14 +94,17 @@ const BlockKernel* avx512_bfloat16_kernel() {
   return __builtin_cpu_supports("avx512bf16") ? &kAvx512 : nullptr;
 }
 
-const BlockKernel* amx_kernel() {
+bool is_built_for_amx() {
   constexpr unsigned kBf16AndTiles = 1U << 22 | 1U << 24;
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx & kBf16AndTiles) == kBf16AndTiles;
+}
+
+const BlockKernel* amx_kernel() {
   // Linux makes room for the tile registers in signal frames only when a process asks.
   constexpr int kRequestPermission = 0x1023;
   constexpr int kTileData = 18;
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  const bool usable = avx512_bfloat16_kernel() && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
-                      (edx & kBf16AndTiles) == kBf16AndTiles &&
+  const bool usable = avx512_bfloat16_kernel() && is_built_for_amx() &&
                       syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
   return usable ? &kAmx : nullptr;
 }
@@ -113,6 +116,7 @@ const BlockKernel* amx_kernel() {
 namespace accrue::detail::kernel::cpu::gemm {
 
 const BlockKernel* avx512_bfloat16_kernel() { return nullptr; }
+bool is_built_for_amx() { return false; }
 const BlockKernel* amx_kernel() { return nullptr; }
 
 }  // namespace accrue::detail::kernel::cpu::gemm
