@@ -86,12 +86,10 @@ struct Weigh {
       if (params.dropout.probability == 0) return 1.0F;
       const std::int64_t position = ((item * heads + head) * queries + query) * keys + key;
       const random::Block bits = generators::block_at(params.dropout.ticket, position / 4);
-      bool dropped = false;
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        dropped |= i == position % 4 && random::happens(bits, i, params.dropout.probability);
-      }
-      return dropped ? 0 : kept_factor;
+      // An index that is not a constant would put the block in local memory.
+      const std::uint64_t pair = (position & 2) != 0 ? bits.pair(1) : bits.pair(0);
+      const auto word = static_cast<std::uint32_t>(pair >> (position & 1) * 32);
+      return random::happens({{word}}, 0, params.dropout.probability) ? 0 : kept_factor;
     };
 
     const std::int64_t slot = (item * heads + head) * 2 * queries + query;
