@@ -50,7 +50,8 @@ TEST(ScalarTypes, Int8AndInt32AreTheirCppTypes) {
 }
 
 TEST_F(IntegerTypes, HoldTheirLimitsAndRefuseWhatIsBeyond) {
-  for (const auto& [type, least, most] : kSignedLimits) {
+  for (const auto& [each, least, most] : kSignedLimits) {
+    const ScalarType type = each;  // Clang 14 cannot capture a binding.
     SCOPED_TRACE(type);
     const Tensor x = constant({least, most}, type);
     EXPECT_THAT(as_int64(x), ElementsAre(least, most));
