@@ -71,8 +71,8 @@ struct Problem {
 
   /// As many as the work can keep busy.
   Index threads() const {
-    const double products = static_cast<double>(q.count / depth) * static_cast<double>(keys) *
-                            static_cast<double>(depth + width);
+    const double products = static_cast<double>(batch * heads * queries) *
+                            static_cast<double>(keys) * static_cast<double>(depth + width);
     return static_cast<Index>(std::clamp<double>(products / 0x1p17, 1, thread_count()));
   }
 
