@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/matrix.h"
 #include "kernels/cuda/rows.cuh"
 #include "kernels/families/attention.h"
 #include "kernels/families/gemm.h"
@@ -25,45 +26,14 @@ struct Band {
   std::int64_t first_query, queries, keys;
 };
 
-/// A batch of matrices, which an Operand can refer to.
-struct Matrices {
-  /// Some rows of some heads of an operand of four dimensions.
-  Matrices(const Operand& x, const Heads& heads, std::int64_t row, std::int64_t rows)
-      : data(
-            element(x, heads.item * x.strides[0] + heads.head * x.strides[1] + row * x.strides[2])),
-        dtype(x.dtype),
-        sizes{heads.count, rows, x.sizes[3]},
-        strides{heads.item_step * x.strides[0] + heads.head_step * x.strides[1], x.strides[2],
-                x.strides[3]} {}
-
-  /// One number for each score of a band.
-  Matrices(Elements memory, const Band& band)
-      : data(memory.data),
-        dtype(memory.dtype),
-        sizes{band.heads.count, band.queries, band.keys},
-        strides{band.queries * band.keys, band.keys, 1} {}
-
-  Matrices t() const {
-    Matrices result = *this;
-    std::swap(result.sizes[1], result.sizes[2]);
-    std::swap(result.strides[1], result.strides[2]);
-    return result;
-  }
-
-  operator Operand() const {
-    Operand result{.sizes = sizes, .strides = strides, .count = sizes[0] * sizes[1] * sizes[2]};
-    result.data = data;
-    result.rank = 3;
-    result.dtype = dtype;
-    result.kind = Operand::Kind::Strided;
-    return result;
-  }
-
-  void* data;
-  ScalarType dtype;
-  std::int64_t sizes[3];
-  std::int64_t strides[3];
-};
+/// Some rows of some heads of an operand of four dimensions.
+Matrix rows_of(const Operand& x, const Heads& heads, std::int64_t row, std::int64_t rows) {
+  const std::int64_t* step = x.strides;
+  return {element(x, heads.item * step[0] + heads.head * step[1] + row * step[2]),
+          x.dtype,
+          {heads.count, rows, x.sizes[3]},
+          {heads.item_step * step[0] + heads.head_step * step[1], step[2], step[3]}};
+}
 
 /// Makes the weights of a band from its scores, and in backward also the scores' gradients.
 struct Weigh {
@@ -178,21 +148,27 @@ class Bands {
     }
   }
 
-  Matrices of_queries(const Operand& x) const {
-    return {x, weigh.band.heads, weigh.band.first_query, weigh.band.queries};
+  Matrix of_queries(const Operand& x) const {
+    return rows_of(x, weigh.band.heads, weigh.band.first_query, weigh.band.queries);
   }
-  Matrices of_keys(const Operand& x) const {
+  Matrix of_keys(const Operand& x) const {
     Heads heads = weigh.band.heads;
     heads.head /= group();
     heads.head_step /= group();
-    return {x, heads, 0, weigh.band.keys};
+    return rows_of(x, heads, 0, weigh.band.keys);
   }
-  Matrices of_scores(Elements memory) const { return {memory, weigh.band}; }
+  Matrix of_scores(Elements memory) const {
+    const Band& band = weigh.band;
+    return {memory.data,
+            memory.dtype,
+            {band.heads.count, band.queries, band.keys},
+            {band.queries * band.keys, band.keys, 1}};
+  }
 
-  void multiply(const Matrices& c, const Matrices& a, const Matrices& b,
+  void multiply(const Matrix& c, const Matrix& a, const Matrix& b,
                 const GemmParams& params = {}) const {
-    const Operand writes[] = {c};
-    const Operand reads[] = {a, b, {}};
+    const Operand writes[] = {c.operand()};
+    const Operand reads[] = {a.operand(), b.operand(), {}};
     run(Op::Gemm, {writes, reads, params}, context_);
   }
 
@@ -239,8 +215,8 @@ void attention_grad(const Call& call, Context& context) {
   Bands bands(call, call.reads[5], true, context);
   const Weigh& weigh = bands.weigh;
   bands.for_each([&] {
-    const Matrices grad = bands.of_queries(call.reads[6]);
-    const Matrices slopes = bands.of_scores(weigh.slopes);
+    const Matrix grad = bands.of_queries(call.reads[6]);
+    const Matrix slopes = bands.of_scores(weigh.slopes);
     bands.multiply(bands.of_scores(weigh.grads), grad, bands.of_keys(bands.v).t());
     bands.run_weigh();
     if (dq.present()) {

@@ -1,51 +1,12 @@
 // Matrix products, by cuBLAS. A matrix whose layout it cannot take goes through scratch memory.
 #include <algorithm>
-#include <optional>
 
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/matrix.h"
 #include "kernels/families/gemm.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
-
-/// A batch of matrices.
-struct Matrix {
-  explicit Matrix(const Operand& operand) : data(operand.data), dtype(operand.dtype) {
-    std::copy_n(operand.sizes, operand.rank, sizes + 3 - operand.rank);
-    std::copy_n(operand.strides, operand.rank, strides + 3 - operand.rank);
-  }
-
-  /// It refers to this matrix.
-  Operand operand() const {
-    Operand result{.sizes = sizes, .strides = strides, .count = sizes[0] * sizes[1] * sizes[2]};
-    result.data = data;
-    result.rank = 3;
-    result.dtype = dtype;
-    result.kind = Operand::Kind::Strided;
-    return result;
-  }
-
-  Matrix t() const {
-    Matrix result = *this;
-    std::swap(result.sizes[1], result.sizes[2]);
-    std::swap(result.strides[1], result.strides[2]);
-    return result;
-  }
-
-  /// The leading dimension, if the matrix is column-major.
-  std::optional<std::int64_t> pitch() const {
-    if (sizes[1] > 1 && strides[1] != 1) return std::nullopt;
-    if (sizes[2] == 1) return sizes[1];
-    return strides[2] >= sizes[1] ? std::optional(strides[2]) : std::nullopt;
-  }
-
-  bool suits_blas() const { return pitch() || t().pitch(); }
-
-  void* data;
-  ScalarType dtype;
-  std::int64_t sizes[3] = {1, 1, 1};
-  std::int64_t strides[3] = {};
-};
 
 void map(Op op, const Matrix& out, std::initializer_list<Operand> in, Context& context) {
   const Operand written[] = {out.operand()};
