@@ -79,7 +79,12 @@ ScalarType power_type(const Base& base, const TensorImpl& exponent) {
 }
 
 Tensor extremum(const char* op, const char* name, Op kernel, const Tensor& a, const Tensor& b) {
-  Tensor out = pointwise(op, kernel, a, b);
+  // Kernels compare integers as int64, but one without dimensions may not fit the result's type.
+  const ScalarType type = result_type(strided_impl(op, a), strided_impl(op, b));
+  const auto fitted = [&](const Tensor& x) {
+    return x.dim() == 0 && !isFloatingType(type) ? x.to(type) : x;
+  };
+  Tensor out = pointwise(op, kernel, fitted(a), fitted(b));
   if (Recorder rec{out, a, b}) {
     rec.attach(name, [kernel, left = rec.save(0), right = rec.save(1)](const Tensor& grad,
                                                                        InputGrads& grads) {

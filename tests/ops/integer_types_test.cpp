@@ -109,6 +109,14 @@ TEST_F(IntegerTypes, ArithmeticWrapsButSumsAndComparisonsAreExact) {
   }
 }
 
+TEST_F(IntegerTypes, AWiderBoundWrapsBeforeItIsCompared) {
+  const Tensor bound = constant(256 + 44, kInt64);
+  for (const ScalarType type : {kInt8, kUInt8}) {
+    EXPECT_THAT(maximum(constant({5, 100}, type), bound), Holds({44, 100}));
+    EXPECT_THAT(minimum(bound, constant({5, 100}, type)), Holds({5, 44}));
+  }
+}
+
 TEST_F(IntegerTypes, Int8WithUint8LosesNoValue) {
   const Tensor a = constant({-128, -1}, kInt8);
   const Tensor b = constant({255, 255}, kUInt8);
