@@ -47,7 +47,7 @@ class Head {
   /// Calls visit(tile) for the tiles of some classes, and then for those of the next.
   template <class Visit>
   void for_each_tile(const Visit& visit) const {
-    constexpr std::int64_t kClasses = 2048;
+    constexpr std::int64_t kClasses = 2016;  // Rows of 2,048 would share a set of the cache.
     constexpr std::int64_t kLogits = 1024 * kClasses;
     const LogitTile whole = all();
     const std::int64_t parts =

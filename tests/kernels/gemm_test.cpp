@@ -196,6 +196,9 @@ TEST_P(GemmTest, EveryBfloat16KernelMatchesPlainLoops) {
     const auto size = [&] { return below(3) == 0 ? 16 * (1 + below(4)) : 1 + below(70); };
     std::vector<Case> cases = {{33, 70, 700},
                                {40, 33, 1100, ColumnMajor, ColumnMajor},
+                               {70, 460, 770},
+                               {70, 40, 1990, ColumnMajor},
+                               {70, 70, 1300},
                                {5, 1101, 70},
                                {70, 1030, 32, ColumnMajor},
                                {290, 20, 40, ColumnMajor, RowMajor, ColumnMajor},
@@ -272,12 +275,12 @@ TEST(Bfloat16Kernels, OneThatFailsItsTrialIsNamedAndPassedOver) {
   static std::string reported;
   const auto before =
       cpu::on_unsound_instructions.exchange([](const char* name) noexcept { reported += name; });
-  const BlockKernel* const candidates[] = {nullptr, &broken, &kAvx512Model, &kAmxModel};
-  EXPECT_EQ(cpu::gemm::first_sound_kernel(candidates), &kAvx512Model);
-  EXPECT_EQ(cpu::gemm::first_sound_kernel(std::span(candidates).last(1)), &kAmxModel);
+  for (const BlockKernel* sound : {&kAvx512Model, &kAmxModel}) {
+    EXPECT_EQ(cpu::gemm::if_sound(sound), sound);
+  }
+  EXPECT_EQ(cpu::gemm::if_sound(nullptr), nullptr);
+  EXPECT_EQ(cpu::gemm::if_sound(&broken), nullptr);
   EXPECT_EQ(std::exchange(reported, ""), "broken");
-  EXPECT_EQ(cpu::gemm::first_sound_kernel(std::span(candidates).first(2)), nullptr);
-  reported.clear();
   cpu::on_unsound_instructions = before;
 }
 

@@ -58,20 +58,15 @@ constinit std::atomic<const BlockKernel*> chosen = &kUndecided;
 
 }  // namespace
 
-const BlockKernel* first_sound_kernel(std::span<const BlockKernel* const> candidates) {
-  for (const BlockKernel* each : candidates) {
-    if (!each) continue;
-    if (is_sound(*each)) return each;
-    if (const auto report = on_unsound_instructions.load()) report(each->name);
-  }
+const BlockKernel* if_sound(const BlockKernel* kernel) {
+  if (!kernel || is_sound(*kernel)) return kernel;
+  if (const auto report = on_unsound_instructions.load()) report(kernel->name);
   return nullptr;
 }
 
 const BlockKernel* bfloat16_kernel() {
   if (chosen == &kUndecided) {
-    const BlockKernel* const candidates[] = {is_built_for_amx() ? amx_kernel()
-                                                                : avx512_bfloat16_kernel()};
-    chosen = first_sound_kernel(candidates);
+    chosen = if_sound(is_built_for_amx() ? amx_kernel() : avx512_bfloat16_kernel());
   }
   return chosen;
 }

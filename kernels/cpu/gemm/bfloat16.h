@@ -1,8 +1,6 @@
 // Chooses the instructions that multiply bfloat16 on this machine.
 #pragma once
 
-#include <span>
-
 #include "kernels/cpu/gemm/block_kernel.h"
 
 namespace accrue::detail::kernel::cpu::gemm {
@@ -14,9 +12,8 @@ const BlockKernel* avx512_bfloat16_kernel();
 /// Such a CPU runs AVX512-BF16 no faster than float32, even where it may not use AMX.
 bool is_built_for_amx();
 
-/// The first of `candidates` that is not null and gets a trial product right, or else null. Each
-/// one that fails is named in a warning.
-const BlockKernel* first_sound_kernel(std::span<const BlockKernel* const> candidates);
+/// `kernel` if it gets a trial product right, and else null. One that fails is named in a warning.
+const BlockKernel* if_sound(const BlockKernel* kernel);
 
 /// The best sound kernel, which the first call finds. If it is null, widen to float32.
 const BlockKernel* bfloat16_kernel();

@@ -45,7 +45,9 @@ class ChainedProduct {
     steps_ = round_up(gemm::even_block(steps, most), kernel.step_unit);
     columns_ = round_up(gemm::even_block(columns, std::min(kRightWords / steps_, kMostColumns)),
                         right_unit(kernel));
-    const bool is_deep = steps > steps_;
+    // Waiting sums limit the rows for which B is packed. Two blocks of B take less room than they.
+    right_blocks_ = steps <= 2 * steps_ ? ceil_div(steps, steps_) : 1;
+    const bool is_deep = steps > right_blocks_ * steps_;
 
     // AMX reads 32 rows together, which would share a cache set or straddle cache lines.
     const auto stride = p.a.row_stride * static_cast<Index>(elementSize(p.a.dtype));
@@ -65,7 +67,7 @@ class ChainedProduct {
 
   /// In words.
   Index room() const {
-    return left_blocks_ * left_size() + spaced(steps_ * columns_) +
+    return left_blocks_ * left_words() + right_blocks_ * right_words() +
            (stage_rows_ + 1) * spaced(columns_) + kFinishRoom;
   }
 
@@ -86,36 +88,51 @@ class ChainedProduct {
   static constexpr Index kStageWords = 192 << 10;
   static constexpr Index kLeftWords = 1 << 20;
 
-  Index left_size() const { return left_rows_ * spaced(steps_); }
+  Index left_words() const { return left_rows_ * spaced(steps_); }
+  Index right_words() const { return spaced(steps_ * columns_); }
 
   void sum_block(const Product& p, bool is_first, Word* room) const {
-    const RightOperand right = right_operand(kernel_, room + left_blocks_ * left_size(), steps_);
-    const Panels bias{right.data + spaced(steps_ * columns_), 0};
+    const Index k_block = steps_ * kernel_.terms;
+    Word* const rights = room + left_blocks_ * left_words();
+    const auto left = [&](Index first) {
+      return LeftBuffer{room + first / k_block % left_blocks_ * left_words(), spaced(steps_)};
+    };
+    const auto right = [&](Index first) {
+      return right_operand(kernel_, rights + first / k_block % right_blocks_ * right_words(),
+                           steps_);
+    };
+    const Panels bias{rights + right_blocks_ * right_words(), 0};
     const Panels stage{bias.data + spaced(columns_), spaced(columns_)};
     const Padded columns{p.n, round_up(p.n, kColumnUnit)};
     if (p.has_bias() && p.bias.row_stride == 0) pack(p.bias, 1, p.n, bias);
 
-    const Index k_block = steps_ * kernel_.terms;
-    for (Index first = 0; first < p.k; first += k_block) {
-      const Index k = std::min(k_block, p.k - first);
-      const Index steps = kernel_.steps(k);
-      const LeftBuffer left{room + (keeps_a_ ? first / k_block * left_size() : 0), spaced(steps_)};
-      if (keeps_a_ && is_first) {
-        pack_left(kernel_, p.a.from(0, first), {p.m, round_up(p.m, kernel_.row_unit)}, k, steps,
-                  left);
+    for (Index begin = 0; begin < p.k; begin += right_blocks_ * k_block) {
+      const Index end = std::min(p.k, begin + right_blocks_ * k_block);
+      for (Index first = begin; first < end; first += k_block) {
+        const Index k = std::min(k_block, end - first);
+        if (keeps_a_ && is_first) {
+          pack_left(kernel_, p.a.from(0, first), {p.m, round_up(p.m, kernel_.row_unit)}, k,
+                    kernel_.steps(k), left(first));
+        }
+        pack_right(kernel_, p.b.from(first, 0), k, kernel_.steps(k), columns, right(first));
       }
-      pack_right(kernel_, p.b.from(first, 0), k, steps, columns, right);
-
       for (Index row = 0; row < p.m; row += kStrip) {
         const Product strip = p.block(0, row, std::min(kStrip, p.m - row), 0, p.n);
         const Padded rows{strip.m, round_up(strip.m, kernel_.row_unit)};
-        gemm::Block block{
-            .b = right, .rows = rows.padded, .columns = columns.padded, .steps = steps};
-        block.a = keeps_a_ ? left.from(row, 0) : left_strip(strip.a.from(0, first), rows, k, left);
-        block.fetches = block.a.data == strip.a.from(0, first).data;
         const Panels sums{stage.data + row % stage_rows_ * stage.row_stride, stage.row_stride};
-        sum_strip(strip, block, first == 0, first + k == p.k, sums, bias.data,
-                  stage.data + stage_rows_ * stage.row_stride);
+        for (Index first = begin; first < end; first += k_block) {
+          const Index k = std::min(k_block, end - first);
+          const Matrix a = strip.a.from(0, first);
+          gemm::Block block{
+              .a = keeps_a_ ? left(first).from(row, 0) : left_strip(a, rows, k, left(first)),
+              .b = right(first),
+              .rows = rows.padded,
+              .columns = columns.padded,
+              .steps = kernel_.steps(k)};
+          block.fetches = block.a.data == a.data;
+          sum_strip(strip, block, first == 0, first + k == p.k, sums, bias.data,
+                    stage.data + stage_rows_ * stage.row_stride);
+        }
       }
     }
   }
@@ -155,10 +172,11 @@ class ChainedProduct {
   }
 
   const BlockKernel& kernel_;
-  Index rows_, columns_, steps_;  // Of a block.
-  bool packs_a_;                  // Even where a strip needs no padding.
-  bool keeps_a_;                  // A is packed once, for all the blocks of columns.
-  Index stage_rows_, left_rows_, left_blocks_;
+  Index rows_, columns_, steps_;      // Of a block.
+  bool packs_a_;                      // Even where a strip needs no padding.
+  bool keeps_a_;                      // A is packed once, for all the blocks of columns.
+  Index left_blocks_, right_blocks_;  // The blocks of k that are held packed at once.
+  Index stage_rows_, left_rows_;
 };
 
 bool can_chain(const Product& p) {
