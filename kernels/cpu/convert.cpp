@@ -75,7 +75,8 @@ void convert(void* destination, std::int64_t to_stride, const void* source,
       for_each_vector<float>(
           count, [=](std::int64_t i, auto n) HWY_ATTR { store(load(from + i, n), to + i, n); });
       return;
-    } else if constexpr (kByteAndFloat<From, To> ||
+    } else if constexpr ((std::is_floating_point_v<To> && std::is_floating_point_v<From>) ||
+                         kByteAndFloat<From, To> ||
                          (kByteAndFloat<To, From> && std::is_same_v<To, bool>)) {
       for (std::int64_t i = 0; i < count; ++i) to[i] = convert_one<To, From>(source, i);
       return;
@@ -84,35 +85,46 @@ void convert(void* destination, std::int64_t to_stride, const void* source,
   convert_strided<To, From>(to, to_stride, source, from_stride, count);
 }
 
-void transpose(float* to, std::int64_t to_stride, const float* from, std::int64_t from_stride,
-               std::int64_t rows, std::int64_t columns) {
+template <class T>
+void transpose(void* destination, std::int64_t to_stride, const void* source,
+               std::int64_t from_stride, std::int64_t rows, std::int64_t columns) {
+  auto* to = static_cast<T*>(destination);
+  const auto* from = static_cast<const T*>(source);
   std::int64_t c = 0;
 #if HWY_TARGET != HWY_SCALAR
-  const hn::Full128<float> d;
-  for (; c + 4 <= columns; c += 4) {
-    const float* source = from + c * from_stride;
+  using Bits = typename Packing<T>::Bits;
+  const hn::Full128<Bits> d;
+  constexpr int kSide = 16 / sizeof(T);
+  for (; c + kSide <= columns; c += kSide) {
+    const T* top = from + c * from_stride;
     std::int64_t r = 0;
-    for (; r + 4 <= rows; r += 4) {
-      const auto c0 = hn::LoadU(d, source + r);
-      const auto c1 = hn::LoadU(d, source + r + from_stride);
-      const auto c2 = hn::LoadU(d, source + r + 2 * from_stride);
-      const auto c3 = hn::LoadU(d, source + r + 3 * from_stride);
-      const auto top_even = hn::InterleaveLower(d, c0, c2);
-      const auto top_odd = hn::InterleaveLower(d, c1, c3);
-      const auto bottom_even = hn::InterleaveUpper(d, c0, c2);
-      const auto bottom_odd = hn::InterleaveUpper(d, c1, c3);
-      float* corner = to + r * to_stride + c;
-      hn::StoreU(hn::InterleaveLower(d, top_even, top_odd), d, corner);
-      hn::StoreU(hn::InterleaveUpper(d, top_even, top_odd), d, corner + to_stride);
-      hn::StoreU(hn::InterleaveLower(d, bottom_even, bottom_odd), d, corner + 2 * to_stride);
-      hn::StoreU(hn::InterleaveUpper(d, bottom_even, bottom_odd), d, corner + 3 * to_stride);
+    for (; r + kSide <= rows; r += kSide) {
+      std::array<hn::Vec<hn::Full128<Bits>>, kSide> lines;
+      HWY_UNROLL(8)
+      for (int i = 0; i < kSide; ++i) {
+        lines[i] = hn::LoadU(d, reinterpret_cast<const Bits*>(top + r + i * from_stride));
+      }
+      // Each perfect shuffle moves one bit of an element's line into its lane.
+      HWY_UNROLL(8)
+      for (int span = 1; span < kSide; span *= 2) {
+        const auto old = lines;
+        HWY_UNROLL(8)
+        for (int i = 0; i < kSide; i += 2) {
+          lines[i] = hn::InterleaveLower(d, old[i / 2], old[(i + kSide) / 2]);
+          lines[i + 1] = hn::InterleaveUpper(d, old[i / 2], old[(i + kSide) / 2]);
+        }
+      }
+      HWY_UNROLL(8)
+      for (int i = 0; i < kSide; ++i) {
+        hn::StoreU(lines[i], d, reinterpret_cast<Bits*>(to + (r + i) * to_stride + c));
+      }
     }
     for (; r < rows; ++r)
-      convert_strided<float, float>(to + r * to_stride + c, 1, source + r, from_stride, 4);
+      convert_strided<T, T>(to + r * to_stride + c, 1, top + r, from_stride, kSide);
   }
 #endif
   for (; c < columns; ++c)
-    convert_strided<float, float>(to + c, to_stride, from + c * from_stride, 1, rows);
+    convert_strided<T, T>(to + c, to_stride, from + c * from_stride, 1, rows);
 }
 
 template <class... Types>
@@ -121,7 +133,7 @@ struct MoversFor {
 
   template <class To>
   static constexpr std::array<Converter, kScalarTypeCount> kInto = {convert<To, Types>...};
-  static constexpr Movers kAll = {{kInto<Types>...}, transpose};
+  static constexpr Movers kAll = {{kInto<Types>...}, transpose<float>, transpose<BFloat16>};
 };
 
 }  // namespace

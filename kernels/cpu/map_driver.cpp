@@ -33,10 +33,11 @@ void copy_block(const Movers& movers, const Plane& to, const Plane& from, std::i
                 std::int64_t columns) {
   const Converter convert = movers.converter(to.dtype, from.dtype);
   if (from.stride > 1 && from.row_stride == 1 && rows > 1) {
-    if (to.dtype == kFloat32 && from.dtype == kFloat32 && to.stride == 1) {
-      movers.transpose(reinterpret_cast<float*>(to.data), to.row_stride,
-                       reinterpret_cast<const float*>(from.data), from.stride, rows, columns);
-      return;
+    if (to.dtype == from.dtype && to.stride == 1 && isFloatingType(to.dtype) &&
+        to.dtype != kFloat64) {
+      const Transposer transpose =
+          to.dtype == kFloat32 ? movers.transpose_floats : movers.transpose_halves;
+      return transpose(to.data, to.row_stride, from.data, from.stride, rows, columns);
     }
     for (std::int64_t c = 0; c < columns; ++c) {
       convert(to.at(c * to.stride), to.row_stride, from.at(c * from.stride), 1, rows);

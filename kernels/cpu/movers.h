@@ -13,7 +13,7 @@ using Converter = void (*)(void* to, std::int64_t to_stride, const void* from,
                            std::int64_t from_stride, std::int64_t count);
 
 /// to[r * to_stride + c] = from[c * from_stride + r], for every row r and column c.
-using Transposer = void (*)(float* to, std::int64_t to_stride, const float* from,
+using Transposer = void (*)(void* to, std::int64_t to_stride, const void* from,
                             std::int64_t from_stride, std::int64_t rows, std::int64_t columns);
 
 struct Movers {
@@ -22,7 +22,8 @@ struct Movers {
   }
 
   std::array<std::array<Converter, kScalarTypeCount>, kScalarTypeCount> converters;
-  Transposer transpose;
+  Transposer transpose_floats;
+  Transposer transpose_halves;  ///< Of either type.
 };
 
 }  // namespace accrue::detail::kernel::cpu

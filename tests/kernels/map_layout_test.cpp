@@ -164,6 +164,17 @@ TEST_P(MapLayout, CopiesBetweenEqualTypesAreExact) {
   EXPECT_EQ(out.bytes(), in.bytes());
 }
 
+TEST_P(MapLayout, ATransposingCopyPutsEachElementInItsPlace) {
+  for (const ScalarType type : kFloatingTypes) {
+    for (const Sizes& sizes : {Sizes{8, 8}, Sizes{19, 27}, Sizes{7, 40}, Sizes{150, 512}}) {
+      Array from(type, sizes, {1, sizes[0] + 1});
+      const Array to(type, sizes);
+      run(Op::Copy, {to}, {from.randomize(3)});
+      EXPECT_EQ(to.values(), from.values());
+    }
+  }
+}
+
 TEST_P(MapLayout, CastsTruncateAndTreatNonzeroAsTrue) {
   Array in(kFloat32, {4});
   const Array flags(kBool, {4});
