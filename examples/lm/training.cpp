@@ -93,7 +93,9 @@ std::string Trainer::describe(const std::string& model_options) const {
   for (const Sequence& ids : sequences_) mix_in(text, ids.data(), ids.size() * sizeof ids[0]);
   uint32_t frozen = 0;
   for (const Tensor& parameter : model_.parameters()) {
-    if (!parameter.requires_grad()) mix_in(frozen, parameter.cpu().data_ptr(), parameter.nbytes());
+    if (parameter.requires_grad()) continue;
+    // A copy, since accrue does not pack a weight that may be written through a pointer.
+    mix_in(frozen, parameter.cpu().clone().data_ptr(), parameter.nbytes());
   }
   std::ostringstream plan;
   plan << std::setprecision(15) << model_options << " --steps " << steps_ << " --micro-batch-size "
