@@ -126,7 +126,8 @@ class Multiplier {
   // and each row of a strip runs on into the next strip's, so prefetchers see a few long streams.
   void multiply(const Panels& a, Index rows, Index width, const Panels& c, const Panels& addend,
                 float alpha) const {
-    const Index strips = rows <= plan_.tile_rows ? 1 : ceil_div(rows, plan_.tile_rows);
+    Index strips = rows <= plan_.tile_rows ? 1 : ceil_div(rows, plan_.tile_rows);
+    if (strips > 16) strips |= 1;  // Rows that are a large power of two apart share a cache set.
     const Index height = strips == 1 ? rows : rows / strips;
     const Index taller = rows - height * strips;
     const auto striped = [strips](const Panels& matrix, Index first) {

@@ -69,10 +69,10 @@ HWY_NOINLINE void pack_as(const Matrix& matrix, Index rows, Index columns, const
   const Index down = matrix.row_stride;
   const Index across = matrix.column_stride;
   const Panels to = panels;
+  constexpr Index kLine = 64 / sizeof(T);
   if (across == 1) {
     // Pieces of long rows end before the hardware has learnt to fetch them.
     constexpr Index kRowsAhead = 6;
-    constexpr Index kLine = 64 / sizeof(T);
     const Index fetched_rows = down > 2 * columns ? rows - kRowsAhead : 0;
     for (Index r = 0; r < rows; ++r) {
       for (Index c = 0; r < fetched_rows && c < columns; c += kLine) {
@@ -91,6 +91,11 @@ HWY_NOINLINE void pack_as(const Matrix& matrix, Index rows, Index columns, const
     for_each_vector<float>(columns, [&](Index c, auto count) HWY_ATTR {
       float* top = column_of(to, c);
       for (Index r = 0; r < done; r += 4) {
+        // Over a cache line of each of these columns, one of each of the next is fetched.
+        const Index next = c + kLanes + r % kLine * kLanes / kLine;
+        for (Index i = 0; i < 4 * kLanes / kLine; ++i) {
+          hwy::Prefetch(from + (next + i) * across + r);
+        }
         Floats::Raw turned[4];
         transpose_quads(from + c * across + r, across, count, turned);
         ACCRUE_UNROLL

@@ -16,6 +16,12 @@ constexpr Index kMinRowBlock = 96;  // B may be packed again for each
 constexpr Index kMinKBlock = 192;
 constexpr Index kMaxKBlock = 1024;  // a tile's rows of A stay in L1
 
+// Cores with 16 lanes have at least 1 MiB of L2, and would wait for C at each shallow block of k.
+// Depth narrows a block, though, and an A that needs packing is packed for each.
+constexpr Index kTallRows = 96;
+constexpr Index kTallBBlock = 144 << 10;
+constexpr Index kTallKBlock = 768;
+
 // With few rows in A, B is read too few times to repay packing. It is then swept some whole rows at
 // a time, which prefetchers follow; they do not follow a panel down its columns.
 constexpr Index kSweptRows = 32;
@@ -83,9 +89,12 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     plan.k_block = pad(k, plan.depth);
     plan.column_block = columns;
   } else {
-    const Index steps = std::clamp(kBBlock / columns, kMinKBlock, kMaxKBlock);
+    const bool is_tall = width.lanes == 16 && plan.depth == 1 && p.m >= kTallRows;
+    const Index b_block = is_tall ? kTallBBlock : kBBlock;
+    const Index least = is_tall && !plan.pack_a ? kTallKBlock : kMinKBlock;
+    const Index steps = std::clamp(b_block / columns, least, kMaxKBlock);
     plan.k_block = std::min(pad(even_block(k, steps * plan.depth), 16), pad(k, plan.depth));
-    const Index widest = kBBlock * plan.depth / plan.k_block;
+    const Index widest = b_block * plan.depth / plan.k_block;
     plan.column_block = pad(even_block(columns, widest), width.panel);
   }
   plan.tile_rows = plan.k_block <= kShallow && !plan.sweeps ? kShallowTileRows : kTileRows;

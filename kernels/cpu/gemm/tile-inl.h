@@ -114,6 +114,10 @@ HWY_INLINE void store_tile(TileSum (&sums)[Rows][Vectors], float* c, Index strid
   for_each_sum(sums, c, stride, [](TileSum& sum, float* to) HWY_ATTR { store(Floats(sum), to); });
 }
 
+/// The largest tiles of AVX-512 take B and C faster than the hardware fetches them.
+template <Index Depth, Index Rows, Index Vectors>
+inline constexpr bool kPrefetches = Depth == 1 && Rows >= 5 && Vectors* kLanes == 64;
+
 /// If `ahead` is a number, each step fetches the cache line that is so many floats on in B.
 template <Index Depth, Index Rows, Index Vectors, class Ahead = std::nullptr_t>
 HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
@@ -122,6 +126,11 @@ HWY_INLINE void sum_tile(const Strips& s, const float* a, const float* b,
   do {
     if constexpr (std::is_integral_v<Ahead>) {
       __builtin_prefetch(b + step * s.b.row_stride + ahead, /*rw=*/0, /*locality=*/2);
+    } else if constexpr (kPrefetches<Depth, Rows, Vectors>) {
+      ACCRUE_UNROLL
+      for (Index v = 0; v < Vectors; ++v) {
+        __builtin_prefetch(b + step * s.b.row_stride + 8 * kPanel + v * kLanes);
+      }
     }
     Floats::Raw right[Vectors];
     ACCRUE_UNROLL
@@ -146,6 +155,10 @@ HWY_INLINE void multiply_tile(const Strips& s, const float* a, const float* pane
                  [](TileSum& sum, const float* from) HWY_ATTR { sum = load(from).raw; });
   } else {
     for_each_sum(sums, c, 0, [](TileSum& sum, float*) HWY_ATTR { sum = Floats().raw; });
+  }
+  if (kPrefetches<Depth, Rows, Vectors> && !adds_first && s.steps > 128) {
+    for_each_sum(sums, c + column, s.c.row_stride,
+                 [](TileSum&, float* to) { __builtin_prefetch(to, /*rw=*/0, /*locality=*/2); });
   }
   sum_tile<Depth>(s, a, panel, sums, ahead...);
   if (HWY_UNLIKELY(s.alpha != nullptr)) {
