@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 try:
@@ -45,16 +46,16 @@ class Result:
 
 
 def choose_batch(path: Path, lengths: list[int], index: int = 0) -> Batch:
-    """Each sequence starts where a long line does, and runs on into the next lines if it must."""
+    """Batches cut their sequences from the text one after another, so that none overlap."""
     try:
-        rows = [[int(word) for word in line.split()] for line in path.read_text().splitlines()]
+        ids = [int(word) for word in path.read_text().split()]
     except (OSError, ValueError) as error:
         sys.exit(f"error: cannot read {path}: {error}. Run prepare.py on its folder.")
-    rows = [row for row in rows if len(row) > max(LENGTHS)][index * len(lengths) :]
-    batch = [[n for row in rows[i:] for n in row][: length + 1] for i, length in enumerate(lengths)]
-    if [len(ids) - 1 for ids in batch] != lengths:
-        sys.exit(f"error: {path} has too few long sequences. Give prepare.py a longer text.")
-    return batch
+    size = sum(lengths) + len(lengths)
+    if len(ids) < (index + 1) * size:
+        sys.exit(f"error: {path} has under {(index + 1) * size} ids. Give prepare.py more text.")
+    rest = iter(ids[index * size :])
+    return [list(islice(rest, length + 1)) for length in lengths]
 
 
 def load_model(folder: Path, dtype: torch.dtype | str = torch.float32) -> torch.nn.Module:
@@ -219,7 +220,7 @@ def check_bfloat16(example: Example) -> bool:
     wide = load_model(arguments.model, torch.bfloat16).double()
     narrow = load_model(arguments.model, torch.bfloat16)
     peer_errors, our_errors = [], []
-    # Either library's error varies by a quarter from one batch to the next.
+    # A batch gives one loss, so an error from n of them is uncertain by 1 / sqrt(2 n) of itself.
     for index in range(arguments.batches):
         batch = choose_batch(arguments.model / "tokens.txt", arguments.lengths, index)
         exact = differentiate(wide, batch)
@@ -277,7 +278,7 @@ def main() -> int:
     add("--device", default="cpu", help="for the example; PyTorch uses the CPU")
     add("--lengths", type=int, nargs="+", default=list(LENGTHS), help="of the batch's sequences")
     add("--steps", type=int, default=10, help="of the loss curve in float32")
-    add("--batches", type=int, default=8, help="over which errors in bfloat16 are averaged")
+    add("--batches", type=int, default=32, help="over which errors in bfloat16 are averaged")
     add("--checks", nargs="+", choices=CHECKS, default=list(CHECKS), help="by default all")
     arguments = parser.parse_args()
     if min(arguments.steps, arguments.batches, *arguments.lengths) < 1:
