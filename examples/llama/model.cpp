@@ -20,7 +20,7 @@ struct RmsNormImpl : nn::Module {
         weight(register_parameter("weight", accrue::empty({arch.width}, options))) {}
 
   Tensor forward(const Tensor& x) const {
-    return accrue::rms_norm(x, weight.sizes(), weight, epsilon);
+    return accrue::rms_norm(x.to(weight.scalar_type()), weight.sizes(), weight, epsilon);
   }
 
   double epsilon;
@@ -116,7 +116,9 @@ class Llama : public lm::Model {
     const Tensor angles =
         accrue::arange(ids.size(1), frequencies_.options()).view({-1, 1, 1}) * frequencies_;
     const Rotation rotation{angles.cos(), angles.sin()};
-    Tensor x = accrue::embedding(tokens_, ids, padding_);
+    // The layers' outputs are summed in float32. Some of them are large and later cancel, so a
+    // bfloat16 sum would cause more error than all other rounding together.
+    Tensor x = accrue::embedding(tokens_, ids, padding_).to(accrue::kFloat32);
     for (const Block& block : blocks_) x = block(x, rotation);
     return norm_(x);
   }
