@@ -16,6 +16,9 @@ struct GemmParams {
   /// joining products that are added to one kFloat32 output, each padded with zeros to a multiple
   /// of Table::chain_unit.
   bool chained = false;
+  /// A few terms of each sum dwarf the others, which a long chain of additions would round away.
+  /// The CPU then sums kFloat32 operands in short chains, which is a little slower.
+  bool uneven = false;
 };
 
 }  // namespace accrue::detail::kernel

@@ -105,7 +105,7 @@ class Head {
       const Tensor slopes = logit_grads(tile, grad);
       if (hidden_grad.defined()) {
         gemm(kHead, rows_of(hidden_grad, tile), {slopes, false}, {classes_of(weight, tile), false},
-             {}, {.accumulate = tile.first_class > 0});
+             {}, {.accumulate = tile.first_class > 0, .uneven = true});
       }
       if (!weight_grad.defined()) return;
       const Tensor part = classes_of(weight_grad, tile);
@@ -158,7 +158,7 @@ struct HeadBackward {
       const Tensor slopes = head.logit_grads(head.all(), grad, kept);
       if (grads.needs(0)) {
         gemm(kHead, grads[0], {slopes, false},
-             {best_layout(slopes.size(0), {head.weight, false}), false});
+             {best_layout(slopes.size(0), {head.weight, false}), false}, {}, {.uneven = true});
       }
       if (grads.needs(1)) give_weight(Contribution::Product{slopes, true, head.hidden, false});
       return;

@@ -23,6 +23,7 @@ struct Case {
   std::int64_t batch = 0;         // rank 2 if 0
   bool shared_b = false;          // one B for the whole batch
   bool chained = false;
+  bool uneven = false;
 };
 
 std::ostream& operator<<(std::ostream& out, const Case& t) {
@@ -66,7 +67,10 @@ class GemmTest : public KernelTest {
 
   static void multiply(const Case& t, const Inputs& in, const Array& c) {
     run(Op::Gemm, {c}, {in.a, in.b, t.bias_stride >= 0 ? Operand(in.bias) : Operand()},
-        GemmParams{.alpha = t.alpha, .accumulate = t.accumulate, .chained = t.chained});
+        GemmParams{.alpha = t.alpha,
+                   .accumulate = t.accumulate,
+                   .chained = t.chained,
+                   .uneven = t.uneven});
   }
 
   static void check(const Case& t) { check(t, Inputs(t)); }
@@ -184,7 +188,24 @@ TEST_P(GemmTest, MatchesPlainLoopsOnRandomCases) {
     t.batch = below(4) == 0 ? below(4) : 0;
     t.shared_b = below(2) == 0;
     t.chained = i % 3 == 0;
+    t.uneven = i % 4 == 0;
     check(t);
+  }
+}
+
+// Added straight to 1, a term of 2^-25 is lost. So the error counts those in the first chain.
+TEST_P(GemmTest, SmallTermsSurviveBesideALargeOne) {
+  constexpr std::int64_t kM = 100, kN = 200, kK = 768;
+  constexpr double kSmall = 0x1p-25;
+  std::vector<double> terms(kM * kK, kSmall);
+  for (std::int64_t row = 0; row < kM; ++row) terms[row * kK] = 1;
+  Array a(kFloat32, {kM, kK}), b(kFloat32, {kK, kN});
+  a.assign(terms);
+  b.assign(std::vector<double>(kK * kN, 1));
+  for (const auto& [uneven, lost] : {std::pair{false, 320}, {true, 64}}) {
+    const Array c(kFloat32, {kM, kN});
+    run(Op::Gemm, {c}, {a, b}, GemmParams{.uneven = uneven});
+    for (const double sum : c.values()) ASSERT_NEAR(sum, 1 + (kK - 1) * kSmall, lost * kSmall);
   }
 }
 

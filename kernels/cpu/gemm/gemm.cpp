@@ -90,7 +90,7 @@ class Multiplier {
   }
 
   static Panels below(const Panels& matrix, Index rows) {
-    return {matrix.data + rows * matrix.row_stride, matrix.row_stride};
+    return {matrix.data + rows * matrix.row_stride, matrix.row_stride, matrix.panel_stride};
   }
 
   Panels as_rows(const Matrix& matrix, Index rows, Index length, bool copy) const {
@@ -134,31 +134,37 @@ class Multiplier {
       return Striped{below(matrix, first).data, matrix.row_stride, matrix.row_stride * strips};
     };
     // An edge is done while its strip of A is still in the cache, or else goes through the stack.
-    const bool one_by_one = (whole_columns_ > 0 && whole_columns_ < width) || width % kLanes != 0;
+    // A strip of C likewise stays there from one chain to the next.
+    const bool one_by_one = (whole_columns_ > 0 && whole_columns_ < width) || width % kLanes != 0 ||
+                            steps_ > plan_.chain;
     for (Index first = 0; first < strips;) {
       const bool tall = first < taller;
       const Index count = one_by_one ? 1 : (tall ? taller : strips) - first;
-      Strips s{striped(a, first),
-               b_,
-               striped(c, first),
-               striped(addend, first),
-               count,
-               whole_columns_,
-               steps_,
-               alpha != 1 ? &alpha : nullptr};
       const Index tile_rows = tall ? height + 1 : height;
-      if (whole_columns_ > 0) {
-        (plan_.sweeps ? sweep_kernel(tile_rows)
-                      : strip_kernel(plan_.depth, tile_rows, kTileVectors))(s);
+      for (Index step = 0; step < steps_; step += plan_.chain) {
+        Strips s{striped({a.data + step * plan_.depth, a.row_stride}, first),
+                 below(b_, step),
+                 striped(c, first),
+                 striped(step == 0 ? addend : c, first),
+                 count,
+                 whole_columns_,
+                 std::min(plan_.chain, steps_ - step),
+                 alpha != 1 ? &alpha : nullptr};
+        if (whole_columns_ > 0) {
+          (plan_.sweeps ? sweep_kernel(tile_rows)
+                        : strip_kernel(plan_.depth, tile_rows, kTileVectors))(s);
+        }
+        if (whole_columns_ < width) {
+          multiply_edge(s, below(b_edge_, step), tile_rows, width - whole_columns_);
+        }
       }
-      if (whole_columns_ < width) multiply_edge(s, tile_rows, width - whole_columns_);
       first += count;
     }
   }
 
   // The last, narrower tile of the strips. One that ends inside a vector goes by way of the stack.
-  void multiply_edge(Strips& s, Index rows, Index columns) const {
-    s.b = b_edge_;
+  void multiply_edge(Strips& s, const Panels& b, Index rows, Index columns) const {
+    s.b = b;
     s.c.data += whole_columns_;
     if (s.addend.data != nullptr) s.addend.data += whole_columns_;
     s.columns = columns;
@@ -197,10 +203,12 @@ Status run_gemm(const Call& call) noexcept {
 
   const BlockKernel& kernel = block_kernel(product.a.dtype);
   if (kernel.terms == 2 && can_chain(product)) return multiply_chained(kernel, product);
-  const Plan plan = gemm::make_plan(product, kWidth);
-  if (call.params.as<GemmParams>().chained && !plan.is_update && can_chain(product)) {
+  const auto params = call.params.as<GemmParams>();
+  Plan plan = gemm::make_plan(product, kWidth);
+  if (params.chained && !plan.is_update && can_chain(product)) {
     return multiply_chained(kernel, product);
   }
+  if (params.uneven && product.a.dtype == kFloat32) plan.chain = gemm::kUnevenSteps;
 
   const gemm::Split split(product, 4, kPanel, [&](Index rows, Index columns) {
     return gemm::cost(product, plan, kWidth, rows, columns);

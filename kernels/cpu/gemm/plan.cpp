@@ -81,6 +81,7 @@ Plan choose_paths(const Product& p, TileWidth width) {
 void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
   const Index columns = pad(p.n * plan.depth, width.panel);
   const Index k = std::max<Index>(p.k, 1);
+  plan.chain = k;
   if (!plan.pack_b && !is_small(p)) {
     plan.k_block = even_block(k, swept_rows(p.b));
     plan.sweeps = p.k * p.n > kBBlock && p.m > 2 * kTileRows;
@@ -94,6 +95,7 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     const Index least = is_tall && !plan.pack_a ? kTallKBlock : kMinKBlock;
     const Index steps = std::clamp(b_block / columns, least, kMaxKBlock);
     plan.k_block = std::min(pad(even_block(k, steps * plan.depth), 16), pad(k, plan.depth));
+    if (is_tall) plan.chain = even_block(plan.k_block, kMinKBlock);
     const Index widest = b_block * plan.depth / plan.k_block;
     plan.column_block = pad(even_block(columns, widest), width.panel);
   }

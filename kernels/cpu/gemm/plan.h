@@ -28,12 +28,16 @@ struct TileWidth {
 /// The longest inner dimension of an update.
 inline constexpr Index kUpdateSteps = 8;
 
+/// The longest chain for GemmParams::uneven.
+inline constexpr Index kUnevenSteps = 48;
+
 /// Everything that decides rounding. It follows from sizes, strides and types alone.
 struct Plan {
   /// Neighbours along k that share a vector. Above 1, it fills the tile when B has few columns.
   Index depth;
   Index tile_rows;
   Index k_block;
+  Index chain;  ///< Steps that are summed from zero, and then added to C. Error grows with them.
   Index column_block;
   Index row_block;     ///< Rows that stay in the stage until all of k is summed.
   Index a_block_rows;  ///< Rows of A that are packed at a time.
