@@ -2,7 +2,8 @@
 function(expect manner pattern)
   execute_process(COMMAND ${LAUNCH} ${manner} TIMEOUT 60 RESULT_VARIABLE result
                   OUTPUT_VARIABLE output ERROR_VARIABLE output)
-  if(NOT result MATCHES "^[1-9][0-9]*$" OR NOT output MATCHES "${pattern}")
+  # Open MPI's own launcher sometimes crashes while it ends a job.
+  if(result MATCHES "^0$|timeout" OR NOT output MATCHES "${pattern}")
     message(SEND_ERROR "A rank that ${manner} gave \"${result}\" and\n${output}")
   endif()
 endfunction()
