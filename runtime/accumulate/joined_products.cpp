@@ -39,12 +39,14 @@ bool JoinedProducts::suits(const Contribution& contribution, const TensorImpl& s
 }
 
 JoinedProducts* JoinedProducts::of(const Tensor& sum) {
-  return static_cast<JoinedProducts*>(impl(sum).pending.get());
+  const TensorImpl& self = impl(sum);
+  return self.has_pending ? static_cast<JoinedProducts*>(self.storage->pending()) : nullptr;
 }
 
 void JoinedProducts::add(const Tensor& sum, const Contribution& contribution) {
   TensorImpl& target = impl(sum);
-  if (!target.pending) target.pending = std::make_unique<JoinedProducts>();
+  if (!target.has_pending) target.storage->set_pending(std::make_unique<JoinedProducts>());
+  target.has_pending = true;
   JoinedProducts& self = *of(sum);
   const auto& product = *contribution.as<Contribution::Product>();
   const ScalarType type = contribution.dtype();

@@ -199,7 +199,7 @@ Outcome LeafSum::add_to_value(const Contribution& contribution) {
     return {Action::Fused, "small products are joined across micro-batches"};
   }
   JoinedProducts::make_way(value_, contribution);
-  contribution.write(sum.pending ? alias(sum) : value_, /*add=*/true, /*chained=*/joins);
+  contribution.write(sum.has_pending ? alias(sum) : value_, /*add=*/true, /*chained=*/joins);
   return kFusedAtOnce;
 }
 

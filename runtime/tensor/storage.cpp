@@ -1,11 +1,16 @@
 #include "runtime/tensor/storage.h"
 
-#include <memory>
+#include <utility>
 
 #include "runtime/device/device_memory.h"
 #include "runtime/device/host_memory.h"
 
 namespace accrue::detail {
+
+struct Storage::Wrapped : Storage, Pooled {
+  Wrapped(void* data, std::size_t bytes) : Storage(Kind::Wrapped, data, bytes) {}
+  std::function<void(void*)> deleter;
+};
 
 Ref<Storage> Storage::allocate_apart(const char* op, std::size_t bytes, Device device) {
   auto storage = Ref<Storage>::adopt(::new (pool::allocate(sizeof(Storage)))
@@ -20,15 +25,18 @@ Ref<Storage> Storage::allocate_apart(const char* op, std::size_t bytes, Device d
 }
 
 Ref<Storage> Storage::wrap(const char* op, void* data, std::size_t bytes, Device device) {
-  auto storage = Ref<Storage>::adopt(::new (pool::allocate(sizeof(Storage)))
-                                         Storage(Kind::Wrapped, data, bytes));
+  auto storage = Ref<Storage>::adopt(new Wrapped(data, bytes));
   if (!device.is_cpu()) storage->device_memory_ = new DeviceMemory(op, device, data, bytes);
   return storage;
 }
 
 void Storage::set_deleter(std::function<void(void*)> deleter) {
-  deleter_ = new std::function<void(void*)>(std::move(deleter));
+  static_cast<Wrapped*>(this)->deleter = std::move(deleter);
   if (device_memory_) device_memory_->has_deleter = true;
+}
+
+void Storage::set_pending(std::unique_ptr<PendingWrites> writes) {
+  delete std::exchange(pending_, writes.release());
 }
 
 std::uint64_t Storage::draw_id() {
@@ -39,14 +47,14 @@ std::uint64_t Storage::draw_id() {
 }
 
 void Storage::destroy_apart(Storage* storage) noexcept {
+  delete storage->pending_;
   if (storage->owned() && !storage->device_memory_ && storage->data_) {
     host_memory::free(storage->data_, storage->bytes_);
   }
   delete storage->device_memory_;
-  if (const std::unique_ptr<std::function<void(void*)>> deleter{storage->deleter_}) {
-    (*deleter)(storage->data_);
-  }
-  pool::free(storage, sizeof(Storage));
+  if (storage->owned()) return pool::free(storage, sizeof(Storage));
+  const std::unique_ptr<Wrapped> wrapped(static_cast<Wrapped*>(storage));
+  if (wrapped->deleter) wrapped->deleter(wrapped->data_);
 }
 
 }  // namespace accrue::detail

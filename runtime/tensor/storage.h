@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 
 #include "runtime/core/pool.h"
 
@@ -15,6 +16,16 @@ namespace accrue::detail {
 
 class DeviceMemory;
 class Snapshot;
+struct TensorImpl;
+
+/// Additions that a gradient has yet to receive. Nothing else can reach its memory meanwhile, and
+/// every operation checks its arguments, which is when they are made.
+class PendingWrites {
+ public:
+  virtual ~PendingWrites() = default;
+  /// It raises no version: that was done when they were put off.
+  virtual void apply(const TensorImpl& target) = 0;
+};
 
 class Storage : public Counted {
  public:
@@ -71,8 +82,13 @@ class Storage : public Counted {
   bool is_exposed() const { return !owned() || exposed_.load(std::memory_order_relaxed); }
   void set_exposed() { exposed_.store(true, std::memory_order_relaxed); }
 
+  PendingWrites* pending() const { return pending_; }
+  /// Only for memory of more than kInlineBytes.
+  void set_pending(std::unique_ptr<PendingWrites> writes);
+
  private:
   friend class Snapshot;
+  struct Wrapped;
 
   enum class Kind : std::uint8_t { Inline, Allocated, Wrapped };
 
@@ -94,7 +110,7 @@ class Storage : public Counted {
   void* data_;
   std::size_t bytes_;
   DeviceMemory* device_memory_ = nullptr;
-  std::function<void(void*)>* deleter_ = nullptr;
+  PendingWrites* pending_ = nullptr;
   std::atomic<Snapshot*> snapshots_ = nullptr;
 };
 

@@ -143,7 +143,7 @@ void assign_data(TensorImpl& target, const TensorImpl& source) {
   target.sizes = source.sizes;
   target.strides = source.strides;
   target.sparse = share_rows(source);
-  target.pending.reset();
+  target.has_pending = false;
 }
 
 Tensor make_sparse(const char* op, IntArrayRef sizes, Tensor indices, Tensor values,

@@ -29,15 +29,6 @@ struct SparseRows : Pooled {
   bool coalesced;
 };
 
-/// Additions that a gradient has yet to receive. Nothing else can reach its memory meanwhile, and
-/// every operation checks its arguments, which is when they are made.
-class PendingWrites {
- public:
-  virtual ~PendingWrites() = default;
-  /// It raises no version: that was done when they were put off.
-  virtual void apply(const TensorImpl& target) = 0;
-};
-
 /// Why a view may not be changed in place while gradients are recorded.
 enum class ViewKind : std::uint8_t {
   Plain,
@@ -60,8 +51,8 @@ struct TensorImpl : TensorBody, Pooled {
   }
   bool requires_grad() const { return wants_grad || grad_fn; }
   void catch_up() const {
-    if (pending) [[unlikely]]
-      pending->apply(*this);
+    if (has_pending) [[unlikely]]
+      storage->pending()->apply(*this);
   }
 
   ScalarType dtype = kFloat32;
@@ -76,7 +67,6 @@ struct TensorImpl : TensorBody, Pooled {
   Shape sizes;
   Shape strides;
   std::unique_ptr<SparseRows> sparse;
-  std::unique_ptr<PendingWrites> pending;
 
   autograd::NodePtr grad_fn;  ///< Stale in a view until `refresh_view`.
   std::atomic<GradState*> grad_state = nullptr;
@@ -87,7 +77,10 @@ struct TensorImpl : TensorBody, Pooled {
   /// In the same way, how often set_data replaced the elements.
   std::uint16_t data_changes = 0;
   ViewKind view_kind = ViewKind::Plain;  ///< May outlast `base`.
+  bool has_pending = false;  ///< The storage's pending writes are meant for this tensor.
 };
+
+static_assert(sizeof(TensorImpl) <= 3 * pool::kGrain, "a graph's memory is mostly tensors");
 
 /// Fills a shape that has just been constructed. Unrolled over the dimensions that are stored
 /// inline, the copy needs no checks of capacity.
