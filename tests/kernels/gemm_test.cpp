@@ -202,7 +202,7 @@ TEST_P(GemmTest, SmallTermsSurviveBesideALargeOne) {
   Array a(kFloat32, {kM, kK}), b(kFloat32, {kK, kN});
   a.assign(terms);
   b.assign(std::vector<double>(kK * kN, 1));
-  for (const auto& [uneven, lost] : {std::pair{false, 320}, {true, 64}}) {
+  for (const auto& [uneven, lost] : {std::pair{false, 128}, {true, 64}}) {
     const Array c(kFloat32, {kM, kN});
     run(Op::Gemm, {c}, {a, b}, GemmParams{.uneven = uneven});
     for (const double sum : c.values()) ASSERT_NEAR(sum, 1 + (kK - 1) * kSmall, lost * kSmall);

@@ -22,6 +22,11 @@ constexpr Index kTallRows = 96;
 constexpr Index kTallBBlock = 144 << 10;
 constexpr Index kTallKBlock = 768;
 
+// A language model's first token has a few huge activations, which later cancel. In a batch of few
+// rows its rounding error is a large part of a gradient's, so there chains are shorter.
+constexpr Index kFewRows = 512;
+constexpr Index kShortChain = 96;
+
 // With few rows in A, B is read too few times to repay packing. It is then swept some whole rows at
 // a time, which prefetchers follow; they do not follow a panel down its columns.
 constexpr Index kSweptRows = 32;
@@ -98,6 +103,9 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     if (is_tall) plan.chain = even_block(plan.k_block, kMinKBlock);
     const Index widest = b_block * plan.depth / plan.k_block;
     plan.column_block = pad(even_block(columns, widest), width.panel);
+  }
+  if (std::min(p.m, p.n) < kFewRows && p.a.dtype == kFloat32) {
+    plan.chain = std::min(plan.chain, kShortChain);
   }
   plan.tile_rows = plan.k_block <= kShallow && !plan.sweeps ? kShallowTileRows : kTileRows;
   plan.row_block = plan.a_block_rows = p.m;
