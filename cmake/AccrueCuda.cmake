@@ -7,7 +7,10 @@ set(ACCRUE_CUDA_ARCHITECTURES "" CACHE STRING
 option(ACCRUE_CUDA_PORTABLE "With no card here, build for all common cards and not only the oldest"
        ${ACCRUE_INSTALL})
 
+set(ACCRUE_NCCL AUTO CACHE STRING "Build accrue::nccl: ON, OFF, or AUTO if CUDA and NCCL are found")
+
 set(ACCRUE_HAS_CUDA OFF)
+set(NCCL_FOUND OFF)
 if(NOT ACCRUE_CUDA OR (ACCRUE_CUDA STREQUAL "AUTO" AND (ACCRUE_SANITIZE OR CMAKE_CROSSCOMPILING)))
   return()
 endif()
@@ -114,6 +117,13 @@ else()
 endif()
 enable_language(CUDA)
 set(ACCRUE_HAS_CUDA ON)
+
+# 2.14 is the first whose communicators need not block.
+if(ACCRUE_NCCL STREQUAL "AUTO")
+  find_package(NCCL 2.14 QUIET)
+elseif(ACCRUE_NCCL)
+  find_package(NCCL 2.14 REQUIRED)
+endif()
 
 # accrue_configure_target, for a target with .cu files. Their PTX is left uncompressed, so that the
 # tests' stand-in for CUDA can read the very objects that are shipped.

@@ -4,6 +4,7 @@ add_library(accrue_kernels OBJECT
   cpu/convert.cpp
   cpu/cpu.cpp
   cpu/generators.cpp
+  cpu/head.cpp
   cpu/index_list.cpp
   cpu/indexing.cpp
   cpu/integer_maps.cpp
@@ -16,6 +17,7 @@ add_library(accrue_kernels OBJECT
   cpu/reductions.cpp
   cpu/rows/rows.cpp
   cpu/scratch.cpp
+  head_in_tiles.cpp
   walk.cpp
 )
 accrue_configure_target(accrue_kernels)

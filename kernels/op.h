@@ -73,6 +73,10 @@ enum class Op : std::uint8_t {
   PickLogSoftmaxGrad,
   Rotary,
 
+  // families/head.h
+  Head,
+  HeadGrad,
+
   // families/attention.h
   Attention,
   AttentionGrad,

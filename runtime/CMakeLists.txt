@@ -23,6 +23,7 @@ add_library(accrue
   accumulate/packed_weights.cpp
   accumulate/sum_batch.cpp
   accumulate/sum_set.cpp
+  accumulate/sum_set_addresses.cpp
   backends/cpu/cpu.cpp
   backends/cuda/loader.cpp
   backends/registry.cpp
@@ -30,6 +31,7 @@ add_library(accrue
   backends/sim/environment.cpp
   backends/sim/frontend/explore.cpp
   backends/sim/frontend/user_kernels.cpp
+  backends/sim/graphs.cpp
   backends/sim/machine.cpp
   backends/sim/memory.cpp
   backends/sim/places.cpp
@@ -50,6 +52,7 @@ add_library(accrue
   device/block_pool.cpp
   device/caching_allocator.cpp
   device/cuda.cpp
+  device/capture.cpp
   device/current.cpp
   device/device.cpp
   device/device_memory.cpp
@@ -137,6 +140,7 @@ add_library(accrue
   support/spawn.cpp
   support/text.cpp
   tensor/accessors.cpp
+  tensor/captured_memory.cpp
   tensor/copy.cpp
   tensor/launch.cpp
   tensor/list_overlap.cpp
@@ -148,6 +152,7 @@ add_library(accrue
   tensor/stream_use.cpp
   tensor/tensor_impl.cpp
   train/accumulator.cpp
+  train/captured_micro_batch.cpp
   train/check.cpp
   train/clip.cpp
   train/rank_sums.cpp
@@ -189,4 +194,7 @@ if(ACCRUE_HAS_CUDA)
 endif()
 if(MPI_CXX_FOUND)
   add_subdirectory(mpi)
+endif()
+if(NCCL_FOUND)
+  add_subdirectory(nccl)
 endif()

@@ -79,6 +79,14 @@ function(accrue_add_device_suite name)
   endforeach()
 endfunction()
 
+# Lets Open MPI run in a container, with more ranks than cores, through shared memory alone.
+set(mpi_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMP_NUM_THREADS=1
+    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=^tcp,openib,ofi OMPI_MCA_btl_vader_single_copy_mechanism=none)
+
+if(ACCRUE_HAS_CUDA)
+  add_subdirectory(standin)
+endif()
 if(TARGET accrue)
   add_subdirectory(support)
   add_subdirectory(accumulate)
@@ -111,7 +119,6 @@ if(ACCRUE_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
 if(ACCRUE_HAS_CUDA)
-  add_subdirectory(standin)
   add_subdirectory(cuda)
 endif()
 if(ACCRUE_BUILD_BENCH)

@@ -11,6 +11,7 @@ using Family = void(Tier, Table&);
 Family add_attention;
 Family add_gemm;
 Family add_generators;
+Family add_head;
 Family add_indexing;
 Family add_lists;
 Family add_maps;
@@ -19,7 +20,7 @@ Family add_rows;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_attention, add_gemm, add_generators, add_indexing,
+constexpr Family* kFamilies[] = {add_attention, add_gemm, add_generators, add_head, add_indexing,
                                  add_lists,     add_maps, add_reductions, add_rows};
 
 Table make_table(Tier tier) {

@@ -1,13 +1,17 @@
 // Attention on cuBLAS. A band of queries at a time gets its scores against all the keys that it
 // sees, so memory is linear in the length. Backward computes each band's scores again.
+//
+// It serves the calls that tensor_cores/ does not take, and is the reference for those that it
+// does.
 #include <cfloat>
+#include <numeric>
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/dropout.cuh"
 #include "kernels/cuda/matrix.h"
 #include "kernels/cuda/rows.cuh"
+#include "kernels/cuda/tensor_cores/tensor_cores.h"
 #include "kernels/families/attention.h"
 #include "kernels/families/gemm.h"
-#include "kernels/functors/generators.h"
 
 namespace accrue::detail::kernel::cuda {
 namespace {
@@ -37,58 +41,55 @@ Matrix rows_of(const Operand& x, const Heads& heads, std::int64_t row, std::int6
 
 /// Makes the weights of a band from its scores, and in backward also the scores' gradients.
 struct Weigh {
-  template <int kBlock>
-  ACCRUE_FN void operator()(const Row<float, kBlock>& row) const {
+  ACCRUE_FN void operator()(const Row<float>& row) const {
+    using Part = RowPart<float>;
     const std::int64_t member = row.number / band.queries;
     const std::int64_t item = band.heads.item + member * band.heads.item_step;
     const std::int64_t head = band.heads.head + member * band.heads.head_step;
     const std::int64_t query = band.first_query + row.number % band.queries;
     const std::int64_t mask_row =
         item * mask_strides[0] + head * mask_strides[1] + query * mask_strides[2];
-    const auto score = [&](std::int64_t at, std::int64_t key) {
-      if (params.causal && key > query) return -INFINITY;
-      const float product = scores.load<float>(at);
-      if (!mask) return product;
-      const float added = mask.load<float>(mask_row + key * mask_strides[3]);
-      return product + (mask.dtype != kBool ? added : added != 0 ? 0 : -INFINITY);
+    const auto scores_of = [&](Part part) {
+      const auto [key, count, stride] = part.columns;
+      const Pack<float> products = part.of(scores);
+      const Pack<float> added =
+          load<float>(mask, {mask_row + key * mask_strides[3], count, mask_strides[3]});
+      const std::int64_t seen = params.causal ? query + 1 - key : count;
+      return pack_of<float>([&](int i) {
+        const float bias = !mask || mask.dtype != kBool ? added[i] : added[i] != 0 ? 0 : -INFINITY;
+        return i < seen ? products[i] + bias : -INFINITY;
+      });
     };
-    const auto kept = [&](std::int64_t key) {
-      if (params.dropout.probability == 0) return 1.0F;
-      const std::int64_t position = ((item * heads + head) * queries + query) * keys + key;
-      const random::Block bits = generators::block_at(params.dropout.ticket, position / 4);
-      // An index that is not a constant would put the block in local memory.
-      const std::uint64_t pair = (position & 2) != 0 ? bits.pair(1) : bits.pair(0);
-      const auto word = static_cast<std::uint32_t>(pair >> (position & 1) * 32);
-      return random::happens({{word}}, 0, params.dropout.probability) ? 0 : kept_factor;
+    const auto kept = [&](Part part) {
+      const std::int64_t first = ((item * heads + head) * queries + query) * keys;
+      const std::uint64_t bits =
+          dropout.kept(part.columns.count, [&](int i) { return first + part.columns.first + i; });
+      return pack_of<float>([&](int i) { return (bits >> i & 1) != 0 ? dropout.factor : 0; });
     };
 
     const std::int64_t slot = (item * heads + head) * 2 * queries + query;
-    float peak, inverse;
-    if (grads) {
-      peak = statistics.load<float>(slot);
-      inverse = statistics.load<float>(slot + queries);
-    } else {
-      peak = row.fold(-FLT_MAX, score, [](float a, float b) { return fmax(a, b); });
-      const float sum =
-          row.sum([&](std::int64_t at, std::int64_t key) { return exp(score(at, key) - peak); });
-      inverse = sum == 0 ? 0 : 1 / sum;
-      if (threadIdx.x == 0) {
-        statistics.store(slot, peak);
-        statistics.store(slot + queries, inverse);
-      }
+    float peak = grads ? statistics.load<float>(slot) : row.greatest(-FLT_MAX, scores_of);
+    const auto powers = [&](Part part) {
+      return each([&](float score) { return exp(score - peak); }, scores_of(part));
+    };
+    const float sum = grads ? 0 : row.sum(powers);
+    const float inverse = grads ? statistics.load<float>(slot + queries) : sum == 0 ? 0 : 1 / sum;
+    if (!grads && row.leads()) {
+      statistics.store(slot, peak);
+      statistics.store(slot + queries, inverse);
     }
 
-    const auto probability = [&](std::int64_t at, std::int64_t key) {
-      return exp(score(at, key) - peak) * inverse;
-    };
-    const float mean = !grads ? 0 : row.sum([&](std::int64_t at, std::int64_t key) {
-      return probability(at, key) * kept(key) * grads.load<float>(at);
+    const float mean = !grads ? 0 : row.sum([&](Part part) {
+      return each([&](float power, float factor, float g) { return power * inverse * factor * g; },
+                  powers(part), kept(part), part.of(grads));
     });
-    row.for_each([&](std::int64_t at, std::int64_t key) {
-      const float each = probability(at, key);
-      const float factor = kept(key);
-      weights.store(at, each * factor);
-      if (grads) slopes.store(at, each * (grads.load<float>(at) * factor - mean));
+    row.for_each([&](Part part) {
+      const Pack<float> p = each([&](float power) { return power * inverse; }, powers(part));
+      const Pack<float> factors = kept(part);
+      part.write(weights, each([](float a, float b) { return a * b; }, p, factors));
+      if (!grads) return;
+      const auto slope = [&](float a, float g, float factor) { return a * (g * factor - mean); };
+      part.write(slopes, each(slope, p, part.of(grads), factors));
     });
   }
 
@@ -98,7 +99,7 @@ struct Weigh {
   std::int64_t mask_strides[4] = {};
   std::int64_t heads, queries, keys;
   AttentionParams params;
-  float kept_factor;
+  Dropout dropout;
   Band band;
 };
 
@@ -113,8 +114,7 @@ class Bands {
     weigh.queries = q.sizes[2];
     weigh.keys = k.sizes[2];
     weigh.params = call.params.as<AttentionParams>();
-    weigh.kept_factor =
-        static_cast<float>(generators::DropoutMask(weigh.params.dropout).choices[0]);
+    weigh.dropout = Dropout(weigh.params.dropout);
 
     const std::int64_t count = std::max(q.sizes[0], k.sizes[1]);
     band_queries_ = std::clamp<std::int64_t>(kBandScores / count / weigh.keys, 1, weigh.queries);
@@ -188,6 +188,7 @@ class Bands {
 };
 
 void attention(const Call& call, Context& context) {
+  if (tensor_cores::attention(call, context)) return;
   Bands bands(call, call.writes[1], false, context);
   bands.for_each([&] {
     bands.run_weigh();
@@ -197,20 +198,27 @@ void attention(const Call& call, Context& context) {
 }
 
 void attention_grad(const Call& call, Context& context) {
+  if (tensor_cores::attention_grad(call, context)) return;
   const auto copy = [&](const Operand& to, const Operand& from) {
     run(Op::Copy, {{&to, 1}, {&from, 1}}, context);
   };
-  // An output has no gaps, so a float32 copy of it can have its strides.
-  const auto zeroed_sums = [&](Operand sums) {
+  std::int64_t strides[2][4];
+  const auto zeroed_sums = [&](int which) {
+    Operand sums = call.writes[1 + which];
     if (!sums.present()) return sums;
-    if (sums.dtype != kFloat32) sums.data = context.scratch_of<float>(sums.count);
-    sums.dtype = kFloat32;
+    if (sums.dtype != kFloat32) {
+      std::exclusive_scan(std::reverse_iterator(sums.sizes + 4), std::reverse_iterator(sums.sizes),
+                          std::rbegin(strides[which]), std::int64_t{1}, std::multiplies());
+      sums.data = context.scratch_of<float>(sums.count);
+      sums.strides = strides[which];
+      sums.dtype = kFloat32;
+    }
     copy(sums, constant_operand(0));
     return sums;
   };
   const Operand& dq = call.writes[0];
-  const Operand dk = zeroed_sums(call.writes[1]);
-  const Operand dv = zeroed_sums(call.writes[2]);
+  const Operand dk = zeroed_sums(0);
+  const Operand dv = zeroed_sums(1);
 
   Bands bands(call, call.reads[5], true, context);
   const Weigh& weigh = bands.weigh;

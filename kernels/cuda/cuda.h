@@ -8,6 +8,8 @@
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 
+#include <functional>
+
 #include "kernels/op.h"
 
 namespace accrue::detail::kernel::cuda {
@@ -26,6 +28,8 @@ class Context {
   virtual void* scratch(std::size_t bytes) = 0;
   /// A handle that works on the stream, and that no other thread uses during this call.
   virtual cublasHandle_t blas() = 0;
+  /// Whether the card has the instructions of tensor_cores/, and they passed their trial.
+  virtual bool has_tensor_cores() = 0;
   virtual void check(cudaError_t status, const char* call) = 0;
   virtual void check(cublasStatus_t status, const char* call) = 0;
 
@@ -39,6 +43,7 @@ class Context {
   Fault* fault = nullptr;
   int multiprocessors = 0;
   bool allow_tf32 = false;
+  std::span<std::byte> workspace;  ///< That of the handle, once it has been asked for.
 
  protected:
   ~Context() = default;
@@ -53,7 +58,13 @@ const Launchers& launchers();
 /// Calls the launcher of `op`. It is an error if there is none.
 void run(Op op, const Call& call, Context& context);
 
+/// Compares the kernels of tensor_cores/ with the portable ones, and waits for the stream. Returns
+/// the name of one that differs, or null. It tells the context which to run with `choose`.
+const char* try_tensor_cores(Context& context, const std::function<void(bool fast)>& choose);
+
 /// The lowest compute capability that the kernels were built for, times ten.
 int lowest_architecture();
+/// The same for those of tensor_cores/. It is under 80 if the build has none.
+int lowest_tensor_core_architecture();
 
 }  // namespace accrue::detail::kernel::cuda

@@ -1,7 +1,7 @@
 // Reading and writing elements whose type and layout are known only at run time.
 //
-// The branch on the type is the same for all threads, and costs little beside the memory access. It
-// saves building each kernel for every mix of types.
+// The branch on the type is the same for all threads, and saves building each kernel for every mix
+// of types. pack.cuh takes it once for several elements.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -73,8 +73,6 @@ struct Input {
   Input(const Operand& operand) : elements(operand) {
     if (operand.kind == Operand::Kind::Constant) constant = operand.constant<T>();
   }
-
-  ACCRUE_FN T operator[](std::int64_t i) const { return elements ? elements.load<T>(i) : constant; }
 
   Elements elements{nullptr, kFloat32};
   T constant = 0;

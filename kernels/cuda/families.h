@@ -12,6 +12,7 @@ Family add_attention;
 Family add_gemm;
 Family add_generators;
 Family add_indexing;
+Family add_head;
 Family add_lists;
 Family add_maps;
 Family add_reductions;

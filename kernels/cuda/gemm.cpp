@@ -1,4 +1,6 @@
 // Matrix products, by cuBLAS. A matrix whose layout it cannot take goes through scratch memory.
+#include <cublasLt.h>
+
 #include <algorithm>
 
 #include "kernels/cuda/families.h"
@@ -36,18 +38,78 @@ cudaDataType data_type(ScalarType type) {
   }
 }
 
+cublasOperation_t form(const Matrix& each) { return each.pitch() ? CUBLAS_OP_N : CUBLAS_OP_T; }
+std::int64_t pitch(const Matrix& each) { return each.pitch() ? *each.pitch() : *each.t().pitch(); }
+
+cublasComputeType_t compute_type_of(const Matrix& a, const Context& context) {
+  return a.dtype == kFloat64                         ? CUBLAS_COMPUTE_64F
+         : a.dtype == kFloat32 && context.allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                     : CUBLAS_COMPUTE_32F;
+}
+
+/// c = alpha * a @ b + bias, where c is column-major and the bias is added to each column. That
+/// saves two passes over c. Returns false, having done nothing, if cuBLASLt has no such kernel.
+bool multiply_with_bias(const Matrix& c, const Matrix& a, const Matrix& b, float alpha,
+                        const Operand& bias, Context& context) {
+  constexpr std::uint32_t kAlignment = 16;
+  const auto address = [](const auto& each) { return reinterpret_cast<std::uintptr_t>(each.data); };
+  if (c.sizes[0] != 1 || !c.pitch() || c.dtype == kFloat64 || a.dtype != c.dtype ||
+      bias.dtype != c.dtype || bias.count != c.sizes[1] || bias.kind != Operand::Kind::Contiguous ||
+      (address(a) | address(b) | address(c) | address(bias)) % kAlignment != 0) {
+    return false;
+  }
+  const auto check = [&](cublasStatus_t status) { context.check(status, "cublasLtMatmul"); };
+  const auto layout = [&](const Matrix& each) {
+    const Matrix stored = each.pitch() ? each : each.t();
+    cublasLtMatrixLayoutOpaque_t result;
+    check(cublasLtMatrixLayoutInit(&result, data_type(each.dtype), stored.sizes[1], stored.sizes[2],
+                                   pitch(each)));
+    return result;
+  };
+  auto left = layout(a), right = layout(b), out = layout(c);
+
+  cublasLtMatmulDescOpaque_t product;
+  check(cublasLtMatmulDescInit(&product, compute_type_of(a, context), CUDA_R_32F));
+  const auto describe = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    check(cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof value));
+  };
+  describe(CUBLASLT_MATMUL_DESC_TRANSA, form(a));
+  describe(CUBLASLT_MATMUL_DESC_TRANSB, form(b));
+  describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+  describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, address(bias));
+
+  auto* const handle = reinterpret_cast<cublasLtHandle_t>(context.blas());
+  cublasLtMatmulPreferenceOpaque_t preference;
+  check(cublasLtMatmulPreferenceInit(&preference));
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{context.workspace.size()});
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  for (const auto side :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    prefer(side, kAlignment);
+  }
+
+  cublasLtMatmulHeuristicResult_t best;
+  int found = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      handle, &product, &left, &right, &out, &out, &preference, 1, &best, &found);
+  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
+  if (found == 0) return false;
+  const float beta = 0;
+  check(cublasLtMatmul(handle, &product, &alpha, a.data, &left, b.data, &right, &beta, c.data, &out,
+                       c.data, &out, &best.algo, context.workspace.data(), context.workspace.size(),
+                       context.stream));
+  return true;
+}
+
 /// c = alpha * a @ b + beta * c, where c is column-major.
 template <class T>
 void multiply(const Matrix& c, const Matrix& a, const Matrix& b, T alpha, T beta,
               Context& context) {
-  const auto form = [](const Matrix& each) { return each.pitch() ? CUBLAS_OP_N : CUBLAS_OP_T; };
-  const auto pitch = [](const Matrix& each) {
-    return each.pitch() ? *each.pitch() : *each.t().pitch();
-  };
-  const cublasComputeType_t compute = a.dtype == kFloat64 ? CUBLAS_COMPUTE_64F
-                                      : a.dtype == kFloat32 && context.allow_tf32
-                                          ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                          : CUBLAS_COMPUTE_32F;
+  const cublasComputeType_t compute = compute_type_of(a, context);
   const cudaDataType type = data_type(a.dtype);
   const auto [batch, rows, columns] = c.sizes;
   if (batch == 1) {
@@ -75,6 +137,13 @@ void gemm(const Call& call, Context& context) {
   const bool adds = params.accumulate;
   const bool has_terms = call.reads[0].count > 0;
 
+  const Matrix a = has_terms ? readable(Matrix(call.reads[0]), context) : Matrix(call.reads[0]);
+  const Matrix b = has_terms ? readable(Matrix(call.reads[1]), context) : Matrix(call.reads[1]);
+  if (has_terms && !adds && bias.present() && out.data == target.data &&
+      multiply_with_bias(out.t(), b.t(), a.t(), static_cast<float>(params.alpha), bias, context)) {
+    return;
+  }
+
   if (adds && bias.present()) {
     map(Op::Add, out, {target.operand(), bias, constant_operand(1)}, context);
   } else if (adds || bias.present()) {
@@ -85,8 +154,6 @@ void gemm(const Call& call, Context& context) {
   }
 
   if (has_terms) {
-    const Matrix a = readable(Matrix(call.reads[0]), context);
-    const Matrix b = readable(Matrix(call.reads[1]), context);
     const auto run_in = [&]<class T>(T beta) {
       const auto alpha = static_cast<T>(params.alpha);
       out.pitch() ? multiply(out, a, b, alpha, beta, context)

@@ -12,6 +12,7 @@
 namespace accrue::detail::kernel::cuda {
 
 inline constexpr int kWarp = 32;
+inline constexpr unsigned kWholeWarp = ~0U;
 inline constexpr int kThreads = 256;
 
 /// Before CUDA 12.1, a kernel's parameters are limited to 4 KiB.
@@ -20,6 +21,7 @@ inline constexpr std::size_t kParameterBytes = CUDART_VERSION >= 12010 ? 32764 :
 struct Grid {
   std::int64_t blocks;
   int threads;
+  std::size_t shared_bytes = 0;
 };
 
 /// Enough blocks to fill the device several times over. Each then loops over its share.
@@ -39,11 +41,16 @@ void start(Context& context, Grid grid, void (*kernel)(Parameters...),
            const std::type_identity_t<Parameters>&... arguments) {
   static_assert((sizeof(Parameters) + ...) <= kParameterBytes);
   if (grid.blocks == 0) return;
+  const void* const function = reinterpret_cast<const void*>(kernel);
+  if (grid.shared_bytes > 48 << 10) {
+    context.check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                       static_cast<int>(grid.shared_bytes)),
+                  "cudaFuncSetAttribute");
+  }
   void* addresses[] = {const_cast<Parameters*>(&arguments)...};
-  context.check(
-      cudaLaunchKernel(reinterpret_cast<const void*>(kernel), static_cast<unsigned>(grid.blocks),
-                       grid.threads, addresses, 0, context.stream),
-      "cudaLaunchKernel");
+  context.check(cudaLaunchKernel(function, static_cast<unsigned>(grid.blocks), grid.threads,
+                                 addresses, grid.shared_bytes, context.stream),
+                "cudaLaunchKernel");
 }
 
 ACCRUE_FN std::int64_t thread_index() {

@@ -1,7 +1,7 @@
 // The maps: one kernel for each functor and type of arithmetic.
 #include <utility>
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/pack.cuh"
 #include "kernels/cuda/scalar.cuh"
 #include "kernels/cuda/trig.cuh"
 #include "kernels/families/lists.h"
@@ -41,18 +41,23 @@ template <class T, int N>
 struct MapArguments {
   Elements out;
   Input<T> in[N];
-  Layout<1 + N> layout;
+  PackLayout<T, 1 + N> layout;
 };
 
 template <class Functor, class T, int... K>
-__global__ void map_kernel(const __grid_constant__ MapArguments<T, sizeof...(K)> args) {
-  for_each_index(args.layout.count, [&](std::int64_t i) {
-    const auto at = args.layout.offsets(i);
+__global__ void __launch_bounds__(kThreads, 2)
+    map_kernel(const __grid_constant__ MapArguments<T, sizeof...(K)> args) {
+  const auto apply = [](auto... x) {
     if constexpr (std::is_integral_v<T>) {
-      args.out.store(at.of[0], Functor()(wrapping::Int(args.in[K][at.of[1 + K]])...).value());
+      return Functor()(wrapping::Int(x)...).value();
     } else {
-      args.out.store(at.of[0], Functor()(args.in[K][at.of[1 + K]]...));
+      return Functor()(x...);
     }
+  };
+  for_each_index(args.layout.packs(), [&](std::int64_t pack) {
+    const auto runs = args.layout.runs(pack);
+    const Load<T> inputs[] = {{args.in[K].elements, runs[1 + K], args.in[K].constant}...};
+    store(args.out, runs[0], each(apply, inputs[K].take()...));
   });
 }
 
@@ -61,8 +66,8 @@ void start_map(const Call& call, Context& context, std::integer_sequence<int, K.
   constexpr int kInputs = sizeof...(K);
   const Operand* const operands[] = {&call.writes[0], &call.reads[K]...};
   const MapArguments<T, kInputs> args{
-      call.writes[0], {call.reads[K]...}, Layout<1 + kInputs>(Walk(operands))};
-  start(context, grid_for(args.layout.count, context), map_kernel<Functor, T, K...>, args);
+      call.writes[0], {call.reads[K]...}, PackLayout<T, 1 + kInputs>(Walk(operands))};
+  start(context, grid_for(args.layout.packs(), context), map_kernel<Functor, T, K...>, args);
 }
 
 template <class Functor>

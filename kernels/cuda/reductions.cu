@@ -1,5 +1,5 @@
 // Sum, Norm, All, Any and Max.
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/columns.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scalar.cuh"
 #include "kernels/families/reductions.h"
@@ -56,6 +56,28 @@ struct Sums : Rows {
   bool adds;
 };
 
+/// Op::Sum down the rows of a matrix.
+template <class T>
+struct ColumnSums {
+  static constexpr int kSums = 1;
+
+  ACCRUE_FN void add(std::int64_t row, Run columns, Pack<T> (&sums)[1]) const {
+    const Run run{row * row_stride + columns.first, columns.count};
+    sums[0] = each([](T sum, T x) { return sum + x; }, sums[0], load<T>(in, run));
+  }
+
+  ACCRUE_FN void finish(Run columns, const Pack<T> (&sums)[1]) const {
+    const Run run{columns.first * out_stride, columns.count, out_stride};
+    const Pack<T> before = adds ? load<T>(out, run) : Pack<T>{};
+    store(out, run, each([&](T old, T sum) { return old + sum / divisor; }, before, sums[0]));
+  }
+
+  Elements in, out;
+  std::int64_t row_stride, out_stride;
+  T divisor;
+  bool adds;
+};
+
 template <class T>
 struct Maxima : Rows {
   struct Partial {
@@ -85,13 +107,22 @@ struct Maxima : Rows {
 template <class T>
 void reduce_in(Op op, const Call& call, Context& context) {
   const auto order = op == Op::Max ? ReducedDims::Order::RowMajor : ReducedDims::Order::Memory;
-  const Rows rows(call.reads[0], ReducedDims(call.reads[0], call.writes, order));
+  const ReducedDims dims(call.reads[0], call.writes, order);
+  const Rows rows(call.reads[0], dims);
   const auto run = [&](const auto& reducer) {
     reduce(reducer, rows.kept.count, rows.reduced.count, rows.along_memory, context);
   };
   if (op == Op::Max) return run(Maxima<T>{rows, call.writes[0], call.writes[1]});
   const SumParams params = op == Op::Sum ? call.params.as<SumParams>() : SumParams();
   const T divisor = std::is_floating_point_v<T> ? static_cast<T>(params.divisor) : 1;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (op == Op::Sum && dims.kept.rank() == 1 && dims.reduced.rank() == 1 &&
+        dims.kept.stride(0) == 1 && dims.kept.count() >= kWarp) {
+      const ColumnSums<T> sums{call.reads[0],       call.writes[0], dims.reduced.stride(0),
+                               dims.kept.stride(1), divisor,        params.accumulate};
+      return sum_columns<T>(sums, dims.reduced.count(), dims.kept.count(), context);
+    }
+  }
   run(Sums<T>{rows, op, call.writes[0], divisor, params.accumulate});
 }
 

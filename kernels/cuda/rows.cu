@@ -1,7 +1,7 @@
 // Softmax, normalisation, cross-entropy and rotary embedding, with their gradients.
 #include <cfloat>
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/columns.cuh"
 #include "kernels/cuda/index.cuh"
 #include "kernels/cuda/rows.cuh"
 #include "kernels/families/rows.h"
@@ -10,16 +10,17 @@ namespace accrue::detail::kernel::cuda {
 namespace {
 
 struct Softmax {
-  template <class T, int kBlock>
-  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
-    const auto x = [&](std::int64_t at, std::int64_t /*i*/ = 0) { return in.load<T>(at); };
-    T peak = row.fold(-INFINITY, x, [](T a, T b) { return fmax(a, b); });
+  template <class T>
+  ACCRUE_FN void operator()(const Row<T>& row) const {
+    T peak = row.greatest(-INFINITY, [&](RowPart<T> part) { return part.of(in); });
     if (zero_if_masked && peak == -INFINITY) peak = 0;
-    const T sum = row.sum([&](std::int64_t at, std::int64_t /*i*/) { return exp(x(at) - peak); });
+    const T sum = row.sum(
+        [&](RowPart<T> part) { return each([&](T x) { return exp(x - peak); }, part.of(in)); });
     const T normalizer = is_log ? log(sum) : sum == 0 ? 0 : 1 / sum;
-    row.for_each([&](std::int64_t at, std::int64_t /*i*/) {
-      out.store(at, is_log ? x(at) - peak - normalizer : exp(x(at) - peak) * normalizer);
-    });
+    const auto result = [&](T x) {
+      return is_log ? x - peak - normalizer : exp(x - peak) * normalizer;
+    };
+    row.for_each([&](RowPart<T> part) { part.write(out, each(result, part.of(in))); });
   }
 
   Elements out, in;
@@ -27,16 +28,15 @@ struct Softmax {
 };
 
 struct SoftmaxGrad {
-  template <class T, int kBlock>
-  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
-    const T total = row.sum([&](std::int64_t at, std::int64_t /*i*/) {
-      return grad.load<T>(at) * (is_log ? 1 : result.load<T>(at));
+  template <class T>
+  ACCRUE_FN void operator()(const Row<T>& row) const {
+    const T total = row.sum([&](RowPart<T> part) {
+      const Pack<T> g = part.of(grad);
+      return is_log ? g : each([](T a, T b) { return a * b; }, g, part.of(result));
     });
-    row.for_each([&](std::int64_t at, std::int64_t /*i*/) {
-      const T g = grad.load<T>(at);
-      const T y = result.load<T>(at);
-      out.store(at, is_log ? fma(exp(y), -total, g) : y * (g - total));
-    });
+    const auto slope = [&](T g, T y) { return is_log ? fma(exp(y), -total, g) : y * (g - total); };
+    row.for_each(
+        [&](RowPart<T> part) { part.write(out, each(slope, part.of(grad), part.of(result))); });
   }
 
   Elements out, grad, result;
@@ -44,23 +44,22 @@ struct SoftmaxGrad {
 };
 
 struct LayerNorm {
-  template <class T, int kBlock>
-  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
-    const auto value_at = [&](std::int64_t at, std::int64_t /*i*/) { return x.load<T>(at); };
-    const T mean = means ? row.mean(value_at) : 0;
+  template <class T>
+  ACCRUE_FN void operator()(const Row<T>& row) const {
+    const T mean = means ? row.mean([&](RowPart<T> part) { return part.of(x); }) : 0;
     // A second pass, since the mean of squares less the squared mean cancels.
-    const T variance = row.mean([&](std::int64_t at, std::int64_t /*i*/) {
-      const T centred = x.load<T>(at) - mean;
-      return centred * centred;
+    const T variance = row.mean([&](RowPart<T> part) {
+      return each([&](T value) { return (value - mean) * (value - mean); }, part.of(x));
     });
     const T scale = 1 / sqrt(variance + static_cast<T>(epsilon));
-    if (threadIdx.x == 0) {
+    if (row.leads()) {
       if (means) means.store(row.number, mean);
       scales.store(row.number, scale);
     }
-    row.for_each([&](std::int64_t at, std::int64_t i) {
-      const T value = (x.load<T>(at) - mean) * scale * (weight ? weight.load<T>(i) : 1);
-      out.store(at, bias ? value + bias.load<T>(i) : value);
+    const auto result = [&](T value, T w, T b) { return (value - mean) * scale * w + b; };
+    row.for_each([&](RowPart<T> part) {
+      part.write(out, each(result, part.of(x), load<T>(weight, part.columns, 1),
+                           load<T>(bias, part.columns, -0.0)));
     });
   }
 
@@ -69,54 +68,56 @@ struct LayerNorm {
 };
 
 struct SavedNorm {
+  /// The function that normalises the row's elements.
   template <class T>
-  ACCRUE_FN T normalized(std::int64_t row, std::int64_t at) const {
-    return (x.load<T>(at) - (means ? means.load<T>(row) : 0)) * scales.load<T>(row);
+  ACCRUE_FN auto normalizer(std::int64_t row) const {
+    return [mean = means ? means.load<T>(row) : 0, scale = scales.load<T>(row)](T value) {
+      return (value - mean) * scale;
+    };
   }
 
   Elements grad, x, means, scales;
 };
 
 struct NormInputGrad : SavedNorm {
-  template <class T, int kBlock>
-  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
-    const auto incoming = [&](std::int64_t at, std::int64_t i) {
-      return grad.load<T>(at) * (weight ? weight.load<T>(i) : 1);
+  template <class T>
+  ACCRUE_FN void operator()(const Row<T>& row) const {
+    const auto normalize = normalizer<T>(row.number);
+    const auto incoming = [&](RowPart<T> part) {
+      return each([](T g, T w) { return g * w; }, part.of(grad), load<T>(weight, part.columns, 1));
     };
     const T shift = means ? row.mean(incoming) : 0;
-    const T slope = row.mean([&](std::int64_t at, std::int64_t i) {
-      return incoming(at, i) * normalized<T>(row.number, at);
+    const T slope = row.mean([&](RowPart<T> part) {
+      return each([&](T g, T value) { return g * normalize(value); }, incoming(part), part.of(x));
     });
-    row.for_each([&](std::int64_t at, std::int64_t i) {
-      const T centred = fma(normalized<T>(row.number, at), -slope, incoming(at, i) - shift);
-      out.store(at, centred * scales.load<T>(row.number));
-    });
+    const T scale = scales.load<T>(row.number);
+    const auto result = [&](T g, T value) {
+      return fma(normalize(value), -slope, g - shift) * scale;
+    };
+    row.for_each(
+        [&](RowPart<T> part) { part.write(out, each(result, incoming(part), part.of(x))); });
   }
 
   Elements weight, out;
 };
 
-/// A Reducer down the columns.
 template <class T>
 struct NormParameterGrads : SavedNorm {
-  struct Partial {
-    T weight, bias;
-  };
+  static constexpr int kSums = 2;
 
-  ACCRUE_FN Partial identity() const { return {0, 0}; }
-  ACCRUE_FN std::int64_t row(std::int64_t column) const { return column; }
-  ACCRUE_FN Partial operator()(Partial a, Partial b) const {
-    return {a.weight + b.weight, a.bias + b.bias};
+  ACCRUE_FN void add(std::int64_t row, Run columns, Pack<T> (&sums)[kSums]) const {
+    const Run run{row * length + columns.first, columns.count};
+    const Load<T> grads(grad, run), values(x, run);
+    const auto normalize = normalizer<T>(row);
+    const Pack<T> g = grads.take();
+    sums[0] = each([&](T sum, T a, T value) { return sum + a * normalize(value); }, sums[0], g,
+                   values.take());
+    sums[1] = each([](T sum, T a) { return sum + a; }, sums[1], g);
   }
 
-  ACCRUE_FN Partial term(std::int64_t column, std::int64_t i) const {
-    const T g = grad.load<T>(i * length + column);
-    return {g * normalized<T>(i, i * length + column), g};
-  }
-
-  ACCRUE_FN void finish(std::int64_t column, Partial sums) const {
-    if (weight_grad) weight_grad.store(column, sums.weight);
-    if (bias_grad) bias_grad.store(column, sums.bias);
+  ACCRUE_FN void finish(Run columns, const Pack<T> (&sums)[kSums]) const {
+    if (weight_grad) store(weight_grad, columns, sums[0]);
+    if (bias_grad) store(bias_grad, columns, sums[1]);
   }
 
   Elements weight_grad, bias_grad;
@@ -124,20 +125,21 @@ struct NormParameterGrads : SavedNorm {
 };
 
 struct PickLogSoftmax {
-  template <class T, int kBlock>
-  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
+  template <class T>
+  ACCRUE_FN void operator()(const Row<T>& row) const {
     auto& saved = static_cast<LabelStatistics<T>*>(statistics.data)[row.number];
     LabelStatistics<T> now{sizeof(T) == 4 ? -FLT_MAX : static_cast<T>(-DBL_MAX), 0, 0};
     if (first_class > 0) now = saved;
-    const auto x = [&](std::int64_t at, std::int64_t /*i*/ = 0) { return logits.load<T>(at); };
-    const T peak = row.fold(now.peak, x, [](T a, T b) { return fmax(a, b); });
-    const T sum = row.sum([&](std::int64_t at, std::int64_t /*i*/) { return exp(x(at) - peak); });
-    if (threadIdx.x != 0) return;
+    const T peak = row.greatest(now.peak, [&](RowPart<T> part) { return part.of(logits); });
+    const T sum = row.sum(
+        [&](RowPart<T> part) { return each([&](T x) { return exp(x - peak); }, part.of(logits)); });
+    if (!row.leads()) return;
     now.sum = now.sum * exp(now.peak - peak) + sum;
     now.peak = peak;
     const std::int64_t label = labels[row.number];
-    const std::int64_t place = label - first_class;
-    if (place >= 0 && place < row.length) now.picked = x(row.number * row.length + place);
+    if (const std::int64_t place = label - first_class; place >= 0 && place < row.length) {
+      now.picked = logits.load<T>(row.number * row.length + place);
+    }
     saved = now;
     out.store(row.number, label == labels.limit ? 0 : now.picked - peak - log(now.sum));
   }
@@ -148,15 +150,19 @@ struct PickLogSoftmax {
 };
 
 struct PickLogSoftmaxGrad {
-  template <class T, int kBlock>
-  ACCRUE_FN void operator()(const Row<T, kBlock>& row) const {
+  template <class T>
+  ACCRUE_FN void operator()(const Row<T>& row) const {
     const auto saved = static_cast<const LabelStatistics<T>*>(statistics.data)[row.number];
     const std::int64_t label = labels[row.number];
     const T grad = grads.load<T>(row.number * grad_stride);
     const T factor = -grad / saved.sum;
-    row.for_each([&](std::int64_t at, std::int64_t i) {
-      const T share = exp(logits.load<T>(at) - saved.peak) * factor;
-      out.store(at, label == labels.limit ? 0 : label == first_class + i ? share + grad : share);
+    row.for_each([&](RowPart<T> part) {
+      const Pack<T> x = part.of(logits);
+      const std::int64_t place = label - first_class - part.columns.first;
+      part.write(out, pack_of<T>([&](int i) {
+                   const T share = exp(x[i] - saved.peak) * factor;
+                   return label == labels.limit ? 0 : place == i ? share + grad : share;
+                 }));
     });
   }
 
@@ -165,18 +171,21 @@ struct PickLogSoftmaxGrad {
   std::int64_t first_class, grad_stride;
 };
 
+/// The layout's lines are the first halves of the rows.
 template <class T>
-__global__ void rotary_kernel(Elements out, Elements x, Elements cos, Elements sin,
-                              const __grid_constant__ Layout<4> rows, std::int64_t half, T sign) {
-  for_each_index(rows.count * half, [&](std::int64_t position) {
-    const Offsets<4> at = rows.offsets(position / half);
-    const std::int64_t i = position % half;
-    const T a = x.load<T>(at.of[1] + i);
-    const T b = x.load<T>(at.of[1] + half + i);
-    const T c = cos.load<T>(at.of[2] + i);
-    const T s = sin.load<T>(at.of[3] + i) * sign;
-    out.store(at.of[0] + i, fma(a, c, -(b * s)));
-    out.store(at.of[0] + half + i, fma(b, c, a * s));
+__global__ void __launch_bounds__(kThreads, 2)
+    rotary_kernel(Elements out, Elements x, Elements cos, Elements sin,
+                  const __grid_constant__ PackLayout<T, 4> layout, T sign) {
+  const auto second_half = [&](Run run) { return Run{run.first + layout.length, run.count}; };
+  for_each_index(layout.packs(), [&](std::int64_t pack) {
+    const Runs<4> runs = layout.runs(pack);
+    const Load<T> loads[] = {
+        {x, runs[1]}, {x, second_half(runs[1])}, {cos, runs[2]}, {sin, runs[3]}};
+    const Pack<T> a = loads[0].take(), b = loads[1].take(), c = loads[2].take();
+    const Pack<T> s = each([&](T value) { return value * sign; }, loads[3].take());
+    store(out, runs[0], pack_of<T>([&](int i) { return fma(a[i], c[i], -(b[i] * s[i])); }));
+    store(out, second_half(runs[0]),
+          pack_of<T>([&](int i) { return fma(b[i], c[i], a[i] * s[i]); }));
   });
 }
 
@@ -221,7 +230,7 @@ void layer_norm_grad(const Call& call, Context& context) {
   if (out[0].present()) for_rows(NormInputGrad{saved, in[4], out[0]}, in[0], rows, context);
   if (!out[1].present() && !out[2].present()) return;
   with_wide_type(in[0].dtype, [&]<class T>(T) {
-    reduce(NormParameterGrads<T>{saved, out[1], out[2], length}, length, rows, false, context);
+    sum_columns<T>(NormParameterGrads<T>{saved, out[1], out[2], length}, rows, length, context);
   });
 }
 
@@ -245,10 +254,11 @@ void pick_log_softmax_grad(const Call& call, Context& context) {
 void rotary(const Call& call, Context& context) {
   const Operand& out = call.writes[0];
   const std::span<const Operand> in = call.reads;
-  const Layout<4> rows(walk_of_rows({out, in[0], in[1], in[2]}));
+  const Walk rows = walk_of_rows({out, in[0], in[1], in[2]});
   with_wide_type(out.dtype, [&]<class T>(T) {
-    start(context, grid_for(out.count / 2, context), rotary_kernel<T>, out, in[0], in[1], in[2],
-          rows, row_length(out) / 2, T(call.params.as<RotaryParams>().inverse ? -1 : 1));
+    const PackLayout<T, 4> layout(rows, {row_length(out) / 2, {1, 1, 1, 1}});
+    start(context, grid_for(layout.packs(), context), rotary_kernel<T>, out, in[0], in[1], in[2],
+          layout, T(call.params.as<RotaryParams>().inverse ? -1 : 1));
   });
 }
 

@@ -8,8 +8,8 @@
 //   o [batch, heads, queries, width]      v [batch, key heads, keys, width]
 //
 // These and their gradients are not empty, and have one floating type other than kFloat64. Along
-// the last dimension their elements are neighbours, and their rows do not overlap. Outputs have
-// no gaps. Each key head serves `heads / key heads` neighbouring heads.
+// the last dimension their elements are neighbours, and their rows do not overlap. Each key head
+// serves `heads / key heads` neighbouring heads.
 //
 // The mask is [batch, heads, queries, keys], with any strides. It is floating, or kBool with false
 // for -infinity. A query that sees no key gives zeros. The statistics are contiguous kFloat32

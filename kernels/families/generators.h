@@ -23,6 +23,9 @@ struct ArangeParams {
 struct RandomTicket {
   std::int64_t seed;
   std::int64_t call;
+  /// If not null, a seed and a call in the device's memory, to add to these when the kernel runs.
+  /// That is how each replay of a graph gets new numbers.
+  const std::int64_t* base = nullptr;
 };
 
 struct RandomIntParams {

@@ -3,6 +3,9 @@
 //
 // Sgd   out: n parameters, n momentum buffers?; SgdParams
 // Adam  out: n parameters, n first moments, n second moments, n maxima of the second?; AdamParams
+//
+// One more list of n may follow in `out`. Each that is present gets the new values of its
+// parameter, which is kFloat32: that is how a master copy updates a half-precision tensor.
 #pragma once
 
 #include <cstdint>

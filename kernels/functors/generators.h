@@ -14,10 +14,6 @@ struct Gives {
   static constexpr int kGroup = group;
 };
 
-ACCRUE_SCALAR_FN random::Block block_at(RandomTicket ticket, std::uint64_t index) {
-  return random::philox(ticket.seed, ticket.call, index);
-}
-
 template <class T>
 struct Arange : Gives<T, 1> {
   explicit Arange(const Call& call) : params(call.params.as<ArangeParams<T>>()) {}
@@ -36,7 +32,7 @@ struct Uniform : Gives<T, random::kPerBlock<T>> {
         limit(random::uniform_limit<T>(call.writes[0].dtype)) {}
 
   ACCRUE_SCALAR_FN void operator()(std::uint64_t index, T* values) const {
-    const random::Block block = block_at(ticket, index);
+    const random::Block block = random::block_at(ticket, index);
     for (int i = 0; i < this->kGroup; ++i) {
       const T value = random::uniform<T>(block, i);
       values[i] = limit < value ? limit : value;
@@ -53,7 +49,7 @@ struct Normal : Gives<T, random::kPerBlock<T>> {
   explicit Normal(const Call& call) : ticket(call.params.as<RandomTicket>()) {}
 
   ACCRUE_SCALAR_FN void operator()(std::uint64_t index, T* values) const {
-    random::normals<Trig>(block_at(ticket, index), values);
+    random::normals<Trig>(random::block_at(ticket, index), values);
   }
 
   RandomTicket ticket;
@@ -64,7 +60,8 @@ struct RandomInt : Gives<std::int64_t, 1> {
 
   ACCRUE_SCALAR_FN void operator()(std::uint64_t index, std::int64_t* value) const {
     const auto low = static_cast<std::uint64_t>(params.low);
-    const std::uint64_t above = random::below(block_at(params.ticket, index), params.high - low);
+    const std::uint64_t above =
+        random::below(random::block_at(params.ticket, index), params.high - low);
     *value = static_cast<std::int64_t>(low + above);
   }
 
@@ -77,7 +74,7 @@ struct DropoutMask : Gives<double, 4> {
       : params(settings), choices{params.probability < 1 ? 1 / (1 - params.probability) : 0, 0} {}
 
   ACCRUE_SCALAR_FN void operator()(std::uint64_t index, double* values) const {
-    const random::Block block = block_at(params.ticket, index);
+    const random::Block block = random::block_at(params.ticket, index);
     for (int i = 0; i < kGroup; ++i)
       values[i] = choices[random::happens(block, i, params.probability) ? 1 : 0];
   }
@@ -88,14 +85,19 @@ struct DropoutMask : Gives<double, 4> {
 
 struct Permutation : Gives<std::int64_t, 1> {
   explicit Permutation(const Call& call)
-      : order(call.params.as<RandomTicket>().seed, call.params.as<RandomTicket>().call,
-              call.writes[0].count) {}
+      : ticket(call.params.as<RandomTicket>()),
+        count(call.writes[0].count),
+        order(ticket.seed, ticket.call, count) {}
 
   ACCRUE_SCALAR_FN void operator()(std::uint64_t index, std::int64_t* value) const {
-    *value = static_cast<std::int64_t>(order(index));
+    const RandomTicket now = random::resolved(ticket);
+    *value = static_cast<std::int64_t>(
+        ticket.base ? random::Permutation(now.seed, now.call, count)(index) : order(index));
   }
 
-  random::Permutation order;
+  RandomTicket ticket;
+  std::int64_t count;
+  random::Permutation order;  ///< For a ticket without a base.
 };
 
 }  // namespace accrue::detail::kernel::generators

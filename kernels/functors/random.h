@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include <accrue/dtype.h>
+#include "kernels/families/generators.h"
 #include "kernels/functors/scalar_fn.h"
 
 namespace accrue::detail::kernel::random {
@@ -36,6 +37,17 @@ ACCRUE_SCALAR_FN Block philox(std::uint64_t seed, std::uint64_t call, std::uint6
     key1 += 0xBB67AE85;
   }
   return x;
+}
+
+/// The same ticket without a base. Only a kernel can call it.
+ACCRUE_SCALAR_FN RandomTicket resolved(RandomTicket ticket) {
+  if (!ticket.base) return ticket;
+  return {ticket.seed + ticket.base[0], ticket.call + ticket.base[1]};
+}
+
+ACCRUE_SCALAR_FN Block block_at(RandomTicket ticket, std::uint64_t index) {
+  const RandomTicket now = resolved(ticket);
+  return philox(now.seed, now.call, index);
 }
 
 /// A block gives four floats or two doubles.
@@ -87,8 +99,10 @@ class Permutation {
   ACCRUE_SCALAR_FN Permutation(std::uint64_t seed, std::uint64_t call, std::uint64_t count)
       : count_(count) {
     while (half_bits_ < 32 && std::uint64_t{1} << 2 * half_bits_ < count) ++half_bits_;
-    for (int round = 0; round < kRounds; ++round)
-      keys_[round] = philox(seed, call, round / 4).words[round % 4];
+    for (int round = 0; round < kRounds; round += 4) {
+      const Block block = philox(seed, call, round / 4);
+      for (int i = 0; i < 4; ++i) keys_[round + i] = block.words[i];
+    }
   }
 
   ACCRUE_SCALAR_FN std::uint64_t operator()(std::uint64_t position) const {

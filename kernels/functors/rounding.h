@@ -11,8 +11,8 @@ namespace accrue::detail::kernel {
 
 class StochasticRounding {
  public:
-  StochasticRounding(RandomTicket ticket, ScalarType type)
-      : key_(random::philox(ticket.seed, ticket.call, 0).words[0]), to_float16_(type == kFloat16) {}
+  ACCRUE_SCALAR_FN StochasticRounding(RandomTicket ticket, ScalarType type)
+      : key_(random::block_at(ticket, 0).words[0]), to_float16_(type == kFloat16) {}
 
   /// A float that the half-precision type holds exactly, or that overflows it.
   ACCRUE_SCALAR_FN float operator()(float x, std::int64_t position) const {

@@ -9,6 +9,7 @@
 #include "runtime/accumulate/add.h"
 #include "runtime/accumulate/joined_products.h"
 #include "runtime/accumulate/sum_batch.h"
+#include "runtime/tensor/captured_memory.h"
 #include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -48,6 +49,7 @@ const char* why_not_adopt(const Tensor& grad, const TensorImpl& leaf, ScalarType
 
 void LeafSum::add(Tensor& term, SumBatch* batch) {
   check_fits("the gradient", term);
+  if (captured_memory) join_capture();
   if (const TensorImpl& given = impl(term); given.dtype != type_) {
     if (!holds(type_, given.dtype) || given.sparse || GradMode::is_enabled()) term = term.to(type_);
   }
@@ -163,6 +165,7 @@ bool LeafSum::can_defer(const TensorImpl& term) const {
 }
 
 bool LeafSum::add_at_source(const Contribution& contribution) {
+  if (captured_memory) join_capture();
   if (!contribution.can_write(type_)) return false;
   const std::lock_guard lock(mutex_);
   if (!rounds_to_nearest()) return false;
@@ -226,6 +229,15 @@ void LeafSum::check_fits(const char* what, const Tensor& gradient) const {
   ACCRUE_CHECK(IntArrayRef(self.sizes) == leaf_->sizes && self.device == leaf_->device,
                kAccumulateGrad, ": ", what, " is ", Describe{gradient}, ", but the leaf is ",
                Describe{leaf()}, ".");
+}
+
+void LeafSum::join_capture() {
+  if (captured_memory->is_own(*leaf_)) return;
+  ACCRUE_CHECK(in_capture != InCapture::No, kAccumulateGrad, ": inside a capture, ",
+               Describe{leaf()},
+               " gets a gradient, but is not one of the Accumulator's parameters. List it, or stop "
+               "it requiring grad.");
+  in_capture = InCapture::Reached;
 }
 
 void LeafSum::report(Outcome outcome) const {

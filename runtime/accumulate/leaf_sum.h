@@ -96,12 +96,20 @@ class LeafSum {
   /// read this sum but no other, and so, unlike a hook, it keeps no gradient from its fastest way.
   std::function<void()> on_complete;
 
+  /// A captured pass may add only to a sum that is Ready for it, or whose leaf it made itself.
+  enum class InCapture : std::uint8_t { No, Ready, Reached };
+  InCapture in_capture = InCapture::No;
+
   // Between passes.
 
   /// `zero_grad`: makes the sum undefined, or else zeros without history, or sparse with no rows.
   void clear(bool set_to_none);
   /// Overwrites the sum with these dense values, which may have another type or device.
   void assign(const Tensor& values);
+  /// Makes what the buffer now holds the sum.
+  void start_in_buffer() { start_with(alias(impl(buffer_))); }
+  /// Undoes an assignment of other memory to `grad()`, and keeps its values.
+  void return_to_buffer() { move_into(buffer_); }
   /// Starts an undefined sum from a saved one, adopting its memory where a pass would.
   void restore(Tensor saved);
   /// The strided tensor that holds a defined sum's numbers, each exactly once. To get one, a sparse
@@ -118,6 +126,8 @@ class LeafSum {
   void set_type(const char* op, ScalarType type);
   void set_buffer(const Tensor& buffer);
   const Tensor& own_buffer() const { return own_buffer_; }
+  /// The buffer in force, whoever set it.
+  const Tensor& buffer() const { return buffer_; }
 
   /// All that another Accumulator's window could overwrite.
   struct Contents {
@@ -161,6 +171,7 @@ class LeafSum {
   Outcome add_with_rounding(const Tensor& term);
   bool can_defer(const TensorImpl& term) const;
   void check_fits(const char* what, const Tensor& gradient) const;
+  void join_capture();
   void report(Outcome outcome) const;
 
   Mutex mutex_;

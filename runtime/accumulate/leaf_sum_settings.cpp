@@ -66,6 +66,8 @@ void LeafSum::give_last_word(SumPolicy* speaker) {
 
 void LeafSum::move_into(const Tensor& buffer) {
   if (!value_.defined() || lives_in(value_, buffer)) return;
+  claim(value_);
+  claim(buffer);
   value_ = alias(impl(buffer)).copy_(value_.detach().to_dense());
 }
 

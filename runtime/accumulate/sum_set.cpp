@@ -71,11 +71,15 @@ void SumSet::lay_out_flat(const char* op) {
                                   : zeros({count}, dtype(type).device(device));
   std::int64_t offset = 0;
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
-    const TensorImpl& leaf = impl(leaves_[i]);
-    const Shape strides = leaf.dense ? leaf.strides : contiguous_strides(leaf.sizes);
-    members_[i].policy.buffer = alias(impl(flat_), leaf.sizes, strides, offset);
-    offset += leaf.count;
+    members_[i].policy.buffer = slice_like(leaves_[i], flat_, offset);
+    offset += leaves_[i].numel();
   }
+}
+
+Tensor SumSet::slice_like(const Tensor& leaf, const Tensor& memory, std::int64_t offset) {
+  const TensorImpl& like = impl(leaf);
+  const Shape strides = like.dense ? like.strides : contiguous_strides(like.sizes);
+  return alias(impl(memory), like.sizes, strides, offset);
 }
 
 void SumSet::start_rounding(RandomTicket ticket) {
@@ -133,10 +137,12 @@ SumSet::Verdict SumSet::settle(const char* op, double divisor, std::optional<dou
 }
 
 void SumSet::stamp() {
-  for (std::size_t i = 0; i < leaves_.size(); ++i) {
-    members_[i].leaf_seen = Revision::of(leaves_[i]);
-    members_[i].sum_seen = members_[i].sum->revision();
-  }
+  for (std::size_t i = 0; i < leaves_.size(); ++i) members_[i].leaf_seen = Revision::of(leaves_[i]);
+  stamp_sums();
+}
+
+void SumSet::stamp_sums() {
+  for (Member& each : members_) each.sum_seen = each.sum->revision();
 }
 
 const Tensor* SumSet::find_changed_sum() const {

@@ -41,6 +41,42 @@ class SumSet {
   /// Zeros the part of the flat buffer of each leaf that has no sum.
   void zero_unused_slices();
 
+  /// Gives a buffer to each trainable leaf on `device` that has none, for as long as this set
+  /// lives. Those of one type are slices of one arena. They move only if leaves are frozen,
+  /// unfrozen or converted.
+  /// `of_compensation` does the same for what Kahan sums have lost.
+  void fix_addresses(const char* op, Device device, bool of_compensation);
+  /// If the sum's buffer is a slice of an arena or of the flat buffer, that slice in one dimension,
+  /// with the padding after it. Otherwise undefined.
+  Tensor slot(std::size_t i) const;
+  /// Makes the undefined sums of these leaves zeros in their buffers, for a graph to add to.
+  void start_from_zero(const char* op, std::span<const std::size_t> reached);
+
+  /// While it lives the sums are undefined or, for a capture, seem to be in their buffers. Then
+  /// they are what they were.
+  class SetAside {
+   public:
+    enum Purpose : std::uint8_t { kForNothing, kForCapture };
+
+    SetAside(SumSet& set, Purpose purpose);
+    SetAside(const SetAside&) = delete;
+    SetAside& operator=(const SetAside&) = delete;
+    ~SetAside();
+
+    bool has_sums() const;
+    /// The leaves to which the capture has added.
+    std::vector<std::size_t> reached() const;
+
+   private:
+    struct Kept {
+      LeafSum::Contents contents;
+      SumPolicy policy;
+    };
+
+    SumSet& set_;
+    std::vector<Kept> kept_;
+  };
+
   struct Verdict {
     bool finite;
     std::optional<double> norm;  ///< After dividing and before clipping, if there is a limit.
@@ -52,6 +88,7 @@ class SumSet {
 
   /// Notes the present values of the leaves and their sums.
   void stamp();
+  void stamp_sums();
   /// The first leaf whose sum, or whose own value, has changed since `stamp`. Null if none has.
   const Tensor* find_changed_sum() const;
   const Tensor* find_changed_leaf() const;
@@ -72,17 +109,22 @@ class SumSet {
 
     LeafSum* sum = nullptr;
     SumPolicy policy;
+    Tensor compensation_buffer;  // From fix_addresses.
     Revision leaf_seen;
     Revision sum_seen;
   };
 
   void lay_out_flat(const char* op);
+  bool is_slice(std::size_t i) const;
+  static Tensor slice_like(const Tensor& leaf, const Tensor& memory, std::int64_t offset);
 
   const std::vector<Tensor> leaves_;
   const Precision precision_;
   const bool is_flat_;
   const Tensor given_buffer_;
   Tensor flat_;
+  std::vector<Tensor> arenas_;
+  bool fixes_compensation_ = false;
   std::vector<Member> members_;  // One for each leaf. The sums point into it.
 };
 

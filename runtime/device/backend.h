@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <string_view>
 
 #include <accrue/values.h>
@@ -15,12 +16,24 @@ namespace accrue::detail {
 
 class AccessChecker;
 
+/// Streams are plain values that nobody frees, so a device has a fixed number. Ids above these
+/// belong to external streams.
+inline constexpr int kPooledStreams = 64;
+
+inline bool is_external(Stream stream) { return stream.id() > kPooledStreams; }
+
+/// A stream on which memory has been used.
+struct Keep {
+  Stream stream;
+  bool by_program;  ///< The program named it, and may have queued work of its own there.
+};
+
 /// A device's cache of memory, from which a launch may take scratch space.
 class BlockCache {
  public:
   /// When the device is full, returns the cache to it and tries again before it throws.
   virtual void* allocate(const char* op, std::size_t bytes, Stream stream) = 0;
-  virtual void free(void* data, ArrayRef<Stream> kept_on) noexcept = 0;
+  virtual void free(void* data, ArrayRef<Keep> kept_on) noexcept = 0;
 
  protected:
   ~BlockCache() = default;
@@ -31,6 +44,16 @@ struct Queue {
   Stream stream;
   void* handle;
   BlockCache* cache;
+  bool is_captured = false;  ///< The handle is from open_capture_stream.
+};
+
+/// Captured work.
+class GraphLauncher {
+ public:
+  /// Launches that are queued still run.
+  virtual ~GraphLauncher() = default;
+  /// Queues all of it, on a stream of the device that it was captured on.
+  virtual void launch(const char* op, Queue queue) = 0;
 };
 
 /// One side of a transfer: `bytes` consecutive bytes from `memory.data` on.
@@ -53,25 +76,32 @@ class Backend {
 
   /// Null if the device is full.
   virtual void* allocate(int device, std::size_t bytes) = 0;
-  /// Blocks until queued work has finished with the memory.
+  /// Blocks until queued work has finished with the memory. If the host program's own capture does
+  /// not allow that now, the memory is freed by a later call of this or of `free_postponed`.
   virtual void free(int device, void* data) noexcept = 0;
+  virtual void free_postponed(int /*device*/) noexcept {}
   /// It is an error if memory cannot be found for this stream now. Asked when the cache has none.
   virtual void check_stream(const char* /*op*/, Queue /*queue*/) {}
   /// It is an error if the device cannot use this memory, which the program is about to wrap.
   virtual void check_foreign(const char* /*op*/, int /*device*/, const void* /*data*/) {}
-  /// A tensor over foreign memory has died. If `deleted`, its deleter is about to run, so queued
-  /// work has to finish first.
+  /// A tensor over foreign memory has died. Calls `deleter`, if there is one, as `free` would.
   virtual void release_foreign(int device, const void* data, std::size_t bytes,
-                               bool deleted) noexcept = 0;
+                               std::function<void()> deleter) noexcept = 0;
 
-  /// The handle of a stream that is being used for the first time: `external` if it is the host
-  /// program's, else the device's default stream for id 0, else a new one that does not wait for
-  /// the default stream. Handles live as long as the back end.
+  /// Whether the host program's handle names a device's default stream.
+  virtual bool is_default_stream(void* handle) const { return handle == nullptr; }
+  /// The handle of a stream that is being used for the first time: the device's default stream for
+  /// id 0, else a new one that does not wait for the default stream. These live as long as the back
+  /// end. For a stream of the host program's it is `external`, and is asked each time that the
+  /// program gives it, since the stream behind a handle may be a new one.
   virtual void* open_stream(Stream stream, void* external) = 0;
   /// Events live as long as the back end, and are recorded on streams of their own device only.
   virtual void* create_event(int device) = 0;
 
   virtual void record(void* event, Queue queue) = 0;
+  /// The same, but it need only cover the work that this back end has queued. It serves for an
+  /// external stream that the host program may have destroyed.
+  virtual void record_past(void* event, Queue queue) { record(event, queue); }
   /// Orders later work after what `event`, of any device, has recorded by now.
   virtual void wait(Queue queue, void* event) = 0;
   virtual bool query(void* event) = 0;
@@ -90,6 +120,20 @@ class Backend {
   /// this returns; a CPU target is complete once the stream has been synchronised.
   virtual void transfer(const char* op, const Endpoint& target, const Endpoint& source,
                         std::size_t bytes, Queue queue) = 0;
+
+  /// A handle that takes the place of `stream` in captures, and is used for nothing else.
+  virtual void* open_capture_stream(Stream stream) = 0;
+  /// From now on, launches, records and waits on captured queues are kept and not run. Another such
+  /// queue joins by waiting for the origin, which waits for it in turn before the end. There is one
+  /// capture at a time, on one thread.
+  virtual void begin_capture(const char* op, Queue origin) = 0;
+  /// The capture is over even if this throws.
+  virtual std::unique_ptr<GraphLauncher> end_capture(Queue origin) = 0;
+
+  /// Calls a library that works on the thread's current device, such as NCCL.
+  virtual void with_device(const char* /*op*/, int /*device*/, const std::function<void()>& call) {
+    call();
+  }
 
   /// Null unless the back end checks programs.
   virtual AccessChecker* checker() { return nullptr; }

@@ -3,19 +3,22 @@
 #include <algorithm>
 
 #include "runtime/core/check.h"
+#include "runtime/device/capture.h"
 #include "runtime/device/size_class.h"
 
 namespace accrue::detail {
 namespace {
 
 constexpr std::size_t kSmallestSegment = std::size_t{256} << 10;
-constexpr std::size_t kCacheSlack = std::size_t{48} << 20;
 
 bool is_small_block(std::size_t bytes) { return bytes < (std::size_t{1} << 20); }
 
 }  // namespace
 
-CachingAllocator::~CachingAllocator() { empty_cache(); }
+CachingAllocator::~CachingAllocator() {
+  if (cache_) cache_->count_for_graphs(-static_cast<std::ptrdiff_t>(pool_.reserved()));
+  empty_cache();
+}
 
 void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream stream) {
   const std::size_t size = block_size(bytes);
@@ -34,19 +37,21 @@ void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream strea
                " bytes, with ", pool_.in_use(), " in use by tensors and ", pool_.pinned(),
                " in gaps between them. Use smaller tensors or micro-batches.");
   pool_.start_use(*block, size);
-  peak_ = std::max(peak_, pool_.in_use());
+  peak_ = std::max(peak_, pool_.in_use() + in_graphs_);
   most_in_use_ = std::max(most_in_use_, pool_.in_use());
   return block->data;
 }
 
-void CachingAllocator::free(void* data, ArrayRef<Stream> kept_on) noexcept {
+void CachingAllocator::free(void* data, ArrayRef<Keep> kept_on) noexcept {
   const Lock lock(mutex_);
   Block& block = *pool_.find(data);
   pool_.end_use(block);
+  if (cache_ && !(current_capture && current_capture->pool().get() == this)) return;
   block.fences = kept_on.size();
   try {
-    for (const Stream stream : kept_on) {
-      fences_[{stream.device().index(), stream.id()}].push_back({platform_.record(stream), data});
+    for (const auto [stream, by_program] : kept_on) {
+      fences_[{stream.device().index(), stream.id()}].push_back(
+          {by_program ? platform_.record(stream) : platform_.record_past(stream), data});
     }
     if (kept_on.empty()) pool_.give(block, block.home);
   } catch (...) {
@@ -58,7 +63,7 @@ void CachingAllocator::free(void* data, ArrayRef<Stream> kept_on) noexcept {
 // the unused segments always makes room within the limit.
 bool CachingAllocator::may_leave_gap(std::size_t gap, std::size_t bytes) const {
   return is_small_block(bytes) || gap == 0 ||
-         pool_.at_risk() + gap <= peak_with(bytes) + kCacheSlack / 2;
+         pool_.at_risk() + gap <= peak_with(bytes) + slack() / 2;
 }
 
 // Rounding up lets a segment serve sizes that grow slowly.
@@ -69,7 +74,7 @@ std::size_t CachingAllocator::segment_size(std::size_t bytes) const {
 }
 
 bool CachingAllocator::has_room(std::size_t bytes) const {
-  return pool_.reserved() + segment_size(bytes) <= 2 * peak_with(bytes) + kCacheSlack;
+  return pool_.reserved() + segment_size(bytes) <= 2 * peak_with(bytes) + slack();
 }
 
 CachingAllocator::Block* CachingAllocator::fit(std::size_t bytes, int stream_id) const {
@@ -91,7 +96,7 @@ CachingAllocator::Block* CachingAllocator::find_elsewhere(std::size_t bytes, Str
   if (!block && has_room(bytes)) block = grow(bytes, segment_size(bytes), stream, lock);
   if (!block) block = wait_for_block(bytes, stream);
   if (block) return block;
-  shrink(lock);
+  cache_ ? cache_->empty_cache() : shrink(lock);
   if (has_room(bytes)) block = grow(bytes, segment_size(bytes), stream, lock);
   if (!block) block = grow(bytes, bytes, stream, lock);
   // On a full device, any gap will do.
@@ -109,10 +114,13 @@ CachingAllocator::Block* CachingAllocator::borrow(std::size_t bytes, Stream stre
   for (int id = 0; id <= kPooledStreams; ++id) {
     Block* block = fit(bytes, id);
     if (!block || (best && best->bytes <= block->bytes)) continue;
-    if (from_busy || platform_.backend().is_idle(platform_.queue(block->home))) best = block;
+    if (from_busy || (cache_ ? platform_.follows(stream, block->home)
+                             : platform_.backend().is_idle(platform_.queue(block->home)))) {
+      best = block;
+    }
   }
   if (!best) return nullptr;
-  if (from_busy) follow(stream, *platform_.record(best->home));
+  if (from_busy || cache_) follow(stream, *platform_.record(best->home));
   return &hand_over(*best, stream);
 }
 
@@ -140,7 +148,10 @@ bool CachingAllocator::pass_fence(Fences& fences, bool by_waiting, Stream asking
   const Marker& marker = *fences.front().marker;
   Block& block = *pool_.find(fences.front().data);
   AccessChecker* checker = platform_.checker();
-  if (by_waiting && (block.home == asking || block.home.id() <= kPooledStreams)) {
+  // The clocks miss the program's own kernels, so a graph gets the edge even if it seems to have
+  // it.
+  if (cache_ && !by_waiting && !platform_.follows(block.home, marker)) return false;
+  if (cache_ || (by_waiting && (block.home == asking || !is_external(block.home)))) {
     follow(block.home, marker);
     if (checker) checker->on_hand_over(marker.stream, block.data, block.bytes);
   } else if (checker ? !checker->finished_with(marker.handle, block.data, block.bytes)
@@ -170,8 +181,15 @@ CachingAllocator::Block* CachingAllocator::grow(std::size_t bytes, std::size_t s
                                                 Stream stream, Lock& lock) {
   lock.unlock();
   void* data = platform_.backend().allocate(device_.index(), segment_bytes);
+  if (data && cache_) cache_->count_for_graphs(static_cast<std::ptrdiff_t>(segment_bytes));
   lock.lock();
   return data ? &pool_.add_segment(data, segment_bytes, is_small_block(bytes), stream) : nullptr;
+}
+
+void CachingAllocator::count_for_graphs(std::ptrdiff_t bytes) {
+  const Lock lock(mutex_);
+  in_graphs_ += bytes;
+  peak_ = std::max(peak_, pool_.in_use() + in_graphs_);
 }
 
 void CachingAllocator::shrink(Lock& lock) {
@@ -181,6 +199,7 @@ void CachingAllocator::shrink(Lock& lock) {
   }
   lock.unlock();
   for (void* data : unused) platform_.backend().free(device_.index(), data);
+  platform_.backend().free_postponed(device_.index());
   lock.lock();
 }
 
@@ -192,14 +211,14 @@ void CachingAllocator::empty_cache() noexcept {
 
 MemoryStats CachingAllocator::stats() {
   const Lock lock(mutex_);
-  return {.in_use = static_cast<std::int64_t>(pool_.in_use()),
-          .reserved = static_cast<std::int64_t>(pool_.reserved()),
+  return {.in_use = static_cast<std::int64_t>(pool_.in_use() + in_graphs_),
+          .reserved = static_cast<std::int64_t>(pool_.reserved() + in_graphs_),
           .peak = static_cast<std::int64_t>(peak_)};
 }
 
 void CachingAllocator::reset_peak() {
   const Lock lock(mutex_);
-  peak_ = pool_.in_use();
+  peak_ = pool_.in_use() + in_graphs_;
 }
 
 }  // namespace accrue::detail

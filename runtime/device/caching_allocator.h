@@ -27,9 +27,16 @@ namespace accrue::detail {
 ///  3. A new segment, within the limit.
 ///  4. A block that is still busy, which the stream then waits for. The host does not block.
 ///  5. A new segment, after the unused ones have gone back to the device. The host blocks.
+///
+/// Graphs. A capture has a pool of its own. There, a stream is idle and a fence has passed if the
+/// graph's edges say so, the limit's 48 MiB are 1, and no segment is returned before the pool dies.
+/// So a long capture on several streams gains edges, and not memory.
 class CachingAllocator final : public BlockCache {
  public:
   CachingAllocator(Platform& platform, Device device) : platform_(platform), device_(device) {}
+  /// A capture's pool, all of whose memory counts as in use in the device's cache.
+  explicit CachingAllocator(CachingAllocator* cache)
+      : platform_(cache->platform_), device_(cache->device_), cache_(cache) {}
   CachingAllocator(const CachingAllocator&) = delete;
   CachingAllocator& operator=(const CachingAllocator&) = delete;
   ~CachingAllocator();
@@ -39,7 +46,7 @@ class CachingAllocator final : public BlockCache {
   }
 
   void* allocate(const char* op, std::size_t bytes, Stream stream) override;
-  void free(void* data, ArrayRef<Stream> kept_on) noexcept override;
+  void free(void* data, ArrayRef<Keep> kept_on) noexcept override;
 
   /// Returns every segment that has no block in use.
   void empty_cache() noexcept;
@@ -61,6 +68,7 @@ class CachingAllocator final : public BlockCache {
   std::size_t peak_with(std::size_t bytes) const {
     return std::max(most_in_use_, pool_.in_use() + bytes);
   }
+  std::size_t slack() const { return std::size_t{cache_ ? 1U : 48U} << 20; }
   bool may_leave_gap(std::size_t gap, std::size_t bytes) const;
   std::size_t segment_size(std::size_t bytes) const;
   bool has_room(std::size_t bytes) const;
@@ -71,6 +79,7 @@ class CachingAllocator final : public BlockCache {
   bool pass_fence(Fences& fences, bool by_waiting, Stream asking);
   void follow(Stream stream, const Marker& marker);
   Block& hand_over(Block& block, Stream stream);
+  void count_for_graphs(std::ptrdiff_t bytes);
 
   // These wait for the device, and release the lock meanwhile.
   Block* grow(std::size_t bytes, std::size_t segment_bytes, Stream stream, Lock& lock);
@@ -78,9 +87,11 @@ class CachingAllocator final : public BlockCache {
 
   Platform& platform_;
   const Device device_;
+  CachingAllocator* const cache_ = nullptr;  // Set in a capture's pool.
   Mutex mutex_;
   BlockPool pool_;
   PooledMap<std::pair<int, int>, Fences> fences_;  // By device and stream, oldest first.
+  std::size_t in_graphs_ = 0;
   std::size_t peak_ = 0;
   std::size_t most_in_use_ = 0;  // Since empty_cache.
 };

@@ -3,6 +3,7 @@
 
 #include "runtime/core/check.h"
 #include "runtime/device/caching_allocator.h"
+#include "runtime/device/capture.h"
 #include "runtime/device/host_memory.h"
 #include "runtime/device/platform.h"
 
@@ -43,6 +44,7 @@ DeviceProperties device_properties(Device device) {
 
 void synchronize(Device device) {
   if (device.is_cpu()) return;
+  detail::check_host_may_wait("synchronize");
   Platform& platform = Platform::of("synchronize", device);
   platform.backend().synchronize(device.index());
 }

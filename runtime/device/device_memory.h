@@ -32,7 +32,11 @@ class DeviceMemory : public Pooled {
   /// Defers the block's reuse until `stream` has caught up with its release.
   void keep_on(const char* op, Stream stream);
 
-  bool has_deleter = false;
+  /// Null unless it was allocated inside a capture.
+  const CachingAllocator* pool() const { return pool_.get(); }
+
+  /// Lets go of somebody else's memory, and calls `deleter` once queued work has finished with it.
+  void release_foreign(std::function<void()> deleter) noexcept;
 
  private:
   friend class Platform;
@@ -46,15 +50,18 @@ class DeviceMemory : public Pooled {
   };
 
   void note(Use use);
+  CachingAllocator& allocator() const;
+  bool is_stream_ordered() const;
 
   Ref<Platform> platform_;
+  std::shared_ptr<CachingAllocator> pool_;
   Stream home_;
   void* data_ = nullptr;
   bool is_cached_ = false;
   std::size_t wrapped_bytes_ = 0;
   SmallVector<Use, 2> uses_;  // Guarded by the platform.
   Mutex mutex_;
-  SmallVector<Stream, 2> kept_on_;
+  SmallVector<Keep, 2> kept_on_;
 };
 
 }  // namespace accrue::detail

@@ -10,7 +10,7 @@ void fail_kernel(const char* op, kernel::Op kernel, const kernel::Call& call,
                  kernel::Status status) {
   if (status.code == kernel::Status::BadIndex) {
     const bool indexes_input = kernel == kernel::Op::Gather || kernel == kernel::Op::Pick;
-    const std::int64_t limit = kernel == kernel::Op::PickLogSoftmax
+    const std::int64_t limit = kernel == kernel::Op::PickLogSoftmax || kernel == kernel::Op::Head
                                    ? call.params.as<kernel::LabelParams>().classes
                                    : (indexes_input ? call.reads[0] : call.writes[0]).sizes[1];
     fail({op, ": index ", status.value, " is out of range [0, ", limit, ")."});

@@ -5,7 +5,9 @@
 #include <atomic>
 
 #include "runtime/core/check.h"
+#include "runtime/device/activity.h"
 #include "runtime/device/caching_allocator.h"
+#include "runtime/device/capture.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/device/registry.h"
 #include "runtime/device/trace_log.h"
@@ -114,23 +116,60 @@ Stream Platform::next_stream(int device) {
 }
 
 Stream Platform::external_stream(int device, void* handle) {
+  if (backend_->is_default_stream(handle)) return default_stream(device);
   const std::lock_guard lock(mutex_);
   std::vector<Timeline*>& streams = devices_[device].streams;
   for (const Timeline* known : streams) {
-    if (known && known->queue.handle == handle) return known->queue.stream;
+    if (!known) continue;
+    const Stream stream = known->queue.stream;
+    if (known->twin && known->twin->queue.handle == handle) return stream;
+    if (known->queue.handle != handle) continue;
+    if (is_external(stream)) backend_->open_stream(stream, handle);
+    return stream;
   }
-  streams.push_back(nullptr);
-  return timeline(make_stream(device, static_cast<int>(streams.size()) - 1), handle).queue.stream;
+  const Stream stream = make_stream(device, static_cast<int>(streams.size()));
+  streams.push_back(
+      &add_timeline({stream, backend_->open_stream(stream, handle), &allocator(device)}));
+  return stream;
 }
 
-Platform::Timeline& Platform::timeline(Stream stream, void* external) {
-  Timeline*& known = devices_[stream.device().index()].streams[stream.id()];
+Platform::Timeline& Platform::add_timeline(Queue queue) {
+  return timelines_.emplace_back(Timeline{queue, timelines_.size(), {}});
+}
+
+Platform::Timeline& Platform::real_timeline(Stream stream) {
+  const int device = stream.device().index();
+  Timeline*& known = devices_[device].streams[stream.id()];
   if (!known) {
-    const Queue opened{stream, backend_->open_stream(stream, external),
-                       &allocator(stream.device().index())};
-    known = &timelines_.emplace_back(Timeline{opened, timelines_.size(), {}});
+    known = &add_timeline({stream, backend_->open_stream(stream, nullptr), &allocator(device)});
   }
   return *known;
+}
+
+Platform::Timeline& Platform::timeline(Stream stream) {
+  Timeline& real = real_timeline(stream);
+  Capture* const capture = current_capture;
+  if (!capture) return real;
+  ACCRUE_CHECK(stream.device() == capture->device(), "capture: it is on ", capture->device(),
+               ", but work was given to ", stream.device(), ". Keep a micro-batch on one device.");
+  if (!real.twin) {
+    real.twin = &add_timeline({stream, backend_->open_capture_stream(stream), nullptr, true});
+  }
+  Timeline& twin = *real.twin;
+  if (twin.capture == capture->serial_) return twin;
+  if (capture->start_) {
+    backend_->wait(twin.queue, capture->start_->handle);
+    twin.clock.join(capture->start_->clock);
+  } else {
+    // This is the origin. What earlier captures did is of no concern to it.
+    for (const Timeline& each : timelines_) {
+      if (each.queue.is_captured) twin.clock.join(each.clock);
+    }
+  }
+  capture->streams_.push_back(stream);
+  twin.queue.cache = capture->pool_.get();
+  twin.capture = capture->serial_;
+  return twin;
 }
 
 Queue Platform::queue(Stream stream) {
@@ -138,11 +177,10 @@ Queue Platform::queue(Stream stream) {
   return timeline(stream).queue;
 }
 
-MarkerPtr Platform::record(Stream stream) {
-  std::unique_lock lock(mutex_);
+Marker& Platform::idle_marker(const Timeline& line) {
+  const Stream stream = line.queue.stream;
   const int index = stream.device().index();
   PerDevice& device = devices_[index];
-  const Timeline& line = timeline(stream);
   if (device.idle_markers.empty()) {
     device.markers.push_back(
         std::make_unique<Marker>(Marker{backend_->create_event(index), index, stream, {}}));
@@ -151,18 +189,37 @@ MarkerPtr Platform::record(Stream stream) {
   }
   // The clock is read before the event is queued, and advanced after work is, so that it never
   // covers work which another thread queues behind the event.
-  Marker* idle = device.idle_markers.back();
-  idle->clock = line.clock;
-  idle->stream = stream;
-  idle->traced_at = trace::is_on() ? trace::now() : 0;
+  Marker& idle = *device.idle_markers.back();
+  idle.clock = line.clock;
+  idle.stream = stream;
+  idle.traced_at = trace::is_on() ? trace::now() : 0;
+  idle.capture = line.capture;
   device.idle_markers.pop_back();
+  return idle;
+}
+
+MarkerPtr Platform::record(Stream stream, bool is_past) {
+  std::unique_lock lock(mutex_);
+  const Timeline& line = timeline(stream);
+  Marker& idle = idle_marker(line);
   lock.unlock();
-  MarkerPtr marker(idle, {this});
-  backend_->record(marker->handle, line.queue);
+  MarkerPtr marker(&idle, {this});
+  is_past ? backend_->record_past(idle.handle, line.queue)
+          : backend_->record(idle.handle, line.queue);
   return marker;
 }
 
+// A node that is running may be the program's, with kernels of its own. Its stream is alive.
+MarkerPtr Platform::record_past(Stream stream) {
+  return record(stream, is_external(stream) && !current_capture &&
+                            !(current_activity && current_stream(stream.device()) == stream));
+}
+
 void Platform::wait(Stream stream, const Marker& marker) {
+  ACCRUE_CHECK(marker.capture == (current_capture ? current_capture->serial_ : 0),
+               "Stream::wait_event: ", stream, " cannot wait for an event that was recorded ",
+               marker.capture == 0 ? "outside this capture. Wait for it before each replay."
+                                   : "inside a capture. Record one after the replay.");
   backend_->wait(queue(stream), marker.handle);
   if (trace::is_on()) trace::note_wait(stream, marker.stream, marker.traced_at);
   const std::lock_guard lock(mutex_);
@@ -187,6 +244,12 @@ bool Platform::follows(Stream stream, Stream other) {
   return timeline(stream).clock[leader.index] >= leader.clock[leader.index];
 }
 
+bool Platform::follows(Stream stream, const Marker& marker) {
+  const std::lock_guard lock(mutex_);
+  const std::size_t leader = timeline(marker.stream).index;
+  return timeline(stream).clock[leader] >= marker.clock[leader];
+}
+
 SmallVector<Stream, 2> Platform::unordered_users(Stream stream, MemoryRange range) {
   const std::lock_guard lock(mutex_);
   const VectorClock& clock = timeline(stream).clock;
@@ -194,6 +257,8 @@ SmallVector<Stream, 2> Platform::unordered_users(Stream stream, MemoryRange rang
   for (const auto& use : range.memory->uses_) {
     if (clock[use.timeline] >= use.time || use.end <= range.begin || range.end <= use.begin)
       continue;
+    // A graph is ordered against other work when it is launched.
+    if (timelines_[use.timeline].queue.is_captured != (current_capture != nullptr)) continue;
     const Stream user = timelines_[use.timeline].queue.stream;
     if (std::find(users.begin(), users.end(), user) == users.end()) users.push_back(user);
   }

@@ -17,12 +17,9 @@
 namespace accrue::detail {
 
 class CachingAllocator;
+class Capture;
 class DeviceMemory;
 class Platform;
-
-/// Streams are plain values that nobody frees, so a device has a fixed number. Ids above these
-/// belong to external streams.
-inline constexpr int kPooledStreams = 64;
 
 /// A pooled event, and the work that it stands after.
 struct Marker {
@@ -31,6 +28,7 @@ struct Marker {
   Stream stream;
   VectorClock clock;
   std::int64_t traced_at = 0;
+  std::uint64_t capture = 0;  ///< The serial number of the one in which it was recorded, or 0.
 };
 
 /// Returns its marker to the pool when it dies.
@@ -83,7 +81,9 @@ class Platform : public Counted {
   Stream external_stream(int device, void* handle);
   Queue queue(Stream stream);
 
-  MarkerPtr record(Stream stream);
+  MarkerPtr record(Stream stream) { return record(stream, false); }
+  /// For a stream that used some memory, and that the program may have destroyed since.
+  MarkerPtr record_past(Stream stream);
   void wait(Stream stream, const Marker& marker);
   /// Does nothing if they are the same.
   void wait_stream(Stream stream, Stream other);
@@ -92,16 +92,20 @@ class Platform : public Counted {
   void note_work(Stream stream, std::span<const MemoryRange> ranges = {});
   /// Whether `stream` is ordered after all the work noted on `other`.
   bool follows(Stream stream, Stream other);
+  bool follows(Stream stream, const Marker& marker);
   /// The streams with a use of `range` that `stream` is not ordered after.
   SmallVector<Stream, 2> unordered_users(Stream stream, MemoryRange range);
 
  private:
+  friend class Capture;
   friend struct ReturnMarker;
 
   struct Timeline {
     Queue queue;
     std::size_t index;
     VectorClock clock;
+    Timeline* twin = nullptr;   // It stands for this one in captures.
+    std::uint64_t capture = 0;  // In a twin, the latest that it joined.
   };
   struct PerDevice {
     DeviceProperties properties;
@@ -116,7 +120,12 @@ class Platform : public Counted {
   ~Platform();
 
   Stream make_stream(int device, int id) const;
-  Timeline& timeline(Stream stream, void* external = nullptr);
+  Timeline& add_timeline(Queue queue);
+  Timeline& real_timeline(Stream stream);
+  /// Inside a capture, that of the stream's twin.
+  Timeline& timeline(Stream stream);
+  Marker& idle_marker(const Timeline& line);
+  MarkerPtr record(Stream stream, bool is_past);
 
   const DeviceType type_;
   const std::uint32_t epoch_;
@@ -124,6 +133,8 @@ class Platform : public Counted {
   Mutex mutex_;
   std::deque<Timeline> timelines_;
   std::vector<PerDevice> devices_;
+  Mutex capture_mutex_;  // Held for the whole of a capture.
+  std::uint64_t captures_ = 0;
 };
 
 /// It is an error unless `index` is one of `count` devices.

@@ -3,7 +3,7 @@
 
 #include "runtime/core/check.h"
 #include "runtime/core/pool.h"
-#include "runtime/device/platform.h"
+#include "runtime/device/capture.h"
 
 namespace accrue {
 
@@ -13,6 +13,14 @@ struct detail::EventState : Pooled {
   Platform& live_platform(const char* op) const {
     platform->check_live(op, "event");
     return *platform;
+  }
+
+  /// For the host to wait for, or ask about.
+  Backend& backend_for_host(const char* op) const {
+    check_host_may_wait(op);
+    ACCRUE_CHECK(marker->capture == 0, op,
+                 ": the event was recorded inside a capture. Record one after the replay.");
+    return live_platform(op).backend();
   }
 
   Ref<Platform> platform;
@@ -28,8 +36,7 @@ Stream::Stream(Device device) {
 Stream Stream::external(void* handle, Device device) {
   if (device.is_cpu()) return {};
   Platform& platform = Platform::of("Stream::external", device);
-  return handle ? platform.external_stream(device.index(), handle)
-                : platform.default_stream(device.index());
+  return platform.external_stream(device.index(), handle);
 }
 
 void* Stream::handle() const {
@@ -55,6 +62,7 @@ void Stream::wait_stream(Stream other) const {
 
 void Stream::synchronize() const {
   if (device_.is_cpu()) return;
+  detail::check_host_may_wait("Stream::synchronize");
   Platform& platform = Platform::of("Stream::synchronize", *this);
   platform.backend().synchronize(platform.queue(*this));
 }
@@ -86,12 +94,12 @@ void Event::record(Stream stream) {
 }
 
 bool Event::query() const {
-  return !state_ || state_->live_platform("Event::query").backend().query(state_->marker->handle);
+  return !state_ || state_->backend_for_host("Event::query").query(state_->marker->handle);
 }
 
 void Event::synchronize() const {
   if (!state_) return;
-  state_->live_platform("Event::synchronize").backend().synchronize(state_->marker->handle);
+  state_->backend_for_host("Event::synchronize").synchronize(state_->marker->handle);
 }
 
 }  // namespace accrue

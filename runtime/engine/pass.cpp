@@ -6,6 +6,7 @@
 #include "runtime/accumulate/add.h"
 #include "runtime/core/scoped_value.h"
 #include "runtime/core/stack.h"
+#include "runtime/device/capture.h"
 #include "runtime/device/trace_log.h"
 #include "runtime/engine/switches.h"
 #include "runtime/engine/validate.h"
@@ -68,7 +69,7 @@ void Pass::join_after_error(StreamJoin* outer) {
     if (state(task->node).has_stream &&
         std::any_of(slots.begin(), slots.end(),
                     [](const Tensor& each) { return each.defined(); })) {
-      streams_.note(*task->node.stream(), false);
+      streams_.note(*stream_of(task->node), false);
     }
   }
   streams_.join(outer);
@@ -90,11 +91,27 @@ ACCRUE_ALWAYS_INLINE void Pass::deliver(const Edge& edge, Tensor&& grad, const N
   if (--task.pending == 0) ready_.push(task);
 }
 
-void Pass::add_on_stream(Task& task, std::uint32_t input, Tensor&& grad,
-                         const Node* producer) const {
+// A leaf's node may be older than the rest of the graph, and than the destruction of its stream.
+std::optional<Stream> Pass::stream_of(const Node& node) {
+  const std::optional<Stream> own = node.stream();
+  if (!own || !is_external(*own) || !state(node).is_accumulator) return own;
+  for (const auto& [given, live] : leaf_streams_) {
+    if (given == *own) return live;
+  }
+  Stream live = default_stream(own->device());
+  for (const Task* task = tasks_.first(); task && live != *own; task = task->next) {
+    const std::optional<Stream> other = task->node.stream();
+    if (other && other->device() == own->device() && !state(task->node).is_accumulator)
+      live = *other;
+  }
+  leaf_streams_.push_back({*own, live});
+  return live;
+}
+
+void Pass::add_on_stream(Task& task, std::uint32_t input, Tensor&& grad, const Node* producer) {
   if (!grad.defined()) return;
   const std::optional<Stream> made_on = rules_.made_on(producer, grad);
-  task.inputs.add(input, std::move(grad), made_on, task.node.stream(), &task.node);
+  task.inputs.add(input, std::move(grad), made_on, stream_of(task.node), &task.node);
 }
 
 /// `producer` is null for a seed.
@@ -150,7 +167,7 @@ void Pass::drain() {
 }
 
 void Pass::evaluate_traced(Task& task) {
-  const std::optional<Stream> stream = task.node.stream();
+  const std::optional<Stream> stream = stream_of(task.node);
   const std::int64_t start = trace::now();
   trace::forget_waits();
   stream ? evaluate_on_stream(task) : evaluate(task);
@@ -158,7 +175,10 @@ void Pass::evaluate_traced(Task& task) {
 }
 
 void Pass::evaluate_on_stream(Task& task) {
-  const Stream stream = *task.node.stream();
+  ACCRUE_CHECK(!current_capture || !has_hooks(task.node), "backward: inside a capture, ",
+               name_of(task.node),
+               " has a hook or retains a gradient, which a replay could not do. Remove the hook.");
+  const Stream stream = *stream_of(task.node);
   streams_.note(stream, task.captured || task.node.num_outputs() == 0);
   streams_.note_grads(task.node);
   rules_.with_other_devices([&] { evaluate_guarded(task, stream); });
@@ -180,6 +200,8 @@ void Pass::evaluate_guarded(Task& task, Stream stream) {
     note_use(grad, rules_.hand_over(grad, stream));
   }
   evaluate(task);
+  // Platform::record_past is to cover the program's own kernels too.
+  if (runs_program && is_external(stream)) Platform::of("backward", stream).record(stream);
 }
 
 ACCRUE_ALWAYS_INLINE void Pass::apply(Task& task, InputGrads& results) {

@@ -56,7 +56,8 @@ class Pass final : private PassView {
   bool prepare(Task& task, std::span<Tensor> grads);
   void capture(const Task& task, std::span<Tensor> grads);
   void deliver(const Edge& edge, Tensor&& grad, const Node* producer);
-  void add_on_stream(Task& task, std::uint32_t input, Tensor&& grad, const Node* producer) const;
+  std::optional<Stream> stream_of(const Node& node);
+  void add_on_stream(Task& task, std::uint32_t input, Tensor&& grad, const Node* producer);
 
   bool wants(const Edge& edge) override;
   bool add_at_source(const Edge& edge, const Contribution& contribution) override;
@@ -72,6 +73,7 @@ class Pass final : private PassView {
   /// Positions in the request's targets, sorted by node.
   SmallVector<std::uint32_t, 4> capture_order_;
   StreamJoin streams_;
+  std::vector<std::pair<Stream, Stream>> leaf_streams_;  // What stream_of has found.
   AtSource at_source_;
   SumBatch batch_;
   std::vector<std::function<void()>> callbacks_;

@@ -61,6 +61,11 @@ inline bool program_runs_at(const Node& node) {
   return program_runs_before_results(node) || program_runs_after_results(node);
 }
 
+/// Hooks of any kind, retain_grad included.
+inline bool has_hooks(const Node& node) {
+  return is_watched(node) || program_runs_after_results(node);
+}
+
 /// How many hooks this thread has added, to anything. It may wrap around.
 ACCRUE_THREAD_LOCAL inline std::uint32_t hooks_added = 0;
 

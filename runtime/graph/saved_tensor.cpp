@@ -1,5 +1,6 @@
 #include "runtime/graph/saved_tensor.h"
 
+#include "runtime/tensor/captured_memory.h"
 #include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -25,7 +26,7 @@ class SavedSnapshot final : public DeferredTensor, public Pooled {
 ACCRUE_THREAD_LOCAL SaveObserver* save_observer = nullptr;
 
 SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
-    : index_(index), role_(role) {
+    : index_(index), role_(role), was_saved_in_capture_(captured_memory != nullptr) {
   if (!tensor.defined()) return;
   const TensorImpl& self = impl(tensor);
   if (role == Role::Operand && self.wants_grad) role_ = Role::Itself;
@@ -50,6 +51,7 @@ SavedTensor SavedTensor::snapshot(const char* op, const Tensor& tensor, Role rol
   result.deferred_ = std::make_unique<SavedSnapshot>(op, tensor);
   result.role_ = role;
   result.index_ = index;
+  result.was_saved_in_capture_ = captured_memory != nullptr;
   return result;
 }
 
@@ -61,6 +63,10 @@ void SavedTensor::check(const Node& owner) const {
 }
 
 Tensor SavedTensor::unpack(Node& owner, bool with_history) const {
+  ACCRUE_CHECK(!captured_memory || was_saved_in_capture_ || (!deferred_ && !data_.defined()),
+               "backward: inside a capture, ", name_of(owner),
+               " needs what it saved before the capture, which no replay would compute again. "
+               "Move that operation into the function, or detach its result.");
   Tensor data = deferred_ ? deferred_->fetch(owner) : data_;
   if (!data.defined()) return data;
   if (!deferred_) check(owner);

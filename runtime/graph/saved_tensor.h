@@ -65,6 +65,7 @@ class SavedTensor {
   std::uint32_t index_ = 0;
   std::uint16_t data_changes_ = 0;
   Role role_ = Role::Constant;
+  bool was_saved_in_capture_ = false;
 };
 
 [[noreturn]] void fail_changed(const Node& node, const Tensor& data, std::uint64_t version);

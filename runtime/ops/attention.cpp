@@ -106,6 +106,31 @@ struct AttentionInputs {
   Tensor q, k, v, mask;
 };
 
+/// If the three are neighbouring heads of one tensor, as a fused projection leaves them, gives
+/// their gradients that layout too. Joining these again then copies nothing.
+void allocate_side_by_side(TensorList given, InputGrads& grads) {
+  const TensorImpl& first = impl(given[0]);
+  Shape sizes = first.sizes;
+  sizes[1] = 0;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const TensorImpl& each = impl(given[i]);
+    if (!grads.needs(i) || each.storage != first.storage || !has_plain_rows(each) ||
+        IntArrayRef(each.strides) != first.strides || each.sizes[0] != sizes[0] ||
+        each.sizes[2] != sizes[2] || each.sizes[3] != sizes[3] ||
+        each.offset() != first.offset() + sizes[1] * first.strides[1]) {
+      return;
+    }
+    sizes[1] += each.sizes[1];
+  }
+  const Tensor whole = alias(first, sizes, first.strides);
+  if (!impl(whole).dense) return;
+  const Tensor all = allocate_strided(kAttention, sizes, first.strides, first.dtype, first.device);
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const TensorImpl& each = impl(given[i]);
+    grads[i] = alias(impl(all), each.sizes, each.strides, each.offset() - first.offset());
+  }
+}
+
 struct AttentionBackward {
   void operator()(const Tensor& grad, InputGrads& grads) const {
     const std::vector given = {grads.load(query), grads.load(key), grads.load(value)};
@@ -115,9 +140,10 @@ struct AttentionBackward {
         return unfused(wide[0], wide[1], wide[2], in.mask, params, in.scores());
       });
     }
+    allocate_side_by_side(given, grads);
     // In its operand's layout, a gradient passes back through a transpose without a copy.
     for (std::size_t i = 0; i < given.size(); ++i) {
-      if (!grads.needs(i)) continue;
+      if (!grads.needs(i) || grads[i].defined()) continue;
       const TensorImpl& like = impl(given[i]);
       grads[i] = allocate_like(kAttention, like, like.dtype);
       if (!has_plain_rows(impl(grads[i]))) {
@@ -180,7 +206,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const bool has_scores = checked_count(kAttention, scores) > 0;
   AttentionParams params{scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1)))),
                          is_causal};
-  if (dropout_p > 0 && has_scores) params.dropout = {draw_random(), dropout_p};
+  if (dropout_p > 0 && has_scores)
+    params.dropout = {draw_random(kAttention, query.device()), dropout_p};
 
   const std::size_t rank = scores.size();
   const std::int64_t heads = rank > 2 ? scores[rank - 3] : 1;

@@ -1,8 +1,9 @@
 // A linear layer and its cross-entropy as one operation, which never holds many logits.
 //
 // If all the logits fit in the limit, forward keeps them. Otherwise it takes them a tile at a time
-// and keeps three numbers for each row, and backward computes each tile again.
-#include "kernels/families/rows.h"
+// and keeps three numbers for each row, and backward computes each tile again. In half precision
+// on a device, a kernel does that itself, and only the logits' gradient is ever stored.
+#include "kernels/families/head.h"
 #include "runtime/accumulate/packed_weights.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/composites.h"
@@ -38,6 +39,11 @@ class Head {
 
   LogitTile all() const { return {0, labels.size(0), 0, weight.size(0)}; }
 
+  bool is_fused() const {
+    return !weight.device().is_cpu() && wide() != weight.dtype() && all().rows > 0 &&
+           all().classes > 0;
+  }
+
   /// Whether the logits and their gradient fit in the limit together.
   bool fits() const {
     const auto bytes = static_cast<std::int64_t>(elementSize(wide()) + elementSize(weight.dtype()));
@@ -47,17 +53,24 @@ class Head {
   /// Calls visit(tile) for the tiles of some classes, and then for those of the next.
   template <class Visit>
   void for_each_tile(const Visit& visit) const {
-    constexpr std::int64_t kClasses = 2016;  // Rows of 2,048 would share a set of the cache.
-    constexpr std::int64_t kLogits = 1024 * kClasses;
-    const LogitTile whole = all();
-    const std::int64_t parts =
-        kernel::ceil_div(whole.rows, kLogits / std::min(whole.classes, kClasses));
-    const std::int64_t rows = kernel::ceil_div(whole.rows, 32 * parts) * 32;
-    for (std::int64_t first = 0; first < whole.classes; first += kClasses) {
-      for (std::int64_t row = 0; row < whole.rows; row += rows) {
-        visit(LogitTile{row, std::min(rows, whole.rows - row), first,
-                        std::min(kClasses, whole.classes - first)});
+    const LogitTile whole = all(), size = tile_size();
+    for (std::int64_t first = 0; first < whole.classes; first += size.classes) {
+      for (std::int64_t row = 0; row < whole.rows; row += size.rows) {
+        visit(LogitTile{row, std::min(size.rows, whole.rows - row), first,
+                        std::min(size.classes, whole.classes - first)});
       }
+    }
+  }
+
+  void pick_fused(const Tensor& result) const {
+    // The kernel needs 8 bytes for every 128 logits.
+    const std::int64_t most = kLogitBytes / 8 / kernel::ceil_div(all().classes, 128) / 128 * 128;
+    const std::int64_t rows = std::clamp<std::int64_t>(most, 128, tile_size().rows);
+    for (LogitTile tile = all(); tile.row < all().rows; tile.row += rows) {
+      tile.rows = std::min(rows, all().rows - tile.row);
+      launch(kHead, Op::Head, {operand(rows_of(result, tile)), operand(rows_of(statistics, tile))},
+             {operand(rows_of(hidden, tile)), operand(weight), operand(rows_of(labels, tile))},
+             params(tile));
     }
   }
 
@@ -86,6 +99,18 @@ class Head {
 
   /// The gradient of the logits, in the operands' type. Unless they were kept, it may reuse them.
   Tensor logit_grads(const LogitTile& tile, const Tensor& grad, const Tensor& kept = {}) const {
+    if (is_fused()) {
+      // With padded rows, a vocabulary of any size gets cuBLAS's aligned kernels.
+      const std::int64_t pitch = kernel::ceil_div(tile.classes, 64) * 64;
+      Tensor out = alias(impl(allocate_matrix(tile.rows, pitch, weight.dtype())),
+                         {tile.rows, tile.classes}, {pitch, 1});
+      launch(kHead, Op::HeadGrad, {operand(out)},
+             {operand(rows_of(hidden, tile)), operand(classes_of(weight, tile)),
+              operand(rows_of(labels, tile)), operand(rows_of(statistics, tile)),
+              operand(rows_of(grad, tile))},
+             params(tile));
+      return out;
+    }
     const Tensor in = kept.defined() ? kept : logits(tile);
     Tensor out = kept.defined() || wide() != weight.dtype()
                      ? allocate_matrix(tile.rows, tile.classes, weight.dtype())
@@ -123,6 +148,23 @@ class Head {
   const Tensor hidden, weight, labels, statistics;
 
  private:
+  /// A CPU wants a tile in its cache. A device wants few launches, and few passes over the
+  /// operands.
+  LogitTile tile_size() const {
+    const auto even_rows = [&](std::int64_t most, std::int64_t unit) {
+      return kernel::ceil_div(all().rows, unit * kernel::ceil_div(all().rows, most)) * unit;
+    };
+    if (weight.device().is_cpu()) {
+      constexpr std::int64_t kClasses = 2016;  // Rows of 2,048 would share a set of the cache.
+      return {0, even_rows(1024 * kClasses / std::min(all().classes, kClasses), 32), 0, kClasses};
+    }
+    // The rest of the limit is for a kernel's own use.
+    const auto logits =
+        kLogitBytes / 8 * 7 / static_cast<std::int64_t>(elementSize(weight.dtype()));
+    const std::int64_t rows = even_rows(8192, 128);
+    return {0, rows, 0, logits / rows / 128 * 128};
+  }
+
   kernel::LabelParams params(const LogitTile& tile) const {
     return {.classes = all().classes, .skip = skip_, .first_class = tile.first_class};
   }
@@ -181,7 +223,9 @@ Tensor label_log_probabilities(const Tensor& hidden, const Tensor& weight, const
                   allocate(kHead, {labels.size(0), 3}, wide, weight.device()), skip);
   Tensor out = allocate(kHead, labels.sizes(), wide, weight.device());
   Tensor kept;
-  if (head.fits()) {
+  if (head.is_fused()) {
+    head.pick_fused(out);
+  } else if (head.fits()) {
     kept = head.logits(head.all());
     head.pick(head.all(), kept, out);
   } else {

@@ -20,10 +20,10 @@ Tensor sample(const char* op, Op kernel, Tensor out, const kernel::Params& param
   return out;
 }
 
-Tensor sample_reals(const char* op, Op kernel, Tensor out) {
+Tensor sample_reals(const char* op, Op kernel, const Tensor& out) {
   ACCRUE_CHECK(isFloatingType(impl(out).dtype), op, ": the result cannot be of type ",
                impl(out).dtype, ". Pass a floating type, or use randint.");
-  return sample(op, kernel, std::move(out), draw_random());
+  return sample(op, kernel, out, draw_random(op, out.device()));
 }
 
 Tensor sample_like(const char* op, Op kernel, const Tensor& source, TensorOptions options) {
@@ -75,16 +75,16 @@ Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options) {
 Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes, TensorOptions options) {
   ACCRUE_CHECK(low < high, "randint: the range [", low, ", ", high, ") is empty.");
   check_integers("randint", options.dtype(), low, high - 1);
-  Tensor out = new_leaf("randint", sizes, options);
-  return sample("randint", Op::RandomInt, std::move(out),
-                kernel::RandomIntParams{.ticket = draw_random(), .low = low, .high = high});
+  const Tensor out = new_leaf("randint", sizes, options);
+  return sample("randint", Op::RandomInt, out,
+                kernel::RandomIntParams{draw_random("randint", out.device()), low, high});
 }
 
 Tensor randperm(std::int64_t n, TensorOptions options) {
-  Tensor out = new_leaf("randperm", n, options, kInt64);
+  const Tensor out = new_leaf("randperm", n, options, kInt64);
   ACCRUE_CHECK(impl(out).dtype != kBool, "randperm: a permutation cannot be of type bool.");
   check_integers("randperm", impl(out).dtype, 0, n - 1);
-  return sample("randperm", Op::Permutation, std::move(out), draw_random());
+  return sample("randperm", Op::Permutation, out, draw_random("randperm", out.device()));
 }
 
 Tensor dropout(const Tensor& x, double p, bool train) {
@@ -96,7 +96,7 @@ Tensor dropout(const Tensor& x, double p, bool train) {
   const TensorImpl& self = floating_impl(kOp, x);
   const Tensor mask = allocate(kOp, self.sizes, compute_type(self.dtype), self.device);
   sample(kOp, Op::DropoutMask, mask,
-         kernel::DropoutParams{.ticket = draw_random(), .probability = p});
+         kernel::DropoutParams{.ticket = draw_random(kOp, self.device), .probability = p});
   Tensor out = map(kOp, Op::Mul, self.dtype, self.dtype, self, impl(mask));
   if (Recorder rec{out, x}) {
     rec.attach("MulBackward0",

@@ -117,6 +117,27 @@ Tensor drop_unit_dims(const char* name, const Tensor& source, Chosen chosen) {
   return regroup(name, source, sizes, strides);
 }
 
+/// The pieces joined along `dim`, if they already lie so in one contiguous tensor.
+Tensor as_one_tensor(std::span<const Tensor> pieces, std::int64_t dim) {
+  const TensorImpl& first = impl(pieces[0]);
+  const std::size_t along = wrap_dim("split", dim, first.rank());
+  Shape sizes = first.sizes;
+  sizes[along] = 0;
+  for (const Tensor& piece : pieces) sizes[along] += impl(piece).sizes[along];
+  const Shape strides = contiguous_strides(sizes);
+  std::int64_t shift = 0;
+  for (const Tensor& piece : pieces) {
+    const TensorImpl& each = impl(piece);
+    if (each.sparse || each.count == 0 || each.storage != first.storage ||
+        each.dtype != first.dtype || each.offset() != first.offset() + shift ||
+        !same_layout(each.sizes, each.strides, strides)) {
+      return {};
+    }
+    shift += each.sizes[along] * strides[along];
+  }
+  return alias(first, sizes, strides);
+}
+
 }  // namespace
 
 Tensor detail::with_sizes(const Tensor& fresh, IntArrayRef sizes) {
@@ -309,7 +330,8 @@ std::vector<Tensor> Tensor::split(IntArrayRef sizes, std::int64_t dim) const {
       for (std::size_t i = 0; i < pieces.size(); ++i) {
         if (!pieces[i].defined()) pieces[i] = zero_gradient(state(grads.node()).inputs[i]);
       }
-      grads[0] = cat({pieces.data(), pieces.size()}, dim);
+      if (!grad_mode) grads[0] = as_one_tensor(pieces, dim);
+      if (!grads[0].defined()) grads[0] = cat({pieces.data(), pieces.size()}, dim);
     });
   }
   return parts;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "runtime/tensor/checked_grad.h"
 #include "runtime/tensor/list_overlap.h"
@@ -119,7 +120,7 @@ void Stepper::apply(std::span<const Update> batch) {
   const ParameterState& first = *batch[0].state;
   const UpdateRule& rule = rules_[first.group];
   const std::size_t count = batch.size();
-  const std::size_t writes = count * (rule.kernel == Op::Sgd ? 2 : 4);
+  const std::size_t writes = count * (rule.kernel == Op::Sgd ? 3 : 5);
   operands_.assign(writes + count, Operand());
   for (std::size_t i = 0; i < count; ++i) {
     const ParameterState& state = *batch[i].state;
@@ -145,15 +146,13 @@ void Stepper::apply(std::span<const Update> batch) {
     if (!state.master->values().defined()) continue;
     // An earlier launch of this step may have written its memory.
     if (!state.master->in_sync()) state.master->refresh(op_);
-    operands_[i] = operand(state.master->values());
+    operands_[writes - count + i] = std::exchange(operands_[i], operand(state.master->values()));
   }
   const kernel::Params params = step_params(rule, first);
   launch(op_, rule.kernel, {all.first(writes), all.subspan(writes), params});
   for (const Update& each : batch) {
     if (rule.buffers > 0) ++each.state->steps;
     impl(each.state->parameter).storage->bump_version();
-    const Tensor& master = each.state->master->values();
-    if (master.defined()) copy(op_, each.state->parameter, master);
   }
   // Only at the end, since slices of one tensor share its version.
   for (const Update& each : batch) each.state->master->mark_in_sync();

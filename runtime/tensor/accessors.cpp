@@ -1,6 +1,7 @@
 // The methods of Tensor that look at it without running anything.
 #include <accrue/tensor.h>
 
+#include "runtime/tensor/captured_memory.h"
 #include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/tensor_impl.h"
 
@@ -45,6 +46,8 @@ std::int64_t Tensor::_version() const {
 
 void* Tensor::data_ptr() const {
   const detail::TensorImpl& self = strided_impl("data_ptr", *this);
+  // The program's own kernels may be captured too.
+  if (detail::captured_memory && !self.device.is_cpu()) detail::captured_memory->note(self, false);
   detail::expose(self);
   return self.data;
 }

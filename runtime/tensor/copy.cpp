@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/device/activity.h"
+#include "runtime/device/capture.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/tensor/integer_range.h"
 #include "runtime/tensor/pointwise.h"
@@ -55,6 +56,10 @@ void transfer(const char* op, const TensorImpl& target, const TensorImpl& source
 void copy_across(const char* op, const Tensor& target, const Tensor& source) {
   const TensorImpl& to = impl(target);
   const TensorImpl& from = impl(source);
+  if (to.device.is_cpu()) check_host_may_wait(op);
+  check_not_captured(op,
+                     "a tensor cannot be copied to the device from elsewhere. Copy new data into a "
+                     "tensor on the device before each replay");
   const auto stage_on = [&](Device device) {
     const Tensor staged = allocate_like(op, to, to.dtype, device);
     copy(op, staged, source);

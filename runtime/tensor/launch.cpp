@@ -1,6 +1,7 @@
 #include "runtime/tensor/launch.h"
 
 #include "runtime/device/device_memory.h"
+#include "runtime/tensor/captured_memory.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
@@ -14,6 +15,7 @@ Placement::Placement(const char* op, const kernel::Call& call) {
       if (!first) first = tensor;
       if (tensor->device != first->device) fail_devices(op, first->device, tensor->device);
       if (tensor->device.is_cpu()) continue;
+      if (captured_memory) captured_memory->note(*tensor, operands.data() == call.writes.data());
       ranges.push_back(range_of(*tensor));
       platform = &ranges.back().memory->platform(op);
     }

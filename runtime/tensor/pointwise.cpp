@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/tensor/captured_memory.h"
+
 namespace accrue::detail {
 namespace {
 
@@ -39,7 +41,9 @@ Tensor allocate_mixed(const char* op, std::initializer_list<const TensorImpl*> i
 void inline_cpu_scalars(std::span<Operand> inputs) {
   for (Operand& input : inputs) {
     const auto* tensor = static_cast<const TensorImpl*>(input.owner);
-    if (tensor && is_cpu_scalar(*tensor)) input = operand(first_element(*tensor));
+    if (!tensor || !is_cpu_scalar(*tensor)) continue;
+    if (captured_memory) captured_memory->note(*tensor, false);
+    input = operand(first_element(*tensor));
   }
 }
 

@@ -1,6 +1,8 @@
 // The random number generator's state.
 #pragma once
 
+#include <accrue/device.h>
+
 #include "kernels/families/generators.h"
 #include "runtime/core/check.h"
 
@@ -21,6 +23,10 @@ ACCRUE_THREAD_LOCAL extern RandomTape* random_tape;
 
 /// Reserves the numbers for one call. It happens when work is queued, so schedules do not matter.
 RandomTicket draw_random();
+/// The same, for a tensor on `device`.
+RandomTicket draw_random(const char* op, Device device);
+/// Reserves those of `count` calls at once, and returns the ticket of the first.
+RandomTicket reserve_random(std::int64_t count);
 
 /// The ticket that the generator would give next.
 RandomTicket random_state();

@@ -36,6 +36,13 @@ class Revision {
     return result;
   }
 
+  /// The same whatever is written in place: it tells only the memory and the view of it.
+  Revision place() const {
+    Revision result = *this;
+    result.version_ = 0;
+    return result;
+  }
+
   friend bool operator==(const Revision&, const Revision&) = default;
 
  private:

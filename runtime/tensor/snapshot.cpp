@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "runtime/core/mutex.h"
+#include "runtime/device/capture.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -98,7 +99,7 @@ void Snapshot::part_from(const TensorImpl& written) {
 void Snapshot::part_from_exposed(const TensorImpl& exposed) {
   part_from(exposed);
   // The program's own code may write from any stream.
-  if (!exposed.device.is_cpu()) current_stream(exposed.device).synchronize();
+  if (!exposed.device.is_cpu() && !current_capture) current_stream(exposed.device).synchronize();
 }
 
 }  // namespace accrue::detail

@@ -4,12 +4,13 @@
 
 #include "runtime/device/device_memory.h"
 #include "runtime/device/host_memory.h"
+#include "runtime/tensor/captured_memory.h"
 
 namespace accrue::detail {
 
 struct Storage::Wrapped : Storage, Pooled {
   Wrapped(void* data, std::size_t bytes) : Storage(Kind::Wrapped, data, bytes) {}
-  std::function<void(void*)> deleter;
+  std::function<void()> deleter;
 };
 
 Ref<Storage> Storage::allocate_apart(const char* op, std::size_t bytes, Device device) {
@@ -31,8 +32,7 @@ Ref<Storage> Storage::wrap(const char* op, void* data, std::size_t bytes, Device
 }
 
 void Storage::set_deleter(std::function<void(void*)> deleter) {
-  static_cast<Wrapped*>(this)->deleter = std::move(deleter);
-  if (device_memory_) device_memory_->has_deleter = true;
+  static_cast<Wrapped*>(this)->deleter = [call = std::move(deleter), data = data_] { call(data); };
 }
 
 void Storage::set_pending(std::unique_ptr<PendingWrites> writes) {
@@ -47,14 +47,17 @@ std::uint64_t Storage::draw_id() {
 }
 
 void Storage::destroy_apart(Storage* storage) noexcept {
-  delete storage->pending_;
-  if (storage->owned() && !storage->device_memory_ && storage->data_) {
-    host_memory::free(storage->data_, storage->bytes_);
+  const std::unique_ptr<DeviceMemory> memory(storage->device_memory_);
+  if (!storage->owned()) {
+    const std::unique_ptr<Wrapped> wrapped(static_cast<Wrapped*>(storage));
+    if (memory) return memory->release_foreign(std::move(wrapped->deleter));
+    if (wrapped->deleter) wrapped->deleter();
+    return;
   }
-  delete storage->device_memory_;
-  if (storage->owned()) return pool::free(storage, sizeof(Storage));
-  const std::unique_ptr<Wrapped> wrapped(static_cast<Wrapped*>(storage));
-  if (wrapped->deleter) wrapped->deleter(wrapped->data_);
+  if (memory && memory->pool()) CapturedMemory::on_free(*storage);
+  delete storage->pending_;
+  if (!memory && storage->data_) host_memory::free(storage->data_, storage->bytes_);
+  pool::free(storage, sizeof(Storage));
 }
 
 }  // namespace accrue::detail

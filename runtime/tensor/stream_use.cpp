@@ -57,7 +57,7 @@ void claim(const Tensor& tensor) {
     Platform& platform = memory.platform("backward");
     const Stream stream = current_stream(part.device);
     for (const Stream user : platform.unordered_users(stream, range_of(part))) {
-      platform.wait_stream(stream, user);
+      platform.wait(stream, *platform.record_past(user));
     }
     if (stream != memory.home()) memory.keep_on(kRecord, stream);
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/device/device_memory.h"
+#include "runtime/tensor/captured_memory.h"
 
 namespace accrue::detail {
 namespace {
@@ -120,6 +121,8 @@ Tensor alias(const TensorImpl& source, IntArrayRef sizes, IntArrayRef strides, s
   if (shift != 0 && product(sizes) == 0) shift = 0;
   Tensor result = make_tensor(source.storage, source.device, source.dtype, sizes, strides, 0);
   impl(result).data = source.data + shift * static_cast<std::int64_t>(elementSize(source.dtype));
+  if (captured_memory) [[unlikely]]
+    captured_memory->note_alias(source, impl(result));
   return result;
 }
 
@@ -129,6 +132,8 @@ Tensor alias(const TensorImpl& source) {
   self.data = source.data;
   self.storage = source.storage;
   if (source.sparse) self.sparse = share_rows(source);
+  if (captured_memory) [[unlikely]]
+    captured_memory->note_alias(source, impl(result));
   return result;
 }
 

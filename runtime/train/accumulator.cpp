@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "runtime/core/scoped_value.h"
+#include "runtime/device/capture.h"
 
 namespace accrue {
 namespace detail {
@@ -34,7 +35,7 @@ AccumulatorImpl::AccumulatorImpl(const std::vector<Tensor>& parameters,
       window_(options.steps),
       scale_(kAccumulator, options.loss_scaling),
       sums_(kAccumulator, parameters, options) {
-  if (options.group) ranks_.emplace(*options.group, sums_.leaves(), options.bucket_bytes);
+  if (options.group) ranks_.emplace(*options.group, sums_, options.bucket_bytes);
 }
 
 AccumulatorImpl& AccumulatorImpl::of(const char* op, const Accumulator& accumulator) {
@@ -44,48 +45,101 @@ AccumulatorImpl& AccumulatorImpl::of(const char* op, const Accumulator& accumula
 
 // Inside a window.
 
+void check_loss(const char* op, const Tensor& loss) {
+  ACCRUE_CHECK(defined_impl(op, loss).count == 1, op, ": the loss is ", Describe{loss},
+               ", but must be a scalar. Pass its mean.");
+  ACCRUE_CHECK(loss.requires_grad(), op, ": the loss, ", Describe{loss},
+               ", does not require grad and has no grad_fn.");
+}
+
+void AccumulatorImpl::check_weight(const char* op, double weight) const {
+  ACCRUE_CHECK(weight >= 0 && std::isfinite(window_.counters().weight + weight), op,
+               ": the weight is ", weight, ", but must be finite and not negative.");
+}
+
 bool AccumulatorImpl::backward(const Tensor& loss, double weight) {
   constexpr const char* kOp = kAccumulatorBackward;
-  ACCRUE_CHECK(weight >= 0 && std::isfinite(window_.counters().weight + weight), kOp,
-               ": the weight is ", weight, ", but must be finite and not negative.");
-  if (weight > 0) {
-    ACCRUE_CHECK(loss.numel() == 1, kOp, ": the loss is ", Describe{loss},
-                 ", but must be a scalar. Pass its mean.");
-    ACCRUE_CHECK(loss.requires_grad(), kOp, ": the loss, ", Describe{loss},
-                 ", does not require grad and has no grad_fn.");
-  }
-  check_unchanged(kOp);
-  sums_.take_charge(kOp, /*afresh=*/!window_.is_open());
+  check_weight(kOp, weight);
+  if (weight > 0) check_loss(kOp, loss);
+  const auto pass = [&](SumSet& /*sums*/, double value, RandomTicket /*rounding*/) {
+    // A shorter window would not repay the copies.
+    const ScopedValue packing(packed_weights, options_.steps >= 6 ? &packed_ : nullptr);
+    const Tensor seed = full(loss.sizes(), value, loss.options());
+    if (!ranks_ || !window_.is_at_last()) return loss.backward(seed);
+    ranks_->overlap(window_.to_weighted_sum(scale_.value()), [&] { loss.backward(seed); });
+  };
+  return take_micro_batch(
+      kOp, weight, weight > 0 ? loss.dtype() : kFloat32, [] {}, pass);
+}
+
+bool AccumulatorImpl::take_micro_batch(const char* op, double weight, ScalarType loss_type,
+                                       FunctionRef<void()> accepted,
+                                       FunctionRef<void(SumSet&, double, RandomTicket)> pass) {
+  check_unchanged(op);
+  check_streams(op);
+  if (window_.is_at_last()) meet_ranks(op, /*is_open=*/true);
+  sums_.take_charge(op, /*afresh=*/!window_.is_open());
+  accepted();
 
   const ScopedValue busy(busy_, true);
   try {
-    if (weight > 0 && !spoiled_) run_backward(loss, weight);
+    if (weight > 0 && !spoiled_) {
+      // Made from the counters, so that the program's random numbers are left alone and a resumed
+      // run rounds in the same way.
+      const std::int64_t rank = options_.group ? options_.group->rank() : 0;
+      const RandomTicket rounding{window_.counters().windows ^ (rank << 40),
+                                  window_.counters().position};
+      sums_.start_rounding(rounding);
+      pass(sums_, window_.seed(weight, scale_.value(), loss_type), rounding);
+    }
     window_.advance();
-    if (window_.is_full()) return close(kOp);
+    if (window_.is_full()) return close(op);
   } catch (...) {
     // The other ranks go on to the window's end, and this one has to arrive there with them.
-    discard_and_rethrow(kOp, /*stays_in_step=*/ranks_ && !window_.is_full());
+    discard_and_rethrow(op, /*stays_in_step=*/ranks_ && !window_.is_full());
   }
   sums_.stamp();
   return false;
 }
 
-void AccumulatorImpl::run_backward(const Tensor& loss, double weight) {
-  // Made from the counters, so that the program's random numbers are left alone and a resumed run
-  // rounds in the same way.
-  const std::int64_t rank = options_.group ? options_.group->rank() : 0;
-  sums_.start_rounding({window_.counters().windows ^ (rank << 40), window_.counters().position});
+void AccumulatorImpl::between_micro_batches(const char* op, FunctionRef<void(SumSet&)> work) {
+  check_unchanged(op);
+  check_streams(op);
+  const ScopedValue busy(busy_, true);
+  const auto stamp = [&] { window_.is_open() ? sums_.stamp_sums() : sums_.stamp(); };
+  stamp();
+  try {
+    work(sums_);
+  } catch (...) {
+    stamp();
+    throw;
+  }
+  stamp();
+}
 
-  // A shorter window would not repay the copies.
-  const ScopedValue packing(packed_weights, options_.steps >= 6 ? &packed_ : nullptr);
-  const double value = window_.seed(weight, scale_.value(), loss.dtype());
-  const Tensor seed = full(loss.sizes(), value, loss.options());
-  if (!ranks_ || !window_.is_at_last()) return loss.backward(seed);
-  ranks_->overlap(window_.to_weighted_sum(scale_.value()), [&] { loss.backward(seed); });
+/// Returns whether any rank's window is open. An error here leaves the window as it was.
+bool AccumulatorImpl::meet_ranks(const char* op, bool is_open) {
+  if (!ranks_ || !ranks_->meets_first()) return true;
+  bool any_is_open = false;
+  between_micro_batches(op, [&](SumSet& /*sums*/) { any_is_open = ranks_->meet(op, is_open); });
+  return any_is_open;
+}
+
+/// Refuses a stream that takes no work now, before the window could be lost to it.
+void AccumulatorImpl::check_streams(const char* op) const {
+  check_not_captured(op, "an Accumulator cannot be used. Only return the loss");
+  Device checked = kCPU;
+  for (const Tensor& leaf : sums_.leaves()) {
+    if (impl(leaf).device.is_cpu() || impl(leaf).device == checked) continue;
+    checked = impl(leaf).device;
+    Platform& platform = Platform::of(op, checked);
+    platform.backend().check_stream(op, platform.queue(current_stream(checked)));
+  }
 }
 
 void AccumulatorImpl::check_idle(const char* op) const {
-  ACCRUE_CHECK(!busy_, op, ": it was called from within the accumulator's own backward pass.");
+  ACCRUE_CHECK(!busy_, op,
+               ": it was called from within the accumulator's own backward pass or capture.");
 }
 
 void AccumulatorImpl::check_unchanged(const char* op) {
@@ -114,6 +168,8 @@ bool AccumulatorImpl::flush() {
   constexpr const char* kOp = kAccumulatorFlush;
   check_unchanged(kOp);
   if (!window_.is_open() && !ranks_) return false;
+  check_streams(kOp);
+  if (!meet_ranks(kOp, window_.is_open())) return false;
   if (window_.is_open()) sums_.take_charge(kOp, /*afresh=*/false);
   const ScopedValue busy(busy_, true);
   try {
@@ -157,6 +213,7 @@ bool AccumulatorImpl::close(const char* op) {
 }
 
 void AccumulatorImpl::drop_window() {
+  if (ranks_) ranks_->give_back_sums();
   sums_.clear();
   sums_.stop_rounding();
   packed_.clear();

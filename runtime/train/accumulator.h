@@ -11,6 +11,9 @@
 
 namespace accrue::detail {
 
+/// It is an error unless the loss is a scalar that requires grad.
+void check_loss(const char* op, const Tensor& loss);
+
 class AccumulatorImpl {
  public:
   /// All that it remembers, besides the tensors.
@@ -28,6 +31,19 @@ class AccumulatorImpl {
   bool flush();
   void discard();
 
+  // For captured micro-batches.
+
+  /// It expires with the accumulator.
+  std::weak_ptr<AccumulatorImpl*> handle() const { return handle_; }
+  void check_weight(const char* op, double weight) const;
+  /// Calls `accepted` once nothing can refuse the micro-batch. Then, if it has weight, `pass` adds
+  /// its gradients, given the loss's own and a ticket for stochastic rounding.
+  bool take_micro_batch(const char* op, double weight, ScalarType loss_type,
+                        FunctionRef<void()> accepted,
+                        FunctionRef<void(SumSet&, double seed, RandomTicket)> pass);
+  /// `work` may move the sums, but leaves their values as they are.
+  void between_micro_batches(const char* op, FunctionRef<void(SumSet&)> work);
+
   const AccumulatorOptions& options() const { return options_; }
   const SumSet& sums() const { return sums_; }
   Progress progress() const { return {window_.counters(), scale_.state(), grad_norm_}; }
@@ -41,7 +57,8 @@ class AccumulatorImpl {
  private:
   void check_idle(const char* op) const;
   void check_unchanged(const char* op);
-  void run_backward(const Tensor& loss, double weight);
+  void check_streams(const char* op) const;
+  bool meet_ranks(const char* op, bool is_open);
   bool close(const char* op);
   void drop_window();
   [[noreturn]] void discard_and_rethrow(const char* op, bool stays_in_step);
@@ -53,6 +70,7 @@ class AccumulatorImpl {
   PackedWeights packed_;
   std::optional<RankSums> ranks_;
   std::optional<double> grad_norm_;
+  const std::shared_ptr<AccumulatorImpl*> handle_ = std::make_shared<AccumulatorImpl*>(this);
   bool busy_ = false;
   bool spoiled_ = false;  // Backward has failed, and the window only counts on for the other ranks.
 };

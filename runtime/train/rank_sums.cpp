@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "runtime/accumulate/leaf_sum.h"
+#include "runtime/device/current.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -18,36 +19,70 @@ enum { kWeight, kOpen, kFailed, kStale, kPlan, kUses };
 
 }  // namespace
 
+/// Undefined unless the parameter's gradient can be summed in place.
+Tensor RankSums::slot(std::size_t parameter) const {
+  if (!meets_first()) return {};
+  Tensor found = sums_.slot(parameter);
+  const bool suits = found.defined() && found.dtype() == compute_type(found.dtype()) &&
+                     found.device() == resolve_device("Accumulator", group_.device());
+  return suits ? found : Tensor();
+}
+
+std::span<RankSums::Part> RankSums::parts_of(const Bucket& bucket) {
+  return std::span(parts_).subspan(bucket.first_part, bucket.end_part - bucket.first_part);
+}
+
 // Frozen parameters are left out, so the plan is made again when they change.
 void RankSums::plan() {
-  std::vector<std::pair<bool, ScalarType>> kinds;
+  std::vector<Kind> kinds;
   kinds.reserve(parameters_.size());
-  for (const Tensor& each : parameters_)
-    kinds.emplace_back(each.requires_grad(), compute_type(each.dtype()));
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    kinds.emplace_back(parameters_[i].requires_grad(), compute_type(parameters_[i].dtype()),
+                       Revision::of(slot(i)).place());
+  }
   if (kinds == planned_for_) return;
   planned_for_.clear();
   parts_.clear();
   buckets_.clear();
   for (std::size_t i = parameters_.size(); i-- > 0;) {
-    if (kinds[i].first) parts_.push_back({i});
+    if (parameters_[i].requires_grad()) parts_.push_back({.parameter = i, .values = slot(i)});
   }
+
+  const auto type_of = [&](const Part& part) {
+    return std::get<ScalarType>(kinds[part.parameter]);
+  };
+  const auto count_of = [&](const Part& part) {
+    return (part.values.defined() ? part.values : parameters_[part.parameter]).numel();
+  };
+  const auto can_follow = [&](const Part& last, const Part& next) {
+    if (type_of(last) != type_of(next)) return false;
+    if (!last.values.defined() || !next.values.defined()) {
+      return last.values.defined() == next.values.defined();
+    }
+    return next.values.is_alias_of(last.values) &&
+           impl(next.values).offset() + count_of(next) == impl(last.values).offset();
+  };
   for (std::size_t first = 0, end = 0; first < parts_.size(); first = end) {
-    const ScalarType type = kinds[parts_[first].parameter].second;
+    const ScalarType type = type_of(parts_[first]);
     const auto room = bucket_bytes_ / static_cast<std::int64_t>(elementSize(type));
     std::int64_t count = 0;
     do {
-      count += parameters_[parts_[end++].parameter].numel();
-    } while (end < parts_.size() && kinds[parts_[end].parameter].second == type &&
-             count + parameters_[parts_[end].parameter].numel() <= room);
-    const Tensor values = empty({count}, dtype(type).device(group_.device()));
+      parts_[end].bucket = buckets_.size();
+      count += count_of(parts_[end++]);
+    } while (end < parts_.size() && can_follow(parts_[end - 1], parts_[end]) &&
+             count + count_of(parts_[end]) <= room);
+    if (const Tensor& lowest = parts_[end - 1].values; lowest.defined()) {
+      buckets_.push_back({alias(impl(lowest), {count}, {1}), first, end, true});
+      continue;
+    }
+    buckets_.push_back({empty({count}, dtype(type).device(group_.device())), first, end, false});
     count = 0;
-    for (Part& part : std::span(parts_).subspan(first, end - first)) {
+    for (Part& part : parts_of(buckets_.back())) {
       const Tensor& parameter = parameters_[part.parameter];
-      part.bucket = buckets_.size();
-      part.values = values.narrow(0, count, parameter.numel()).view(parameter.sizes());
+      part.values =
+          buckets_.back().values.narrow(0, count, parameter.numel()).view(parameter.sizes());
       count += parameter.numel();
     }
-    buckets_.push_back({values, first, end});
   }
   planned_for_ = std::move(kinds);
 }
@@ -55,11 +90,43 @@ void RankSums::plan() {
 // Small enough for a sum of them to be exact.
 double RankSums::fingerprint() const {
   std::uint32_t hash = 0;
+  const auto mix = [&](auto value) {
+    hash = (hash + static_cast<std::uint32_t>(value)) * 0x9E3779B1;
+  };
   for (const Part& part : parts_) {
-    hash = (hash * 31 + static_cast<std::uint32_t>(part.parameter)) * 0x9E3779B1 +
-           static_cast<std::uint32_t>(part.values.numel());
+    const Tensor& parameter = parameters_[part.parameter];
+    const Bucket& bucket = buckets_[part.bucket];
+    const Tensor& memory = bucket.in_place ? leaf_sum(parameter).buffer() : part.values;
+    mix(part.parameter + 1);
+    mix(bucket.values.nbytes());
+    mix(bucket.in_place);
+    for (std::int64_t d = 0; d < parameter.dim(); ++d) {
+      mix(parameter.size(d));
+      if (parameter.size(d) > 1) mix(memory.stride(d));
+    }
   }
   return hash;
+}
+
+void RankSums::check_agreement(const char* op, double sum_of_fingerprints) const {
+  ACCRUE_CHECK(sum_of_fingerprints == fingerprint() * group_.size(), op, ": rank ", group_.rank(),
+               " and another differ in which parameters require grad, or in their sizes, layouts, "
+               "types or buckets. Give every rank the same model and options.");
+}
+
+bool RankSums::meet(const char* op, bool is_open) {
+  sums_.fix_addresses(op, resolve_device(op, group_.device()), /*of_compensation=*/false);
+  plan();
+  // On a stream of its own, so that the host waits for the other ranks and not for its own work.
+  if (!meeting_stream_) meeting_stream_.emplace(group_.device());
+  const StreamGuard guard(*meeting_stream_);
+  Tensor sums =
+      tensor({fingerprint(), is_open ? 1.0 : 0.0}, dtype(kFloat64).device(group_.device()));
+  group_.start_sum(sums);
+  group_.finish();
+  sums = sums.cpu();
+  check_agreement(op, sums[0].item<double>());
+  return sums[1].item<double>() > 0;
 }
 
 void RankSums::start() {
@@ -71,6 +138,8 @@ void RankSums::start() {
 }
 
 void RankSums::pack(Part& part, double factor, bool has_gradients) {
+  part.is_packed = true;
+  if (buckets_[part.bucket].in_place) return;
   const NoGradGuard no_grad;
   const Tensor& gradient = parameters_[part.parameter].grad();
   claim(part.values);
@@ -80,7 +149,55 @@ void RankSums::pack(Part& part, double factor, bool has_gradients) {
   } else {
     part.values.zero_();
   }
-  part.is_packed = true;
+}
+
+void RankSums::send(const Bucket& bucket, double factor, bool has_gradients) {
+  const NoGradGuard no_grad;
+  claim(bucket.values);
+  for (Part& part : parts_of(bucket)) {
+    if (!part.is_packed) pack(part, factor, has_gradients);
+    if (!bucket.in_place) continue;
+    part.late.reset();
+    LeafSum& sum = leaf_sum(parameters_[part.parameter]);
+    sum.return_to_buffer();
+    part.aside = sum.exchange({});
+    if (!has_gradients || !part.aside->value.defined()) part.values.zero_();
+  }
+  if (bucket.in_place && factor != 1) bucket.values.mul_(factor);
+  group_.start_sum(bucket.values);
+}
+
+void RankSums::give_back_sums() noexcept {
+  for (Part& part : parts_) {
+    if (!part.aside) continue;
+    part.late = leaf_sum(parameters_[part.parameter]).exchange(std::move(*part.aside)).value;
+    part.aside.reset();
+  }
+}
+
+/// A copied bucket is sent again whole. One in place gets the sum of what came late.
+void RankSums::send_late_terms(double factor, bool has_gradients) {
+  const NoGradGuard no_grad;
+  for (const Bucket& bucket : buckets_) {
+    if (!bucket.in_place) {
+      for (Part& part : parts_of(bucket)) part.is_packed = false;
+      send(bucket, factor, has_gradients);
+      continue;
+    }
+    const Tensor terms = zeros_like(bucket.values);
+    for (Part& part : parts_of(bucket)) {
+      if (!part.late.defined()) continue;
+      const TensorImpl& buffer = impl(leaf_sum(parameters_[part.parameter]).buffer());
+      claim(part.late);
+      alias(impl(terms), buffer.sizes, buffer.strides,
+            buffer.offset() - impl(bucket.values).offset())
+          .add_(std::exchange(part.late, {}), factor);
+    }
+    group_.start_sum(terms);
+    group_.finish();
+    bucket.values.add_(terms);
+  }
+  group_.finish();
 }
 
 void RankSums::on_accumulated(Part& part, double factor) {
@@ -95,8 +212,7 @@ void RankSums::on_accumulated(Part& part, double factor) {
                      [](const Part& each) { return each.is_packed; })) {
       break;
     }
-    claim(next.values);
-    group_.start_sum(next.values);
+    send(next, factor, true);
   }
   group_.poll();
 }
@@ -118,14 +234,8 @@ void RankSums::overlap(double factor, FunctionRef<void()> pass) {
 }
 
 void RankSums::send_rest(double factor, bool has_gradients) {
-  for (; sent_ < buckets_.size(); ++sent_) {
-    const Bucket& next = buckets_[sent_];
-    for (std::size_t i = next.first_part; i < next.end_part; ++i) {
-      if (!parts_[i].is_packed) pack(parts_[i], factor, has_gradients);
-    }
-    claim(next.values);
-    group_.start_sum(next.values);
-  }
+  for (; sent_ < buckets_.size(); ++sent_) send(buckets_[sent_], factor, has_gradients);
+  give_back_sums();
 }
 
 RankSums::Totals RankSums::finish(Totals own, double factor) {
@@ -136,7 +246,8 @@ RankSums::Totals RankSums::finish(Totals own, double factor) {
   std::vector<double> tally = {own.weight, own.is_open ? 1.0 : 0.0, own.failed ? 1.0 : 0.0,
                                is_stale_ ? 1.0 : 0.0, fingerprint()};
   for (const Part& part : parts_) {
-    tally.push_back(own.is_open && parameters_[part.parameter].grad().defined() ? 1 : 0);
+    const bool is_used = parameters_[part.parameter].grad().defined() || part.late.defined();
+    tally.push_back(own.is_open && is_used ? 1 : 0);
   }
   tally_ = tensor(tally, dtype(kFloat64).device(group_.device()));
   group_.start_sum(tally_);
@@ -144,14 +255,8 @@ RankSums::Totals RankSums::finish(Totals own, double factor) {
   tally_ = tally_.cpu();
   const double* sums = tally_.data_ptr<double>();
 
-  ACCRUE_CHECK(sums[kPlan] == fingerprint() * group_.size(), "Accumulator: rank ", group_.rank(),
-               " and another differ in which parameters require grad, or in their sizes.");
-  if (sums[kStale] > 0 && sums[kFailed] == 0) {
-    start();
-    started_ = false;
-    send_rest(factor, own.is_open);
-    group_.finish();
-  }
+  check_agreement("Accumulator", sums[kPlan]);
+  if (sums[kStale] > 0 && sums[kFailed] == 0) send_late_terms(factor, own.is_open);
   return {sums[kWeight], sums[kOpen] > 0, sums[kFailed] > 0};
 }
 
@@ -165,7 +270,8 @@ void RankSums::write_mean(double weight) {
   for (const Bucket& bucket : buckets_) bucket.values.div_(weight);
   for (std::size_t i = 0; i < parts_.size(); ++i) {
     if (tally_.data_ptr<double>()[kUses + i] == 0) continue;
-    leaf_sum(parameters_[parts_[i].parameter]).assign(parts_[i].values);
+    LeafSum& sum = leaf_sum(parameters_[parts_[i].parameter]);
+    buckets_[parts_[i].bucket].in_place ? sum.start_in_buffer() : sum.assign(parts_[i].values);
   }
 }
 

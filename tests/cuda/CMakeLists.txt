@@ -2,7 +2,8 @@
 set(coverage "${CMAKE_CURRENT_BINARY_DIR}/coverage")
 set(standin "LD_LIBRARY_PATH=${ACCRUE_STANDIN_DIR}" "STANDIN_COVERAGE=${coverage}")
 
-add_executable(cuda_tests accumulate_test.cpp backend_test.cpp kernels_test.cpp)
+add_executable(cuda_tests accumulate_test.cpp backend_test.cpp host_program_test.cpp
+               kernels_test.cpp tensor_cores_test.cpp)
 accrue_configure_test(cuda_tests test_support CUDA::cudart)
 
 accrue_add_test(cuda_table_tests SOURCES table_test.cpp LIBRARIES accrue_cuda_kernels)
@@ -16,6 +17,7 @@ endfunction()
 
 set(first ACCRUE_TEST_DEVICE=cuda:0 ACCRUE_TEST_SEEDS=10)
 set(second ACCRUE_TEST_DEVICE=cuda:1 ACCRUE_TEST_SEEDS=10)
+string(REGEX REPLACE "(.)$" ".\\1" lowest_capability "${accrue_lowest_architecture}")
 set(no_peers STANDIN_PEER_ACCESS=0)
 foreach(program IN ITEMS accumulate_tests compat_tests engine_tests io_tests nn_tests op_tests train_tests)
   on_standin(0.default.${program} ${program} -*Huge* ${first})
@@ -26,6 +28,13 @@ on_standin(Streams stream_tests StreamScenario.* ${first})
 on_standin(CacheLimit stream_tests CacheLimit.* ${first})
 on_standin(Streams.no_peers stream_tests StreamScenario.* ${first} ${no_peers})
 on_standin(Backend cuda_tests -*Huge*:*NoContext* ${second} STANDIN_CAPABILITY=12.1,12.1,12.1,12.1)
+on_standin(DestroyedStreams cuda_tests *EachJob* ${second} STANDIN_REUSE_HANDLES=0)
+on_standin(OldDriver cuda_tests *EachJob* ${second} STANDIN_DRIVER=12020
+           STANDIN_CAPABILITY=${lowest_capability})
+on_standin(FailedTrial cuda_tests *FailedTrial* ${second} STANDIN_WRONG_MMA=1)
+if(accrue_lowest_architecture LESS 80)
+  on_standin(NoTensorCores cuda_tests HalfKernels.* ${second} STANDIN_CAPABILITY=${lowest_capability})
+endif()
 on_standin(NoContextOnDevice0 cuda_tests *NoContext* ${second})
 if(TARGET fashion_mnist)
   on_standin(Example example_tests *OnTheDevice* ${second})
@@ -38,9 +47,15 @@ add_test(NAME Cuda.EveryKernelHasRun COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${cove
 set_tests_properties(Cuda.StartCoverage PROPERTIES FIXTURES_SETUP CudaCoverageFolder)
 set_tests_properties(Cuda.EveryKernelHasRun PROPERTIES FIXTURES_REQUIRED CudaRuns)
 
-add_test(NAME Cuda.AccumulationUses128BitAccesses
-         COMMAND "${CMAKE_COMMAND}" "-DOBJECTS=$<TARGET_OBJECTS:accrue_cuda_kernels>"
-                 -P "${CMAKE_CURRENT_SOURCE_DIR}/vector_accesses.cmake")
+add_test(NAME Cuda.KernelsUseWideAccessesAndTensorCores COMMAND "${CMAKE_COMMAND}"
+  "-DOBJECTS=$<TARGET_OBJECTS:accrue_cuda_kernels>;$<TARGET_OBJECTS:accrue_tensor_core_kernels>"
+  -P "${CMAKE_CURRENT_SOURCE_DIR}/machine_code.cmake")
+
+if(TARGET gpt2_model)
+  add_executable(step_traffic EXCLUDE_FROM_ALL step_traffic.cpp)
+  accrue_configure_target(step_traffic)
+  target_link_libraries(step_traffic PRIVATE gpt2_model ${CMAKE_DL_LIBS})
+endif()
 
 if(TARGET accrue_cli AND TARGET fashion_mnist)
   add_executable(static_tensor static_tensor.cpp)

@@ -57,7 +57,9 @@ TEST_F(CudaBackend, RefusesAStreamOrMemoryOfAnotherDevice) {
   if (device().index() == 0) GTEST_SKIP() << "it needs a second GPU as the device under test";
   const Tensor x = ones({4}, options());
   EXPECT_ERROR(from_blob(x.data_ptr(), {4}, Device(kCUDA, 0)), "belongs to", device().str());
-  if (CUDART_VERSION < 12080) return;
+  int driver = 0;
+  ASSERT_EQ(cudaDriverGetVersion(&driver), cudaSuccess);
+  if (std::min(driver, CUDART_VERSION) < 12080) return;
   EXPECT_ERROR(Stream::external(OwnStream(0).handle, device()), "it is on cuda:0");
 }
 

@@ -65,6 +65,61 @@ TEST_F(CudaKernels, LongRows) {
   }
 }
 
+TEST_F(CudaKernels, VeryLongRowsAndManyRows) {
+  for (const ScalarType type : {kFloat32, kFloat64}) {
+    for (const Sizes& sizes : {Sizes{2, 2100}, Sizes{530, 40}}) {
+      expect_as_on_cpu(
+          {randn(sizes, type), randn({sizes[1]}, type), randn({sizes[1]}, type)},
+          [&](const variable_list& v) { return layer_norm(v[0], {sizes[1]}, v[1], v[2]) + v[2]; },
+          5 * tolerance_of(type));
+    }
+  }
+}
+
+TEST_F(CudaKernels, AlignmentChangesNoBit) {
+  for (const ScalarType type : kFloatingTypes) {
+    const Tensor values = randn({3, 40}, options(type)), bias = randn({40}, options());
+    const auto results = [&](std::int64_t offset) {
+      const Tensor x =
+          empty({128}, options(type)).narrow(0, offset, 120).view({3, 40}).copy_(values);
+      return cat({gelu(x) + bias, x.softmax(1), layer_norm(x, {40}), x.sum(0, true)});
+    };
+    for (const int offset : {1, 2, 4}) EXPECT_TRUE(results(offset).equal(results(0))) << offset;
+  }
+}
+
+TEST_F(CudaKernels, ProductsAddTheirBiasInOneLaunch) {
+  const auto operations = standin_function<long()>("standin_operations");
+  for (const ScalarType type : {kFloat16, kBFloat16, kFloat32}) {
+    for (const std::int64_t outputs : {8, 7}) {
+      const variable_list inputs = {digits({5, 3}, type), digits({outputs, 3}, type),
+                                    digits({outputs}, type)};
+      expect_as_on_cpu(inputs, [](const variable_list& v) { return linear(v[0], v[1], v[2]); });
+      expect_as_on_cpu(inputs, [](const variable_list& v) {
+        return linear(v[0].t().contiguous().t(), v[1].t().contiguous().t(), v[2]);
+      });
+    }
+  }
+  if (!operations) return;
+  const Tensor x = ones({8, 8}, options(kBFloat16));
+  const long before = operations();
+  linear(x, x, x[0]);
+  EXPECT_EQ(operations() - before, 1);
+}
+
+TEST_F(CudaKernels, MasterWeightsAreRoundedInTheOptimizersLaunch) {
+  const auto operations = standin_function<long()>("standin_operations");
+  if (!operations) GTEST_SKIP() << "only the stand-in counts operations";
+  const variable_list weights = {leaf({1, 1}, kBFloat16), leaf({1, 1, 1}, kFloat16), leaf({1})};
+  for (const Tensor& each : weights) each.mutable_grad() = ones_like(each);
+  optim::Adam optimizer(weights, optim::AdamOptions(0.25));
+  optimizer.step();
+  const long before = operations();
+  optimizer.step();
+  EXPECT_EQ(operations() - before, 1);
+  for (const Tensor& each : weights) EXPECT_THAT(each, IsAll(0.5, 1e-6));
+}
+
 TEST_F(CudaKernels, EmbeddingGradientsThatNeedSorting) {
   for (const std::int64_t count : {100, 6000}) {  // One tile of CUB's sort, and several.
     const variable_list inputs = {digits({300, 2}), randint(0, 300, {count}, kInt64)};

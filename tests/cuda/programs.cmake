@@ -46,5 +46,9 @@ if(LOWEST GREATER 70)
   expect(77 "Skipped.*7\\.0.*-DACCRUE_CUDA_ARCHITECTURES=70" ${old_first} "${TRAIN}" --device cuda:2)
 endif()
 
+# A card that has only PTX needs a driver that can compile it.
+expect(77 "Skipped.*only PTX.*up to 11\\.8.*Update the driver" ${standin} STANDIN_DRIVER=11080
+       STANDIN_CAPABILITY=99.0 "${TRAIN}" --device cuda:0)
+
 # The stand-in stops at any CUDA call after main.
 expect(0 "peer: [^\n]*exiting.\nones: [^\n]*the program is exiting" ${standin} "${STATIC_TENSOR}")

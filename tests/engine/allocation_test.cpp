@@ -134,7 +134,7 @@ TEST_F(AllocationTest, NoneInADevicesCacheThatSplitsJoinsAndDefers) {
     void* blocks[8] = {};
     for (std::size_t i = 0; i < 8; ++i) blocks[i] = cache.allocate("test", 32'768, home);
     for (const int i : {1, 5, 0, 7, 3, 2, 6}) cache.free(blocks[i], {});
-    cache.free(blocks[4], {other});
+    cache.free(blocks[4], {detail::Keep{other, true}});
     cache.free(cache.allocate("test", 262'144, home), {});
   };
   EXPECT_EQ(calls_when_warm(step), 0);

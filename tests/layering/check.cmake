@@ -44,6 +44,7 @@ stack(engine)
 layer(nn "^runtime/nn/" ${below})
 layer(optim "^runtime/optim/" ${below})
 layer(mpi "^runtime/mpi/" ${below})
+layer(nccl "^runtime/nccl/" ${below} cuda)
 layer(train "^runtime/train/" ${below} nn optim)
 layer(io "^runtime/io/" ${below} nn optim train)
 

@@ -1,4 +1,15 @@
-accrue_add_test(train_tests SOURCES precision_test.cpp window_test.cpp LIBRARIES test_support)
+accrue_add_test(train_tests SOURCES capture_test.cpp precision_test.cpp window_test.cpp
+                LIBRARIES test_support)
+
+if(TARGET accrue_nccl)
+  add_executable(nccl_tests nccl_test.cpp)
+  accrue_configure_test(nccl_tests test_support accrue::nccl)
+  foreach(notices IN ITEMS 0 1)
+    add_test(NAME Cuda.Nccl.NoticesLoss${notices} COMMAND nccl_tests --gtest_brief=1)
+    set_tests_properties(Cuda.Nccl.NoticesLoss${notices} PROPERTIES FAIL_REGULAR_EXPRESSION SKIPPED
+      TIMEOUT 300 ENVIRONMENT "LD_LIBRARY_PATH=${ACCRUE_STANDIN_DIR};STANDIN_NCCL_NOTICES=${notices}")
+  endforeach()
+endif()
 
 if(NOT TARGET accrue_mpi)
   add_test(NAME Ranks COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: this build has no MPI")
@@ -16,11 +27,22 @@ add_test(NAME Ranks.LostRankEndsTheJob
          COMMAND "${CMAKE_COMMAND}" "-DLAUNCH=${launch};3;$<TARGET_FILE:rank_tests>"
                  -P "${CMAKE_CURRENT_SOURCE_DIR}/lost_rank.cmake")
 
-# Lets Open MPI run in a container, with more ranks than cores, through shared memory alone.
-set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMP_NUM_THREADS=1
-    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
-    OMPI_MCA_pml=ob1 OMPI_MCA_btl=^tcp,openib,ofi OMPI_MCA_btl_vader_single_copy_mechanism=none)
 set_tests_properties(Ranks.Two Ranks.Four Ranks.LostRankEndsTheJob
-                     PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300)
+                     PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 300)
 set_tests_properties(Ranks.TwoOnADevice PROPERTIES TIMEOUT 300
-                     ENVIRONMENT "${environment};ACCRUE_TEST_DEVICE=sim:2;ACCRUE_TEST_STREAM=side")
+                     ENVIRONMENT "${mpi_environment};ACCRUE_TEST_DEVICE=sim:2;ACCRUE_TEST_STREAM=side")
+
+if(TARGET accrue_nccl)
+  target_link_libraries(rank_tests PRIVATE accrue::nccl)
+  target_compile_definitions(rank_tests PRIVATE HAS_NCCL)
+  foreach(ranks IN ITEMS 2 4)
+    add_test(NAME Cuda.Nccl.Ranks${ranks}
+             COMMAND ${launch} ${ranks} $<TARGET_FILE:rank_tests> --gtest_brief=1 nccl)
+    set_tests_properties(Cuda.Nccl.Ranks${ranks} PROPERTIES TIMEOUT 300
+                         ENVIRONMENT "${mpi_environment};LD_LIBRARY_PATH=${ACCRUE_STANDIN_DIR}")
+  endforeach()
+  # For scripts/gpu_report.sh: on whatever CUDA the environment has, and only with `ctest -C OnGpus`.
+  add_test(NAME Ranks.OnGpus CONFIGURATIONS OnGpus
+           COMMAND ${launch} 2 $<TARGET_FILE:rank_tests> --gtest_brief=1 nccl)
+  set_tests_properties(Ranks.OnGpus PROPERTIES ENVIRONMENT "${mpi_environment}")
+endif()

@@ -1,5 +1,7 @@
 // Data parallelism. mpirun starts this with 2 and with 4 ranks, and every rank runs every test.
+// With the argument "nccl", each has a GPU.
 #include <accrue/mpi.h>
+#include <accrue/nccl.h>
 
 #include <csignal>
 
@@ -12,12 +14,13 @@ namespace {
 
 std::shared_ptr<ProcessGroup> world;
 
-/// Counts what goes through the real group.
+/// Counts the buckets that go through the real group.
 struct Counting final : ProcessGroup {
   int rank() const override { return world->rank(); }
   int size() const override { return world->size(); }
+  Device device() const override { return world->device(); }
   void start_sum(const Tensor& values) override {
-    sizes.push_back(values.numel());
+    if (values.dtype() == kFloat32) sizes.push_back(values.numel());
     world->start_sum(values);
   }
   void poll() override { world->poll(); }
@@ -43,7 +46,7 @@ TEST_F(Ranks, ParameterUsedOnlyEarlyIsSummedOnceAndAnUnusedOneStaysUndefined) {
   EXPECT_THAT(a.grad(), IsAll(1));
   EXPECT_THAT(b.grad(), IsAll(10));
   EXPECT_FALSE(c.grad().defined());
-  EXPECT_THAT(group->sizes, ::testing::ElementsAre(3, ::testing::_));  // One bucket, and the tally.
+  EXPECT_EQ(group->sizes.size(), 1U);
 }
 
 TEST_F(Ranks, MeanOfEqualGradientsIsThatGradientThoughSeedsAreRounded) {
@@ -57,7 +60,7 @@ TEST_F(Ranks, MeanOfEqualGradientsIsThatGradientThoughSeedsAreRounded) {
 TEST_F(Ranks, BucketsLeaveWhileBackwardIsStillRunning) {
   const Tensor first = leaf({1, 1}), last = leaf({1, 1});
   const auto group = std::make_shared<Counting>();
-  Accumulator acc({first, last}, {.group = group, .bucket_bytes = 8});
+  Accumulator acc({first, last}, {.group = group, .flat = true, .bucket_bytes = 8});
   Sizes sent_by_then;
   ASSERT_TRUE(
       acc.backward((on_backward(first, [&] { sent_by_then = group->sizes; }) * last).sum()));
@@ -178,8 +181,14 @@ int lose_a_rank(std::string_view manner) try {
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
-  if (argc > 1) return accrue::test::lose_a_rank(argv[1]);
+  if (argc > 1 && std::string_view(argv[1]) != "nccl") return accrue::test::lose_a_rank(argv[1]);
   accrue::test::world = accrue::mpi_world();
+#ifdef HAS_NCCL
+  if (argc > 1) {
+    accrue::test::world = accrue::nccl_group(*accrue::test::world);
+    setenv("ACCRUE_TEST_DEVICE", accrue::test::world->device().str().c_str(), /*replace=*/1);
+  }
+#endif
   const int status = accrue::test::run_tests();
   accrue::test::world.reset();
   return status;

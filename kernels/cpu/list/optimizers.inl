@@ -70,6 +70,14 @@ Status optimize(const Call& call) noexcept {
     for_each_run(ports, segment, [&](void* const* data, std::int64_t count) {
       type == kFloat64 ? update(wide, data, count) : update(narrow, data, count);
     });
+
+    const std::size_t last = Written * call.reads.size() + segment.tensor;
+    if (last >= call.writes.size() || !call.writes[last].present()) return;
+    const Operand& rounded = call.writes[last];
+    const Port pair[] = {{ports[0].operand, type, false}, {&rounded, rounded.dtype, true}};
+    for_each_run(pair, segment, [&](void* const* data, std::int64_t count) {
+      converter(rounded.dtype, type)(data[1], 1, data[0], 1, count);
+    });
   });
   return {};
 }

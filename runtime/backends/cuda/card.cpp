@@ -1,6 +1,34 @@
 #include "runtime/backends/cuda/card.h"
 
+#include <algorithm>
+
 namespace accrue::detail::gpu {
+namespace {
+
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+/// Why the build has no code that a card of this architecture can run, or nothing.
+std::string why_refused(Site site, int own) {
+  const std::string remedy = "uild with -DACCRUE_CUDA_ARCHITECTURES=" + std::to_string(own);
+  // The lowest architecture's PTX is always embedded, and any later card can compile that.
+  if (const int lowest = kernel::cuda::lowest_architecture(); own < lowest) {
+    return "this build has code only from " + std::to_string(lowest / 10) + "." +
+           std::to_string(lowest % 10) + " on. B" + remedy;
+  }
+  const std::initializer_list<int> machine_code = {ACCRUE_MACHINE_CODE};
+  const auto runs = [&](int built) { return built / 10 == own / 10 && built <= own; };
+  if (std::ranges::any_of(machine_code, runs)) return {};
+  int driver = 0;
+  ACCRUE_CUDA(site, cudaDriverGetVersion, &driver);
+  if (driver / 10 >= CUDART_VERSION / 10) return {};
+  return "this build has only PTX for it, from CUDA " + version_text(CUDART_VERSION) +
+         ", and the driver compiles PTX up to " + version_text(driver) +
+         ". Update the driver, or b" + remedy;
+}
+
+}  // namespace
 
 void check_blas(Site site, cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS) site.fail(call, cublasGetStatusString(status));
@@ -11,12 +39,11 @@ Card::Card(int index) : index_(index) {
   ACCRUE_CUDA((Site{"cuda", index}), cudaGetDeviceProperties, &found, index);
   name_ = found.name;
   multiprocessors_ = found.multiProcessorCount;
-  // The lowest architecture's PTX is always embedded, and any later card can compile that.
-  const int lowest = kernel::cuda::lowest_architecture();
-  if (const int own = 10 * found.major + found.minor; own < lowest) {
-    refusal_ = "this build has code only from " + std::to_string(lowest / 10) + "." +
-               std::to_string(lowest % 10) +
-               " on. Build with -DACCRUE_CUDA_ARCHITECTURES=" + std::to_string(own);
+  const int own = 10 * found.major + found.minor;
+  refusal_ = why_refused({"cuda", index}, own);
+  if (const int lowest = kernel::cuda::lowest_tensor_core_architecture();
+      lowest >= 80 && own >= lowest) {
+    tensor_cores = TensorCores::Untried;
   }
   properties_ = {
       name_, {found.major, found.minor}, static_cast<std::int64_t>(found.totalGlobalMem), refusal_};

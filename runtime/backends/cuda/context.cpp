@@ -88,12 +88,13 @@ ContextGuard::ContextGuard(Site site, CUcontext context) : Site(site) {
   check_not_exiting(site);
   watch_for_exit();
   gpu::check(site, driver(site).get_current(&previous_), "cuCtxGetCurrent");
-  if (previous_ == context) return;
-  gpu::check(site, driver(site).set_current(context), "cuCtxSetCurrent");
-  switched_ = true;
+  switched_ = previous_ != context;
+  if (switched_) gpu::check(site, driver(site).set_current(context), "cuCtxSetCurrent");
+  cudaThreadExchangeStreamCaptureMode(&mode_);
 }
 
 ContextGuard::~ContextGuard() {  // NOLINT(*-exception-escape): the driver is already loaded.
+  cudaThreadExchangeStreamCaptureMode(&mode_);
   if (switched_) driver(*this).set_current(previous_);
 }
 

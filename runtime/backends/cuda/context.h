@@ -20,6 +20,9 @@ CUcontext open_context(Site site);
 
 /// Switches contexts through the driver. Going back with cudaSetDevice would create a context on
 /// device 0 in a thread that never had one.
+///
+/// It also relaxes the thread's capture mode. Otherwise a cudaMalloc, or a wait for an unrelated
+/// stream, would spoil a graph that the host program is capturing.
 class ContextGuard : public Site {
  public:
   ContextGuard(Site site, CUcontext context);
@@ -30,6 +33,7 @@ class ContextGuard : public Site {
  private:
   CUcontext previous_ = nullptr;
   bool switched_ = false;
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 }  // namespace accrue::detail::gpu

@@ -19,8 +19,9 @@ void merge(Faults::Sources& into, const Faults::Sources& more) {
 
 }  // namespace
 
-void Faults::add(Site site, Stream stream) {
+void Faults::add(Site site, Key stream) {
   const std::lock_guard lock(mutex_);
+  if (entries_.contains(stream)) return;
   if (spare_.empty()) {
     constexpr std::size_t kCount = 128;
     void* memory = nullptr;
@@ -30,22 +31,22 @@ void Faults::add(Site site, Stream stream) {
   }
   Fault* own = spare_.data();
   spare_ = spare_.subspan(1);
-  entries_[{site.device, stream.id()}] = {own, std::make_shared<List>(List{{own, site.device}})};
+  entries_[stream] = {own, std::make_shared<List>(List{{own, site.device}})};
 }
 
-Fault* Faults::own(Stream stream) {
+Fault* Faults::own(Key stream) {
   const std::lock_guard lock(mutex_);
-  return entry(stream).own;
+  return entries_.at(stream).own;
 }
 
-Faults::Sources Faults::sources(Stream stream) {
+Faults::Sources Faults::sources(Key stream) {
   const std::lock_guard lock(mutex_);
-  return entry(stream).sources;
+  return entries_.at(stream).sources;
 }
 
-void Faults::follow(Stream stream, const Sources& more) {
+void Faults::follow(Key stream, const Sources& more) {
   const std::lock_guard lock(mutex_);
-  merge(entry(stream).sources, more);
+  merge(entries_.at(stream).sources, more);
 }
 
 void Faults::raise(const Sources& sources) {
@@ -69,7 +70,7 @@ void Faults::raise(int device) {
   Sources all = std::make_shared<List>();
   std::unique_lock lock(mutex_);
   for (const auto& [key, each] : entries_) {
-    if (key.first == device) merge(all, each.sources);
+    if (key.device == device) merge(all, each.sources);
   }
   lock.unlock();
   raise(all);

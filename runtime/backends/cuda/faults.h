@@ -19,12 +19,22 @@ class Faults {
   /// Faults with their devices, sorted. Lists are replaced and never changed, so events share them.
   using Sources = std::shared_ptr<const std::vector<std::pair<kernel::cuda::Fault*, int>>>;
 
-  /// For a stream's first use. Its device is current.
-  void add(Site site, Stream stream);
+  /// A device, and a stream's id. All of a device's graphs count as one stream.
+  struct Key {
+    Key(Queue queue)
+        : device(queue.stream.device().index()), id(queue.is_captured ? -1 : queue.stream.id()) {}
+    auto operator<=>(const Key&) const = default;
 
-  kernel::cuda::Fault* own(Stream stream);
-  Sources sources(Stream stream);
-  void follow(Stream stream, const Sources& more);
+    int device;
+    int id;
+  };
+
+  /// Before a stream's first use. Its device is current.
+  void add(Site site, Key stream);
+
+  kernel::cuda::Fault* own(Key stream);
+  Sources sources(Key stream);
+  void follow(Key stream, const Sources& more);
 
   // These throw for the first fault that they find, and forget all that they find.
   void raise(const Sources& sources);
@@ -36,10 +46,8 @@ class Faults {
     Sources sources;
   };
 
-  Entry& entry(Stream stream) { return entries_.at({stream.device().index(), stream.id()}); }
-
   std::mutex mutex_;
-  std::map<std::pair<int, int>, Entry> entries_;
+  std::map<Key, Entry> entries_;
   std::span<kernel::cuda::Fault> spare_;
 };
 

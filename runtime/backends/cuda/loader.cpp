@@ -41,7 +41,8 @@ std::string install() {
     return concat({"The CUDA back end is from another version of accrue: ", dlerror(),
                    ". Use the libaccrue_cuda.so that was built with this library."});
   }
-  const Opened opened = reinterpret_cast<Open*>(entry)({.allow_tf32 = cuda::allow_tf32});
+  const Opened opened = reinterpret_cast<Open*>(entry)(
+      {.allow_tf32 = cuda::allow_tf32, .warn = [](std::string_view text) { warn({text}); }});
   if (!opened.backend) return concat({"CUDA says: ", opened.problem, "."});
   // Never destroyed, since CUDA must not be called once `main` has returned.
   Platform::install("cuda", kCUDA, std::unique_ptr<Backend>(opened.backend)).release();

@@ -12,6 +12,7 @@ namespace accrue::detail::gpu {
 /// What the back end may ask of the runtime.
 struct Host {
   bool (*allow_tf32)();
+  void (*warn)(std::string_view message);
 };
 
 struct Opened {

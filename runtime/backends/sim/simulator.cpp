@@ -3,8 +3,9 @@
 #include <cstring>
 
 #include "runtime/backends/sim/byte_runs.h"
-#include "runtime/backends/sim/queued_call.h"
 #include "runtime/core/check.h"
+#include "runtime/device/capture.h"
+#include "runtime/device/dispatch.h"
 
 namespace accrue::detail {
 
@@ -40,24 +41,17 @@ bool strikes(std::int64_t& countdown) { return countdown > 0 && --countdown == 0
 
 }  // namespace
 
-/// Locks the simulator for a call that may run queued work, and that the allocator never makes.
-/// Spent work can then be destroyed once the lock is gone, even if it holds a tensor.
-class Simulator::Call {
- public:
-  Call(Simulator& simulator, std::string_view op) : lock_(simulator.mutex_), self_(simulator) {
-    ACCRUE_CHECK(!self_.scheduler_.is_running(), op,
-                 ": a kernel given to sim::launch called the library on a simulated device. Let it "
-                 "work on pointers only.");
-  }
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call() { spent_ = self_.scheduler_.take_spent(); }
+Simulator::Call::Call(Simulator& simulator, std::string_view op)
+    : lock_(simulator.mutex_), self_(simulator) {
+  ACCRUE_CHECK(!self_.scheduler_.is_running(), op,
+               ": a kernel given to sim::launch called the library on a simulated device. Let it "
+               "work on pointers only.");
+}
 
- private:
-  std::vector<Work> spent_;
-  std::lock_guard<RecursiveMutex> lock_;
-  Simulator& self_;
-};
+// In a replay, an outer call still holds the lock.
+Simulator::Call::~Call() {
+  if (!self_.is_replaying_) spent_ = self_.scheduler_.take_spent();
+}
 
 Simulator::Simulator(const sim::Options& options)
     : options_(checked(options)),
@@ -122,6 +116,10 @@ void Simulator::free(int device, void* data) noexcept {
 }
 
 bool Simulator::record_stream(void* data, Queue queue) {
+  if (current_capture) {
+    put_off([=, this] { record_stream(data, queue); });
+    return true;
+  }
   const std::lock_guard lock(mutex_);
   ++counts_of(queue.stream).keeps;
   std::vector<Stream>& streams = memory_.tenancy_at(data)->kept_on;
@@ -152,12 +150,14 @@ bool Simulator::is_idle(Queue queue) {
 }
 
 void Simulator::wait_for_memory(Queue queue, void* event) {
+  if (current_capture) return put_off_wait(queue, event, /*orders=*/false);
   const std::lock_guard lock(mutex_);
   ++counts_of(queue.stream).waits;
   push(timeline(queue.stream), nullptr, end_of(as_event(event)));
 }
 
 void Simulator::on_hand_over(Stream stream, void* data, std::size_t bytes) {
+  if (current_capture) return put_off([=, this] { on_hand_over(stream, data, bytes); });
   const std::lock_guard lock(mutex_);
   checker_.shadow().forget_before(bytes_at(data, bytes), timeline(stream).clock);
 }
@@ -167,6 +167,10 @@ void Simulator::on_assign(const char* op, void* data, std::size_t bytes, Stream 
   ACCRUE_CHECK(!strikes(faults_.allocation), op, ": out of memory on ", home.device(),
                ": the allocation was made to fail by sim::Faults.");
   ++counts_of(home).allocations;
+  current_capture ? put_off([=, this] { assign(data, bytes, home); }) : assign(data, bytes, home);
+}
+
+void Simulator::assign(void* data, std::size_t bytes, Stream home) {
   // A block that was split or joined starts as new memory does, unless work may yet read it.
   if (memory_.assign(bytes_at(data, bytes), home) && scheduler_.reached(end_of(timeline(home)))) {
     Memory::poison(data, bytes);
@@ -175,6 +179,7 @@ void Simulator::on_assign(const char* op, void* data, std::size_t bytes, Stream 
 
 void Simulator::on_release(void* data) noexcept {
   if (!options_.reuse_at_once) return;
+  if (current_capture) return put_off([=, this] { on_release(data); });
   const std::lock_guard lock(mutex_);
   const Block& block = *memory_.find(data);
   Timeline& home = timeline(block.tenancy->home);
@@ -190,18 +195,22 @@ void Simulator::on_release(void* data) noexcept {
 
 // The owner may now give the memory back to the system, where late work would crash the program.
 void Simulator::release_foreign(int /*device*/, const void* data, std::size_t bytes,
-                                bool deleted) noexcept {
-  const std::lock_guard lock(mutex_);
-  if (memory_.find(data)) return;
-  scheduler_.run_all();
-  const Bytes range = bytes_at(data, bytes);
-  if (deleted) checker_.shadow().forget(range);
-  auto& labels = memory_.tenancy_at(data)->labels;
-  labels.erase(labels.lower_bound(range.begin), labels.lower_bound(range.end));
+                                std::function<void()> deleter) noexcept {
+  if (const std::lock_guard lock(mutex_); !memory_.find(data)) {
+    scheduler_.run_all();
+    const Bytes range = bytes_at(data, bytes);
+    if (deleter) checker_.shadow().forget(range);
+    auto& labels = memory_.tenancy_at(data)->labels;
+    labels.erase(labels.lower_bound(range.begin), labels.lower_bound(range.end));
+  }
+  if (deleter) deleter();
 }
 
 void Simulator::on_label(const void* data, std::size_t bytes, std::string_view label) {
   if (bytes == 0) return;
+  if (current_capture) {
+    return put_off([=, this, text = std::string(label)] { on_label(data, bytes, text); });
+  }
   const std::lock_guard lock(mutex_);
   const Address first = address_of(data);
   memory_.tenancy_at(data)->labels[first] = {first + bytes, std::string(label)};
@@ -210,7 +219,8 @@ void Simulator::on_label(const void* data, std::size_t bytes, std::string_view l
 // Streams and events.
 
 Timeline& Simulator::timeline(Stream stream) {
-  const auto [entry, is_new] = timelines_.try_emplace({stream.device().index(), stream.id()});
+  auto& timelines = is_replaying_ ? graph_timelines_ : timelines_;
+  const auto [entry, is_new] = timelines.try_emplace({stream.device().index(), stream.id()});
   if (is_new) entry->second = {stream, scheduler_.add_lane()};
   return entry->second;
 }
@@ -232,12 +242,14 @@ void Simulator::push(Timeline& line, Work work, Position after) {
 }
 
 void Simulator::record(void* event, Queue queue) {
+  if (current_capture) return put_off_record(event, queue);
   const std::lock_guard lock(mutex_);
   ++counts_of(queue.stream).events;
   as_event(event) = timeline(queue.stream);
 }
 
 void Simulator::wait(Queue queue, void* event) {
+  if (current_capture) return put_off_wait(queue, event, /*orders=*/true);
   const Call call(*this, "Stream::wait_event");
   ++counts_of(queue.stream).waits;
   Timeline& line = timeline(queue.stream);
@@ -293,9 +305,13 @@ void Simulator::synchronize(int device) {
 
 // Work.
 
-Timeline& Simulator::admit(std::string_view op, Queue queue) {
+void Simulator::check_fault(std::string_view op, Queue queue) {
   ACCRUE_CHECK(!strikes(faults_.launch), op, ": the launch on ", queue.stream,
                " was made to fail by sim::Faults.");
+}
+
+Timeline& Simulator::admit(std::string_view op, Queue queue) {
+  check_fault(op, queue);
   ++counts_of(queue.stream).launches;
   return timeline(queue.stream);
 }
@@ -317,11 +333,13 @@ void Simulator::check_reach(std::string_view op, const kernel::Call& uses, Devic
 }
 
 void Simulator::launch(const char* op, kernel::Op kernel, const kernel::Call& call, Queue queue) {
-  launch_host_code(op, call, QueuedCall(op, kernel, call), queue);
+  auto run = [=, stored = StoredCall(call)]() mutable { run_on_cpu(op, kernel, stored.call()); };
+  launch_host_code(op, call, std::move(run), queue);
 }
 
 void Simulator::launch_host_code(std::string_view op, const kernel::Call& uses,
                                  std::function<void()> code, Queue queue) {
+  if (current_capture) return put_off_launch(op, uses, std::move(code), queue);
   const Call call(*this, op);
   check_reach(op, uses, queue.stream.device());
   Timeline& line = admit(op, queue);

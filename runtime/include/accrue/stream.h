@@ -31,7 +31,7 @@ class Stream {
   Device device() const { return device_; }
   /// Tells a device's streams apart. The default stream is 0.
   int id() const { return id_; }
-  /// The back end's own handle.
+  /// The back end's own handle. Inside Accumulator::capture it is another, whose work is recorded.
   void* handle() const;
 
   /// Makes later work on this stream wait for what `event` last recorded. The host does not block.

@@ -14,7 +14,8 @@ namespace accrue {
 
 namespace detail {
 class AccumulatorImpl;
-}
+class CapturedImpl;
+}  // namespace detail
 
 /// How the gradients of float16 and bfloat16 parameters are summed.
 enum class Precision {
@@ -71,6 +72,27 @@ struct AccumulatorOptions {
   std::int64_t bucket_bytes = std::int64_t{8} << 20;
 };
 
+/// A micro-batch that `Accumulator::capture` has recorded.
+class CapturedMicroBatch {
+ public:
+  CapturedMicroBatch(CapturedMicroBatch&&) noexcept;
+  CapturedMicroBatch& operator=(CapturedMicroBatch&&) noexcept;
+  ~CapturedMicroBatch();
+
+  /// Does what the accumulator's `backward(mean_loss(), weight)` would, on the current stream, with
+  /// the values that the captured tensors hold now and with new random numbers.
+  ///
+  /// It is an error, which leaves the window as it was, if one of those tensors has moved,
+  /// changed shape or been assigned to, or a parameter has been frozen, unfrozen or given a hook.
+  bool operator()(double weight = 1) const;
+
+ private:
+  friend class Accumulator;
+  explicit CapturedMicroBatch(std::unique_ptr<detail::CapturedImpl> impl);
+
+  std::unique_ptr<detail::CapturedImpl> impl_;
+};
+
 /// Runs backward for each micro-batch of a *window*. When the window completes, each parameter's
 /// `grad()` is the weighted mean of their gradients, which is the gradient of the whole batch.
 ///
@@ -101,6 +123,15 @@ class Accumulator {
   /// that has changed since the last call. A throw from within the backward pass discards the
   /// window.
   bool backward(const Tensor& loss, double weight = 1);
+
+  /// Records `mean_loss` and its backward pass as a graph, which a replay launches as a whole. On a
+  /// device a replay runs none of the program's code; on the CPU it calls the function. Give it new
+  /// data with `copy_`.
+  ///
+  /// The function may be run up to four times here. The gradients, the window and the random state
+  /// are left as they were, also if it is refused: for a hook, a read by the host, a copy from the
+  /// CPU, or a gradient for a leaf that is not listed.
+  CapturedMicroBatch capture(std::function<Tensor()> mean_loss);
 
   /// Ends a window early, with the same result. If none is open on any rank, it does nothing.
   bool flush();

@@ -56,8 +56,15 @@ void copy(Machine& machine, const char* name, void* to, const void* from, std::s
   if (target.is_pinned()) machine.transfers.add({timeline, time, true}, written, size);
 }
 
+void queue_copy(Machine& machine, const char* name, void* to, const void* from, std::size_t size,
+                cudaMemcpyKind kind, cudaStream_t stream) {
+  machine.submit(machine.stream(stream),
+                 [=](Stream& on) { copy(Machine::get(), name, to, from, size, kind, on); });
+}
+
 void release(Machine& machine, void* pointer, bool is_pinned) {
   if (pointer == nullptr) return;
+  machine.check_unsafe_call();
   const Allocation* found = machine.memory.find(address_of(pointer));
   require(found && found->address == address_of(pointer) && found->is_pinned() == is_pinned,
           cudaErrorInvalidValue);
@@ -74,6 +81,7 @@ extern "C" {
 cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   return enter([&](Machine& machine) {
     const int device = machine.current_device().index;
+    machine.check_unsafe_call();
     require(size <= machine.settings.memory - machine.memory.used(device),
             cudaErrorMemoryAllocation);
     *pointer = size == 0 ? nullptr : machine.memory.allocate(size, device);
@@ -82,6 +90,7 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
 
 cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned) {
   return enter_context([&](Machine& machine) {
+    machine.check_unsafe_call();
     require(size < std::size_t{1} << 40, cudaErrorMemoryAllocation);
     *pointer = size == 0 ? nullptr : machine.memory.allocate(size, kHost);
   });
@@ -141,7 +150,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMe
                             cudaStream_t stream) {
   return enter_context([&](Machine& machine) {
     if (size == 0) return;
-    copy(machine, "cudaMemcpyAsync", to, from, size, kind, machine.stream(stream));
+    queue_copy(machine, "cudaMemcpyAsync", to, from, size, kind, stream);
     // With pageable memory it may block or not: that counts as a wait, and orders nothing.
     if (End(machine, to, size).is_pageable() || End(machine, from, size).is_pageable()) {
       ++machine.host_waits;
@@ -161,7 +170,7 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
         stop("wrong device: ", pointer, " is not memory of device ", claimed);
       }
     }
-    copy(machine, "cudaMemcpyPeerAsync", to, from, size, cudaMemcpyDefault, machine.stream(stream));
+    queue_copy(machine, "cudaMemcpyPeerAsync", to, from, size, cudaMemcpyDefault, stream);
   });
 }
 
@@ -169,8 +178,10 @@ cudaError_t cudaMemsetAsync(void* pointer, int value, std::size_t size, cudaStre
   return enter_context([&](Machine& machine) {
     if (size == 0) return;
     require(!End(machine, pointer, size).is_pageable(), cudaErrorInvalidValue);
-    Work work("cudaMemset", machine.stream(stream), Work::Kind::Kernel);
-    std::memset(work.use(address_of(pointer), size, true), value, size);
+    machine.submit(machine.stream(stream), [=](Stream& on) {
+      Work work("cudaMemset", on, Work::Kind::Kernel);
+      std::memset(work.use(address_of(pointer), size, true), value, size);
+    });
   });
 }
 

@@ -82,7 +82,9 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
   return enter([&](Machine&) { *version = CUDART_VERSION; });
 }
 
-cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(version); }
+cudaError_t cudaDriverGetVersion(int* version) {
+  return enter([&](Machine& machine) { *version = machine.settings.driver; });
+}
 
 cudaError_t cudaGetDeviceCount(int* count) {
   return enter([&](Machine& machine) {
@@ -129,7 +131,10 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return enter([](Machine& machine) { machine.wait_for(machine.current_device()); });
+  return enter([](Machine& machine) {
+    machine.check_unsafe_call();
+    machine.wait_for(machine.current_device());
+  });
 }
 
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,

@@ -30,6 +30,23 @@ constexpr Description kDescriptions[] = {
     STANDIN_ERROR(cudaErrorPeerAccessAlreadyEnabled, "peer access is already enabled"),
     STANDIN_ERROR(cudaErrorStreamCaptureUnsupported,
                   "operation not permitted when stream is capturing"),
+    STANDIN_ERROR(cudaErrorStreamCaptureInvalidated,
+                  "operation failed due to a previous error during capture"),
+    STANDIN_ERROR(cudaErrorStreamCaptureMerge,
+                  "operation would result in a merge of separate capture sequences"),
+    STANDIN_ERROR(cudaErrorStreamCaptureUnmatched,
+                  "capture was not ended in the same stream as it began"),
+    STANDIN_ERROR(cudaErrorStreamCaptureUnjoined, "capturing stream has unjoined work"),
+    STANDIN_ERROR(cudaErrorStreamCaptureIsolation,
+                  "dependency created on uncaptured work in another stream"),
+    STANDIN_ERROR(cudaErrorStreamCaptureImplicit,
+                  "operation would make the legacy stream depend on a capturing blocking stream"),
+    STANDIN_ERROR(cudaErrorCapturedEvent,
+                  "operation not permitted on an event last recorded in a capturing stream"),
+    STANDIN_ERROR(cudaErrorStreamCaptureWrongThread,
+                  "attempt to terminate a thread-local capture sequence from another thread"),
+    STANDIN_ERROR(cudaErrorCallRequiresNewerDriver,
+                  "API call is not supported in the installed CUDA driver"),
 };
 
 Description describe(cudaError_t error) {

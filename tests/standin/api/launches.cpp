@@ -44,7 +44,7 @@ void** __cudaRegisterFatBinary(void* wrapper) {
   std::call_once(once, std::atexit, write_coverage);
   const auto lock = Machine::lock();
   ptx::Module& module = Kernels::get().add_module(wrapper);
-  Machine::get().ptx_target = module.target();
+  Machine::get().ptx_target = std::max(Machine::get().ptx_target, module.target());
   return reinterpret_cast<void**>(&module);
 }
 
@@ -93,10 +93,22 @@ cudaError_t cudaLaunchKernel(const void* host_stub, dim3 grid, dim3 block, void*
     Stream& stream = machine.stream(handle);
     require(stream.device == machine.current_device().index, cudaErrorInvalidResourceHandle);
 
-    Work work(kernel.name(), stream, Work::Kind::Kernel);
-    ptx::run_grid(kernel.program(), launch, work);
-    kernel.has_run = true;
-    ++machine.launches;
+    // A graph keeps the arguments as they are now.
+    std::vector<std::vector<std::byte>> values;
+    for (const ptx::Parameter& each : kernel.program().parameters) {
+      const auto* first = static_cast<const std::byte*>(arguments[values.size()]);
+      values.emplace_back(first, first + each.bytes);
+    }
+    machine.submit(stream, [&kernel, launch, values = std::move(values)](Stream& on) mutable {
+      std::vector<void*> addresses(values.size());
+      std::ranges::transform(values, addresses.begin(), [](auto& each) { return each.data(); });
+      Work work(kernel.name(), on, Work::Kind::Kernel);
+      ptx::run_grid(kernel.program(),
+                    {launch.grid, launch.block, launch.dynamic_shared_bytes, addresses.data()},
+                    work);
+      kernel.has_run = true;
+      ++Machine::get().launches;
+    });
   });
 }
 

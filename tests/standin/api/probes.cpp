@@ -22,4 +22,22 @@ long standin_launches() {
   return Machine::get().launches;
 }
 
+/// Kernels, copies and fills. A graph's launch is one.
+long standin_operations() {
+  const auto lock = Machine::lock();
+  return Machine::get().operations;
+}
+
+/// Each operation counts the bytes that it reads once, and those that it writes once.
+long standin_bytes() {
+  const auto lock = Machine::lock();
+  return Machine::get().bytes;
+}
+
+/// From now on products only touch their operands, which is enough to count a large model's bytes.
+void standin_skip_products() {
+  const auto lock = Machine::lock();
+  Machine::get().multiplies = false;
+}
+
 }  // extern "C"

@@ -9,7 +9,11 @@ namespace {
 /// Where the stream's work ends. That of the legacy stream includes the blocking streams' work.
 Progress& end_of(Machine& machine, cudaStream_t handle) {
   Stream& stream = machine.stream(handle);
-  if (stream.is_capturing) stop("a wait for, or query of, a stream that is being captured");
+  if (stream.capture) stream.capture->invalidate(cudaErrorStreamCaptureUnsupported);
+  if (Capture* other = machine.capture_in_the_way_of(stream)) {
+    other->invalidate(cudaErrorStreamCaptureImplicit);
+  }
+  machine.check_unsafe_call();
   const Device& device = machine.device(stream.device);
   if (&stream != device.legacy_stream) return stream.progress;
   for (const Stream* other : device.blocking_streams) {
@@ -20,6 +24,32 @@ Progress& end_of(Machine& machine, cudaStream_t handle) {
     }
   }
   return stream.progress;
+}
+
+/// For the host to wait for, or ask about.
+Progress& point_of(Machine& machine, cudaEvent_t handle) {
+  Event& event = machine.event(handle);
+  if (event.capture) event.capture->invalidate(cudaErrorCapturedEvent);
+  machine.check_unsafe_call();
+  return event.progress;
+}
+
+void wait_in_capture(Machine& machine, Stream& waiter, const Event& awaited) {
+  if (!awaited.capture) waiter.capture->invalidate(cudaErrorStreamCaptureIsolation);
+  require(!awaited.capture->has_ended, cudaErrorInvalidValue);
+  Capture& capture = *awaited.capture;
+  capture.check_valid();
+  if (&waiter == machine.device(waiter.device).legacy_stream) {
+    capture.invalidate(cudaErrorStreamCaptureImplicit);
+  }
+  if (waiter.device != capture.graph.device) stop("a capture on two devices is not supported");
+  if (!waiter.capture) machine.join_capture(waiter, awaited.capture);
+  if (waiter.capture != awaited.capture) {
+    capture.is_valid = false;
+    waiter.capture->invalidate(cudaErrorStreamCaptureMerge);
+  }
+  capture.graph.steps.push_back({waiter.lane, nullptr, awaited.step});
+  capture.lanes[waiter.lane].jobs.join(awaited.progress.clock);
 }
 
 /// "Not ready" is an answer, and does not become the last error.
@@ -45,12 +75,15 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream) {
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return enter_context([&](Machine& machine) {
     require(stream != nullptr && stream != cudaStreamLegacy, cudaErrorInvalidResourceHandle);
-    machine.stream(stream).is_destroyed = true;
+    machine.destroy_stream(stream);
   });
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
-  return enter([&](Machine& machine) { *device = machine.stream(stream).device; });
+  return enter([&](Machine& machine) {
+    require(machine.settings.driver >= 12080, cudaErrorCallRequiresNewerDriver);
+    *device = machine.stream(stream).device;
+  });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
@@ -64,11 +97,13 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return unless_pending(error, is_ready);
 }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
   return enter_context([&](Machine& machine) {
+    if (flags != 0) stop("external events are not supported");
     const Event& awaited = machine.event(event);
     if (!awaited.is_recorded) stop("a wait for an event that was never recorded orders nothing");
     Stream& waiter = machine.stream(stream);
+    if (waiter.capture || awaited.capture) return wait_in_capture(machine, waiter, awaited);
     machine.advance(waiter);
     waiter.progress.clock.join(awaited.progress.clock);
   });
@@ -76,36 +111,11 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
   return enter_context([&](Machine& machine) {
-    machine.advance(machine.stream(stream));
-    function(data);
+    machine.submit(machine.stream(stream), [=](Stream& on) {
+      Machine::get().advance(on);
+      function(data);
+    });
   });
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
-  return enter_context([&](Machine& machine) {
-    require(stream != nullptr && stream != cudaStreamLegacy, cudaErrorStreamCaptureUnsupported);
-    require(!machine.stream(stream).is_capturing, cudaErrorIllegalState);
-    machine.stream(stream).is_capturing = true;
-  });
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  return enter_context([&](Machine& machine) {
-    require(machine.stream(stream).is_capturing, cudaErrorIllegalState);
-    machine.stream(stream).is_capturing = false;
-    *graph = reinterpret_cast<cudaGraph_t>(stream);  // Every graph is empty.
-  });
-}
-
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return enter_context([&](Machine& machine) {
-    *status = machine.stream(stream).is_capturing ? cudaStreamCaptureStatusActive
-                                                  : cudaStreamCaptureStatusNone;
-  });
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return enter_context([&](Machine&) { require(graph != nullptr, cudaErrorInvalidValue); });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
@@ -128,20 +138,28 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     Event& recorded = machine.event(event);
     Stream& source = machine.stream(stream);
     require(recorded.device == source.device, cudaErrorInvalidResourceHandle);
-    machine.advance(source);
-    recorded.progress = source.progress;
+    if (source.capture) {
+      source.capture->check_valid();
+      recorded.progress.clock = source.capture->lanes[source.lane].jobs;
+      recorded.step = source.capture->graph.steps.size();
+      source.capture->graph.steps.push_back({source.lane});
+    } else {
+      machine.advance(source);
+      recorded.progress = source.progress;
+    }
+    recorded.capture = source.capture;
     recorded.is_recorded = true;
   });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return enter_context([&](Machine& machine) { machine.wait_for(machine.event(event).progress); });
+  return enter_context([&](Machine& machine) { machine.wait_for(point_of(machine, event)); });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   bool is_ready = false;
-  const cudaError_t error = enter_context(
-      [&](Machine& machine) { is_ready = machine.query(machine.event(event).progress); });
+  const cudaError_t error =
+      enter_context([&](Machine& machine) { is_ready = machine.query(point_of(machine, event)); });
   return unless_pending(error, is_ready);
 }
 

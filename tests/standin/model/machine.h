@@ -7,10 +7,12 @@
 #include <driver_types.h>
 
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <unordered_map>
 
+#include "tests/standin/model/capture.h"
 #include "tests/standin/model/memory.h"
 #include "tests/standin/model/refusal.h"
 #include "tests/standin/model/settings.h"
@@ -29,7 +31,8 @@ struct Stream {
   int device;
   bool is_blocking;
   Progress progress;
-  bool is_capturing = false;
+  std::shared_ptr<Capture> capture;
+  std::size_t lane = 0;  ///< In that capture.
   bool is_destroyed = false;
 };
 
@@ -37,7 +40,9 @@ struct Event {
   int device;
   bool has_timing;
   bool is_recorded = false;
-  Progress progress;
+  Progress progress;  ///< Inside a capture, its clock counts each lane's jobs.
+  std::shared_ptr<Capture> capture;
+  std::size_t step = 0;
 };
 
 struct Device {
@@ -62,7 +67,10 @@ class Machine {
   Device& current_device();
   void bind(Device& device);
 
+  Stream& add_stream(int device, bool is_blocking);
+  /// As a driver does, it hands out the handles of destroyed streams again.
   cudaStream_t create_stream(int device, bool is_blocking);
+  void destroy_stream(cudaStream_t handle);
   Stream& stream(cudaStream_t handle);
   cudaEvent_t create_event(int device, bool has_timing);
   Event& event(cudaEvent_t handle);
@@ -76,21 +84,41 @@ class Machine {
   /// Says no the first time, for every other point that the host does not know to be reached.
   bool query(Progress& progress);
 
+  /// What is queued on the stream from now on does not finish, as when a collective lacks a rank.
+  void stall(Stream& stream);
+  void end_stall(const Stream& stream) { stalls_.erase(stream.progress.timeline); }
+
+  /// Carries the job out now, or adds it to the stream's capture.
+  void submit(Stream& stream, Job job);
+  void join_capture(Stream& stream, const std::shared_ptr<Capture>& capture);
+  static cudaStreamCaptureMode& thread_capture_mode();
+  /// For a call such as cudaMalloc, which a capture's mode may forbid.
+  void check_unsafe_call();
+  /// That of a blocking stream, if this is its device's legacy stream.
+  Capture* capture_in_the_way_of(const Stream& stream);
+
   const Settings settings = Settings::from_environment();
-  int ptx_target = 90;
+  bool multiplies = true;  ///< Without the arithmetic of products, only the counts are right.
+  int ptx_target = 0;  ///< The highest of any module.
   Memory memory;
   Transfers transfers;
   accrue::detail::simulated::Shadow shadow;
   long host_waits = 0;
   long launches = 0;
+  long operations = 0;  ///< Copies and fills too.
+  long bytes = 0;       ///< What each operation has read and written, once each.
+  std::vector<std::shared_ptr<Capture>> captures;
 
  private:
   Machine();
   void learn(const VectorClock& clock);
+  bool is_stalled(const VectorClock& clock) const;
 
   std::vector<Device> devices_;
   std::deque<Stream> streams_;  // A destroyed stream stays, since its work may be unfinished.
   std::unordered_map<cudaStream_t, Stream*> stream_handles_;
+  std::vector<cudaStream_t> spare_handles_;
+  std::unordered_map<std::size_t, std::uint64_t> stalls_;  // Times, by timeline.
   std::unordered_map<cudaEvent_t, std::unique_ptr<Event>> events_;
   // One clock serves all host threads, as the locks that order them cannot be seen from here.
   VectorClock host_;

@@ -1,5 +1,7 @@
 #include "tests/standin/model/settings.h"
 
+#include <cuda_runtime_api.h>
+
 #include <cmath>
 #include <cstdlib>
 #include <sstream>
@@ -43,6 +45,10 @@ Settings Settings::from_environment() {
           .memory = static_cast<std::size_t>(number("STANDIN_MEMORY", 8LL << 30)),
           .capabilities = tenths("STANDIN_CAPABILITY"),
           .coverage_folder = text("STANDIN_COVERAGE"),
+          .driver = static_cast<int>(number("STANDIN_DRIVER", CUDART_VERSION)),
+          .reuses_handles = number("STANDIN_REUSE_HANDLES", 1) != 0,
+          .has_wrong_mma = number("STANDIN_WRONG_MMA", 0) != 0,
+          .nccl_notices_loss = number("STANDIN_NCCL_NOTICES", 0) != 0,
           .decode_all = number("STANDIN_DECODE_ALL", 0) != 0};
 }
 

@@ -25,7 +25,9 @@ struct NamedTouch : Touch {
   int device;
 };
 
-void merge(std::vector<Bytes>& runs) {
+}  // namespace
+
+void Work::merge(std::vector<Bytes>& runs) {
   std::sort(runs.begin(), runs.end(), [](Bytes a, Bytes b) { return a.begin < b.begin; });
   auto last = runs.begin();
   for (const Bytes run : runs) {
@@ -35,11 +37,10 @@ void merge(std::vector<Bytes>& runs) {
   runs.erase(last + 1, runs.end());
 }
 
-}  // namespace
-
 Work::Work(const char* name, Stream& stream, Kind kind)
     : name_(name), blame_(name), stream_(stream), kind_(kind) {
   Machine::get().advance(stream);
+  ++Machine::get().operations;
 }
 
 Work::~Work() {
@@ -78,6 +79,7 @@ void Work::check_order(bool writes) {
       NamedTouch{{now.timeline, now.clock[now.timeline], writes}, name_, stream_.device});
   auto& shadow = Machine::get().shadow;
   for (const Bytes run : runs) {
+    Machine::get().bytes += static_cast<long>(run.end - run.begin);
     shadow.check(run, writes, now.clock, [&](const TouchPtr& found) {
       const auto& earlier = static_cast<const NamedTouch&>(*found);
       stop("race: nothing orders a ", earlier.writes ? "write" : "read", " by ", earlier.name,

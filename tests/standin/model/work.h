@@ -35,6 +35,10 @@ class Work {
       if (!runs.empty() && runs.back().begin <= address && address <= runs.back().end) {
         runs.back().end = std::max(runs.back().end, address + size);
       } else {
+        if (runs.size() == runs.capacity() && runs.size() >= kManyRuns) {
+          merge(runs);
+          runs.reserve(2 * runs.size());
+        }
         runs.push_back({address, address + size});
       }
     }
@@ -42,6 +46,9 @@ class Work {
   }
 
  private:
+  static constexpr std::size_t kManyRuns = 1 << 16;
+
+  static void merge(std::vector<Bytes>& runs);
   const Allocation& admit(Bytes bytes, bool writes) const;
   void check_order(bool writes);
 

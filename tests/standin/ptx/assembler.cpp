@@ -261,7 +261,8 @@ class Assembler {
       const bool is_known = decode_move(statement) || decode_access(statement) ||
                             decode_async_copy(statement) || decode_conversion(statement) ||
                             decode_comparison(statement) || decode_collective(statement) ||
-                            decode_floating(statement) || decode_integer(statement);
+                            decode_matrix(statement) || decode_floating(statement) ||
+                            decode_integer(statement);
       if (!is_known) statement.reject();
     }
     if (!statement.modifiers.empty()) statement.reject();

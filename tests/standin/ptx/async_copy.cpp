@@ -1,7 +1,8 @@
-// Copies from global to shared memory, as CUB's transform uses them. A copy is over at once and
-// counts as its thread's own, so a missing wait for one is not found.
+// Copies from global to shared memory. The target holds poison until the thread waits for its copy.
+// A bulk copy, as CUB's transform makes, is over at once, so a missing wait for one is not found.
 #include <cstring>
 
+#include "tests/standin/model/machine.h"
 #include "tests/standin/ptx/lanewise.h"
 #include "tests/standin/ptx/locate.h"
 
@@ -57,21 +58,48 @@ void wait_for_phase(Warp& warp, const Instruction& instruction, Lanes lanes) {
   warp.set_predicate(instruction.operands[0], lanes, kAllLanes);
 }
 
-template <bool kIsBulk>
-void copy_to_shared(Warp& warp, const Instruction& instruction, Lanes lanes) {
+void copy_in_bulk(Warp& warp, const Instruction& instruction, Lanes lanes) {
   for_each_lane(lanes, [&](int lane) {
     const auto at = [&](int operand) { return warp[instruction.operands[operand]][lane]; };
     const auto bytes = static_cast<u32>(at(2));
-    const u32 unit = kIsBulk ? 16 : bytes;
-    if (bytes % unit != 0) stop("misaligned bulk copy of ", bytes, " bytes");
-    for (u32 done = 0; done < bytes; done += unit) {
-      std::memcpy(locate<true>(warp, lane, Space::Shared, at(0) + done, unit),
-                  locate<false>(warp, lane, Space::Global, at(1) + done, unit), unit);
+    if (bytes % 16 != 0) stop("misaligned bulk copy of ", bytes, " bytes");
+    for (u32 done = 0; done < bytes; done += 16) {
+      std::memcpy(locate<true>(warp, lane, Space::Shared, at(0) + done, 16),
+                  locate<false>(warp, lane, Space::Global, at(1) + done, 16), 16);
     }
-    if constexpr (kIsBulk) {
-      update(warp, lane, instruction.operands[3],
-             [&](auto& state) { state.pending_bytes -= bytes; });
+    update(warp, lane, instruction.operands[3], [&](auto& state) { state.pending_bytes -= bytes; });
+  });
+}
+
+/// The last operand says how many bytes to read. The rest are zeros.
+void start_copy(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  for_each_lane(lanes, [&](int lane) {
+    const auto at = [&](int operand) { return warp[instruction.operands[operand]][lane]; };
+    Warp::PendingCopy copy{lane, 0, at(0), u32(at(2)), {}};
+    if (u32(at(3)) != 0 && u32(at(3)) != copy.size) stop("a copy of a part is not supported");
+    if (u32(at(3)) != 0) {
+      std::memcpy(copy.bytes.data(), locate<false>(warp, lane, Space::Global, at(1), copy.size),
+                  copy.size);
     }
+    if (!Machine::get().multiplies) return;
+    std::fill_n(locate<true>(warp, lane, Space::Shared, copy.address, copy.size), copy.size,
+                kPoison);
+    warp.pending_copies.push_back(copy);
+  });
+}
+
+void commit_copies(Warp& warp, const Instruction&, Lanes lanes) {
+  for (Warp::PendingCopy& copy : warp.pending_copies) copy.commits += int(lanes >> copy.lane & 1);
+}
+
+/// Ends the copies that are more commits old than the operand.
+void wait_for_copies(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  const auto newest = static_cast<int>(warp[instruction.operands[0]][0]);
+  std::erase_if(warp.pending_copies, [&](const Warp::PendingCopy& copy) {
+    if ((lanes >> copy.lane & 1) == 0 || copy.commits <= newest) return false;
+    std::memcpy(locate<true>(warp, copy.lane, Space::Shared, copy.address, copy.size),
+                copy.bytes.data(), copy.size);
+    return true;
   });
 }
 
@@ -85,17 +113,19 @@ Handler barrier_operation(Statement& s) {
 
 Handler copy_operation(Statement& s) {
   if (!s.take("global")) return nullptr;
-  if (s.take("bulk") && s.take("mbarrier::complete_tx::bytes")) return copy_to_shared<true>;
-  // A fourth argument that differs from the third asks for padding with zeros.
-  const bool pads = s[2].index != s[s.arguments.size() - 1].index;
-  return s.take_any({"ca", "cg"}) < 0 || pads ? nullptr : copy_to_shared<false>;
+  if (s.take("bulk") && s.take("mbarrier::complete_tx::bytes")) return copy_in_bulk;
+  if (s.arguments.size() == 3) s.arguments.push_back(s.arguments[2]);
+  return s.take_any({"ca", "cg"}) < 0 ? nullptr : start_copy;
 }
 
 }  // namespace
 
 bool decode_async_copy(Statement& s) {
   if (!s.is("mbarrier") && !(s.is("cp") && s.take("async"))) return false;
-  if (s.take_any({"commit_group", "wait_group", "wait_all"}) >= 0) return true;
+  if (const int kind = s.take_any({"commit_group", "wait_group", "wait_all"}); kind >= 0) {
+    s.emit(kind == 0 ? commit_copies : wait_for_copies, {kind == 1 ? s[0] : s.rows.constant(-1)});
+    return true;
+  }
   if (s.take_any({"shared", "shared::cta", "shared::cluster"}) < 0) s.reject();
   for (Argument& argument : s.arguments) {
     if (argument.offset == 0) continue;

@@ -50,7 +50,7 @@ struct Instruction {
   Handler run;
   Operand guard;
   Lanes guard_flip;
-  std::array<Operand, 9> operands;  ///< The result comes first.
+  std::array<Operand, 14> operands;  ///< The result comes first.
   Space space;
   std::uint8_t count;      ///< Of the elements of a vector.
   bool is_strong;          ///< Volatile or atomic: meant to race.

@@ -80,6 +80,7 @@ bool decode_comparison(Statement& statement);
 bool decode_conversion(Statement& statement);
 bool decode_floating(Statement& statement);
 bool decode_integer(Statement& statement);
+bool decode_matrix(Statement& statement);
 bool decode_move(Statement& statement);
 
 /// The value of a special register such as `%tid.x`, if `name` is one.

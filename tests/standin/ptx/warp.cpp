@@ -18,6 +18,7 @@ void Warp::start(Block& block, int first_thread, int threads) {
   // No instruction has a constant for its result.
   rows_ = {registers_.get(), const_cast<Row*>(program.constants.data())};
   block_ = &block;
+  pending_copies.clear();
   first_thread_ = first_thread;
   live_ = kAllLanes >> (kWarpSize - threads);
   park(live_, 0, State::Ready);

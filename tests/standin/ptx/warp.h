@@ -68,6 +68,16 @@ class Warp {
   /// run again later.
   bool gather(Lanes members);
 
+  /// A copy to shared memory that its thread has yet to wait for.
+  struct PendingCopy {
+    int lane;
+    int commits;  ///< How many groups the thread has closed since.
+    std::uint64_t address;
+    std::uint32_t size;
+    std::array<std::byte, 16> bytes;
+  };
+  std::vector<PendingCopy> pending_copies;
+
  private:
   enum class State : std::uint8_t { Ready, Gathering, AtBarrier };
 

@@ -2,7 +2,8 @@ set(under_standin "LD_LIBRARY_PATH=${standin_dir}")
 
 # Both programs link NVIDIA's libraries, as the back end does.
 add_executable(planted_bugs planted.cu)
-add_executable(cuda_conformance cublas_test.cpp instructions_test.cu rules_test.cpp)
+add_executable(cuda_conformance capture_test.cpp cublas_test.cpp instructions_test.cu
+               rules_test.cpp)
 foreach(program IN ITEMS planted_bugs cuda_conformance)
   accrue_configure_cuda_target(${program})
   target_link_libraries(${program} PRIVATE CUDA::cudart CUDA::cublas)
@@ -18,6 +19,16 @@ foreach(peer_access IN ITEMS 0 1)
   set_tests_properties(${test} PROPERTIES LABELS standin TIMEOUT 120 FAIL_REGULAR_EXPRESSION SKIPPED
                        ENVIRONMENT "${under_standin};STANDIN_PEER_ACCESS=${peer_access}")
 endforeach()
+
+if(TARGET standin_nccl)
+  add_executable(nccl_rules nccl_test.cpp)
+  accrue_configure_cuda_target(nccl_rules)
+  target_link_libraries(nccl_rules PRIVATE CUDA::cudart NCCL::nccl test_main)
+  target_compile_options(nccl_rules PRIVATE -O0)
+  add_test(NAME Standin.Nccl COMMAND nccl_rules --gtest_brief=1)
+  set_tests_properties(Standin.Nccl PROPERTIES LABELS standin TIMEOUT 120
+                       FAIL_REGULAR_EXPRESSION SKIPPED ENVIRONMENT "${under_standin}")
+endif()
 
 # The test passes only if the program prints a match for `report`.
 function(standin_expect name report)

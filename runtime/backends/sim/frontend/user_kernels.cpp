@@ -1,6 +1,7 @@
 // sim::launch and sim::host_access, by which a program declares its own uses of memory.
 #include <accrue/sim.h>
 
+#include "runtime/device/capture.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/tensor/launch.h"
 
@@ -44,6 +45,7 @@ void sim::host_access(std::string_view name, const Uses& uses) {
     for (const Tensor& each : writes ? uses.writes : uses.reads) {
       const TensorImpl& self = strided_impl(kOp, each);
       if (self.device.is_cpu()) continue;
+      check_host_may_wait(kOp);
       const Operand used[] = {operand(self)};
       kernel::Call call;
       (writes ? call.writes : call.reads) = used;

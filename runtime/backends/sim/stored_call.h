@@ -3,17 +3,15 @@
 
 #include <vector>
 
-#include "runtime/device/dispatch.h"
+#include "kernels/api.h"
 
 namespace accrue::detail::simulated {
 
 /// Like a GPU's launch, it holds pointers and geometry, and keeps no tensor alive.
-class QueuedCall {
+class StoredCall {
  public:
-  QueuedCall(const char* op, kernel::Op kernel, const kernel::Call& call)
-      : op_(op),
-        kernel_(kernel),
-        compute_(call.compute),
+  explicit StoredCall(const kernel::Call& call)
+      : compute_(call.compute),
         write_count_(call.writes.size()),
         operands_(call.writes.begin(), call.writes.end()),
         params_(call.params) {
@@ -24,7 +22,8 @@ class QueuedCall {
     }
   }
 
-  void operator()() {
+  /// It refers to this object.
+  kernel::Call call() {
     const std::int64_t* next = geometry_.data();
     for (kernel::Operand& operand : operands_) {
       operand.sizes = next;
@@ -33,13 +32,10 @@ class QueuedCall {
       next += 2 * operand.rank;
     }
     const std::span<const kernel::Operand> all = operands_;
-    run_on_cpu(op_, kernel_,
-               {all.first(write_count_), all.subspan(write_count_), params_, compute_});
+    return {all.first(write_count_), all.subspan(write_count_), params_, compute_};
   }
 
  private:
-  const char* op_;
-  kernel::Op kernel_;
   ScalarType compute_;
   std::size_t write_count_;
   std::vector<kernel::Operand> operands_;
