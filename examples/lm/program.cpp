@@ -13,6 +13,7 @@
 #include "examples/lm/lora.h"
 #include "examples/lm/pretrained.h"
 #include "examples/lm/progress.h"
+#include "examples/lm/ranks.h"
 #include "examples/lm/sample.h"
 
 namespace lm {
@@ -163,7 +164,11 @@ bool train(const Model& model, std::span<const Sequence> sequences, const Argume
   Trainer trainer(model, sequences, settings);
 
   const fs::path checkpoint = fs::path(arguments.output) / kCheckpoint;
-  if (!arguments.output.empty()) {
+  if (settings.ranks && !arguments.output.empty() && fs::exists(checkpoint)) {
+    throw FileError(checkpoint, "a run cannot be resumed under mpirun",
+                    "Finish it in one process, delete the file, or pass another --output.");
+  }
+  if (!settings.ranks && !arguments.output.empty()) {
     if (fs::exists(checkpoint)) {
       trainer.resume(checkpoint, model_options(arguments));
       std::printf("resuming after step %" PRId64 "\n", trainer.steps_done());
@@ -199,7 +204,20 @@ void save_output(const Model& model, const Arguments& arguments) {
               arguments.output.c_str());
 }
 
-int fine_tune(const Arguments& arguments) {
+// Every rank ends with the same model, so only the first prints and writes.
+void join_other_ranks(Arguments& arguments) {
+  auto& ranks = arguments.program.settings.ranks = join_ranks(accrue::Device(arguments.device));
+  if (!ranks) return;
+  if (!ranks->device().is_cpu()) arguments.device = ranks->device().str();
+  if (ranks->rank() == 0) return;
+  arguments.output = arguments.gradients = "";
+  arguments.prompt.clear();
+  if (!std::freopen("/dev/null", "w", stdout)) throw std::runtime_error("cannot open /dev/null");
+}
+
+int fine_tune(const Arguments& given) {
+  Arguments arguments = given;
+  join_other_ranks(arguments);
   const Program& program = arguments.program;
   accrue::set_num_threads(arguments.threads);
   accrue::manual_seed(0);

@@ -18,7 +18,10 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
 }  // namespace
 
 Progress::Progress(std::FILE* out, const Trainer& trainer)
-    : out_(out), trainer_(trainer), is_terminal_(isatty(fileno(out)) != 0) {
+    : out_(out),
+      trainer_(trainer),
+      done_at_start_(trainer.micro_batches_done()),
+      is_terminal_(isatty(fileno(out)) != 0) {
   draw_bar();
   std::fflush(out_);
 }
@@ -29,7 +32,7 @@ Progress::~Progress() {
 }
 
 void Progress::update(const std::optional<Step>& step) {
-  ++micro_batches_;
+  micro_batches_ = trainer_.micro_batches_done() - done_at_start_;
   tokens_ += trainer_.last_tokens();
   step_tokens_ += trainer_.last_tokens();
   erase_bar();

@@ -29,6 +29,7 @@ class Progress {
 
   std::FILE* out_;
   const Trainer& trainer_;
+  int64_t done_at_start_;
   bool is_terminal_;
   // These count from where a resumed run took over.
   int64_t micro_batches_ = 0, tokens_ = 0, step_tokens_ = 0;

@@ -18,6 +18,8 @@ namespace {
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+int64_t rank_count(const Settings& settings) { return settings.ranks ? settings.ranks->size() : 1; }
+
 // Changes with the bytes and with their order.
 void mix_in(uint32_t& checksum, const void* data, size_t bytes) {
   const size_t hash = std::hash<std::string_view>()({static_cast<const char*>(data), bytes});
@@ -50,7 +52,9 @@ Trainer::Trainer(const Model& model, std::span<const Sequence> sequences, const 
       steps_per_pass_(divide_up(micro_batches_per_pass_, settings.window)),
       steps_(settings.steps.value_or(settings.epochs * steps_per_pass_)),
       optimizer_(model.trainable(), accrue::optim::AdamWOptions(settings.learning_rate)),
-      accumulator_(model.trainable(), {.steps = settings.window, .max_norm = settings.max_norm}),
+      accumulator_(model.trainable(), {.steps = divide_up(settings.window, rank_count(settings)),
+                                       .max_norm = settings.max_norm,
+                                       .group = settings.ranks}),
       window_loss_(accrue::zeros({}, model.head().options().dtype(accrue::kFloat64))) {}
 
 int64_t Trainer::micro_batches() const {
@@ -58,19 +62,42 @@ int64_t Trainer::micro_batches() const {
          steps_ % steps_per_pass_ * settings_.window;
 }
 
-std::optional<Step> Trainer::advance() {
-  const auto rest = sequences_.subspan(micro_batches_done_ % micro_batches_per_pass_ *
-                                       settings_.micro_batch_size);
-  const int64_t rows = std::min(settings_.micro_batch_size, std::ssize(rest));
-  const Batch batch = make_batch(rest.first(rows), window_loss_.device());
-  const Tensor loss = mean_loss(model_, batch);
-  window_loss_.add_(loss.detach(), batch.tokens);
-  window_tokens_ += batch.tokens;
-  last_tokens_ = batch.tokens;
-  ++micro_batches_done_;
+std::span<const Sequence> Trainer::micro_batch(int64_t place_in_pass) const {
+  const auto rest = sequences_.subspan(place_in_pass * settings_.micro_batch_size);
+  return rest.first(std::min(settings_.micro_batch_size, std::ssize(rest)));
+}
 
-  const bool complete = accumulator_.backward(loss, static_cast<double>(batch.tokens)) ||
-                        (rows == std::ssize(rest) && accumulator_.flush());
+double Trainer::window_loss() const {
+  if (!settings_.ranks) return window_loss_.item<double>();
+  const Tensor total = window_loss_.to(settings_.ranks->device());
+  settings_.ranks->start_sum(total);
+  settings_.ranks->finish();
+  return total.item<double>();
+}
+
+std::optional<Step> Trainer::advance() {
+  const int64_t first = micro_batches_done_ % micro_batches_per_pass_;
+  const int64_t count =
+      std::min({rank_count(settings_), settings_.window - first % settings_.window,
+                micro_batches_per_pass_ - first});
+  last_tokens_ = 0;
+  for (int64_t i = first; i < first + count; ++i) {
+    for (const Sequence& ids : micro_batch(i)) last_tokens_ += std::ssize(ids) - 1;
+  }
+  window_tokens_ += last_tokens_;
+  micro_batches_done_ += count;
+
+  // A rank that is left without a micro-batch gives one of no weight.
+  Tensor loss;
+  int64_t tokens = 0;
+  if (const int64_t rank = settings_.ranks ? settings_.ranks->rank() : 0; rank < count) {
+    const Batch batch = make_batch(micro_batch(first + rank), window_loss_.device());
+    loss = mean_loss(model_, batch);
+    tokens = batch.tokens;
+    window_loss_.add_(loss.detach(), tokens);
+  }
+  const bool complete = accumulator_.backward(loss, static_cast<double>(tokens)) ||
+                        (first + count == micro_batches_per_pass_ && accumulator_.flush());
   if (accumulator_.skipped() > 0) {
     throw std::runtime_error("the gradient is not finite at step " + std::to_string(steps_done()) +
                              ". Lower --learning-rate.");
@@ -80,8 +107,7 @@ std::optional<Step> Trainer::advance() {
   const double rate = learning_rate_at(settings_, steps_done(), steps_);
   optimizer_.param_groups()[0].options().set_lr(rate);
   optimizer_.step();
-  const Step step{steps_done(), window_tokens_,
-                  window_loss_.item<double>() / static_cast<double>(window_tokens_),
+  const Step step{steps_done(), window_tokens_, window_loss() / static_cast<double>(window_tokens_),
                   accumulator_.grad_norm().value_or(0), rate};
   window_loss_.zero_();
   window_tokens_ = 0;

@@ -22,6 +22,7 @@ struct Settings {
   std::string schedule = "constant";  // or "linear" or "cosine", which fall towards 0
   double warmup = 0;                  // the share of the steps over which the rate first rises
   double max_norm = 1;
+  std::shared_ptr<accrue::ProcessGroup> ranks;  // They share out each window's micro-batches.
 };
 
 struct Step {
@@ -43,8 +44,8 @@ class Trainer {
  public:
   Trainer(const Model& model, std::span<const Sequence> sequences, const Settings& settings);
 
-  // Runs one micro-batch. If that ends a window, it updates the parameters, which keep their
-  // gradients until the next call.
+  // Runs one micro-batch on each rank. If that ends a window, it updates the parameters, which
+  // keep their gradients until the next call.
   std::optional<Step> advance();
 
   int64_t steps() const { return steps_; }
@@ -62,6 +63,8 @@ class Trainer {
   void resume(const std::filesystem::path& path, const std::string& model_options);
 
  private:
+  std::span<const Sequence> micro_batch(int64_t place_in_pass) const;
+  double window_loss() const;
   std::string describe(const std::string& model_options) const;
   accrue::TrainingState state(std::string& plan, double& loss_sum);
 

@@ -24,3 +24,20 @@ add_dependencies(lm_tests gpt2 llama)
 add_test(NAME Examples.LanguageModelsTrainOnASideStream COMMAND lm_tests --gtest_filter=Lm.*)
 set_tests_properties(Examples.LanguageModelsTrainOnASideStream PROPERTIES LABELS lm_tests
                      ENVIRONMENT "ACCRUE_TEST_DEVICE=sim:2;ACCRUE_TEST_STREAM=side")
+
+# lm_ranks_test(<name> <the device of one process> <that of the ranks> <VARIABLE=value>...)
+function(lm_ranks_test name one_device devices)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -DONE_DEVICE=${one_device} -DDEVICES=${devices}
+           "-DLAUNCH=${MPIEXEC_EXECUTABLE};${MPIEXEC_NUMPROC_FLAG}"
+           "-DFOLDER=${CMAKE_CURRENT_BINARY_DIR}/${name}" "-DMODELS=${CMAKE_CURRENT_SOURCE_DIR}/models"
+           "-Dgpt2_PROGRAM=$<TARGET_FILE:gpt2>" "-Dllama_PROGRAM=$<TARGET_FILE:llama>"
+           -P "${CMAKE_CURRENT_SOURCE_DIR}/lm_ranks.cmake")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${mpi_environment};${ARGN}")
+endfunction()
+
+if(TARGET accrue_mpi)
+  lm_ranks_test(Examples.LanguageModelsTrainUnderMpi cpu cpu)
+endif()
+if(TARGET accrue_mpi AND TARGET accrue_nccl)
+  lm_ranks_test(Cuda.LanguageModelsTrainUnderNccl cuda:1 cuda "LD_LIBRARY_PATH=${ACCRUE_STANDIN_DIR}")
+endif()
