@@ -2,8 +2,9 @@
 # it first needs them.
 
 add_library(accrue_bench_worker STATIC
-  own/families.cpp own/kernels.cpp own/limits.cpp own/loading.cpp own/precision.cpp own/streams.cpp
-  own/transformer.cpp worker/compare.cpp worker/contents.cpp worker/layout.cpp
+  own/families.cpp own/gpu_steps.cpp own/kernels.cpp own/limits.cpp own/loading.cpp
+  own/precision.cpp own/streams.cpp own/transformer.cpp
+  worker/compare.cpp worker/contents.cpp worker/layout.cpp
   worker/memory_probe.cpp worker/mlp.cpp worker/protocol.cpp worker/serve.cpp workloads/engine.cpp
   workloads/families.cpp workloads/operands.cpp workloads/products.cpp workloads/steps.cpp)
 accrue_configure_target(accrue_bench_worker)

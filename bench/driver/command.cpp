@@ -63,7 +63,7 @@ void add_axis_flags(CLI::App& group, Options& options) {
   add_list(group, "--tokens", options.tokens, "N", "In a transformer's sequence or micro-batch")
       ->check(between(2, 1 << 20));
   add_list(group, "--width", options.widths, "N",
-           "Of a transformer, a multiple of 64 (default: 576)")
+           "Of a transformer, a multiple of 64 (default: 576, or 768 on a GPU)")
       ->check(between(64, 1 << 16));
 }
 

@@ -118,6 +118,7 @@ class Runner {
       rows_[i].error = std::stod(accuracy.at(0));
       rows_[i].repeats = accuracy.at(1) == "yes";
     }
+    if (simulated_ && trial_.rehearses) ask(i, {"rehearse", job(i)});
     if (simulated_) rows_[i].status = Status::Simulated;
     if (needs_new_process()) forget(i);
   }

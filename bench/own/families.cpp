@@ -42,6 +42,7 @@ Job make_own_job(const Arguments& arguments, const Place& place) {
   if (family == "accumulator") return through_accumulator(arguments);
   if (family == "precision") return precision_window(arguments);
   if (family == "transformer") return transformer_job(arguments);
+  if (family == "gpu") return gpu_step_job(arguments, place);
   if (family == "cross-stream") return across_streams(arguments, place);
   if (family == "cross-device") return across_devices(arguments, place);
   if (family == "fan-in") return fan_in(arguments);

@@ -51,6 +51,10 @@ Job precision_window(const Arguments& arguments);
 /// time.
 Job transformer_job(const Arguments& arguments);
 
+/// The "work" attention, or an optimizer's step of gpt2, gpt2-peak, gpt2-captured or lora, at a
+/// "width". A step is a "window" of micro-batches, each a "batch" of rows of "tokens".
+Job gpu_step_job(const Arguments& arguments, const Place& place);
+
 /// leaf_gradient, by way of another stream or another device.
 Job across_streams(const Arguments& arguments, const Place& place);
 Job across_devices(const Arguments& arguments, const Place& place);

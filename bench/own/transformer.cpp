@@ -4,30 +4,13 @@
 // bench/peers/pytorch.py reads both there, so it does the same work and is held to the same
 // results.
 #include <cmath>
-#include <fstream>
 
-#include "bench/own/own.h"
-#include "bench/worker/random.h"
+#include "bench/own/inputs.h"
 
 namespace worker {
 namespace {
 
 using namespace accrue;
-
-constexpr std::int64_t kHeadSize = 64;
-
-struct Inputs {
-  Tensors leaves;  ///< Those that get a gradient.
-  Tensors data;
-
-  Inputs to(ScalarType type) const {
-    Inputs result;
-    for (const Tensor& leaf : leaves)
-      result.leaves.push_back(leaf.detach().to(type).requires_grad_());
-    for (const Tensor& x : data) result.data.push_back(x.is_floating_point() ? x.to(type) : x);
-    return result;
-  }
-};
 
 /// Runs forward and backward, and returns the outputs that are to be checked.
 using Pass = std::function<Tensors(const Inputs&)>;
@@ -38,20 +21,6 @@ Tensors results_of(const Pass& pass, const Inputs& inputs) {
   Tensors results = pass(inputs);
   for (const Tensor& leaf : inputs.leaves) results.push_back(leaf.grad());
   return results;
-}
-
-/// Each list is a line with its length, then each tensor's sizes on a line and its float32 values.
-void write_arena(const std::vector<Tensors>& lists) {
-  std::ofstream arena("/proc/self/fd/" + std::to_string(kArena), std::ios::binary);
-  for (const Tensors& list : lists) {
-    arena << list.size() << '\n';
-    for (const Tensor& tensor : list) {
-      const std::vector<float> values = values_of(tensor);
-      arena << to_text(tensor.sizes().vec()) << '\n';
-      arena.write(reinterpret_cast<const char*>(values.data()), 4 * std::ssize(values));
-    }
-  }
-  require(arena.flush().good(), "cannot share the operands with the peers");
 }
 
 Job checked_job(const Inputs& inputs, const Pass& pass, const Pass& reference) {
@@ -68,12 +37,6 @@ Job checked_job(const Inputs& inputs, const Pass& pass, const Pass& reference) {
                             inputs.leaves[0].dtype() == kFloat32 ? 1e-4 : 0.05);
             }
           }};
-}
-
-Tensor uniform(Random& random, IntArrayRef sizes, double deviation = 1, double mean = 0) {
-  std::int64_t count = 1;
-  for (const std::int64_t size : sizes) count *= size;
-  return tensor_of(random.floats(count, deviation * std::sqrt(3.0), mean), sizes);
 }
 
 Tensor weight_matrix(Random& random, std::int64_t outputs, std::int64_t inputs) {
@@ -158,8 +121,8 @@ Inputs llama_inputs(std::int64_t width, std::int64_t rows, std::int64_t tokens) 
   }
   leaves.push_back(scale());
   const Tensor ids = tensor_of(random.indices(rows * (tokens + 1), vocabulary)).view({rows, -1});
-  const Tensor angles = arange(tokens).unsqueeze(1) / pow(1e4, arange(0, kHeadSize, 2) / kHeadSize);
-  return {leaves, {ids, cos(angles), sin(angles)}};
+  const Tensors angles = rotation(tokens);
+  return {leaves, {ids, angles[0], angles[1]}};
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 """The worker for PyTorch in Python: python pytorch.py THREADS
 
-It answers the requests of bench/worker/protocol.h with the work of bench/own/transformer.cpp, which
-leaves the operands and the right results in the arena.
+It answers the requests of bench/worker/protocol.h with the work of bench/own/transformer.cpp and
+bench/own/gpu_steps.cpp, which leave the operands and the right results in the arena.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
 
 import torch  # noqa: E402
 import torch.nn.functional as F  # noqa: E402
+from pytorch_gpu import GpuJob  # noqa: E402
 from torch import Tensor  # noqa: E402
 
 CHANNEL, ARENA = 3, 4
@@ -78,12 +79,19 @@ def status_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def read_arena() -> list[list[Tensor]]:
+    """The leaves, the other operands, and the right results."""
+    with open(f"/proc/self/fd/{ARENA}", "rb") as arena:
+        if not arena.peek():
+            raise RuntimeError("accrue failed before it gave the operands")
+        return [read_tensors(arena) for _ in range(3)]
+
+
 class Job:
+    simulated = False
+
     def __init__(self, arguments: dict[str, str]) -> None:
-        with open(f"/proc/self/fd/{ARENA}", "rb") as arena:
-            if not arena.peek():
-                raise RuntimeError("accrue failed before it gave the operands")
-            leaves, data, self.expected = (read_tensors(arena) for _ in range(3))
+        leaves, data, self.expected = read_arena()
         self.whole = arguments["work"] == "step"
         self.autocast = arguments["precision"] == "AMP"
         dtype = torch.float32 if arguments["type"] == "f32" else torch.bfloat16
@@ -142,14 +150,22 @@ class Job:
         return [self.seconds(1), max(status_bytes("VmHWM") - before, 0)]
 
 
-def answer(request: list[str], jobs: list[Job]) -> list[object]:
+def answer(request: list[str], jobs: list[Job | GpuJob]) -> list[object]:
     match request:
         case ["describe"]:
             mkl = "with" if torch.backends.mkl.is_available() else "without"
             return [f"{torch.__version__} {mkl} MKL"]
         case ["make", *pairs]:
-            jobs.append(Job(dict(zip(pairs[::2], pairs[1::2], strict=True))))
-            return [len(jobs) - 1, "real"]
+            arguments = dict(zip(pairs[::2], pairs[1::2], strict=True))
+            if arguments["family"] == "gpu":
+                leaves, data, (right,) = read_arena()
+                jobs.append(GpuJob(arguments, leaves, data, right))
+            else:
+                jobs.append(Job(arguments))
+            return [len(jobs) - 1, "simulated" if jobs[-1].simulated else "real"]
+        case ["rehearse", job]:
+            jobs[int(job)].first_step()
+            return []
         case ["check", job]:
             jobs[int(job)].check()
             return []
@@ -169,7 +185,7 @@ def answer(request: list[str], jobs: list[Job]) -> list[object]:
 def main() -> None:
     LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     torch.set_num_threads(THREADS)
-    jobs: list[Job] = []
+    jobs: list[Job | GpuJob] = []
     with open(CHANNEL, "rb") as requests, open(CHANNEL, "wb", closefd=False) as replies:
 
         def read_size() -> int:

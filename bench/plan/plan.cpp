@@ -29,6 +29,7 @@ const std::vector<Suite>& suites() {
       {"node", plan_node, true, true, true, "", "libtorch"},
       {"step", plan_step, true, true, true, "batch", "libtorch ggml"},
       {"transformer", plan_transformer, false, true, true, "types tokens width", "pytorch"},
+      {"gpu", plan_gpu, false, false, false, "tokens width", "pytorch"},
       {"memory", plan_memory, false, true, false, "", "libtorch"},
       {"sim", plan_sim, false, true, false, "", ""},
       {"build", plan_build, false, true, false, "", "libtorch"}};
@@ -185,7 +186,7 @@ Strings peers_for(const Plan& plan) {
   std::set<std::string> flags;
   for (const Trial& trial : plan) {
     if (trial.device.starts_with("cuda") && trial.uses_arena) flags.insert("cuda");
-    if (trial.device != "cpu") continue;
+    if (trial.device != "cpu" && trial.work.suite != "gpu") continue;
     const Suite& suite = *std::ranges::find(suites(), trial.work.suite, &Suite::name);
     for (const std::string& flag : split(suite.peers, " ")) flags.insert(flag);
   }

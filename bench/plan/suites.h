@@ -36,6 +36,9 @@ void plan_node(const Planner& planner);
 void plan_step(const Planner& planner);
 
 void plan_transformer(const Planner& planner);
+void plan_gpu(const Planner& planner);
+/// Throws unless a transformer can be that wide.
+void check_width(int width);
 
 void plan_memory(const Planner& planner);
 void plan_sim(const Planner& planner);

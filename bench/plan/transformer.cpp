@@ -70,6 +70,12 @@ void add_transformer_case(const Planner& planner, const std::string& work, const
 
 }  // namespace
 
+void check_width(int width) {
+  if (width % 64 == 0) return;
+  throw std::runtime_error("--width " + std::to_string(width) +
+                           " is not a multiple of 64, the size of a head");
+}
+
 void plan_transformer(const Planner& planner) {
   struct Defaults {
     std::string work;
@@ -89,10 +95,7 @@ void plan_transformer(const Planner& planner) {
         continue;
       }
       for (const int width : given_or(options.widths, {576})) {
-        if (width % 64 != 0) {
-          throw std::runtime_error("--width " + std::to_string(width) +
-                                   " is not a multiple of 64, the size of a head");
-        }
+        check_width(width);
         for (const int tokens : given_or(options.tokens, each.tokens))
           add_transformer_case(planner, each.work, type, width, tokens);
       }

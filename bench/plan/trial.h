@@ -49,6 +49,8 @@ struct Trial {
   bool uses_arena = false;
   /// The peers are settings of one library, and only those that could be the fastest are sampled.
   bool drops_slow_peers = false;
+  /// On a simulated device its jobs go through the steps of a measurement, and give no figure.
+  bool rehearses = false;
   /// About what it needs, in bytes.
   double host_memory = 0;
   double device_memory = 0;

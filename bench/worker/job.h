@@ -27,6 +27,8 @@ struct Job {
   std::int64_t warm_up = 1;
   /// Returns the seconds that its argument takes. Without one, the host's clock is used.
   std::function<double(const Step&)> stopwatch;
+  /// For work on a device: runs it, and returns the most memory that was in use there.
+  std::function<std::int64_t()> peak_bytes;
   bool simulated = false;
 };
 

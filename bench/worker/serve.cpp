@@ -49,6 +49,7 @@ Message allocations_per_step(const Job& job) {
 
 /// Page faults are part of it, and the library's own start-up is not.
 Message first_step(const Job& job, const Library& library) {
+  if (job.peak_bytes) return {"0", std::to_string(job.peak_bytes())};
   library.make({{{"family", "chain"}, {"work", "mul_leaf"}, {"nodes", "10"}}}).step();
   reset_peak_resident_bytes();
   const std::int64_t before = resident_bytes();
@@ -83,6 +84,11 @@ Message answer(const Message& request, const Library& library, std::vector<Job>&
   }
   const Job& job = jobs.at(std::stoul(request.at(1)));
   if (verb == "check") return check_job(job);
+  if (verb == "rehearse") {
+    time_steps(job, 1, false);
+    first_step(job, library);
+    return {};
+  }
   require(!job.simulated, "a simulated device is never measured");
   if (verb == "time") return time_steps(job, std::stoll(request.at(2)), request.at(3) == "1");
   if (verb == "allocations") return allocations_per_step(job);

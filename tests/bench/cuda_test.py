@@ -31,6 +31,16 @@ class StandIn(UnderStandIn):
         cases = self.measure("--device cuda:1 --suite list engine --tensors 5 --size 64")
         self.assert_statuses(cases, "simulated")
 
+    def test_whole_steps_are_checked_and_their_timing_is_rehearsed(self):
+        cases = self.measure("--device cuda:1 --suite gpu --width 64 --tokens 4 --filter captured")
+        self.assertEqual(len(cases), 1)
+        self.assert_statuses(cases, "simulated")
+
+    def test_whole_steps_are_right_on_sim(self):
+        cases = self.measure("--device sim:1 --suite gpu --width 64 --tokens 8")
+        self.assertEqual(len(cases), 5)
+        self.assert_statuses(cases, "simulated")
+
     def test_a_stand_in_is_not_taken_for_a_gpu(self):
         cases = self.measure("--size 256 --types f32")
         self.assertEqual([case["axes"]["device"] for case in cases], ["cpu"])
