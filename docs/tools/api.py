@@ -29,10 +29,10 @@ PREFACE = """\
 Every public name, by header. What is not here is private, and may change in any release. That
 includes all in a `detail` namespace or folder: where a signature shows such a type, use `auto`.
 
-`<accrue/accrue.h>` includes the whole runtime except `mpi.h`, and defines `ACCRUE_VERSION_MAJOR`,
-`ACCRUE_VERSION_MINOR` and `ACCRUE_VERSION_PATCH`. `ACCRUE_SETTING(Type, name, default)` stands for
-a getter `name()` and a setter `name(value)` that can be chained. `ACCRUE_MODULE(Name)` makes `Name`
-the holder of `NameImpl`.
+`<accrue/accrue.h>` includes the whole runtime except `mpi.h` and `nccl.h`, and defines
+`ACCRUE_VERSION_MAJOR`, `ACCRUE_VERSION_MINOR` and `ACCRUE_VERSION_PATCH`.
+`ACCRUE_SETTING(Type, name, default)` stands for a getter `name()` and a setter `name(value)` that
+can be chained. `ACCRUE_MODULE(Name)` makes `Name` the holder of `NameImpl`.
 """
 
 

@@ -3,6 +3,7 @@
 
 #include <accrue/accrue.h>
 #include <accrue/mpi.h>
+#include <accrue/nccl.h>
 
 #include <filesystem>
 #include <fstream>
@@ -12,6 +13,7 @@ using namespace accrue;
 
 namespace accumulation_page {
 struct Batch {
+  Tensor x, y;
   double tokens;
 };
 extern nn::Linear model;
@@ -19,6 +21,7 @@ extern optim::SGD optimizer;
 extern std::vector<Batch> batches, part;
 extern std::vector<double> tokens;
 extern Batch whole_batch;
+extern Tensor x, y;
 Tensor mean_loss(const Batch& batch);
 }  // namespace accumulation_page
 
