@@ -10,8 +10,8 @@
 
 #include <bit>
 #include <chrono>
-#include <condition_variable>
 #include <exception>
+#include <future>
 #include <thread>
 
 #include "runtime/core/function_ref.h"
@@ -53,7 +53,7 @@ class NcclGroup final : public ProcessGroup {
   NcclGroup& operator=(const NcclGroup&) = delete;
 
   ~NcclGroup() override {
-    watchdog_ = {};
+    stop_watchdog();
     try {
       if (is_summing_ || std::uncaught_exceptions() > 0) abort();
       if (!comm_) return;
@@ -88,7 +88,7 @@ class NcclGroup final : public ProcessGroup {
                            handle);
     });
     note_use(values, stream_);
-    watchdog_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
+    watchdog_ = std::jthread([this, stop = stop_.get_future()] { watch(stop); });
   }
 
   void finish() override {
@@ -108,17 +108,19 @@ class NcclGroup final : public ProcessGroup {
   /// Takes the communicator back from the watchdog.
   void resume(const char* op) {
     check_not_captured(op, "ranks cannot sum. Let the Accumulator do that after the replay");
-    watchdog_ = {};
+    stop_watchdog();
     if (std::exchange(watchdog_fired_, false)) fail_late(op);
     ACCRUE_CHECK(comm_, op, ": the group has failed. Make a new one on every rank.");
   }
 
-  void watch(const std::stop_token& stop) noexcept {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
+  void stop_watchdog() {
+    std::exchange(stop_, {}).set_value();
+    watchdog_ = {};
+  }
+
+  void watch(const std::future<void>& stop) noexcept {
     const std::chrono::duration<double> patience(std::min(timeout_, 1e9));
-    std::condition_variable_any().wait_for(lock, stop, patience, [] { return false; });
-    if (stop.stop_requested()) return;
+    if (stop.wait_for(patience) == std::future_status::ready) return;
     watchdog_fired_ = true;
     try {
       abort();
@@ -187,6 +189,7 @@ class NcclGroup final : public ProcessGroup {
   ncclComm_t comm_ = nullptr;  // Null once it has failed.
   bool is_summing_ = false;
   bool watchdog_fired_ = false;
+  std::promise<void> stop_;
   std::jthread watchdog_;  // While it runs, nothing else uses the communicator.
 };
 

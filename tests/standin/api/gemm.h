@@ -92,8 +92,7 @@ struct Gemm {
         biases[i] = static_cast<Sum>(static_cast<double>(x));
       });
     }
-    if (!Machine::get().multiplies)
-      return touch(a, false), touch(b, false), touch(c, true);
+    if (!Machine::get().multiplies) return touch(a, false), touch(b, false), touch(c, true);
 
     const std::vector<Sum> left = pack<Sum>(work, a, batch, transposes_a);
     const std::vector<Sum> right = pack<Sum>(work, b, batch, !transposes_b);

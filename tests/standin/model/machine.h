@@ -99,7 +99,7 @@ class Machine {
 
   const Settings settings = Settings::from_environment();
   bool multiplies = true;  ///< Without the arithmetic of products, only the counts are right.
-  int ptx_target = 0;  ///< The highest of any module.
+  int ptx_target = 0;      ///< The highest of any module.
   Memory memory;
   Transfers transfers;
   accrue::detail::simulated::Shadow shadow;
