@@ -65,7 +65,7 @@ void Simulator::put_off_launch(std::string_view op, const kernel::Call& uses, Wo
   const std::uint32_t site = current_activity ? current_activity->site : checker_.here();
   put_off([this, name = std::string(op), node, site, code = std::move(code), queue,
            operands = simulated::StoredCall(uses)]() mutable {
-    const auto node_name = [&] { return node; };
+    const auto node_name = [&] { return std::string(node); };
     const Activity activity{node_name, site};
     const ScopedValue scope(current_activity, &activity);
     launch_host_code(name, operands.call(), code, queue);
