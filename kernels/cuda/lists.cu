@@ -161,7 +161,7 @@ struct AdamUpdate {
 template <template <class> class Update, int N, int kWritten>
 void update_list(const Call& call, Context& context) {
   const std::size_t positions = N > kWritten ? call.reads.size() : call.writes.size();
-  const Operand absent;
+  const Operand absent{};
   const auto operands_at = [&](std::size_t i) {
     std::array<const Operand*, N> operands{};
     for (int k = 0; k < N; ++k) {
