@@ -99,7 +99,8 @@ void transpose(void* destination, std::int64_t to_stride, const void* source,
     const T* top = from + c * from_stride;
     std::int64_t r = 0;
     for (; r + kSide <= rows; r += kSide) {
-      std::array<hn::Vec<hn::Full128<Bits>>, kSide> lines;
+      // std::array is compiled for no particular target, so it cannot construct NEON's vectors.
+      hn::Vec<hn::Full128<Bits>> lines[kSide], old[kSide];
       HWY_UNROLL(8)
       for (int i = 0; i < kSide; ++i) {
         lines[i] = hn::LoadU(d, reinterpret_cast<const Bits*>(top + r + i * from_stride));
@@ -107,7 +108,8 @@ void transpose(void* destination, std::int64_t to_stride, const void* source,
       // Each perfect shuffle moves one bit of an element's line into its lane.
       HWY_UNROLL(8)
       for (int span = 1; span < kSide; span *= 2) {
-        const auto old = lines;
+        HWY_UNROLL(8)
+        for (int i = 0; i < kSide; ++i) old[i] = lines[i];
         HWY_UNROLL(8)
         for (int i = 0; i < kSide; i += 2) {
           lines[i] = hn::InterleaveLower(d, old[i / 2], old[(i + kSide) / 2]);
