@@ -26,23 +26,14 @@ void add_gpu_case(const Planner& planner, const GpuCase& sizes, int width) {
   trial.work.axes.insert({"work", work});
   trial.rehearses = planner.device.is_cuda();
   trial.entrants.push_back({"accrue", Role::Accrue});
-  const auto enter = [&](const std::string& precision, const std::string& mode) {
-    if (planner.peers.pytorch.empty()) return;
-    trial.entrants.push_back({join({"PyTorch", precision, mode}, " "),
-                              Role::Peer,
-                              {{"precision", precision}, {"mode", mode}},
-                              planner.peers.pytorch});
-    if (mode == "compiled" && planner.options.no_compile)
-      trial.entrants.back().skipped = "--no-compile leaves it out, and it may be the fastest";
-  };
   if (work == "attention") {
-    enter("bf16", "flash");
+    planner.enter_pytorch(trial, "bf16", "flash");
     trial.goals.push_back(never_behind_a_peer(0.7));
     return;
   }
   for (const std::string precision : {"bf16", "AMP"}) {
-    enter(precision, "eager");
-    if (work == "gpt2") enter(precision, "compiled");
+    planner.enter_pytorch(trial, precision, "eager");
+    if (work == "gpt2") planner.enter_pytorch(trial, precision, "compiled");
   }
   if (work == "gpt2-peak") {
     trial.measure = Measure::FirstBytes;

@@ -22,6 +22,8 @@ struct Planner {
   /// Enters accrue and, if it is here and the device is the CPU, libtorch.
   void enter_both(Trial& trial) const;
   void enter_libtorch(Trial& trial, Entrant entrant) const;
+  /// Enters one setting of PyTorch, if that is here.
+  void enter_pytorch(Trial& trial, const std::string& precision, const std::string& mode) const;
 
   /// --size in elements of that type, or else `defaults`.
   std::vector<std::int64_t> sizes(const Types& types, const Strings& defaults) const;

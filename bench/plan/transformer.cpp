@@ -15,17 +15,11 @@ double target_ratio(const std::string& work, const std::string& type, int tokens
   return work == "step" && tokens >= 16 && tokens <= 32 ? 3 : 1;
 }
 
-void enter_pytorch(const Planner& planner, Trial& trial, const std::string& precision) {
-  if (planner.peers.pytorch.empty()) return;
+void enter_each_mode(const Planner& planner, Trial& trial, const std::string& precision) {
   for (const std::string mode : {"eager", "compiled"}) {
     // A compiled first step's peak would be the compiler's.
     if (mode == "compiled" && trial.measure != Measure::Time) continue;
-    trial.entrants.push_back({join({"PyTorch", precision, mode}, " "),
-                              Role::Peer,
-                              {{"precision", precision}, {"mode", mode}},
-                              planner.peers.pytorch});
-    if (mode == "compiled" && planner.options.no_compile)
-      trial.entrants.back().skipped = "--no-compile leaves it out, and it may be the fastest";
+    planner.enter_pytorch(trial, precision, mode);
   }
 }
 
@@ -62,13 +56,24 @@ void add_transformer_case(const Planner& planner, const std::string& work, const
     trial.samples = 1;
   }
   trial.drops_slow_peers = true;
-  enter_pytorch(planner, trial, type);
+  enter_each_mode(planner, trial, type);
   // Around attention alone, autocast would only add conversions to the same kernel.
-  if (type == "bf16" && !attention) enter_pytorch(planner, trial, "AMP");
+  if (type == "bf16" && !attention) enter_each_mode(planner, trial, "AMP");
   trial.goals.push_back(never_behind_a_peer(target_ratio(work, type, tokens)));
 }
 
 }  // namespace
+
+void Planner::enter_pytorch(Trial& trial, const std::string& precision,
+                            const std::string& mode) const {
+  if (peers.pytorch.empty()) return;
+  trial.entrants.push_back({join({"PyTorch", precision, mode}, " "),
+                            Role::Peer,
+                            {{"precision", precision}, {"mode", mode}},
+                            peers.pytorch});
+  if (mode == "compiled" && options.no_compile)
+    trial.entrants.back().skipped = "--no-compile leaves it out, and it may be the fastest";
+}
 
 void check_width(int width) {
   if (width % 64 == 0) return;
