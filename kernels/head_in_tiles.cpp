@@ -77,7 +77,8 @@ Status head_in_tiles(Op op, const Call& call, float* room,
       const auto rows_of = [&](const Operand& x) { return Part(x).narrow(0, row, rows); };
       const Part logits(room, rows, classes);
       step(Op::Gemm, {logits},
-           {rows_of(in[0]), Part(in[1]).narrow(0, first, classes).transpose(), {}}, GemmParams{});
+           {rows_of(in[0]), Part(in[1]).narrow(0, first, classes).transpose(), {}},
+           GemmParams{.invariant = params.invariant});
       if (op == Op::Head) {
         step(Op::PickLogSoftmax, {rows_of(out[0]), rows_of(out[1])}, {logits, rows_of(in[2])},
              params);

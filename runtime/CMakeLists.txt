@@ -19,7 +19,9 @@ add_library(accrue
   accumulate/gradient_list.cpp
   accumulate/joined_products.cpp
   accumulate/leaf_sum.cpp
+  accumulate/leaf_sum_ordered.cpp
   accumulate/leaf_sum_settings.cpp
+  accumulate/ordered_sum.cpp
   accumulate/packed_weights.cpp
   accumulate/sum_batch.cpp
   accumulate/sum_set.cpp
@@ -69,6 +71,7 @@ add_library(accrue
   engine/gradcheck.cpp
   engine/input_buffer.cpp
   engine/pass.cpp
+  engine/sample_order.cpp
   engine/stream_join.cpp
   engine/stream_rules.cpp
   engine/switches.cpp
@@ -152,9 +155,13 @@ add_library(accrue
   tensor/stream_use.cpp
   tensor/tensor_impl.cpp
   train/accumulator.cpp
+  train/agreement.cpp
+  train/backward_batch.cpp
+  train/broadcast.cpp
   train/captured_micro_batch.cpp
   train/check.cpp
   train/clip.cpp
+  train/loss_sum.cpp
   train/rank_sums.cpp
   train/window.cpp
   $<TARGET_OBJECTS:accrue_kernels>

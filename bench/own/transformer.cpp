@@ -75,8 +75,9 @@ Tensors attention_by_definition(const Inputs& inputs) {
   return {cat(outputs, 2)};
 }
 
-/// A Llama's mean loss on some rows of the token ids. Its embedding is also its head.
-Tensor llama_loss(const Inputs& inputs, std::int64_t first_row, std::int64_t rows) {
+/// A Llama's loss on some rows of the token ids. Its embedding is also its head.
+Tensor llama_loss(const Inputs& inputs, std::int64_t first_row, std::int64_t rows,
+                  std::int64_t reduction = Reduction::Mean) {
   const Tensor ids = inputs.data[0].narrow(0, first_row, rows);
   const Tensor &cosines = inputs.data[1], &sines = inputs.data[2], &table = inputs.leaves[0];
   const std::int64_t tokens = ids.size(1) - 1, width = table.size(1);
@@ -97,7 +98,7 @@ Tensor llama_loss(const Inputs& inputs, std::int64_t first_row, std::int64_t row
     y = swiglu(gate, linear(y, *next++));
     x = x + linear(y, *next++);
   }
-  return linear_cross_entropy(normed(x), table, ids.narrow(1, 1, tokens));
+  return linear_cross_entropy(normed(x), table, ids.narrow(1, 1, tokens), reduction);
 }
 
 Tensors plain_loop(const Inputs& inputs) {
@@ -153,6 +154,21 @@ Job transformer_job(const Arguments& arguments) {
   const std::int64_t rows = arguments.number("rows");
   const Inputs inputs = llama_inputs(width, rows, tokens).to(type);
   if (work == "step") return checked_job(inputs, plain_loop, plain_loop);
+
+  if (work.starts_with("split-invariant")) {
+    // Made for each step, since while it lives it would choose the kernels of the check too.
+    const Pass window = [=,
+                         is_on = arguments.number("invariant") != 0](const Inputs& own) -> Tensors {
+      Accumulator accumulator(own.leaves, {.steps = rows, .split_invariant = is_on});
+      for (std::int64_t i = 0; i < rows; ++i) {
+        accumulator.backward_sum(llama_loss(own, i, 1, Reduction::Sum),
+                                 static_cast<double>(tokens));
+      }
+      return {};
+    };
+    empty_cache(kCPU);
+    return checked_job(inputs, window, plain_loop);
+  }
 
   const std::int64_t batch = arguments.number("batch");
   const auto accumulator =

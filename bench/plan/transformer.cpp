@@ -42,6 +42,18 @@ void add_transformer_case(const Planner& planner, const std::string& work, const
   // For the float64 reference, and a copy of the weights and their gradients in every row.
   trial.host_memory =
       width * (whole ? 2000.0 * width + (600.0 + tokens) * tokens : 200.0 * width + 300.0 * tokens);
+  if (work.ends_with("-peak")) {
+    trial.measure = Measure::FirstBytes;
+    trial.work.unit = Unit::Bytes;
+    trial.samples = 1;
+  }
+  if (work.starts_with("split-invariant")) {
+    constexpr const char* kOrdinary = "accrue, option off";
+    trial.entrants = {{"accrue", Role::Accrue, {{"invariant", "1"}}},
+                      {kOrdinary, Role::Variant, {{"invariant", "0"}}}};
+    if (trial.measure == Measure::Time) trial.goals.push_back(at_most_times(1.1, kOrdinary));
+    return;
+  }
   trial.entrants.push_back({"accrue", Role::Accrue});
   if (work == "Accumulator") {
     trial.entrants.push_back(
@@ -49,12 +61,8 @@ void add_transformer_case(const Planner& planner, const std::string& work, const
     trial.goals.push_back(at_most_times(1.4, "accrue, one batch"));
     return;
   }
-  if (work != "linear") trial.samples = planner.options.samples.value_or(5);
-  if (work == "attention-peak") {
-    trial.measure = Measure::FirstBytes;
-    trial.work.unit = Unit::Bytes;
-    trial.samples = 1;
-  }
+  if (work != "linear" && trial.measure == Measure::Time)
+    trial.samples = planner.options.samples.value_or(5);
   trial.drops_slow_peers = true;
   enter_each_mode(planner, trial, type);
   // Around attention alone, autocast would only add conversions to the same kernel.
@@ -92,7 +100,9 @@ void plan_transformer(const Planner& planner) {
        {Defaults{"linear", {"bf16"}, {256, 768}},
         Defaults{"attention", {"f32", "bf16"}, {1024, 4096}},
         Defaults{"attention-peak", {"f32", "bf16"}, {1024, 4096}},
-        Defaults{"step", {"f32", "bf16"}, {768, 24}}, Defaults{"Accumulator", {"bf16"}, {24}}}) {
+        Defaults{"step", {"f32", "bf16"}, {768, 24}}, Defaults{"Accumulator", {"bf16"}, {24}},
+        Defaults{"split-invariant", {"f32", "bf16"}, {768, 24}},
+        Defaults{"split-invariant-peak", {"f32", "bf16"}, {768, 24}}}) {
     for (const Types& types : parse_types(given_or(options.types, each.types))) {
       const std::string type = worker::short_name(types.sum);
       if (types.sum != types.term || !is_one_of(type, {"f32", "bf16"})) {

@@ -62,7 +62,8 @@ def compile_file(file: Path, includes: list[str]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    pages = [page for page in all_pages() if page != REFERENCE]
+    # The tests compile and run the recipes.
+    pages = [page for page in all_pages() if page not in (REFERENCE, ROOT / "docs/recipes.md")]
     parser.add_argument("pages", nargs="*", type=Path, default=pages)
     parser.add_argument(
         "--build", type=Path, default=ROOT / "build/release", help="a configured build folder"

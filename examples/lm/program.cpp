@@ -37,6 +37,7 @@ struct Arguments {
   Lora lora;
   Sequence prompt;
   int64_t sample_tokens = 40;
+  std::optional<int64_t> memory_limit;
 };
 
 void add_flags(CLI::App& app, Arguments& arguments) {
@@ -64,6 +65,14 @@ void add_flags(CLI::App& app, Arguments& arguments) {
   app.add_option("--decoder", arguments.decoder, "Command that prints its arguments' ids as text");
   app.add_option("--model-name", arguments.model_name,
                  "The model's name on the Hub, for an adapter to record");
+  app.add_option("--memory-limit", arguments.memory_limit,
+                 "Bytes for all tensors, such as 3GiB. Each step's sequences are split to fit, "
+                 "with the bits of --split-invariant")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->check(within(1, 1e18, "a size from 1 byte, such as 800MB or 3GiB"));
+  app.add_flag(
+      "--split-invariant", settings.split_invariant,
+      "Gives the same bits however a step's sequences are split, and pads them to one length");
   CLI::Option* lora = app.add_flag("--lora", arguments.use_lora, "Train only low-rank adapters");
 
   app.option_defaults()->always_capture_default();
@@ -161,6 +170,8 @@ bool train(const Model& model, std::span<const Sequence> sequences, const Argume
   Settings settings = arguments.program.settings;
   if (arguments.use_lora) settings.learning_rate = kLoraLearningRate;
   if (arguments.learning_rate) settings.learning_rate = *arguments.learning_rate;
+  settings.splits_to_fit = arguments.memory_limit.has_value();
+  settings.split_invariant |= settings.splits_to_fit;
   Trainer trainer(model, sequences, settings);
 
   const fs::path checkpoint = fs::path(arguments.output) / kCheckpoint;
@@ -223,6 +234,7 @@ int fine_tune(const Arguments& given) {
   accrue::manual_seed(0);
   const accrue::Device device(arguments.device);
   if (is_refused(device)) return kSkipped;
+  accrue::set_memory_limit(device, arguments.memory_limit.value_or(0));
   const accrue::TensorOptions options(program.dtype == "float32" ? accrue::kFloat32
                                                                  : accrue::kBFloat16);
   const std::shared_ptr<Model> model =
@@ -236,8 +248,13 @@ int fine_tune(const Arguments& given) {
 
   int64_t trained = 0;
   for (const accrue::Tensor& parameter : model->trainable()) trained += parameter.numel();
-  std::printf("%zu sequences, %" PRId64 " micro-batches of %" PRId64 " per step; %s, threads: %d\n",
-              sequences.size(), program.settings.window, program.settings.micro_batch_size,
+  const Settings& settings = program.settings;
+  const std::string split =
+      arguments.memory_limit
+          ? std::to_string(settings.window * settings.micro_batch_size) + " per step, split to fit"
+          : std::to_string(settings.window) + " micro-batches of " +
+                std::to_string(settings.micro_batch_size) + " per step";
+  std::printf("%zu sequences, %s; %s, threads: %d\n", sequences.size(), split.c_str(),
               hardware_of(device).c_str(), accrue::get_num_threads());
   std::printf("training %" PRId64 " parameters in %s, without dropout\n", trained,
               program.dtype.c_str());

@@ -57,9 +57,14 @@ std::vector<Sequence> read_sequences(const std::filesystem::path& path, const Li
   return sequences;
 }
 
-Batch make_batch(std::span<const Sequence> sequences, accrue::Device device) {
+int64_t longest_of(std::span<const Sequence> sequences) {
   int64_t longest = 0;
   for (const Sequence& ids : sequences) longest = std::max(longest, std::ssize(ids) - 1);
+  return longest;
+}
+
+Batch make_batch(std::span<const Sequence> sequences, accrue::Device device, int64_t length) {
+  const int64_t longest = std::max(length, longest_of(sequences));
   const int64_t rows = std::ssize(sequences);
   const accrue::Tensor inputs = accrue::zeros({rows, longest}, accrue::kInt64);
   const accrue::Tensor targets = accrue::full({rows, longest}, kIgnored);

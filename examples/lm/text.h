@@ -23,7 +23,10 @@ struct Batch {
   int64_t tokens = 0;      // targets that are not padding
 };
 
-// Pads on the right, where causal attention hides it from every real token.
-Batch make_batch(std::span<const Sequence> sequences, accrue::Device device);
+// The most tokens that any of them predicts.
+int64_t longest_of(std::span<const Sequence> sequences);
+
+// Pads to at least `length` on the right, where causal attention hides it from every real token.
+Batch make_batch(std::span<const Sequence> sequences, accrue::Device device, int64_t length = 0);
 
 }  // namespace lm

@@ -23,6 +23,10 @@ struct Settings {
   double warmup = 0;                  // the share of the steps over which the rate first rises
   double max_norm = 1;
   std::shared_ptr<accrue::ProcessGroup> ranks;  // They share out each window's micro-batches.
+  // Pads each step's sequences to one length, and gives the same bits however they are split.
+  bool split_invariant = false;
+  // Leaves the split of each step's sequences to accrue, which makes it as coarse as fits.
+  bool splits_to_fit = false;
 };
 
 struct Step {
@@ -44,8 +48,8 @@ class Trainer {
  public:
   Trainer(const Model& model, std::span<const Sequence> sequences, const Settings& settings);
 
-  // Runs one micro-batch on each rank. If that ends a window, it updates the parameters, which
-  // keep their gradients until the next call.
+  // Runs one micro-batch on each rank, or with `splits_to_fit` a whole window. If that ends a
+  // window, it updates the parameters, which keep their gradients until the next call.
   std::optional<Step> advance();
 
   int64_t steps() const { return steps_; }
@@ -63,7 +67,9 @@ class Trainer {
   void resume(const std::filesystem::path& path, const std::string& model_options);
 
  private:
-  std::span<const Sequence> micro_batch(int64_t place_in_pass) const;
+  std::span<const Sequence> sequences_of(int64_t place_in_pass, int64_t micro_batches) const;
+  bool add_micro_batch(int64_t place_in_pass, int64_t count, int64_t length);
+  bool add_whole_window(std::span<const Sequence> sequences, int64_t length);
   double window_loss() const;
   std::string describe(const std::string& model_options) const;
   accrue::TrainingState state(std::string& plan, double& loss_sum);

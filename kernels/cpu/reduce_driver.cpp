@@ -85,7 +85,9 @@ class Summer {
     const std::int64_t shortest = std::max(leaf_, items_per_tile(width_));
     const std::int64_t parts =
         length < 2 * shortest ? 1 : std::min(length / shortest, kMaxParts * width_ / outputs);
-    if (parts > 1) return run_in_parts(parts);
+    const bool may_divide =
+        op_ == Op::All || op_ == Op::Any || !call_.params.as<SumParams>().invariant;
+    if (parts > 1 && may_divide) return run_in_parts(parts);
     parallel_for(outputs, width_ * items_per_tile(width_ * length),
                  [&](std::int64_t begin, std::int64_t end) {
                    for_each_group(

@@ -6,6 +6,7 @@ add_library(accrue_cuda_kernels OBJECT
   attention.cu
   dispatch.cpp
   gemm.cpp
+  gemm_in_blocks.cpp
   generators.cu
   head.cpp
   indexing.cu

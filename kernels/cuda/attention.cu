@@ -116,7 +116,7 @@ class Bands {
     weigh.params = call.params.as<AttentionParams>();
     weigh.dropout = Dropout(weigh.params.dropout);
 
-    const std::int64_t count = std::max(q.sizes[0], k.sizes[1]);
+    const std::int64_t count = by_items() ? q.sizes[0] : k.sizes[1];
     band_queries_ = std::clamp<std::int64_t>(kBandScores / count / weigh.keys, 1, weigh.queries);
     const auto buffer = [&](ScalarType type) {
       return Elements(context.scratch(count * band_queries_ * weigh.keys * elementSize(type)),
@@ -134,10 +134,9 @@ class Bands {
   void for_each(const Visit& visit) {
     const std::int64_t batch = q.sizes[0];
     const std::int64_t key_heads = k.sizes[1];
-    for (std::int64_t i = 0; i < std::min(batch, key_heads) * group(); ++i) {
-      const Heads heads = batch > key_heads
-                              ? Heads{0, i, 1, 0, batch}
-                              : Heads{i / group(), i % group(), 0, group(), key_heads};
+    for (std::int64_t i = 0; i < (by_items() ? key_heads : batch) * group(); ++i) {
+      const Heads heads = by_items() ? Heads{0, i, 1, 0, batch}
+                                     : Heads{i / group(), i % group(), 0, group(), key_heads};
       for (std::int64_t first = 0; first < weigh.queries; first += band_queries_) {
         const std::int64_t end = std::min(first + band_queries_, weigh.queries);
         weigh.band = {heads, first, end - first,
@@ -165,8 +164,8 @@ class Bands {
             {band.queries * band.keys, band.keys, 1}};
   }
 
-  void multiply(const Matrix& c, const Matrix& a, const Matrix& b,
-                const GemmParams& params = {}) const {
+  void multiply(const Matrix& c, const Matrix& a, const Matrix& b, GemmParams params = {}) const {
+    params.invariant = weigh.params.invariant;
     const Operand writes[] = {c.operand()};
     const Operand reads[] = {a.operand(), b.operand(), {}};
     run(Op::Gemm, {writes, reads, params}, context_);
@@ -182,6 +181,8 @@ class Bands {
 
  private:
   std::int64_t group() const { return q.sizes[1] / k.sizes[1]; }
+  /// Whether a band spans the batch, or else the key heads of one item.
+  bool by_items() const { return q.sizes[0] > k.sizes[1] && !weigh.params.invariant; }
 
   Context& context_;
   std::int64_t band_queries_;

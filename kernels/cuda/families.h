@@ -22,4 +22,7 @@ Family add_rows;
 void accumulate_any(const Operand& sum, const Operand& term, double scale,
                     const Operand& non_finite, Context& context);
 
+/// Op::Gemm for GemmParams::invariant. No operand is empty.
+void gemm_in_blocks(const Call& call, Context& context);
+
 }  // namespace accrue::detail::kernel::cuda

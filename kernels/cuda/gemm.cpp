@@ -130,10 +130,13 @@ void multiply(const Matrix& c, const Matrix& a, const Matrix& b, T alpha, T beta
 
 void gemm(const Call& call, Context& context) {
   if (call.writes[0].count == 0) return;
+  const auto params = call.params.as<GemmParams>();
+  if (params.invariant && !params.chained && call.reads[0].count > 0) {
+    return gemm_in_blocks(call, context);
+  }
   const Matrix target(call.writes[0]);
   const Matrix out = target.suits_blas() ? target : packed_like(target, context);
   const Operand& bias = call.reads[2];
-  const auto params = call.params.as<GemmParams>();
   const bool adds = params.accumulate;
   const bool has_terms = call.reads[0].count > 0;
 

@@ -87,7 +87,6 @@ void reduce(const Reducer& reducer, std::int64_t outputs, std::int64_t length, b
     if (!pass.results) return;
     pass.earlier = pass.results;
     pass.length = pass.parts;
-    along_memory = false;
   }
 }
 

@@ -27,6 +27,7 @@ struct AttentionParams {
   double scale;
   bool causal = false;  ///< Query i sees no key after key i.
   DropoutParams dropout{};
+  bool invariant = false;  ///< An item has the same bits in a batch of any size.
 };
 
 }  // namespace accrue::detail::kernel

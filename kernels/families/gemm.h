@@ -6,6 +6,8 @@
 // multiplies bfloat16, subnormal inputs and sums count as zero.
 #pragma once
 
+#include <cstdint>
+
 namespace accrue::detail::kernel {
 
 struct GemmParams {
@@ -19,6 +21,12 @@ struct GemmParams {
   /// A few terms of each sum dwarf the others, which a long chain of additions would round away.
   /// The CPU then sums kFloat32 operands in short chains, which is a little slower.
   bool uneven = false;
+  /// A row of the output has the same bits however many other rows or matrices the call has, and
+  /// however they lie. It is slower, and takes alpha only on CUDA. `chained` overrides it.
+  bool invariant = false;
+  /// For an invariant product of matrices that accumulates into a wide type: if not 0, it is the
+  /// inner dimension that may be cut, at multiples of this, which is a multiple of 32.
+  std::int32_t block = 0;
 };
 
 }  // namespace accrue::detail::kernel

@@ -40,6 +40,7 @@ struct LabelParams {
   std::int64_t classes;
   std::int64_t skip;             ///< A row with this label gives 0, and has a gradient of zeros.
   std::int64_t first_class = 0;  ///< That of the logits' first column.
+  bool invariant = false;        ///< For the products of head.h, as in GemmParams.
 };
 
 /// A row of PickLogSoftmax's statistics, over the classes so far.

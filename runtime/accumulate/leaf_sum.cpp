@@ -61,6 +61,7 @@ void LeafSum::add(Tensor& term, SumBatch* batch) {
     batch->flush();
     lock.lock();
   }
+  note_backward();
   if (!value_.defined()) return report(start(term));
   check_fits("grad()", value_);
   report(add_to_value(term, batch));
@@ -178,6 +179,7 @@ bool LeafSum::add_at_source(const Contribution& contribution) {
     }
   }
 
+  note_backward();
   if (value_.defined()) {
     report(add_to_value(contribution));
     return true;
@@ -252,6 +254,8 @@ void LeafSum::report(Outcome outcome) const {
 void LeafSum::clear(bool set_to_none) {
   constexpr const char* kOp = "zero_grad";
   ++sums_accessed;
+  changes = {changes.window, /*was_cleared=*/true};
+  ordered_.reset();
   if (policy()) policy()->compensation.reset();
   if (set_to_none || !value_.defined()) return value_.reset();
   JoinedProducts::drop(value_);

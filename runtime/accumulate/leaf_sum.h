@@ -2,7 +2,7 @@
 //
 // Training adds many gradients into one tensor for each parameter: one for each use of the
 // parameter, in each backward pass, until the program clears it. A LeafSum owns that tensor, with
-// the lock that guards it and the settings that shape it. A gradient arrives in one of three ways:
+// the lock that guards it and the settings that shape it. A gradient arrives in one of four ways:
 //
 // - At the source. A node offers a Contribution, such as "a @ b", and `add_at_source` has the
 //   product's kernel add it straight into the sum, so that the gradient never exists by itself.
@@ -13,6 +13,8 @@
 //   accumulation kernel, which reads a bfloat16 term as it is, even for a float32 sum.
 // - In a batch. On a device, a launch costs more than adding a small tensor, so `add` leaves such
 //   terms with the pass's SumBatch, which adds them all with one launch.
+// - In order. In a split-invariant window, everything comes through `add_in_order`, and goes to an
+//   OrderedSum: see ordered_sum.h.
 //
 // The settings are the sum's type, the buffer that it lives in, and how it rounds. The program sets
 // the first two with `set_grad_dtype` and `set_grad_buffer`. An Accumulator leaves those alone, and
@@ -29,6 +31,7 @@
 #include <optional>
 
 #include "runtime/accumulate/contribution.h"
+#include "runtime/accumulate/ordered_sum.h"
 #include "runtime/accumulate/outcome.h"
 #include "runtime/core/mutex.h"
 #include "runtime/tensor/launch.h"
@@ -38,6 +41,7 @@
 namespace accrue::detail {
 
 class SumBatch;
+class SumSet;
 
 /// How an Accumulator wants one leaf's gradients summed.
 struct SumPolicy {
@@ -54,6 +58,7 @@ struct SumPolicy {
   /// A buffer stops fitting when the leaf is converted or moved, and is then not used.
   bool buffer_fits(const TensorImpl& leaf) const;
 
+  const SumSet* owner = nullptr;
   bool widens = false;  ///< Whether a half-precision leaf gets a float32 sum.
   Tensor buffer;        ///< The leaf's slice of a flat buffer, if there is one.
   Rounding rounding = Rounding::Nearest;
@@ -70,15 +75,30 @@ class LeafSum {
   /// The `grad()`. The program may assign anything to it, so each use checks it.
   Tensor& value() {
     catch_up();
+    if (ordered_) [[unlikely]]
+      show_preview();
     return value_;
   }
   /// The type in which gradients are to be summed.
   ScalarType type() const { return type_; }
-  /// Tells whether the sum has changed. Coalescing it is no change.
+  /// Tells whether the sum has changed. Coalescing it or looking at it is no change.
   Revision revision() const {
     const Revision now = Revision::of(value_);
+    if (ordered_ && ordered_->hidden.defined() && now == ordered_->shown) {
+      return Revision::of(ordered_->hidden);
+    }
     return now == once_coalesced_ ? before_coalescing_ : now;
   }
+  bool is_listed_by(const SumSet* set) const;
+  bool is_listed() const;
+
+  /// What has happened since a window last stamped the sum, so that it can name the cause.
+  struct Changes {
+    const SumSet* window = nullptr;  ///< The one that did. Null if none has.
+    bool was_cleared = false;
+    /// If a backward pass has added to it since it was cleared, the leaf's version at that time.
+    std::optional<std::uint64_t> added_at;
+  } changes;
 
   // Within a backward pass.
 
@@ -87,6 +107,9 @@ class LeafSum {
   void add(Tensor& term, SumBatch* batch);
   /// Returns false, having done nothing, if the sum's memory or rounding does not allow it.
   bool add_at_source(const Contribution& contribution);
+  /// OrderedSum::add. An empty `use` is set to the micro-batch's next.
+  bool add_in_order(std::optional<std::size_t>& use, const Contribution& contribution,
+                    IntArrayRef sizes);
   /// For `retain_grad`: adds into new memory, since the program may hold the old value.
   void add_retained(const Tensor& term);
   /// Keeps the sum's memory from being reused before the current stream is done with it.
@@ -104,6 +127,18 @@ class LeafSum {
 
   /// `zero_grad`: makes the sum undefined, or else zeros without history, or sparse with no rows.
   void clear(bool set_to_none);
+  /// Null unless the sum is being taken in order. `total` is then without the rest.
+  OrderedSum* ordered() {
+    hide_preview();
+    return ordered_.get();
+  }
+  const Tensor& total() { return ordered() ? value_ : value(); }
+  /// Goes on from a saved OrderedSum, once the total has been restored.
+  void restore_order(std::vector<OrderedSum::Use> uses) {
+    ordered_ = std::make_unique<OrderedSum>(std::move(uses));
+  }
+  /// Adds the rest, and makes this an ordinary sum again.
+  void finish_order();
   /// Overwrites the sum with these dense values, which may have another type or device.
   void assign(const Tensor& values);
   /// Makes what the buffer now holds the sum.
@@ -117,6 +152,7 @@ class LeafSum {
   const TensorImpl& elements();
   /// Brings the sum to the leaf's device and to `type()`, after the leaf has been converted.
   void convert() {
+    finish_order();
     if (value_.defined()) value_ = value_.to(leaf_->device, type_);
   }
   /// Moves the sum into memory of its own.
@@ -134,6 +170,7 @@ class LeafSum {
     Tensor value;
     Tensor own_buffer;
     bool uses_flat_buffers = false;
+    std::unique_ptr<OrderedSum> ordered;
   };
   /// Replaces them, converting nothing, and returns what it had.
   Contents exchange(Contents other);
@@ -163,6 +200,11 @@ class LeafSum {
     if (value_.defined()) impl(value_).catch_up();
   }
 
+  void open_total();
+  void show_preview();
+  void hide_preview();
+  void note_backward() { changes.added_at = leaf_->storage->version(); }
+
   Tensor new_memory() const;
   void start_with(Tensor first);
   Outcome start(const Tensor& term);
@@ -177,6 +219,7 @@ class LeafSum {
   Mutex mutex_;
   TensorImpl* leaf_;  // Null once it has died.
   Tensor value_;
+  std::unique_ptr<OrderedSum> ordered_;
   Revision before_coalescing_;
   Revision once_coalesced_;
 

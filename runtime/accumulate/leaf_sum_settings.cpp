@@ -27,6 +27,15 @@ bool SumPolicy::buffer_fits(const TensorImpl& leaf) const {
          IntArrayRef(memory.sizes) == leaf.sizes;
 }
 
+bool LeafSum::is_listed_by(const SumSet* set) const {
+  return std::ranges::any_of(speakers_,
+                             [&](const SumPolicy* each) { return each && each->owner == set; });
+}
+
+bool LeafSum::is_listed() const {
+  return std::ranges::any_of(speakers_, [](const SumPolicy* each) { return each != nullptr; });
+}
+
 /// A policy without a buffer uses that of the one before it.
 const Tensor& LeafSum::choose_buffer(ScalarType type) const {
   if (!uses_flat_buffers_ || (own_buffer_.defined() && own_buffer_is_latest_)) return own_buffer_;
@@ -50,6 +59,7 @@ void LeafSum::refresh_settings() {
 void LeafSum::on_new_data() {
   const ScalarType old_type = type_;
   refresh_settings();
+  if (type_ != old_type) finish_order();
   // Later gradients must not meet a narrow sum.
   if (value_.defined() && type_ != old_type)
     value_ = value_.to(promote_types(value_.dtype(), type_));
@@ -65,6 +75,7 @@ void LeafSum::give_last_word(SumPolicy* speaker) {
 }
 
 void LeafSum::move_into(const Tensor& buffer) {
+  hide_preview();
   if (!value_.defined() || lives_in(value_, buffer)) return;
   claim(value_);
   claim(buffer);
@@ -75,6 +86,7 @@ void LeafSum::set_type(const char* op, ScalarType type) {
   ACCRUE_CHECK(!own_buffer_.defined() || own_buffer_.dtype() == type, op, ": ", Describe{leaf()},
                " has a gradient buffer of type ", own_buffer_.dtype(), ", not ", type,
                ". Replace or remove the buffer.");
+  if (type != type_) finish_order();
   if (value_.defined()) value_ = value_.to(type);
   own_type_ = type;
   give_last_word(nullptr);
@@ -89,6 +101,7 @@ void LeafSum::set_buffer(const Tensor& buffer) {
 
 LeafSum::Contents LeafSum::exchange(Contents other) {
   std::swap(value_, other.value);
+  std::swap(ordered_, other.ordered);
   std::swap(own_buffer_, other.own_buffer);
   std::swap(uses_flat_buffers_, other.uses_flat_buffers);
   refresh_settings();
@@ -103,6 +116,7 @@ void LeafSum::follow(const char* op, SumPolicy& rules) {
   ACCRUE_CHECK(type_ == rules.sum_type(*leaf_), op, ": ", Describe{leaf()},
                " has a gradient buffer of type ", type_, ", but the precision calls for ",
                rules.sum_type(*leaf_), ". Replace or remove the buffer.");
+  if (value_.defined() && impl(value_).dtype != type_) finish_order();
   if (buffer_.defined()) return move_into(buffer_);
   if (value_.defined() && impl(value_).dtype != type_) value_ = value_.to(type_);
 }

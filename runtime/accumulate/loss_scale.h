@@ -34,17 +34,24 @@ class LossScale {
   const State& state() const { return state_; }
   void restore(const State& state) { state_ = state; }
 
+  /// Whether it can back off no further. A lower scale would lose gradients that none would keep.
+  bool is_at_floor() const { return !rule_ || state_.scale <= floor(); }
+
   /// Takes the verdict on a window that had some weight.
   void update(bool finite) {
-    if (!rule_ || (finite && ++state_.finite_run < rule_->growth_interval)) return;
-    const double next = state_.scale * (finite ? rule_->growth : rule_->backoff);
-    state_ = {std::clamp(next, kLeast, kGreatest), 0};
+    if (!rule_) return;
+    if (!finite || ++state_.finite_run >= rule_->growth_interval) {
+      state_ = {state_.scale * (finite ? rule_->growth : rule_->backoff), 0};
+    }
+    state_.scale = std::clamp(state_.scale, floor(), kGreatest);
   }
 
  private:
   // A float32 seed can hold any scale between these.
   static constexpr double kLeast = 0x1p-24;
   static constexpr double kGreatest = 0x1p100;
+
+  double floor() const { return std::min(rule_->initial, 1.0); }
 
   std::optional<LossScaling> rule_;
   State state_;

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "runtime/accumulate/gradient_list.h"
+#include "runtime/accumulate/window_scope.h"
 #include "runtime/tensor/pointwise.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -17,10 +18,12 @@ std::vector<Tensor> distinct_leaves(const char* op, const std::vector<Tensor>& l
   std::vector<Tensor> leaves;
   std::unordered_set<const TensorImpl*> seen;
   for (const Tensor& each : listed) {
-    floating_impl(op, each);
+    if (!isFloatingType(strided_impl(op, each).dtype)) continue;
     ACCRUE_CHECK(each.is_leaf(), op, ": the parameter ", Describe{each}, " is not a leaf.");
     if (seen.insert(&impl(each)).second) leaves.push_back(each);
   }
+  ACCRUE_CHECK(!leaves.empty(), op, ": none of the parameters, such as ", Describe{listed[0]},
+               ", has a floating type.");
   return leaves;
 }
 
@@ -34,28 +37,51 @@ SumSet::SumSet(const char* op, const std::vector<Tensor>& leaves, const Accumula
       members_(leaves_.size()) {
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
     members_[i].sum = &leaf_sum(leaves_[i]);
+    members_[i].sum->changes = {};
+    members_[i].policy.owner = this;
     members_[i].policy.widens = precision_ == Precision::Float32;
   }
+  if (options.split_invariant) invariance_.emplace();
+  if (is_flat_) lay_out_flat(op);
   take_charge(op, /*afresh=*/false);
+  ++living_sum_sets;
+}
+
+SumSet::~SumSet() {
+  --living_sum_sets;
+  try {
+    if (invariance_) finish_order();
+  } catch (const Error& error) {
+    clear();
+    warn({"Accumulator: the gradients of its open window were dropped: ", error.what()});
+  }
 }
 
 void SumSet::take_charge(const char* op, bool afresh) {
   for (std::size_t i = 0; is_flat_ && i < leaves_.size(); ++i) {
-    if (!members_[i].policy.buffer_fits(impl(leaves_[i]))) lay_out_flat(op);
+    const SumPolicy& policy = members_[i].policy;
+    const bool needs_slice = policy.buffer.defined() || impl(leaves_[i]).wants_grad;
+    if (needs_slice && !policy.buffer_fits(impl(leaves_[i]))) lay_out_flat(op);
   }
   if (afresh) clear();
   for (Member& each : members_) each.sum->follow(op, each.policy);
 }
 
+// A frozen leaf has a slice too, unless it has another type or device than the trainable ones.
 void SumSet::lay_out_flat(const char* op) {
-  const ScalarType type = sum_type(0);
-  const Device device = leaves_[0].device();
+  const std::size_t first =
+      (std::ranges::find_if(leaves_, &Tensor::requires_grad) - leaves_.begin()) % leaves_.size();
+  const ScalarType type = sum_type(first);
+  const Device device = leaves_[first].device();
+  const auto suits = [&](std::size_t i) {
+    return sum_type(i) == type && leaves_[i].device() == device;
+  };
   std::int64_t count = 0;
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
-    ACCRUE_CHECK(sum_type(i) == type && leaves_[i].device() == device, op,
-                 ": one flat buffer cannot hold the gradients of both ", Describe{leaves_[0]},
+    ACCRUE_CHECK(suits(i) || !leaves_[i].requires_grad(), op,
+                 ": one flat buffer cannot hold the gradients of both ", Describe{leaves_[first]},
                  " and ", Describe{leaves_[i]}, ".");
-    count += leaves_[i].numel();
+    if (suits(i)) count += leaves_[i].numel();
   }
   if (const Tensor& given = given_buffer_; given.defined()) {
     ACCRUE_CHECK(given.is_contiguous() && given.numel() == count && given.dtype() == type &&
@@ -71,8 +97,8 @@ void SumSet::lay_out_flat(const char* op) {
                                   : zeros({count}, dtype(type).device(device));
   std::int64_t offset = 0;
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
-    members_[i].policy.buffer = slice_like(leaves_[i], flat_, offset);
-    offset += leaves_[i].numel();
+    members_[i].policy.buffer = suits(i) ? slice_like(leaves_[i], flat_, offset) : Tensor();
+    if (suits(i)) offset += leaves_[i].numel();
   }
 }
 
@@ -103,37 +129,66 @@ void SumSet::clear() {
   for (Member& each : members_) each.sum->clear(/*set_to_none=*/true);
 }
 
+void SumSet::claim_sums() const {
+  for (const Member& each : members_) {
+    if (each.sum->value().defined()) claim(each.sum->value());
+  }
+}
+
+void SumSet::rescale(const char* op, double factor) {
+  claim_sums();
+  GradientList(op, leaves_).scale(factor);
+  for (const Member& each : members_) {
+    if (!each.policy.compensation.defined()) continue;
+    claim(each.policy.compensation);
+    each.policy.compensation.mul_(factor);
+  }
+}
+
+void SumSet::end_micro_batch() {
+  for (std::size_t i = 0; invariance_ && i < leaves_.size(); ++i) {
+    OrderedSum* ordered = members_[i].sum->ordered();
+    ACCRUE_CHECK(!ordered || ordered->end_micro_batch(), "backward: the gradient of ",
+                 Describe{leaves_[i]},
+                 " cannot be split-invariant: fewer operations used it than in an earlier "
+                 "micro-batch. Run the same operations on each, with its samples in one tensor.");
+  }
+}
+
+void SumSet::finish_order() {
+  for (const Member& each : members_) {
+    if (invariance_) each.sum->finish_order();
+  }
+}
+
 void SumSet::zero_unused_slices() {
   for (const Member& each : members_) {
-    if (!is_flat_ || each.sum->value().defined()) continue;
+    if (!is_flat_ || !each.policy.buffer.defined() || each.sum->value().defined()) continue;
     claim(each.policy.buffer);
     each.policy.buffer.zero_();
   }
 }
 
-SumSet::Verdict SumSet::settle(const char* op, double divisor, std::optional<double> max_norm) {
-  for (const Member& each : members_) {
-    if (each.sum->value().defined()) claim(each.sum->value());
-  }
+Tensor SumSet::settle(const char* op, double divisor, std::optional<double> max_norm) {
+  claim_sums();
   GradientList gradients(op, leaves_);
   if (!max_norm) {
     const Tensor non_finite = gradients.any_non_finite();
     gradients.scale(1 / divisor);
-    return {!non_finite.item<bool>()};
+    return non_finite;
   }
 
   const auto apply = [&](Op kernel, const auto& a, const auto& b) {
     return pointwise(op, kernel, a, b);
   };
-  const Tensor norm = apply(Op::Div, gradients.norm(2), Scalar(divisor));
+  Tensor norm = apply(Op::Div, gradients.norm(2), Scalar(divisor));
   if (std::isinf(*max_norm)) {
     gradients.scale(1 / divisor);
   } else {
     const Tensor clip = apply(Op::Minimum, apply(Op::Div, Scalar(*max_norm), norm), Scalar(1.0));
     gradients.scale(apply(Op::Mul, clip, Scalar(1 / divisor)));
   }
-  const auto found = norm.item<double>();
-  return {std::isfinite(found), found};
+  return norm;
 }
 
 void SumSet::stamp() {
@@ -142,7 +197,10 @@ void SumSet::stamp() {
 }
 
 void SumSet::stamp_sums() {
-  for (Member& each : members_) each.sum_seen = each.sum->revision();
+  for (Member& each : members_) {
+    each.sum_seen = each.sum->revision();
+    each.sum->changes = {.window = this};
+  }
 }
 
 const Tensor* SumSet::find_changed_sum() const {
@@ -159,14 +217,37 @@ const Tensor* SumSet::find_changed_leaf() const {
   return nullptr;
 }
 
+const Tensor* SumSet::find_unused_gradient() const {
+  for (std::size_t i = 0; i < leaves_.size(); ++i) {
+    LeafSum& sum = *members_[i].sum;
+    if (sum.changes.added_at == impl(leaves_[i]).storage->version() && sum.total().defined()) {
+      return &leaves_[i];
+    }
+  }
+  return nullptr;
+}
+
+const Tensor* SumSet::find_cleared_sum() const {
+  for (std::size_t i = 0; i < leaves_.size(); ++i) {
+    if (members_[i].sum->changes.was_cleared && members_[i].sum_seen != Revision())
+      return &leaves_[i];
+  }
+  return nullptr;
+}
+
 PartialSum SumSet::partial_sum(std::size_t i) const {
-  const Tensor& compensation = members_[i].policy.compensation;
-  if (compensation.defined()) claim(compensation);
-  return {members_[i].sum->value(), compensation};
+  LeafSum& sum = *members_[i].sum;
+  PartialSum part{sum.total(), members_[i].policy.compensation};
+  if (part.compensation.defined()) claim(part.compensation);
+  if (!sum.ordered()) return part;
+  claim(part.sum);
+  part.uses = sum.ordered()->uses();
+  return part;
 }
 
 void SumSet::restore(std::size_t i, PartialSum part) {
   if (part.sum.defined()) members_[i].sum->restore(std::move(part.sum));
+  if (!part.uses.empty()) members_[i].sum->restore_order(std::move(part.uses));
   members_[i].policy.compensation = std::move(part.compensation);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/accumulate/leaf_sum.h"
+#include "runtime/tensor/invariance.h"
 #include "runtime/tensor/revision.h"
 
 namespace accrue::detail {
@@ -14,17 +15,21 @@ namespace accrue::detail {
 /// One leaf's share of an open window. Either may be undefined, and `sum` may be sparse.
 struct PartialSum {
   Tensor sum;
-  Tensor compensation;  ///< For Precision::Kahan. It has the sum's type and sizes.
+  Tensor compensation;                ///< For Precision::Kahan. It has the sum's type and sizes.
+  std::vector<OrderedSum::Use> uses;  ///< In a split-invariant window, where `sum` is the total.
 };
 
 /// While it lives, each leaf's sum follows a policy of the set's: a type, a way of rounding, and
 /// perhaps a slice of one flat buffer. It knows nothing of weights or of micro-batches' losses.
 class SumSet {
  public:
-  /// Uses the options' `precision`, `flat` and `buffer`.
+  /// Uses the options' `precision`, `flat`, `buffer` and `split_invariant`.
   SumSet(const char* op, const std::vector<Tensor>& leaves, const AccumulatorOptions& options);
+  SumSet(const SumSet&) = delete;
+  SumSet& operator=(const SumSet&) = delete;
+  ~SumSet();
 
-  /// Each once, in the order in which they were first listed.
+  /// The floating ones, each once, in the order in which they were first listed.
   const std::vector<Tensor>& leaves() const { return leaves_; }
   /// Undefined unless the options ask for it.
   const Tensor& flat() const { return flat_; }
@@ -38,6 +43,11 @@ class SumSet {
   void start_rounding(RandomTicket ticket);
   void stop_rounding();
   void clear();
+  /// Multiplies the sums, and what they have lost, by a power of two.
+  void rescale(const char* op, double factor);
+  /// For a split-invariant window. It is an error if a leaf had other uses than before.
+  void end_micro_batch();
+  void finish_order();
   /// Zeros the part of the flat buffer of each leaf that has no sum.
   void zero_unused_slices();
 
@@ -77,14 +87,10 @@ class SumSet {
     std::vector<Kept> kept_;
   };
 
-  struct Verdict {
-    bool finite;
-    std::optional<double> norm;  ///< After dividing and before clipping, if there is a limit.
-  };
-  /// Divides the sums and clips them to `max_norm`, in one pass. The norm, the factor and the test
-  /// for finite sums stay on the device: the host waits only once all is queued, for the verdict.
-  /// Sums that are not finite are left unspecified.
-  Verdict settle(const char* op, double divisor, std::optional<double> max_norm);
+  /// Divides the sums and clips them to `max_norm`, in one pass, and waits for no device. With a
+  /// limit it returns their norm before clipping, and without, whether any is not finite. Such sums
+  /// are left unspecified.
+  Tensor settle(const char* op, double divisor, std::optional<double> max_norm);
 
   /// Notes the present values of the leaves and their sums.
   void stamp();
@@ -92,6 +98,9 @@ class SumSet {
   /// The first leaf whose sum, or whose own value, has changed since `stamp`. Null if none has.
   const Tensor* find_changed_sum() const;
   const Tensor* find_changed_leaf() const;
+  /// The first leaf whose sum a backward pass has changed since `stamp`, and that no step has used.
+  const Tensor* find_unused_gradient() const;
+  const Tensor* find_cleared_sum() const;
 
   /// For checkpoints. It makes no copies.
   PartialSum partial_sum(std::size_t i) const;
@@ -115,6 +124,7 @@ class SumSet {
   };
 
   void lay_out_flat(const char* op);
+  void claim_sums() const;
   bool is_slice(std::size_t i) const;
   static Tensor slice_like(const Tensor& leaf, const Tensor& memory, std::int64_t offset);
 
@@ -122,6 +132,7 @@ class SumSet {
   const Precision precision_;
   const bool is_flat_;
   const Tensor given_buffer_;
+  std::optional<Invariance> invariance_;
   Tensor flat_;
   std::vector<Tensor> arenas_;
   bool fixes_compensation_ = false;

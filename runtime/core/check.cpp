@@ -37,6 +37,10 @@ std::string concat(std::initializer_list<Piece> pieces) {
 
 void fail(std::initializer_list<Piece> pieces) { throw Error(concat(pieces)); }
 
+void fail_for_memory(std::initializer_list<Piece> pieces) {
+  throw OutOfMemoryError(concat(pieces));
+}
+
 void warn(std::initializer_list<Piece> pieces) {
   const std::string text = concat(pieces);
   std::unique_lock lock(handler_mutex);

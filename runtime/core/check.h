@@ -32,6 +32,7 @@ class Piece {
 
 std::string concat(std::initializer_list<Piece> pieces);
 [[noreturn, gnu::cold]] void fail(std::initializer_list<Piece> pieces);
+[[noreturn, gnu::cold]] void fail_for_memory(std::initializer_list<Piece> pieces);
 [[gnu::cold]] void warn(std::initializer_list<Piece> pieces);
 
 /// Whether a once-per-process warning, which `given` stands for, is due.

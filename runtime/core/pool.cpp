@@ -26,7 +26,8 @@ struct Batch : Block {
 
 void* allocate_aligned(std::size_t bytes) {
   void* memory = ::operator new(bytes, kPoolAlignment, std::nothrow);
-  ACCRUE_CHECK(memory, "allocate: out of memory on cpu: the system refused ", bytes, " bytes.");
+  if (!memory)
+    fail_for_memory({"allocate: out of memory on cpu: the system refused ", bytes, " bytes."});
   return memory;
 }
 

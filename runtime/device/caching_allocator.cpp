@@ -23,6 +23,7 @@ CachingAllocator::~CachingAllocator() {
 void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream stream) {
   const std::size_t size = block_size(bytes);
   Lock lock(mutex_);
+  allowed_.check(op, device_, bytes, size, pool_.in_use() + in_graphs_);
   Block* block = fit(size, stream.id());
   if (!block || (block->bytes > size && !fences_.empty())) {
     platform_.backend().check_stream(op, platform_.queue(stream));
@@ -32,10 +33,14 @@ void* CachingAllocator::allocate(const char* op, std::size_t bytes, Stream strea
     std::erase_if(fences_, [](const auto& each) { return each.second.empty(); });
     block = fit(size, stream.id());
   }
+  if (!block && cache_) cache_->check_limit(op, bytes);
   if (!block) block = find_elsewhere(size, stream, lock);
-  ACCRUE_CHECK(block, op, ": out of memory on ", device_, ": the device refused ", bytes,
-               " bytes, with ", pool_.in_use(), " in use by tensors and ", pool_.pinned(),
-               " in gaps between them. Use smaller tensors or micro-batches.");
+  if (!block) {
+    fail_for_memory({op, ": out of memory on ", device_, ": the device refused ", bytes,
+                     " bytes, with ", pool_.in_use(), " in use by tensors and ", pool_.pinned(),
+                     " in gaps between them, of its ", capacity(),
+                     ". Use smaller tensors or micro-batches."});
+  }
   pool_.start_use(*block, size);
   peak_ = std::max(peak_, pool_.in_use() + in_graphs_);
   most_in_use_ = std::max(most_in_use_, pool_.in_use());
@@ -74,7 +79,9 @@ std::size_t CachingAllocator::segment_size(std::size_t bytes) const {
 }
 
 bool CachingAllocator::has_room(std::size_t bytes) const {
-  return pool_.reserved() + segment_size(bytes) <= 2 * peak_with(bytes) + slack();
+  const std::size_t reserved = pool_.reserved() + segment_size(bytes);
+  return reserved <= 2 * peak_with(bytes) + slack() &&
+         std::cmp_less_equal(reserved + in_graphs_, allowed_.most());
 }
 
 CachingAllocator::Block* CachingAllocator::fit(std::size_t bytes, int stream_id) const {
@@ -190,6 +197,18 @@ void CachingAllocator::count_for_graphs(std::ptrdiff_t bytes) {
   const Lock lock(mutex_);
   in_graphs_ += bytes;
   peak_ = std::max(peak_, pool_.in_use() + in_graphs_);
+}
+
+void CachingAllocator::check_limit(const char* op, std::size_t bytes) {
+  const Lock lock(mutex_);
+  allowed_.check(op, device_, bytes, block_size(bytes), pool_.in_use() + in_graphs_);
+}
+
+std::int64_t CachingAllocator::set_limit(std::int64_t bytes) {
+  Lock lock(mutex_);
+  const std::int64_t previous = allowed_.exchange(bytes);
+  if (std::cmp_greater(pool_.reserved() + in_graphs_, allowed_.most())) shrink(lock);
+  return previous;
 }
 
 void CachingAllocator::shrink(Lock& lock) {

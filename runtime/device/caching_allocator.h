@@ -5,6 +5,7 @@
 
 #include "runtime/core/mutex.h"
 #include "runtime/device/block_pool.h"
+#include "runtime/device/memory_limit.h"
 #include "runtime/device/platform.h"
 
 namespace accrue::detail {
@@ -52,6 +53,8 @@ class CachingAllocator final : public BlockCache {
   void empty_cache() noexcept;
   MemoryStats stats();
   void reset_peak();
+  /// It bounds what is in use. The cache goes past it only when no segment can be returned.
+  std::int64_t set_limit(std::int64_t bytes);
 
  private:
   using Block = BlockPool::Block;
@@ -80,6 +83,7 @@ class CachingAllocator final : public BlockCache {
   void follow(Stream stream, const Marker& marker);
   Block& hand_over(Block& block, Stream stream);
   void count_for_graphs(std::ptrdiff_t bytes);
+  void check_limit(const char* op, std::size_t bytes);
 
   // These wait for the device, and release the lock meanwhile.
   Block* grow(std::size_t bytes, std::size_t segment_bytes, Stream stream, Lock& lock);
@@ -90,6 +94,7 @@ class CachingAllocator final : public BlockCache {
   CachingAllocator* const cache_ = nullptr;  // Set in a capture's pool.
   Mutex mutex_;
   BlockPool pool_;
+  MemoryLimit allowed_;
   PooledMap<std::pair<int, int>, Fences> fences_;  // By device and stream, oldest first.
   std::size_t in_graphs_ = 0;
   std::size_t peak_ = 0;

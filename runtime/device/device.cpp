@@ -58,6 +58,13 @@ void reset_peak_memory(Device device) {
   allocator("reset_peak_memory", device).reset_peak();
 }
 
+std::int64_t set_memory_limit(Device device, std::int64_t bytes) {
+  constexpr const char* kOp = "set_memory_limit";
+  ACCRUE_CHECK(bytes >= 0, kOp, ": the limit is ", bytes, " bytes. Pass 0 for no limit.");
+  return device.is_cpu() ? detail::host_memory::set_limit(bytes)
+                         : allocator(kOp, device).set_limit(bytes);
+}
+
 void empty_cache(Device device) {
   if (device.is_cpu()) return detail::host_memory::empty_cache();
   allocator("empty_cache", device).empty_cache();

@@ -15,8 +15,10 @@ void fail_kernel(const char* op, kernel::Op kernel, const kernel::Call& call,
                                    : (indexes_input ? call.reads[0] : call.writes[0]).sizes[1];
     fail({op, ": index ", status.value, " is out of range [0, ", limit, ")."});
   }
-  ACCRUE_CHECK(status.code != kernel::Status::OutOfMemory, op,
-               ": out of memory: a kernel was refused ", status.value, " bytes of scratch space.");
+  if (status.code == kernel::Status::OutOfMemory) {
+    fail_for_memory(
+        {op, ": out of memory: a kernel was refused ", status.value, " bytes of scratch space."});
+  }
   fail({op, ": there is no kernel that writes ", call.writes[0].dtype, " from these operands."});
 }
 

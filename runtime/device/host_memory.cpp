@@ -9,6 +9,7 @@
 
 #include "runtime/core/mutex.h"
 #include "runtime/core/pool.h"
+#include "runtime/device/memory_limit.h"
 #include "runtime/device/size_class.h"
 
 namespace accrue::detail::host_memory {
@@ -36,6 +37,7 @@ struct Cache {
   Mutex mutex;
   std::array<FreeBlock*, SizeClass::kCount> blocks{};
   MemoryStats totals;
+  MemoryLimit allowed;
   std::int64_t most_ever = 0;
 };
 
@@ -62,6 +64,7 @@ void* allocate(const char* op, std::size_t bytes) {
   const std::size_t rounded = block_bytes(bytes);
   const auto size = static_cast<std::int64_t>(rounded);
   const std::lock_guard lock(cache.mutex);
+  cache.allowed.check(op, kCPU, bytes, rounded, cache.totals.in_use);
   FreeBlock*& cached = cache.blocks[SizeClass(bytes).index];
   void* data = cached;
   if (cached) {
@@ -70,14 +73,18 @@ void* allocate(const char* op, std::size_t bytes) {
     // Sizes that a program has stopped using must not pile up: the cache may exceed the most that
     // was ever needed at once only by a margin.
     const std::int64_t needed = std::max(cache.most_ever, cache.totals.in_use + size);
-    cache.trim(needed - size + needed / 4 + (std::int64_t{64} << 20));
+    cache.trim(std::min(needed + needed / 4 + (std::int64_t{64} << 20), cache.allowed.most()) -
+               size);
     data = allocate_from_system(rounded);
     if (!data) {
       cache.trim(0);
       data = allocate_from_system(rounded);
     }
-    ACCRUE_CHECK(data, op, ": out of memory on cpu: the system refused ", bytes, " bytes, with ",
-                 cache.totals.in_use, " in use by tensors. Use smaller tensors or micro-batches.");
+    if (!data) {
+      fail_for_memory({op, ": out of memory on cpu: the system refused ", bytes, " bytes, with ",
+                       cache.totals.in_use,
+                       " in use by tensors. Use smaller tensors or micro-batches."});
+    }
     cache.totals.reserved += size;
   }
   cache.totals.in_use += size;
@@ -107,6 +114,13 @@ MemoryStats stats() {
 void reset_peak() {
   const std::lock_guard lock(cache.mutex);
   cache.totals.peak = cache.totals.in_use;
+}
+
+std::int64_t set_limit(std::int64_t bytes) {
+  const std::lock_guard lock(cache.mutex);
+  const std::int64_t previous = cache.allowed.exchange(bytes);
+  cache.trim(cache.allowed.most());
+  return previous;
 }
 
 void empty_cache() {

@@ -15,7 +15,7 @@ namespace accrue::detail {
 class AtSource {
  public:
   /// These are the pass's own. In a selective pass, only the tasks that are marked will run.
-  AtSource(TaskGraph& tasks, const ReadyTasks& ready, StreamJoin& streams, bool selective)
+  AtSource(TaskGraph& tasks, const ReadyTasks& ready, StreamJoin& streams, const bool& selective)
       : tasks_(tasks), ready_(ready), streams_(streams), selective_(selective) {}
 
   /// Adds a contribution of the task that is running to the leaf that `edge` leads to, directly or
@@ -31,7 +31,7 @@ class AtSource {
   TaskGraph& tasks_;
   const ReadyTasks& ready_;
   StreamJoin& streams_;
-  const bool selective_;
+  const bool& selective_;
   std::optional<std::uint32_t> hooks_at_forecast_;
 };
 

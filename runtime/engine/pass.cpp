@@ -32,7 +32,7 @@ Pass::Pass(const Request& request)
             !request.create_graph && request.captures.empty()),
       traced_(trace::is_on()),
       rules_(StreamRules::current()),
-      at_source_(tasks_, ready_, streams_, !request.targets.empty()) {
+      at_source_(tasks_, ready_, streams_, selective) {
   selective = !request.targets.empty();
 }
 
@@ -57,6 +57,9 @@ void Pass::run(const Request& request) {
     } catch (const Error&) {
     }
     throw;
+  }
+  if (pass.has_callbacks() && current_window && current_window->before_callbacks) {
+    current_window->before_callbacks();
   }
   // By index and by value, because a callback may queue another.
   for (std::size_t i = 0; i < pass.callbacks_.size(); ++i) std::exchange(pass.callbacks_[i], {})();
@@ -127,9 +130,6 @@ void Pass::start() {
   const ArrayRef<Edge> roots = request_.roots;
   const ArrayRef<Edge> targets = request_.targets;
   tasks_.discover(roots);
-  for (std::size_t i = 0; i < roots.size(); ++i) {
-    conform_one(nullptr, i, roots[i], request_.seeds[i]);
-  }
   if (selective) {
     const bool capturing = !request_.captures.empty();
     for (std::uint32_t i = 0; i < targets.size(); ++i) {
@@ -144,9 +144,42 @@ void Pass::start() {
     });
     tasks_.select(roots);
   }
+  if (current_window && request_.captures.empty()) join_window(*current_window);
+  for (std::size_t i = 0; i < roots.size(); ++i) {
+    conform_one(nullptr, i, roots[i], request_.seeds[i]);
+  }
   for (std::size_t i = 0; i < roots.size(); ++i) {
     deliver(roots[i], std::move(request_.seeds[i]), nullptr);
   }
+}
+
+/// Leaves alone the leaves that only other Accumulators list, and the nodes that lead only to them.
+void Pass::join_window(const WindowScope& window) {
+  const auto is_foreign = [&](const Node& node) {
+    if (!state(node).is_accumulator) return false;
+    const LeafSum& sum = *find_grad_state(leaf_of(node))->sum;
+    return sum.is_listed() && !sum.is_listed_by(window.sums);
+  };
+  if (!selective && living_sum_sets.load(std::memory_order_relaxed) > 1) {
+    for (Task* task = tasks_.first(); task; task = task->next) {
+      const Node& node = task->node;
+      const bool is_end = std::ranges::none_of(node.next_edges(), &Edge::is_valid);
+      task->runs = is_end ? !is_foreign(node) : is_watched(node);
+      selective |= is_end && !task->runs;
+    }
+    if (selective) tasks_.select(request_.roots);
+  }
+  if (!window.keeps_order) return;
+  keeps_order = true;
+  order_ = std::make_unique<SampleOrder>(tasks_, request_.roots, window, selective);
+  route(nullptr, request_.roots, request_.seeds.data(), 0);
+}
+
+void Pass::route(const Node* producer, ArrayRef<Edge> edges, Tensor* grads, std::int64_t set) {
+  const auto put = [&](Task& task, std::uint32_t slot, Tensor&& grad) {
+    add_on_stream(task, slot, std::move(grad), producer);
+  };
+  for (std::size_t i = 0; i < edges.size(); ++i) order_->route(edges[i], i, grads[i], set, put);
 }
 
 void Pass::drain() {
@@ -204,15 +237,15 @@ void Pass::evaluate_guarded(Task& task, Stream stream) {
   if (runs_program && is_external(stream)) Platform::of("backward", stream).record(stream);
 }
 
-ACCRUE_ALWAYS_INLINE void Pass::apply(Task& task, InputGrads& results) {
+ACCRUE_ALWAYS_INLINE void Pass::apply(Task& task, InputGrads& results, std::int64_t set) {
   // A user's hook or node may have left grad mode changed.
   grad_mode = request_.create_graph;
-  NodeAccess::run(task.node, task.inputs.buffer.data(), results);
+  NodeAccess::run(task.node, task.inputs.buffer.data() + set * task.node.num_inputs(), results);
   grad_mode = request_.create_graph;
 }
 
 /// Makes each result what its edge expects, and ready on its device's current stream.
-ACCRUE_ALWAYS_INLINE void Pass::conform(const Node& node, InputGrads& results) {
+ACCRUE_ALWAYS_INLINE void Pass::conform(const Node& node, InputGrads& results, std::int64_t set) {
   // The library's own nodes leave them ready.
   if (state(node).has_stream && is_custom(node)) {
     for (const Tensor& result : results.values) {
@@ -220,6 +253,8 @@ ACCRUE_ALWAYS_INLINE void Pass::conform(const Node& node, InputGrads& results) {
     }
   }
   const ArrayRef<Edge> edges = node.next_edges();
+  if (keeps_order) [[unlikely]]
+    route(&node, edges, results.values.data(), set);
   for (std::size_t i = 0; i < edges.size(); ++i) conform_one(&node, i, edges[i], results[i]);
 }
 
@@ -256,6 +291,10 @@ ACCRUE_ALWAYS_INLINE void Pass::pass_on(Node& node, InputGrads& results) {
 
 void Pass::evaluate(Task& task) {
   Node& node = task.node;
+  if (keeps_order) [[unlikely]] {
+    if (const std::int64_t sets = order_->start(task); sets > 1)
+      return evaluate_each_set(task, sets);
+  }
   if (task.captured || is_watched(node)) [[unlikely]]
     return evaluate_watched(task);
   InputGrads results(node, this);
@@ -263,6 +302,21 @@ void Pass::evaluate(Task& task) {
   task.inputs.buffer.clear();
   conform(node, results);
   pass_on(node, results);
+}
+
+/// The same steps for each sample. What leads to no leaf of the window is summed as usual.
+void Pass::evaluate_each_set(Task& task, std::int64_t sets) {
+  InputGrads sums(task.node, this);
+  for (std::int64_t set = 0; set < sets; ++set) {
+    InputGrads results(task.node, this);
+    apply(task, results, set);
+    conform(task.node, results, set);
+    for (std::size_t i = 0; i < results.values.size(); ++i) {
+      if (results[i].defined()) sums[i] = sums[i].defined() ? sums[i] + results[i] : results[i];
+    }
+  }
+  task.inputs.buffer.clear();
+  pass_on(task.node, sums);
 }
 
 /// The same steps, with hooks and captures between them.
@@ -324,6 +378,7 @@ bool Pass::wants(const Edge& edge) {
 }
 
 bool Pass::add_at_source(const Edge& edge, const Contribution& contribution) {
+  if (keeps_order) return order_->take(edge, contribution);
   return fuse_ && !grad_mode && at_source_.try_add(*running_, edge, contribution);
 }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/accumulate/sum_batch.h"
 #include "runtime/engine/at_source.h"
+#include "runtime/engine/sample_order.h"
 #include "runtime/engine/stream_join.h"
 #include "runtime/engine/stream_rules.h"
 #include "runtime/engine/task_graph.h"
@@ -35,12 +36,14 @@ class Pass final : private PassView {
   SumBatch& batch() override { return batch_; }
 
   void queue_callback(std::function<void()> callback) { callbacks_.push_back(std::move(callback)); }
+  bool has_callbacks() const { return !callbacks_.empty(); }
 
  private:
   explicit Pass(const Request& request);
   ~Pass() = default;
 
   void start();
+  void join_window(const WindowScope& window);
   void drain();
   void join_after_error(StreamJoin* outer);
   void evaluate_traced(Task& task);
@@ -48,8 +51,10 @@ class Pass final : private PassView {
   void evaluate_guarded(Task& task, Stream stream);
   void evaluate(Task& task);
   void evaluate_watched(Task& task);
-  void apply(Task& task, InputGrads& results);
-  void conform(const Node& node, InputGrads& results);
+  void evaluate_each_set(Task& task, std::int64_t sets);
+  void apply(Task& task, InputGrads& results, std::int64_t set = 0);
+  void route(const Node* producer, ArrayRef<Edge> edges, Tensor* grads, std::int64_t set);
+  void conform(const Node& node, InputGrads& results, std::int64_t set = 0);
   void conform_one(const Node* producer, std::size_t index, const Edge& edge, Tensor& grad);
   bool keeps_its_type(const Node* producer, const Edge& edge, Tensor& grad);
   void pass_on(Node& node, InputGrads& results);
@@ -61,6 +66,7 @@ class Pass final : private PassView {
 
   bool wants(const Edge& edge) override;
   bool add_at_source(const Edge& edge, const Contribution& contribution) override;
+  void on_mixed(const Edge& edge) override { order_->check_mixed(edge); }
 
   const Request& request_;
   const bool check_nan_;
@@ -75,6 +81,7 @@ class Pass final : private PassView {
   StreamJoin streams_;
   std::vector<std::pair<Stream, Stream>> leaf_streams_;  // What stream_of has found.
   AtSource at_source_;
+  std::unique_ptr<SampleOrder> order_;  // Set if it keeps order.
   SumBatch batch_;
   std::vector<std::function<void()>> callbacks_;
 };

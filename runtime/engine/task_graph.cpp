@@ -44,9 +44,8 @@ void TaskGraph::discover(ArrayRef<Edge> roots) {
   for (const Task* task = first_; task; task = task->next) count(task->node.next_edges());
 }
 
-void TaskGraph::select(ArrayRef<Edge> roots) {
-  // Use up the counts to put every node before those that it leads to, then go back over that order
-  // and restore them.
+SmallVector<Task*, 32> TaskGraph::ends_first(ArrayRef<Edge> roots) {
+  // Use up the counts to put every node before those that it leads to, and then restore them.
   SmallVector<Task*, 32> order;
   const auto consume = [&](ArrayRef<Edge> edges) {
     for (const Edge& edge : edges) {
@@ -55,20 +54,26 @@ void TaskGraph::select(ArrayRef<Edge> roots) {
     }
   };
   const auto restore = [&](ArrayRef<Edge> edges) {
-    bool useful = false;
     for (const Edge& edge : edges) {
-      if (!edge.is_valid()) continue;
-      Task* task = find(*edge.function);
-      ++task->pending;
-      useful |= task->runs || task->captured;
+      if (edge.is_valid()) ++find(*edge.function)->pending;
     }
-    return useful;
   };
   consume(roots);
   for (std::size_t i = 0; i < order.size(); ++i) consume(order[i]->node.next_edges());
-  for (std::size_t i = order.size(); i-- > 0;)
-    order[i]->runs |= restore(order[i]->node.next_edges());
   restore(roots);
+  for (const Task* task : order) restore(task->node.next_edges());
+  std::reverse(order.begin(), order.end());
+  return order;
+}
+
+void TaskGraph::select(ArrayRef<Edge> roots) {
+  for (Task* task : ends_first(roots)) {
+    for (const Edge& edge : task->node.next_edges()) {
+      if (!edge.is_valid()) continue;
+      const Task& next = *find(*edge.function);
+      task->runs |= next.runs || next.captured;
+    }
+  }
 }
 
 }  // namespace accrue::detail

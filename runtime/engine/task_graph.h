@@ -66,6 +66,9 @@ class TaskGraph {
   /// nodes alive for as long as this lives.
   void discover(ArrayRef<Edge> roots);
 
+  /// All the tasks, each after those that it leads to. None may have been delivered to yet.
+  SmallVector<Task*, 32> ends_first(ArrayRef<Edge> roots);
+
   /// Sets `runs` on every node that leads to one which runs or is captured.
   void select(ArrayRef<Edge> roots);
 

@@ -1,6 +1,7 @@
 #include "runtime/graph/formula_node.h"
 
 #include "runtime/graph/recorder.h"
+#include "runtime/tensor/invariance.h"
 
 namespace accrue::detail {
 namespace {
@@ -68,9 +69,17 @@ void BuiltinNode::release_variables() {
 }
 
 void Recorder::connect(Node& node) const {
-  auto& edges = state(node).edges;
-  edges.reserve(operands_.size());
-  for (const Tensor* each : operands_) edges.emplace_back(each ? edge_of(*each) : Edge());
+  NodeState& self = state(node);
+  self.edges.reserve(operands_.size());
+  int tensors = 0;
+  for (const Tensor* each : operands_) {
+    const Edge& edge = self.edges.emplace_back(each ? edge_of(*each) : Edge());
+    if (!each || !each->defined()) continue;
+    ++tensors;
+    self.reads_data |= !edge.is_valid();
+  }
+  self.combines = tensors > 1;
+  self.is_variant = self.combines && !Invariance::is_on();
 }
 
 }  // namespace accrue::detail

@@ -15,11 +15,15 @@ class PassView {
   virtual bool wants(const Edge& edge) = 0;
   /// Takes a gradient for an edge of the node that is running, if it can be summed at the source.
   virtual bool add_at_source(const Edge& edge, const Contribution& contribution) = 0;
+  /// Hears, if it keeps order, that the gradient for this edge mixes those of the samples.
+  virtual void on_mixed(const Edge& edge) = 0;
   /// Where the running accumulator may leave a small gradient.
   virtual SumBatch& batch() = 0;
 
   /// False if the pass wants every gradient.
   bool selective = false;
+  /// Whether it belongs to a split-invariant window, and so does every sum over samples itself.
+  bool keeps_order = false;
 
  protected:
   ~PassView() = default;
@@ -39,7 +43,13 @@ class InputGrads {
   /// Whether gradient `i`, which is needed, goes to a leaf that keeps a wider type than `type`. A
   /// formula that sums must then not round to `type` on the way.
   bool wants_wider(std::size_t i, ScalarType type) const {
-    return elementSize(type) == 2 && final_type(state(node_).edges[i]) != type;
+    return elementSize(type) == 2 && !keeps_order() && final_type(state(node_).edges[i]) != type;
+  }
+  /// If so, a formula must leave broadcasting for the pass to undo, and offer any other sum over
+  /// samples with `add_at_source`. Where it cannot, or the offer is refused, it calls `note_mixed`.
+  bool keeps_order() const { return pass_ && pass_->keeps_order; }
+  void note_mixed(std::size_t i) const {
+    if (keeps_order()) pass_->on_mixed(state(node_).edges[i]);
   }
 
   Tensor& operator[](std::size_t i) { return values[i]; }

@@ -20,10 +20,12 @@ using detail::ArchiveReader;
 using detail::ArchiveWriter;
 using detail::SavedValueAccess;
 
-constexpr std::int64_t kVersion = 1;
+constexpr std::int64_t kVersion = 2;
 constexpr const char* kVersionKey = "accrue/version";
 constexpr const char* kSeedKey = "accrue/random/seed";
 constexpr const char* kCallsKey = "accrue/random/calls";
+constexpr const char* kRankKey = "accrue/random/rank";
+constexpr const char* kWindowRankKey = "accrue/window/rank";
 
 void save_value(ArchiveWriter& out, const SavedValue& value) {
   const std::string key = SavedValueAccess::key(value);
@@ -59,15 +61,28 @@ void check_version(ArchiveReader& in, const TrainingState& state) {
     return;
   }
   const std::int64_t version = in.integer(kVersionKey);
-  ACCRUE_CHECK(version == kVersion, in.op(), ": it has format version ", version,
-               ", but this accrue reads version ", kVersion, ".",
+  ACCRUE_CHECK(version >= 1 && version <= kVersion, in.op(), ": it has format version ", version,
+               ", but this accrue reads versions 1 to ", kVersion, ".",
                version > kVersion ? " Use a newer accrue." : "");
 }
 
-void load_random(ArchiveReader& in) {
+std::int64_t own_rank(const char* op, const TrainingState& state) {
+  if (!state.accumulator) return detail::job_rank;
+  const auto& group = detail::AccumulatorImpl::of(op, *state.accumulator).options().group;
+  return group ? group->rank() : 0;
+}
+
+void load_random(ArchiveReader& in, std::int64_t rank) {
   ACCRUE_CHECK(in.has_text(kSeedKey), in.op(),
                ": it was saved without the random state. Set TrainingState::random to false.");
-  const detail::RandomTicket saved{in.integer(kSeedKey), in.count(kCallsKey)};
+  detail::RandomTicket saved{in.integer(kSeedKey), in.count(kCallsKey)};
+  // Ranks that load one file must not all draw the same dropout masks.
+  const char* owner = in.has_text(kRankKey) ? kRankKey : kWindowRankKey;
+  if (in.has_text(owner) && in.count(owner) != rank) {
+    constexpr std::uint64_t kMix = 0x9E3779B97F4A7C15;
+    saved.seed =
+        static_cast<std::int64_t>((static_cast<std::uint64_t>(saved.seed) + 1) * kMix + rank);
+  }
   in.defer([saved] { detail::set_random_state(saved); });
 }
 
@@ -77,20 +92,23 @@ void save_checkpoint(std::string_view path, const TrainingState& state) {
   constexpr const char* kOp = "save_checkpoint";
   const NoGradGuard no_grad;
   ArchiveWriter out(kOp, path);
-  out.add_number(kVersionKey, kVersion);
   // Python's loaders ask whose conventions the tensors follow.
   out.add_metadata("format", "pt");
 
   const detail::Weights weights(kOp, state);
   weights.save(out);
   if (state.optimizer) save_optimizer(out, *state.optimizer, weights);
-  if (state.accumulator)
-    save_window(out, detail::AccumulatorImpl::of(kOp, *state.accumulator), weights);
+  out.add_number(
+      kVersionKey,
+      state.accumulator
+          ? save_window(out, detail::AccumulatorImpl::of(kOp, *state.accumulator), weights)
+          : 1);
   for (const SavedValue& each : state.values) save_value(out, each);
   if (state.random) {
     const detail::RandomTicket next = detail::random_state();
     out.add_number(kSeedKey, next.seed);
     out.add_number(kCallsKey, next.call);
+    if (!state.accumulator) out.add_number(kRankKey, own_rank(kOp, state));
   }
   out.commit();
 }
@@ -102,7 +120,7 @@ void load_checkpoint(std::string_view path, const TrainingState& state) {
   check_version(in, state);
 
   for (const SavedValue& each : state.values) load_value(in, each);
-  if (state.random && in.has_text(kVersionKey)) load_random(in);
+  if (state.random && in.has_text(kVersionKey)) load_random(in, own_rank(kOp, state));
   // The window comes after the weights, or it would find them changed in mid-window.
   const detail::Weights weights(kOp, state);
   weights.load(in);

@@ -43,7 +43,8 @@ class Weights {
 void save_optimizer(ArchiveWriter& out, optim::Optimizer& optimizer, const Weights& weights);
 void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weights& weights);
 
-void save_window(ArchiveWriter& out, AccumulatorImpl& accumulator, const Weights& weights);
+/// Returns the oldest format version that has all that it wrote.
+std::int64_t save_window(ArchiveWriter& out, AccumulatorImpl& accumulator, const Weights& weights);
 void load_window(ArchiveReader& in, AccumulatorImpl& accumulator, const Weights& weights);
 
 /// Compares the bytes of two contiguous CPU tensors.

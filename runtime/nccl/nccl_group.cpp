@@ -16,6 +16,7 @@
 
 #include "runtime/core/function_ref.h"
 #include "runtime/device/capture.h"
+#include "runtime/tensor/random.h"
 #include "runtime/tensor/snapshot.h"
 #include "runtime/tensor/stream_use.h"
 
@@ -205,6 +206,7 @@ NcclId nccl_unique_id() {
 
 std::shared_ptr<ProcessGroup> nccl_group(const NcclId& id, int rank, int size, Device device,
                                          const NcclOptions& options) {
+  job_rank = rank;
   return std::make_shared<NcclGroup>(id, rank, size, device, options);
 }
 

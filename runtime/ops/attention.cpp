@@ -9,6 +9,7 @@
 #include "runtime/ops/internal.h"
 #include "runtime/ops/rows.h"
 #include "runtime/ops/wide.h"
+#include "runtime/tensor/invariance.h"
 #include "runtime/tensor/random.h"
 
 namespace accrue {
@@ -206,6 +207,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const bool has_scores = checked_count(kAttention, scores) > 0;
   AttentionParams params{scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1)))),
                          is_causal};
+  params.invariant = Invariance::is_on();
   if (dropout_p > 0 && has_scores)
     params.dropout = {draw_random(kAttention, query.device()), dropout_p};
 

@@ -54,12 +54,13 @@ Tensor choose(const Tensor& condition, const A& a, const B& b) {
   if constexpr (std::is_same_v<B, Scalar>) check_fits(kOp, b, type);
   Tensor out = map(kOp, Op::Where, type, type, mask, argument(kOp, a), argument(kOp, b));
   if (Recorder rec{out, a, b}) {
-    rec.attach("WhereBackward0",
-               [saved = rec.save_constant(condition)](const Tensor& grad, InputGrads& grads) {
-                 const Tensor chosen = grads.load(saved);
-                 if (grads.needs(0)) grads[0] = where(chosen, grad, 0);
-                 if (grads.needs(1)) grads[1] = where(chosen, 0, grad);
-               });
+    Node& node = rec.attach("WhereBackward0", [saved = rec.save_constant(condition)](
+                                                  const Tensor& grad, InputGrads& grads) {
+      const Tensor chosen = grads.load(saved);
+      if (grads.needs(0)) grads[0] = where(chosen, grad, 0);
+      if (grads.needs(1)) grads[1] = where(chosen, 0, grad);
+    });
+    state(node).reads_data = true;  // The condition.
   }
   return out;
 }

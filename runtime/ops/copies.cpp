@@ -27,7 +27,9 @@ Tensor convert(const char* op, const Tensor& source, ScalarType type, Device dev
 
 Tensor detail::with_identity_gradient(const char* name, Tensor result, const Tensor& source) {
   if (Recorder rec{result, source}) {
-    rec.attach(name, [](Tensor& grad, InputGrads& grads) { grads[0] = std::move(grad); });
+    Node& node =
+        rec.attach(name, [](Tensor& grad, InputGrads& grads) { grads[0] = std::move(grad); });
+    state(node).regroups = true;
   }
   return result;
 }
@@ -57,9 +59,10 @@ Tensor Tensor::to(TensorOptions options, bool /*non_blocking*/, bool copy) const
   if (!copy && type == self.dtype && where == self.device) return *this;
   Tensor out = convert("to", *this, type, where);
   if (Recorder rec{out, *this}) {
-    rec.attach("ToCopyBackward0", [home = self.device](const Tensor& grad, InputGrads& grads) {
-      grads[0] = grad.to(home);
-    });
+    Node& node = rec.attach(
+        "ToCopyBackward0",
+        [home = self.device](const Tensor& grad, InputGrads& grads) { grads[0] = grad.to(home); });
+    state(node).regroups = where == self.device;
   }
   return out;
 }

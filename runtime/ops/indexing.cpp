@@ -74,10 +74,12 @@ Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index) {
   Tensor out = allocate(kOp, sizes, self.dtype, self.device);
   gather_rows(kOp, out, x, axis, list);
   if (Recorder rec{out, x}) {
-    rec.attach("IndexSelectBackward0", [axis, shape = self.sizes, saved = rec.save_constant(list)](
-                                           const Tensor& grad, InputGrads& grads) {
-      spread_gradient(kOp, grads, grad, shape, axis, grads.load(saved), {});
-    });
+    Node& node = rec.attach("IndexSelectBackward0",
+                            [axis, shape = self.sizes, saved = rec.save_constant(list)](
+                                const Tensor& grad, InputGrads& grads) {
+                              spread_gradient(kOp, grads, grad, shape, axis, grads.load(saved), {});
+                            });
+    state(node).reads_data = true;
   }
   return out;
 }
@@ -103,19 +105,25 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, std::int64_t paddi
   gather_rows(kOp, out, weight, 0, list);
   if (Recorder rec{out, weight}) {
     const Skip skip = padding_idx >= 0 ? Skip(padding_idx) : Skip();
-    rec.attach("EmbeddingBackward0",
-               [=, saved = rec.save_constant(list)](const Tensor& grad, InputGrads& grads) {
-                 const Tensor index = grads.load(saved);
-                 Tensor values = grad.reshape({index.numel(), width});
-                 if (scale_grad_by_freq)
-                   values = (values / frequencies(index, rows)).to(grad.dtype());
-                 if (!sparse)
-                   return spread_gradient(kOp, grads, values, {rows, width}, 0, index, skip);
-                 // Dropping the padding rows would need their number on the host, so they stay, as
-                 // zeros.
-                 if (skip) values = where((index == *skip).unsqueeze(1), 0, values);
-                 grads[0] = sparse_coo_tensor(index.clone().unsqueeze(0), values, {rows, width});
-               });
+    Node& node = rec.attach("EmbeddingBackward0", [=, saved = rec.save_constant(list)](
+                                                      const Tensor& grad, InputGrads& grads) {
+      const Tensor index = grads.load(saved);
+      Tensor values = grad.reshape({index.numel(), width});
+      if (scale_grad_by_freq) {
+        grads.note_mixed(0);
+        values = (values / frequencies(index, rows)).to(grad.dtype());
+      }
+      if (!sparse || grads.keeps_order()) {
+        spread_gradient(kOp, grads, values, {rows, width}, 0, index, skip);
+        if (grads[0].defined()) grads.note_mixed(0);
+        return;
+      }
+      // Dropping the padding rows would need their number on the host, so they stay, as
+      // zeros.
+      if (skip) values = where((index == *skip).unsqueeze(1), 0, values);
+      grads[0] = sparse_coo_tensor(index.clone().unsqueeze(0), values, {rows, width});
+    });
+    state(node).reads_data = true;
   }
   return out;
 }

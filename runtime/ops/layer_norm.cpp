@@ -4,6 +4,7 @@
 #include "runtime/ops/composites.h"
 #include "runtime/ops/differentiate.h"
 #include "runtime/ops/rows.h"
+#include "runtime/tensor/pointwise.h"
 
 namespace accrue {
 
@@ -44,7 +45,7 @@ struct NormBackward {
 
     if (grads.needs(0)) grads[0] = allocate(norm.op, like.sizes, like.dtype, like.device);
     for (const std::size_t i : {1, 2}) {
-      if (!grads.needs(i)) continue;
+      if (!grads.needs(i) || grads.keeps_order()) continue;
       const bool is_wide = has_wide_parameter || grads.wants_wider(i, like.dtype);
       grads[i] =
           allocate(norm.op, shape, is_wide ? compute_type(like.dtype) : like.dtype, like.device);
@@ -54,6 +55,26 @@ struct NormBackward {
            {rows(grads[0]), flat_operand(grads[1]), flat_operand(grads[2])},
            {rows(norm.contiguous(grad)), rows(norm.contiguous(x)), operand(grads.load(mean)),
             operand(grads.load(inverse_deviation)), flat_operand(norm.contiguous(gain))});
+    if (!grads.keeps_order()) return;
+    if (grads.needs(1)) grads[1] = weight_terms(grad, x, grads);
+    if (grads.needs(2)) grads[2] = grad;
+  }
+
+  /// Each row's share of the weight's gradient.
+  Tensor weight_terms(const Tensor& grad, const Tensor& x, const InputGrads& grads) const {
+    Shape sizes = impl(x).sizes;
+    std::fill(sizes.end() - norm.rank, sizes.end(), 1);
+    const ScalarType wide = compute_type(x.dtype());
+    Tensor terms = allocate(norm.op, x.sizes(), wide, x.device());
+    const TensorImpl& out = impl(terms);
+    if (norm.centres) {
+      map_into(norm.op, Op::Add, out, wide, impl(x), impl(grads.load(mean).view(sizes)),
+               Scalar(-1.0));
+    }
+    map_into(norm.op, Op::Mul, out, wide, norm.centres ? out : impl(x),
+             impl(grads.load(inverse_deviation).view(sizes)));
+    map_into(norm.op, Op::Mul, out, wide, out, impl(grad));
+    return terms;
   }
 
   SavedTensor input, weight, mean, inverse_deviation;

@@ -3,6 +3,8 @@
 // If all the logits fit in the limit, forward keeps them. Otherwise it takes them a tile at a time
 // and keeps three numbers for each row, and backward computes each tile again. In half precision
 // on a device, a kernel does that itself, and only the logits' gradient is ever stored.
+//
+// For a split-invariant window a tile has all the classes, so that tiles change no row's bits.
 #include "kernels/families/head.h"
 #include "runtime/accumulate/packed_weights.h"
 #include "runtime/graph/recorder.h"
@@ -45,10 +47,7 @@ class Head {
   }
 
   /// Whether the logits and their gradient fit in the limit together.
-  bool fits() const {
-    const auto bytes = static_cast<std::int64_t>(elementSize(wide()) + elementSize(weight.dtype()));
-    return all().classes == 0 || all().rows <= kLogitBytes / bytes / all().classes;
-  }
+  bool fits() const { return all().classes == 0 || all().rows <= fitting_rows(); }
 
   /// Calls visit(tile) for the tiles of some classes, and then for those of the next.
   template <class Visit>
@@ -148,12 +147,21 @@ class Head {
   const Tensor hidden, weight, labels, statistics;
 
  private:
+  std::int64_t fitting_rows() const {
+    const auto bytes = static_cast<std::int64_t>(elementSize(wide()) + elementSize(weight.dtype()));
+    return kLogitBytes / bytes / all().classes;
+  }
+
   /// A CPU wants a tile in its cache. A device wants few launches, and few passes over the
   /// operands.
   LogitTile tile_size() const {
     const auto even_rows = [&](std::int64_t most, std::int64_t unit) {
       return kernel::ceil_div(all().rows, unit * kernel::ceil_div(all().rows, most)) * unit;
     };
+    if (is_invariant_) {
+      const std::int64_t unit = weight.device().is_cuda() ? 512 : 64;
+      return {0, std::max(fitting_rows() / unit * unit, unit), 0, all().classes};
+    }
     if (weight.device().is_cpu()) {
       constexpr std::int64_t kClasses = 2016;  // Rows of 2,048 would share a set of the cache.
       return {0, even_rows(1024 * kClasses / std::min(all().classes, kClasses), 32), 0, kClasses};
@@ -166,10 +174,14 @@ class Head {
   }
 
   kernel::LabelParams params(const LogitTile& tile) const {
-    return {.classes = all().classes, .skip = skip_, .first_class = tile.first_class};
+    return {.classes = all().classes,
+            .skip = skip_,
+            .first_class = tile.first_class,
+            .invariant = is_invariant_};
   }
 
   std::int64_t skip_;
+  bool is_invariant_ = Invariance::is_on();
 };
 
 struct HeadBackward {
@@ -188,23 +200,28 @@ struct HeadBackward {
     const auto give_weight = [&](Contribution::Form form) {
       const Contribution contribution(kHead, std::move(form), /*of_loss=*/true);
       if (grads.add_at_source(1, contribution)) return;
-      grads[1] = allocate_like(kHead, impl(head.weight), type_of(1));
-      contribution.write(grads[1], /*add=*/false);
+      grads.note_mixed(1);
+      const bool add = grads[1].defined();
+      if (!add) grads[1] = allocate_like(kHead, impl(head.weight), type_of(1));
+      contribution.write(grads[1], add);
     };
     const Tensor kept = grads.load(logits);
+    const bool in_whole_rows = kept.defined() || grads.keeps_order();
     if (grads.needs(0)) {
       grads[0] = head.allocate_matrix(head.all().rows, head.weight.size(1),
-                                      kept.defined() ? type_of(0) : head.wide());
+                                      in_whole_rows ? type_of(0) : head.wide());
     }
-    if (kept.defined()) {
-      const Tensor slopes = head.logit_grads(head.all(), grad, kept);
+    const auto take_rows = [&](const LogitTile& tile) {
+      const Tensor slopes = head.logit_grads(tile, grad, kept);
       if (grads.needs(0)) {
-        gemm(kHead, grads[0], {slopes, false},
-             {best_layout(slopes.size(0), {head.weight, false}), false}, {}, {.uneven = true});
+        gemm(kHead, Head::rows_of(grads[0], tile), {slopes, false},
+             {best_layout(tile.rows, {head.weight, false}), false}, {}, {.uneven = true});
       }
-      if (grads.needs(1)) give_weight(Contribution::Product{slopes, true, head.hidden, false});
-      return;
-    }
+      if (!grads.needs(1)) return;
+      give_weight(Contribution::Product{slopes, true, Head::rows_of(head.hidden, tile), false});
+    };
+    if (in_whole_rows)
+      return kept.defined() ? take_rows(head.all()) : head.for_each_tile(take_rows);
     const auto sweep = [&](const Tensor& target, bool add) {
       head.sweep(grad, grads[0], target, add);
     };

@@ -37,6 +37,7 @@ void product_gradient(const char* op, InputGrads& grads, std::size_t i, bool fli
         op, Contribution::Product{left.tensor, left.flipped, right.tensor, right.flipped});
   };
   if (grads.add_at_source(i, flipped ? product(b.t(), a.t()) : product(a, b))) return;
+  if (i == 1 && a.sizes().size() == 2) grads.note_mixed(i);
 
   constexpr const char* kName = "MmBackward0";
   const bool swapped = flipped != column_major;

@@ -16,7 +16,7 @@ constexpr const char* kNorm = "norm";
 Tensor norm_values(const Tensor& x, double p, const ReducedDims& over) {
   const TensorImpl& self = impl(x);
   const ScalarType type = self.dtype;
-  if (p == 2) return over.apply(kNorm, Op::Norm, self, type, type);
+  if (p == 2) return over.norm(kNorm, self);
 
   const NoGradGuard no_grad;
   if (p == 0) return over.sum(kNorm, impl(x != 0), type);

@@ -3,6 +3,8 @@
 
 #include "kernels/families/reductions.h"
 #include "runtime/graph/node.h"
+#include "runtime/ops/rows.h"
+#include "runtime/tensor/invariance.h"
 
 namespace accrue::detail {
 
@@ -70,7 +72,34 @@ Tensor ReducedDims::apply(const char* op, Op kernel, const TensorImpl& input, Sc
 
 Tensor ReducedDims::sum(const char* op, const TensorImpl& input, ScalarType dtype,
                         double divisor) const {
-  return apply(op, Op::Sum, input, dtype, dtype, kernel::SumParams{.divisor = divisor});
+  return add_up(op, Op::Sum, input, dtype, divisor);
+}
+
+Tensor ReducedDims::norm(const char* op, const TensorImpl& input) const {
+  return add_up(op, Op::Norm, input, input.dtype, 1);
+}
+
+// A kernel's order of additions follows the layout, which may differ between one sample and
+// several. So an invariant sum first gives each result's terms a row of their own.
+Tensor ReducedDims::add_up(const char* op, Op kernel, const TensorImpl& input, ScalarType dtype,
+                           double divisor) const {
+  if (!Invariance::is_on() || !isFloatingType(dtype) || input.count == 0) {
+    return apply(op, kernel, input, dtype, dtype, kernel::SumParams{.divisor = divisor});
+  }
+  Shape sizes;
+  Shape strides;
+  for (const bool reduced : {false, true}) {
+    for (std::size_t dim = 0; dim < sizes_.size(); ++dim) {
+      if (reduces(dim) != reduced) continue;
+      sizes.push_back(input.sizes[dim]);
+      strides.push_back(input.strides[dim]);
+    }
+  }
+  Tensor out = allocate(op, dtype, input.device);
+  launch(op, kernel, {Rows(out.numel(), 1)(out)},
+         {Rows(out.numel(), length())(packed(op, alias(input, sizes, strides), input.dtype))},
+         kernel::SumParams{.divisor = divisor, .invariant = true}, compute_type(dtype));
+  return out;
 }
 
 Tensor ReducedDims::align(const Tensor& result) const {

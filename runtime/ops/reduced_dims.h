@@ -33,6 +33,8 @@ class ReducedDims {
                ScalarType math, const kernel::Params& params = {}) const;
   /// The sum of `input` over `divisor`, rounded once to `dtype`. It has no history.
   Tensor sum(const char* op, const TensorImpl& input, ScalarType dtype, double divisor = 1) const;
+  /// The same for the 2-norm, in the input's type.
+  Tensor norm(const char* op, const TensorImpl& input) const;
 
   /// A view of a result, or of its gradient, that broadcasts against the operand.
   Tensor align(const Tensor& result) const;
@@ -42,6 +44,8 @@ class ReducedDims {
  private:
   bool reduces(std::size_t dim) const { return (mask_ >> dim & 1U) != 0; }
   Shape kept_sizes() const;
+  Tensor add_up(const char* op, Op kernel, const TensorImpl& input, ScalarType dtype,
+                double divisor) const;
 
   Shape sizes_;
   std::uint32_t mask_ = 0;

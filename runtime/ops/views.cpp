@@ -25,9 +25,11 @@ Tensor make_view(const Tensor& source, IntArrayRef sizes, IntArrayRef strides,
 /// Records that `out` has the elements of `source` in the same order.
 Tensor record_regrouping(const char* name, Tensor out, const Tensor& source) {
   if (Recorder rec{out, source}) {
-    rec.attach(name, [shape = impl(source).sizes](const Tensor& grad, InputGrads& grads) {
-      grads[0] = grad.reshape(shape);
-    });
+    Node& node =
+        rec.attach(name, [shape = impl(source).sizes](const Tensor& grad, InputGrads& grads) {
+          grads[0] = grad.reshape(shape);
+        });
+    state(node).regroups = true;
   }
   return out;
 }
@@ -263,9 +265,11 @@ Tensor Tensor::expand(IntArrayRef sizes) const {
   checked_count("expand", shape);
   Tensor out = make_view(*this, shape, steps);
   if (Recorder rec{out, *this}) {
-    rec.attach("ExpandBackward0", [original = self.sizes](const Tensor& grad, InputGrads& grads) {
-      grads[0] = grad.sum_to_size(original);
-    });
+    Node& node = rec.attach("ExpandBackward0",
+                            [original = self.sizes](const Tensor& grad, InputGrads& grads) {
+                              grads[0] = grads.keeps_order() ? grad : grad.sum_to_size(original);
+                            });
+    state(node).reads_data = true;
   }
   return out;
 }

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "kernels/families/gemm.h"
+#include "runtime/tensor/invariance.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue::detail {
@@ -46,7 +47,8 @@ class Factor {
 
 /// out = a @ b + bias, where the bias is a row or undefined.
 inline void gemm(const char* op, const Tensor& out, const Factor& a, const Factor& b,
-                 const Tensor& bias = {}, const kernel::GemmParams& params = {}) {
+                 const Tensor& bias = {}, kernel::GemmParams params = {}) {
+  params.invariant |= Invariance::is_on();
   launch(op, Op::Gemm, {operand(out)}, {a.as_operand(), b.as_operand(), operand(bias)}, params);
 }
 

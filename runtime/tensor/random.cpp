@@ -16,6 +16,7 @@ constinit detail::RandomTicket next_ticket{0, 0};
 }  // namespace
 
 ACCRUE_THREAD_LOCAL detail::RandomTape* detail::random_tape = nullptr;
+constinit std::atomic<int> detail::job_rank = 0;
 
 void manual_seed(std::uint64_t seed) {
   detail::check_not_captured("manual_seed", "a seed would not be replayed. Set it before a replay");

@@ -3,6 +3,8 @@
 
 #include <accrue/device.h>
 
+#include <atomic>
+
 #include "kernels/families/generators.h"
 #include "runtime/core/check.h"
 
@@ -31,5 +33,8 @@ RandomTicket reserve_random(std::int64_t count);
 /// The ticket that the generator would give next.
 RandomTicket random_state();
 void set_random_state(RandomTicket state);
+
+/// This process's rank in the last group that it joined, which a checkpoint of that state notes.
+extern std::atomic<int> job_rank;
 
 }  // namespace accrue::detail

@@ -13,18 +13,34 @@ namespace detail {
 namespace {
 
 constexpr const char* kAccumulator = "Accumulator";
-constexpr const char* kAccumulatorBackward = "Accumulator::backward";
-constexpr const char* kAccumulatorFlush = "Accumulator::flush";
-constexpr const char* kAccumulatorDiscard = "Accumulator::discard";
+
+void check_steps(const char* op, std::int64_t steps) {
+  ACCRUE_CHECK(steps > 0, op, ": steps is ", steps, ", but must be positive.");
+}
 
 const AccumulatorOptions& checked_options(const AccumulatorOptions& options) {
   constexpr const char* kOp = kAccumulator;
-  ACCRUE_CHECK(options.steps > 0, kOp, ": steps is ", options.steps, ", but must be positive.");
+  check_steps(kOp, options.steps);
   ACCRUE_CHECK(options.max_norm.value_or(1) > 0, kOp, ": max_norm is ", *options.max_norm,
                ", but must be positive. Leave it out for no clipping.");
   ACCRUE_CHECK(options.bucket_bytes > 0, kOp, ": bucket_bytes is ", options.bucket_bytes,
                ", but must be positive.");
+  ACCRUE_CHECK(!options.split_invariant || options.precision == Precision::Float32, kOp,
+               ": split_invariant needs Precision::Float32, since the others round after each "
+               "micro-batch.");
   return options;
+}
+
+/// Who changed a sum behind the window's back, as far as it is known, and what to do.
+const char* cause_of_change(const LeafSum::Changes& changes, const SumSet& own) {
+  if (changes.was_cleared) return "zero_grad. Call that only after backward has returned true";
+  if (changes.added_at) {
+    return "a backward pass outside the Accumulator. Run all of a micro-batch's passes inside "
+           "micro_batch, or use autograd::grad";
+  }
+  if (changes.window != &own) return "another Accumulator that lists it too. List it in one";
+  return "an assignment or an operation in place. Change gradients only after backward has "
+         "returned true";
 }
 
 }  // namespace
@@ -32,7 +48,7 @@ const AccumulatorOptions& checked_options(const AccumulatorOptions& options) {
 AccumulatorImpl::AccumulatorImpl(const std::vector<Tensor>& parameters,
                                  const AccumulatorOptions& options)
     : options_(checked_options(options)),
-      window_(options.steps),
+      window_(options),
       scale_(kAccumulator, options.loss_scaling),
       sums_(kAccumulator, parameters, options) {
   if (options.group) ranks_.emplace(*options.group, sums_, options.bucket_bytes);
@@ -43,11 +59,18 @@ AccumulatorImpl& AccumulatorImpl::of(const char* op, const Accumulator& accumula
   return *accumulator.impl_;
 }
 
+void AccumulatorImpl::set_steps(const char* op, std::int64_t steps) {
+  check_closed(op);
+  check_steps(op, steps);
+  window_.set_steps(steps);
+  chosen_steps_ = steps;
+}
+
 // Inside a window.
 
 void check_loss(const char* op, const Tensor& loss) {
   ACCRUE_CHECK(defined_impl(op, loss).count == 1, op, ": the loss is ", Describe{loss},
-               ", but must be a scalar. Pass its mean.");
+               ", but must be a scalar. Reduce it first.");
   ACCRUE_CHECK(loss.requires_grad(), op, ": the loss, ", Describe{loss},
                ", does not require grad and has no grad_fn.");
 }
@@ -57,54 +80,121 @@ void AccumulatorImpl::check_weight(const char* op, double weight) const {
                ": the weight is ", weight, ", but must be finite and not negative.");
 }
 
-bool AccumulatorImpl::backward(const Tensor& loss, double weight) {
-  constexpr const char* kOp = kAccumulatorBackward;
-  check_weight(kOp, weight);
-  if (weight > 0) check_loss(kOp, loss);
-  const auto pass = [&](SumSet& /*sums*/, double value, RandomTicket /*rounding*/) {
-    // A shorter window would not repay the copies.
-    const ScopedValue packing(packed_weights, options_.steps >= 6 ? &packed_ : nullptr);
-    const Tensor seed = full(loss.sizes(), value, loss.options());
-    if (!ranks_ || !window_.is_at_last()) return loss.backward(seed);
-    ranks_->overlap(window_.to_weighted_sum(scale_.value()), [&] { loss.backward(seed); });
-  };
-  return take_micro_batch(
-      kOp, weight, weight > 0 ? loss.dtype() : kFloat32, [] {}, pass);
+void AccumulatorImpl::check_takes_means(const char* op) const {
+  ACCRUE_CHECK(
+      !options_.split_invariant, op,
+      ": a split-invariant window takes only summed losses, run eagerly by backward_sum or "
+      "backward_batch. The window is as it was.");
 }
 
-bool AccumulatorImpl::take_micro_batch(const char* op, double weight, ScalarType loss_type,
-                                       FunctionRef<void()> accepted,
-                                       FunctionRef<void(SumSet&, double, RandomTicket)> pass) {
+Share AccumulatorImpl::share_of(const char* op, const Tensor& loss, double weight,
+                                bool is_summed) const {
+  if (!is_summed) check_takes_means(op);
+  ACCRUE_CHECK(!is_summed || (weight >= 0 && std::isfinite(weight)), op, ": the count is ", weight,
+               ", but must be finite and not negative.");
+  check_weight(op, weight);
+  ACCRUE_CHECK(!options_.split_invariant || weight == std::floor(weight), op, ": the count is ",
+               weight, ", but a split-invariant window needs whole numbers.");
+  // In another split, samples that count for nothing would still take up rows.
+  const bool has_pass =
+      weight > 0 || (options_.split_invariant && loss.defined() && loss.requires_grad());
+  if (has_pass) check_loss(op, loss);
+  return {weight, has_pass ? loss.dtype() : kFloat32, is_summed, has_pass};
+}
+
+bool AccumulatorImpl::backward(const char* op, const Tensor& loss, double weight, bool is_summed) {
+  const auto passes = [&](SumSet& /*sums*/, LossSum& losses, Seed seed, RandomTicket /*rounding*/) {
+    const auto pass = [&] { loss.backward(full(loss.sizes(), seed.value, loss.options())); };
+    // Rows may be waiting until a split-invariant window ends.
+    if (ranks_ && window_.is_at_last() && !options_.split_invariant) {
+      ranks_->overlap(window_.to_weighted_sum(scale_.value()), pass);
+    } else {
+      pass();
+    }
+    losses.add(op, loss, seed.loss_factor);
+  };
+  return take_micro_batch(
+      op, share_of(op, loss, weight, is_summed), [] {}, passes);
+}
+
+bool AccumulatorImpl::micro_batch(const char* op, double weight,
+                                  const std::function<void(double)>& passes) {
+  check_takes_means(op);
+  check_weight(op, weight);
+  ACCRUE_CHECK(passes, op, ": the function is empty.");
+  const auto run = [&](SumSet& sums, LossSum& losses, Seed seed, RandomTicket /*rounding*/) {
+    losses.forget();
+    sums.stamp_sums();
+    passes(seed.value);
+    if (const Tensor* leaf = sums.find_cleared_sum()) {
+      fail({"the function called zero_grad, which dropped what earlier micro-batches gave to ",
+            Describe{*leaf}, "."});
+    }
+  };
+  return take_micro_batch(
+      op, {weight}, [] {}, run);
+}
+
+bool AccumulatorImpl::take_micro_batch(const char* op, const Share& share,
+                                       FunctionRef<void()> accepted, Passes passes) {
   check_unchanged(op);
   check_streams(op);
+  if (!window_.is_open()) warn_of_clearing(op);
   if (window_.is_at_last()) meet_ranks(op, /*is_open=*/true);
   sums_.take_charge(op, /*afresh=*/!window_.is_open());
   accepted();
 
   const ScopedValue busy(busy_, true);
   try {
-    if (weight > 0 && !spoiled_) {
-      // Made from the counters, so that the program's random numbers are left alone and a resumed
-      // run rounds in the same way.
-      const std::int64_t rank = options_.group ? options_.group->rank() : 0;
-      const RandomTicket rounding{window_.counters().windows ^ (rank << 40),
-                                  window_.counters().position};
-      sums_.start_rounding(rounding);
-      pass(sums_, window_.seed(weight, scale_.value(), loss_type), rounding);
-    }
-    window_.advance();
+    using Samples = WindowScope::Samples;
+    run_passes(op, share, share.weight == 1 ? Samples::One : Samples::Unknown, passes);
     if (window_.is_full()) return close(op);
   } catch (...) {
     // The other ranks go on to the window's end, and this one has to arrive there with them.
-    discard_and_rethrow(op, /*stays_in_step=*/ranks_ && !window_.is_full());
+    if (ranks_ && !window_.is_full()) {
+      spoil_window(op);
+    } else {
+      drop_window();
+    }
+    rethrow_as_discarded(op);
   }
-  sums_.stamp();
   return false;
+}
+
+void AccumulatorImpl::warn_of_clearing(const char* op) {
+  const Tensor* leaf = has_warned_of_clearing_ ? nullptr : sums_.find_unused_gradient();
+  if (!leaf) return;
+  has_warned_of_clearing_ = true;
+  warn({op, ": a window starts by clearing the gradients, but ", Describe{*leaf},
+        " has one from a backward pass outside the Accumulator, which no step has used. If it is "
+        "to count, run all of the micro-batch's passes inside micro_batch."});
+}
+
+void AccumulatorImpl::run_passes(const char* op, const Share& share, WindowScope::Samples samples,
+                                 Passes passes) {
+  if (share.has_pass && !spoiled_) {
+    if (const double factor = window_.rebase(share); factor != 1) sums_.rescale(op, factor);
+    // Made from the counters, so that the program's random numbers are left alone and a resumed
+    // run rounds in the same way.
+    const std::int64_t rank = options_.group ? options_.group->rank() : 0;
+    const RandomTicket rounding{window_.counters().windows ^ (rank << 40),
+                                window_.counters().position};
+    sums_.start_rounding(rounding);
+    WindowScope scope{&sums_, options_.split_invariant, samples};
+    const ScopedValue inside(current_window, &scope);
+    // A shorter window would not repay the copies.
+    const ScopedValue packing(packed_weights, window_.steps() >= 6 ? &packed_ : nullptr);
+    passes(sums_, losses_, window_.seed(share, scale_.value()), rounding);
+    sums_.end_micro_batch();
+  }
+  window_.advance();
+  sums_.stamp();
 }
 
 void AccumulatorImpl::between_micro_batches(const char* op, FunctionRef<void(SumSet&)> work) {
   check_unchanged(op);
   check_streams(op);
+  if (!window_.is_open()) warn_of_clearing(op);
   const ScopedValue busy(busy_, true);
   const auto stamp = [&] { window_.is_open() ? sums_.stamp_sums() : sums_.stamp(); };
   stamp();
@@ -119,7 +209,7 @@ void AccumulatorImpl::between_micro_batches(const char* op, FunctionRef<void(Sum
 
 /// Returns whether any rank's window is open. An error here leaves the window as it was.
 bool AccumulatorImpl::meet_ranks(const char* op, bool is_open) {
-  if (!ranks_ || !ranks_->meets_first()) return true;
+  if (!ranks_) return true;
   bool any_is_open = false;
   between_micro_batches(op, [&](SumSet& /*sums*/) { any_is_open = ranks_->meet(op, is_open); });
   return any_is_open;
@@ -139,7 +229,15 @@ void AccumulatorImpl::check_streams(const char* op) const {
 
 void AccumulatorImpl::check_idle(const char* op) const {
   ACCRUE_CHECK(!busy_, op,
-               ": it was called from within the accumulator's own backward pass or capture.");
+               ": it was called from within the accumulator's own backward pass or capture, or a "
+               "function that it runs.");
+}
+
+void AccumulatorImpl::check_closed(const char* op) const {
+  check_idle(op);
+  ACCRUE_CHECK(!window_.is_open(), op, ": a window is open, with ", window_.counters().position,
+               " of its ", window_.steps(),
+               " micro-batches. It is as it was: finish it, or call flush() or discard(), first.");
 }
 
 void AccumulatorImpl::check_unchanged(const char* op) {
@@ -147,104 +245,124 @@ void AccumulatorImpl::check_unchanged(const char* op) {
   if (!window_.is_open()) return;
   const auto when = [&] {
     return concat({" was changed after ", window_.counters().position, " of the window's ",
-                   options_.steps, " micro-batches"});
+                   window_.steps(), " micro-batches"});
   };
   if (const Tensor* leaf = sums_.find_changed_sum()) {
-    fail({op, ": the gradient of ", Describe{*leaf}, when(),
-          ". Clip or call zero_grad only after backward has returned true. Call discard() to start "
-          "again."});
+    fail({op, ": the gradient of ", Describe{*leaf}, when(), ", by ",
+          cause_of_change(leaf_sum(*leaf).changes, sums_), ". Call discard() to start again."});
   }
   if (const Tensor* leaf = sums_.find_changed_leaf()) {
     sums_.stamp();
     fail({op, ": the parameter ", Describe{*leaf}, when(),
-          ", so the sum would mix two models. Step only after backward has returned true. The sums "
-          "are intact: go on, or call discard()."});
+          ", so the sum would mix two models. Change it only after backward has returned true. The "
+          "sums are intact: go on, or call discard()."});
   }
 }
 
 // A window's end.
 
-bool AccumulatorImpl::flush() {
-  constexpr const char* kOp = kAccumulatorFlush;
-  check_unchanged(kOp);
+bool AccumulatorImpl::flush(const char* op) {
+  check_unchanged(op);
   if (!window_.is_open() && !ranks_) return false;
-  check_streams(kOp);
-  if (!meet_ranks(kOp, window_.is_open())) return false;
-  if (window_.is_open()) sums_.take_charge(kOp, /*afresh=*/false);
+  check_streams(op);
+  if (!meet_ranks(op, window_.is_open())) return false;
+  if (window_.is_open()) sums_.take_charge(op, /*afresh=*/false);
   const ScopedValue busy(busy_, true);
   try {
-    return close(kOp);
+    return close(op);
   } catch (...) {
-    discard_and_rethrow(kOp, /*stays_in_step=*/false);
+    drop_window();
+    rethrow_as_discarded(op);
   }
 }
 
 bool AccumulatorImpl::close(const char* op) {
+  sums_.finish_order();
+  double weight = window_.counters().seeded_weight;
   bool has_weight = window_.counters().weight > 0;
   if (ranks_) {
-    const RankSums::Totals own{window_.counters().seeded_weight, window_.is_open(), spoiled_};
-    const RankSums::Totals all = ranks_->finish(own, window_.to_weighted_sum(scale_.value()));
-    if (!all.is_open) return false;
+    const RankSums::Totals own{weight, window_.is_open(), spoiled_};
+    const RankSums::Totals all =
+        ranks_->finish(own, losses_, window_.to_weighted_sum(scale_.value()));
     if (all.failed && !spoiled_) {
       warn({op, ": the window was skipped, because backward failed on another rank."});
     }
-    has_weight = all.weight > 0 && !all.failed;
+    weight = all.weight;
+    has_weight = weight > 0 && !all.failed;
+    losses_ = LossSum(all.loss);
     if (!own.is_open) sums_.take_charge(op, /*afresh=*/true);
-    if (has_weight) ranks_->write_mean(all.weight);
+    if (has_weight) ranks_->write_mean(weight);
   }
 
-  SumSet::Verdict verdict{.finite = false};
+  bool is_finite = false;
+  std::optional<double> norm, mean_loss;
+  const bool can_back_off = !scale_.is_at_floor();
   if (has_weight) {
-    verdict = sums_.settle(op, ranks_ ? 1 : window_.divisor(scale_.value()), options_.max_norm);
-    scale_.update(verdict.finite);
+    const auto [loss, verdict] = losses_.read_with(
+        sums_.settle(op, ranks_ ? 1 : window_.divisor(scale_.value()), options_.max_norm));
+    is_finite = options_.max_norm ? std::isfinite(verdict) : verdict == 0;
+    if (options_.max_norm) norm = verdict;
+    if (losses_.is_known()) mean_loss = loss / weight;
+    scale_.update(is_finite);
   }
-  grad_norm_ = verdict.norm;
-  if (!verdict.finite) sums_.clear();
+  grad_norm_ = norm;
+  mean_loss_ = mean_loss;
+  if (!is_finite) sums_.clear();
   sums_.zero_unused_slices();
-  sums_.stop_rounding();
-  packed_.clear();
-  window_.end(verdict.finite);
-  spoiled_ = false;
-  if (has_weight && !verdict.finite && !options_.loss_scaling) {
+  window_.end(is_finite);
+  reset_window();
+  if (has_weight && !is_finite && !can_back_off) {
     warn({op, ": window ", window_.counters().windows,
-          " was skipped, because its gradient is not finite."});
+          " was skipped, because its gradient is not finite",
+          options_.loss_scaling ? concat({" even at the lowest loss scale, ", scale_.value()}) : "",
+          "."});
   }
-  return verdict.finite;
+  return is_finite;
+}
+
+void AccumulatorImpl::reset_window() {
+  window_.reset();
+  sums_.stop_rounding();
+  sums_.stamp_sums();
+  losses_ = LossSum();
+  packed_.clear();
+  spoiled_ = false;
 }
 
 void AccumulatorImpl::drop_window() {
   if (ranks_) ranks_->give_back_sums();
   sums_.clear();
-  sums_.stop_rounding();
-  packed_.clear();
-  window_.reset();
-  spoiled_ = false;
+  reset_window();
 }
 
-void AccumulatorImpl::discard() {
-  check_idle(kAccumulatorDiscard);
+void AccumulatorImpl::discard(const char* op) {
+  check_idle(op);
   drop_window();
 }
 
-void AccumulatorImpl::discard_and_rethrow(const char* op, bool stays_in_step) {
-  if (stays_in_step) {
-    sums_.clear();
-    spoiled_ = true;
-    window_.advance();
-    sums_.stamp();
-    try {
-      if (window_.is_full()) close(op);
-    } catch (const std::exception&) {
-      drop_window();  // The first error is the one to report.
-    }
-  } else {
-    drop_window();
+/// Counts a micro-batch that has failed.
+void AccumulatorImpl::spoil_window(const char* op) {
+  sums_.clear();
+  spoiled_ = true;
+  window_.advance();
+  sums_.stamp();
+  try {
+    if (window_.is_full()) close(op);
+  } catch (const std::exception&) {
+    drop_window();  // The first error is the one to report.
   }
+}
+
+void AccumulatorImpl::rethrow_as_discarded(const char* op) {
+  const auto message = [&](const char* cause) {
+    return concat({op, ": the window was discarded, because of this: ", cause});
+  };
   try {
     throw;
+  } catch (const OutOfMemoryError& error) {
+    std::throw_with_nested(OutOfMemoryError(message(error.what())));
   } catch (const std::exception& error) {
-    std::throw_with_nested(
-        Error(concat({op, ": the window was discarded, because of this: ", error.what()})));
+    std::throw_with_nested(Error(message(error.what())));
   }
 }
 
@@ -257,13 +375,17 @@ void AccumulatorImpl::check_savable(const char* op) {
 }
 
 void AccumulatorImpl::restore(const char* op, const Progress& progress,
-                              std::vector<PartialSum> sums) {
+                              std::vector<PartialSum> sums, LossSum losses) {
   drop_window();
   sums_.take_charge(op, /*afresh=*/true);
   for (std::size_t i = 0; i < sums.size(); ++i) sums_.restore(i, std::move(sums[i]));
   window_.restore(progress.counters);
+  chosen_steps_ = progress.steps;
+  window_.set_steps(chosen_steps_.value_or(options_.steps));
   scale_.restore(progress.loss_scale);
+  losses_ = std::move(losses);
   grad_norm_ = progress.grad_norm;
+  mean_loss_ = progress.mean_loss;
   sums_.stamp();
 }
 
@@ -287,17 +409,46 @@ Accumulator& Accumulator::operator=(Accumulator&&) noexcept = default;
 Accumulator::~Accumulator() = default;
 
 bool Accumulator::backward(const Tensor& loss, double weight) {
-  return AccumulatorImpl::of(detail::kAccumulatorBackward, *this).backward(loss, weight);
+  constexpr const char* kOp = "Accumulator::backward";
+  return AccumulatorImpl::of(kOp, *this).backward(kOp, loss, weight, /*is_summed=*/false);
 }
 
-bool Accumulator::flush() { return AccumulatorImpl::of(detail::kAccumulatorFlush, *this).flush(); }
-void Accumulator::discard() { AccumulatorImpl::of(detail::kAccumulatorDiscard, *this).discard(); }
+bool Accumulator::backward_sum(const Tensor& summed_loss, double count) {
+  constexpr const char* kOp = "Accumulator::backward_sum";
+  return AccumulatorImpl::of(kOp, *this).backward(kOp, summed_loss, count, /*is_summed=*/true);
+}
+
+bool Accumulator::micro_batch(double weight, const std::function<void(double)>& passes) {
+  constexpr const char* kOp = "Accumulator::micro_batch";
+  return AccumulatorImpl::of(kOp, *this).micro_batch(kOp, weight, passes);
+}
+
+bool Accumulator::backward_batch(std::int64_t samples, const BatchLoss& loss) {
+  constexpr const char* kOp = "Accumulator::backward_batch";
+  return AccumulatorImpl::of(kOp, *this).backward_batch(kOp, samples, loss);
+}
+
+bool Accumulator::flush() {
+  constexpr const char* kOp = "Accumulator::flush";
+  return AccumulatorImpl::of(kOp, *this).flush(kOp);
+}
+
+void Accumulator::discard() {
+  constexpr const char* kOp = "Accumulator::discard";
+  AccumulatorImpl::of(kOp, *this).discard(kOp);
+}
+
+void Accumulator::set_steps(std::int64_t steps) {
+  constexpr const char* kOp = "Accumulator::set_steps";
+  AccumulatorImpl::of(kOp, *this).set_steps(kOp, steps);
+}
 
 std::int64_t Accumulator::position() const { return progress_of(*this).counters.position; }
 double Accumulator::weight() const { return progress_of(*this).counters.weight; }
 std::int64_t Accumulator::windows() const { return progress_of(*this).counters.windows; }
 std::int64_t Accumulator::skipped() const { return progress_of(*this).counters.skipped; }
 std::optional<double> Accumulator::grad_norm() const { return progress_of(*this).grad_norm; }
+std::optional<double> Accumulator::mean_loss() const { return progress_of(*this).mean_loss; }
 double Accumulator::loss_scale() const { return progress_of(*this).loss_scale.scale; }
 
 Tensor Accumulator::flat_gradients() const {

@@ -2,7 +2,7 @@
 //
 // The graph holds a micro-batch's forward and backward passes. It always adds to sums that lie at
 // fixed addresses, so a replay first makes zeros of those that a window has yet to start. What
-// changes from one replay to the next is in five words on the device, which the replay uploads.
+// changes from one replay to the next is in a few words on the device, which the replay uploads.
 #include <accrue/grad_mode.h>
 #include <accrue/ops.h>
 
@@ -10,6 +10,7 @@
 #include "runtime/device/capture.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/tensor/captured_memory.h"
+#include "runtime/tensor/pointwise.h"
 #include "runtime/tensor/stream_use.h"
 #include "runtime/train/accumulator.h"
 
@@ -20,12 +21,21 @@ namespace {
 constexpr const char* kCaptureOp = "Accumulator::capture";
 constexpr const char* kReplayOp = "CapturedMicroBatch";
 
-/// The places of the words. A ticket's base takes two.
-enum Argument : std::int64_t { kRandomBase = 0, kRoundingBase = 2, kSeed = 4, kArguments };
+/// The places of the words. A ticket's base takes two. The graph adds to the last, so that is
+/// uploaded only once in a window, as zero.
+enum Argument : std::int64_t {
+  kRandomBase = 0,
+  kRoundingBase = 2,
+  kSeed = 4,
+  kLossFactor,
+  kLossSum,
+  kArguments
+};
 
-/// The loss's gradient, among the words.
-Tensor seed_in(const Tensor& arguments, IntArrayRef sizes, ScalarType type) {
-  const auto offset = kSeed * static_cast<std::int64_t>(sizeof(std::int64_t) / elementSize(type));
+/// One of the words as a floating number.
+Tensor number_in(const Tensor& arguments, Argument place, ScalarType type = kFloat64,
+                 IntArrayRef sizes = {}) {
+  const auto offset = place * static_cast<std::int64_t>(sizeof(std::int64_t) / elementSize(type));
   return make_tensor(impl(arguments).storage, arguments.device(), type, sizes,
                      contiguous_strides(sizes), offset);
 }
@@ -66,6 +76,7 @@ class CapturedImpl final : RandomTape {
   CapturedImpl(AccumulatorImpl& accumulator, std::function<Tensor()> mean_loss)
       : accumulator_(accumulator.handle()), mean_loss_(std::move(mean_loss)) {
     ACCRUE_CHECK(mean_loss_, kCaptureOp, ": the function is empty.");
+    accumulator.check_takes_means(kCaptureOp);
     const auto on_cpu = [](const Tensor& leaf) { return leaf.device().is_cpu(); };
     if (std::ranges::all_of(accumulator.sums().leaves(), on_cpu)) return;
     accumulator.between_micro_batches(kCaptureOp,
@@ -77,7 +88,9 @@ class CapturedImpl final : RandomTape {
     ACCRUE_CHECK(handle, kReplayOp, ": its Accumulator has been destroyed.");
     AccumulatorImpl& accumulator = **handle;
     accumulator.check_weight(kReplayOp, weight);
-    if (!graph_.launcher) return accumulator.backward(mean_loss_(), weight);
+    if (!graph_.launcher)
+      return accumulator.backward("Accumulator::backward", mean_loss_(), weight,
+                                  /*is_summed=*/false);
 
     graph_.platform->check_live(kReplayOp, "graph");
     check_parameters(accumulator.sums());
@@ -89,8 +102,10 @@ class CapturedImpl final : RandomTape {
     memory_.check(kReplayOp);
     // A micro-batch without weight still uses up its random numbers, as its forward pass would.
     return accumulator.take_micro_batch(
-        kReplayOp, weight, loss_type_, [&] { random_base_ = reserve_random(draws_); },
-        [&](SumSet& sums, double seed, RandomTicket rounding) { launch(sums, seed, rounding); });
+        kReplayOp, {weight, loss_type_}, [&] { random_base_ = reserve_random(draws_); },
+        [&](SumSet& sums, LossSum& losses, Seed seed, RandomTicket rounding) {
+          launch(sums, losses, seed, rounding);
+        });
   }
 
  private:
@@ -123,6 +138,7 @@ class CapturedImpl final : RandomTape {
     empty_cache(device);  // The graph cannot use what the warm-up has left in the cache.
     sums.fix_addresses(kCaptureOp, device, /*of_compensation=*/true);
     arguments_ = allocate(kCaptureOp, {kArguments}, kInt64, device);
+    loss_sum_ = number_in(arguments_, kLossSum);
 
     const SumSet::SetAside aside(sums, SumSet::SetAside::kForCapture);
     sums.start_rounding(ticket_in(arguments_, kRoundingBase));
@@ -136,10 +152,17 @@ class CapturedImpl final : RandomTape {
       const Tensor loss = mean_loss_();
       check_loss(kCaptureOp, loss);
       loss_type_ = loss.dtype();
-      const Tensor seed = seed_in(arguments_, loss.sizes(), loss_type_);
+      const Tensor seed = number_in(arguments_, kSeed, loss_type_, loss.sizes());
+      const Tensor factor = number_in(arguments_, kLossFactor);
       memory_.note(impl(arguments_), false);
-      memory_.note_own(impl(seed));
+      for (const Tensor* each : {&seed, &factor, &std::as_const(loss_sum_)})
+        memory_.note_own(impl(*each));
+      WindowScope scope{&sums};
+      const ScopedValue inside(current_window, &scope);
       loss.backward(seed);
+      const NoGradGuard no_grad;
+      claim(loss);
+      loss_sum_.add_(pointwise(kCaptureOp, Op::Mul, factor, loss.view({})));
     }
     graph_ = capture.finish();
     memory_.seal(kCaptureOp, *graph_.pool);
@@ -178,13 +201,15 @@ class CapturedImpl final : RandomTape {
     }
   }
 
-  void launch(SumSet& sums, double seed, RandomTicket rounding) {
+  void launch(SumSet& sums, LossSum& losses, Seed seed, RandomTicket rounding) {
     const NoGradGuard no_grad;
-    const Tensor words = tensor(
-        {random_base_.seed, random_base_.call, rounding.seed, rounding.call, std::int64_t{0}});
-    fill(kReplayOp, seed_in(words, {}, loss_type_), seed);
+    const Tensor words = tensor(std::vector<std::int64_t>{random_base_.seed, random_base_.call,
+                                                          rounding.seed, rounding.call, 0, 0, 0});
+    fill(kReplayOp, number_in(words, kSeed, loss_type_), seed.value);
+    fill(kReplayOp, number_in(words, kLossFactor), seed.loss_factor);
+    const std::int64_t count = losses.include(loss_sum_) ? kArguments : kLossSum;
     claim(arguments_);
-    copy(kReplayOp, arguments_, words);
+    copy(kReplayOp, row_range(arguments_, 0, count), row_range(words, 0, count));
     sums.start_from_zero(kReplayOp, reached_);
 
     memory_.before_launch();
@@ -199,6 +224,7 @@ class CapturedImpl final : RandomTape {
   CapturedMemory memory_;
   Graph graph_;  // It has no launcher on the CPU.
   Tensor arguments_;
+  Tensor loss_sum_;
   ScalarType loss_type_ = kFloat32;
   std::int64_t draws_ = 0;
   RandomTicket random_base_{};

@@ -5,23 +5,24 @@
 
 #include <algorithm>
 
-#include "runtime/accumulate/leaf_sum.h"
+#include "runtime/accumulate/window_scope.h"
+#include "runtime/core/scoped_value.h"
 #include "runtime/device/current.h"
+#include "runtime/engine/pass.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/stream_use.h"
 
-namespace accrue {
-namespace detail {
+namespace accrue::detail {
 namespace {
 
-/// Places in the tally. One for each part follows.
-enum { kWeight, kOpen, kFailed, kStale, kPlan, kUses };
+/// Places in the tally. One for each parameter follows.
+enum { kWeight, kOpen, kFailed, kStale, kLoss, kLossUnknown, kUses };
 
 }  // namespace
 
 /// Undefined unless the parameter's gradient can be summed in place.
 Tensor RankSums::slot(std::size_t parameter) const {
-  if (!meets_first()) return {};
+  if (group_.device().is_cpu()) return {};
   Tensor found = sums_.slot(parameter);
   const bool suits = found.defined() && found.dtype() == compute_type(found.dtype()) &&
                      found.device() == resolve_device("Accumulator", group_.device());
@@ -37,7 +38,7 @@ void RankSums::plan() {
   std::vector<Kind> kinds;
   kinds.reserve(parameters_.size());
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
-    kinds.emplace_back(parameters_[i].requires_grad(), compute_type(parameters_[i].dtype()),
+    kinds.emplace_back(parameters_[i].requires_grad(), Revision::of(parameters_[i]).place(),
                        Revision::of(slot(i)).place());
   }
   if (kinds == planned_for_) return;
@@ -49,7 +50,7 @@ void RankSums::plan() {
   }
 
   const auto type_of = [&](const Part& part) {
-    return std::get<ScalarType>(kinds[part.parameter]);
+    return compute_type(parameters_[part.parameter].dtype());
   };
   const auto count_of = [&](const Part& part) {
     return (part.values.defined() ? part.values : parameters_[part.parameter]).numel();
@@ -84,135 +85,129 @@ void RankSums::plan() {
       count += parameter.numel();
     }
   }
+  describe();
   planned_for_ = std::move(kinds);
 }
 
-// Small enough for a sum of them to be exact.
-double RankSums::fingerprint() const {
-  std::uint32_t hash = 0;
-  const auto mix = [&](auto value) {
-    hash = (hash + static_cast<std::uint32_t>(value)) * 0x9E3779B1;
-  };
-  for (const Part& part : parts_) {
-    const Tensor& parameter = parameters_[part.parameter];
-    const Bucket& bucket = buckets_[part.bucket];
-    const Tensor& memory = bucket.in_place ? leaf_sum(parameter).buffer() : part.values;
-    mix(part.parameter + 1);
-    mix(bucket.values.nbytes());
-    mix(bucket.in_place);
-    for (std::int64_t d = 0; d < parameter.dim(); ++d) {
-      mix(parameter.size(d));
-      if (parameter.size(d) > 1) mix(memory.stride(d));
-    }
+void RankSums::describe() {
+  agreement_ = {};
+  agreement_.add("bucket_bytes", {bucket_bytes_});
+  agreement_.add("the number of parameters", {parameters_.size()});
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    const Tensor& each = parameters_[i];
+    agreement_.add("which parameters require grad",
+                   {"parameter ", i, each.requires_grad() ? " trainable" : " frozen"});
+    if (!each.requires_grad()) continue;
+    agreement_.add("the sizes of a parameter", {each.sizes(), " for parameter ", i});
+    agreement_.add("the type of a parameter", {each.dtype(), " for parameter ", i});
   }
-  return hash;
-}
-
-void RankSums::check_agreement(const char* op, double sum_of_fingerprints) const {
-  ACCRUE_CHECK(sum_of_fingerprints == fingerprint() * group_.size(), op, ": rank ", group_.rank(),
-               " and another differ in which parameters require grad, or in their sizes, layouts, "
-               "types or buckets. Give every rank the same model and options.");
+  for (const Part& part : parts_) {
+    const Bucket& bucket = buckets_[part.bucket];
+    Shape strides = impl(bucket.in_place ? sum_of(part).buffer() : part.values).strides;
+    for (std::size_t d = 0; d < strides.size(); ++d) {
+      if (impl(parameters_[part.parameter]).sizes[d] <= 1) strides[d] = 1;
+    }
+    agreement_.add(
+        "their gradients' layouts",
+        {"that of parameter ", part.parameter, " with strides ", strides, " in a bucket of ",
+         bucket.values.nbytes(), bucket.in_place ? " bytes, in place" : " bytes"});
+  }
 }
 
 bool RankSums::meet(const char* op, bool is_open) {
-  sums_.fix_addresses(op, resolve_device(op, group_.device()), /*of_compensation=*/false);
+  if (!group_.device().is_cpu()) {
+    sums_.fix_addresses(op, resolve_device(op, group_.device()), /*of_compensation=*/false);
+    if (!meeting_stream_) meeting_stream_.emplace(group_.device());
+  }
   plan();
-  // On a stream of its own, so that the host waits for the other ranks and not for its own work.
-  if (!meeting_stream_) meeting_stream_.emplace(group_.device());
-  const StreamGuard guard(*meeting_stream_);
-  Tensor sums =
-      tensor({fingerprint(), is_open ? 1.0 : 0.0}, dtype(kFloat64).device(group_.device()));
-  group_.start_sum(sums);
-  group_.finish();
-  sums = sums.cpu();
-  check_agreement(op, sums[0].item<double>());
-  return sums[1].item<double>() > 0;
-}
-
-void RankSums::start() {
-  plan();
-  for (Part& part : parts_) part.is_packed = false;
+  for (Part& part : parts_) {
+    part.packed.reset();
+    part.holds_share = false;
+  }
+  has_gradients_ = is_open;
   sent_ = 0;
-  is_stale_ = false;
-  started_ = true;
+  is_held_ = is_stale_ = false;
+
+  // On a stream of its own, so that the host waits for the other ranks and not for its own work.
+  std::optional<StreamGuard> guard;
+  if (meeting_stream_) guard.emplace(*meeting_stream_);
+  return agreement_.check(op, group_, is_open);
 }
 
-void RankSums::pack(Part& part, double factor, bool has_gradients) {
-  part.is_packed = true;
-  if (buckets_[part.bucket].in_place) return;
+void RankSums::copy_gradient(std::size_t parameter, const Tensor& target) const {
   const NoGradGuard no_grad;
-  const Tensor& gradient = parameters_[part.parameter].grad();
-  claim(part.values);
-  if (has_gradients && gradient.defined()) {
+  const Tensor& gradient = parameters_[parameter].grad();
+  claim(target);
+  if (has_gradients_ && gradient.defined()) {
     claim(gradient);
-    part.values.copy_(gradient.to_dense()).mul_(factor);
+    target.copy_(gradient.to_dense()).mul_(factor_);
   } else {
-    part.values.zero_();
+    target.zero_();
   }
 }
 
-void RankSums::send(const Bucket& bucket, double factor, bool has_gradients) {
+void RankSums::pack(Part& part) {
+  if (part.packed == sum_of(part).revision()) return;
+  if (!buckets_[part.bucket].in_place) copy_gradient(part.parameter, part.values);
+  part.packed = sum_of(part).revision();
+}
+
+void RankSums::send(const Bucket& bucket) {
   const NoGradGuard no_grad;
   claim(bucket.values);
   for (Part& part : parts_of(bucket)) {
-    if (!part.is_packed) pack(part, factor, has_gradients);
+    pack(part);
     if (!bucket.in_place) continue;
-    part.late.reset();
-    LeafSum& sum = leaf_sum(parameters_[part.parameter]);
-    sum.return_to_buffer();
-    part.aside = sum.exchange({});
-    if (!has_gradients || !part.aside->value.defined()) part.values.zero_();
+    sum_of(part).return_to_buffer();
+    part.aside = sum_of(part).exchange({});
+    if (!part.holds_share && (!has_gradients_ || !part.aside->value.defined())) part.values.zero_();
   }
-  if (bucket.in_place && factor != 1) bucket.values.mul_(factor);
+  if (bucket.in_place && factor_ != 1) bucket.values.mul_(factor_);
   group_.start_sum(bucket.values);
+}
+
+void RankSums::send_rest() {
+  for (; sent_ < buckets_.size(); ++sent_) send(buckets_[sent_]);
 }
 
 void RankSums::give_back_sums() noexcept {
   for (Part& part : parts_) {
-    if (!part.aside) continue;
-    part.late = leaf_sum(parameters_[part.parameter]).exchange(std::move(*part.aside)).value;
-    part.aside.reset();
+    if (part.aside) sum_of(part).exchange(*std::exchange(part.aside, std::nullopt));
   }
 }
 
-/// A copied bucket is sent again whole. One in place gets the sum of what came late.
-void RankSums::send_late_terms(double factor, bool has_gradients) {
+/// Readies the buckets to be sent again. A sum in place has replaced this rank's own gradients, so
+/// each rank takes an equal share of it for those.
+void RankSums::take_back() {
   const NoGradGuard no_grad;
-  for (const Bucket& bucket : buckets_) {
-    if (!bucket.in_place) {
-      for (Part& part : parts_of(bucket)) part.is_packed = false;
-      send(bucket, factor, has_gradients);
-      continue;
-    }
-    const Tensor terms = zeros_like(bucket.values);
-    for (Part& part : parts_of(bucket)) {
-      if (!part.late.defined()) continue;
-      const TensorImpl& buffer = impl(leaf_sum(parameters_[part.parameter]).buffer());
-      claim(part.late);
-      alias(impl(terms), buffer.sizes, buffer.strides,
-            buffer.offset() - impl(bucket.values).offset())
-          .add_(std::exchange(part.late, {}), factor);
-    }
-    group_.start_sum(terms);
-    group_.finish();
-    bucket.values.add_(terms);
-  }
   group_.finish();
+  for (const Bucket& bucket : buckets_) {
+    if (parts_[bucket.first_part].aside) bucket.values.div_(group_.size() * factor_);
+    for (Part& part : parts_of(bucket)) {
+      part.packed.reset();
+      if (!part.aside) continue;
+      LeafSum& sum = sum_of(part);
+      const Tensor late = sum.exchange(*std::exchange(part.aside, std::nullopt)).value;
+      if (late.defined()) {
+        claim(late);
+        sum.start_in_buffer();
+        sum.value().add_(late);
+      }
+      part.holds_share = !has_gradients_ || !sum.value().defined();
+    }
+  }
 }
 
-void RankSums::on_accumulated(Part& part, double factor) {
-  if (part.bucket < sent_) {
-    is_stale_ = true;
-    return;
-  }
-  pack(part, factor, true);
+void RankSums::on_accumulated(Part& part) {
+  is_held_ |= Pass::current() && Pass::current()->has_callbacks();
+  if (is_held_ || part.bucket < sent_) return;
+  pack(part);
   for (; sent_ < buckets_.size(); ++sent_) {
     const Bucket& next = buckets_[sent_];
-    if (!std::all_of(&parts_[next.first_part], parts_.data() + next.end_part,
-                     [](const Part& each) { return each.is_packed; })) {
+    if (!std::ranges::all_of(parts_of(next),
+                             [](const Part& each) { return each.packed.has_value(); }))
       break;
-    }
-    send(next, factor, true);
+    send(next);
   }
   group_.poll();
 }
@@ -224,71 +219,89 @@ void RankSums::overlap(double factor, FunctionRef<void()> pass) {
     }
     const std::vector<Tensor>& parameters;
   } const at_exit{parameters_};
-  start();
-  for (Part& part : parts_) {
-    leaf_sum(parameters_[part.parameter]).on_complete = [this, &part, factor] {
-      on_accumulated(part, factor);
-    };
-  }
+  factor_ = factor;
+  for (Part& part : parts_) sum_of(part).on_complete = [this, &part] { on_accumulated(part); };
+  // A callback may write through a pointer, which no revision would show.
+  const ScopedValue<std::function<void()>> listening(current_window->before_callbacks, [this] {
+    is_held_ = true;
+    is_stale_ |= sent_ > 0;
+    take_back();
+  });
   pass();
 }
 
-void RankSums::send_rest(double factor, bool has_gradients) {
-  for (; sent_ < buckets_.size(); ++sent_) send(buckets_[sent_], factor, has_gradients);
-  give_back_sums();
-}
-
-RankSums::Totals RankSums::finish(Totals own, double factor) {
-  if (!started_) start();
-  started_ = false;
-  send_rest(factor, own.is_open);
-
-  std::vector<double> tally = {own.weight, own.is_open ? 1.0 : 0.0, own.failed ? 1.0 : 0.0,
-                               is_stale_ ? 1.0 : 0.0, fingerprint()};
-  for (const Part& part : parts_) {
-    const bool is_used = parameters_[part.parameter].grad().defined() || part.late.defined();
-    tally.push_back(own.is_open && is_used ? 1 : 0);
+RankSums::Totals RankSums::finish(Totals own, const LossSum& losses, double factor) {
+  factor_ = factor;
+  std::vector<double> tally(kUses + parameters_.size());
+  for (std::size_t i = 0; own.is_open && i < parameters_.size(); ++i) {
+    tally[kUses + i] = parameters_[i].grad().defined() ? 1 : 0;
   }
+  for (const Part& part : parts_) {
+    if (part.aside && part.aside->value.defined()) tally[kUses + part.parameter] = 1;
+    if (part.bucket >= sent_) continue;
+    is_stale_ |=
+        part.aside ? sum_of(part).value().defined() : part.packed != sum_of(part).revision();
+  }
+  send_rest();
+
+  tally[kWeight] = own.weight;
+  tally[kOpen] = own.is_open ? 1 : 0;
+  tally[kFailed] = own.failed ? 1 : 0;
+  tally[kStale] = is_stale_ ? 1 : 0;
+  tally[kLossUnknown] = losses.is_known() ? 0 : 1;
   tally_ = tensor(tally, dtype(kFloat64).device(group_.device()));
+  tally_[kLoss].copy_(losses.total());
   group_.start_sum(tally_);
   group_.finish();
   tally_ = tally_.cpu();
   const double* sums = tally_.data_ptr<double>();
 
-  check_agreement("Accumulator", sums[kPlan]);
-  if (sums[kStale] > 0 && sums[kFailed] == 0) send_late_terms(factor, own.is_open);
-  return {sums[kWeight], sums[kOpen] > 0, sums[kFailed] > 0};
+  frozen_.clear();
+  if (sums[kFailed] == 0) {
+    if (sums[kStale] > 0) {
+      take_back();
+      sent_ = 0;
+      send_rest();
+    }
+    send_frozen();
+    group_.finish();
+  }
+  give_back_sums();
+  return {sums[kWeight], sums[kOpen] > 0, sums[kFailed] > 0,
+          sums[kLossUnknown] > 0 ? std::nullopt : std::optional(sums[kLoss])};
+}
+
+bool RankSums::is_used(std::size_t parameter) const {
+  return tally_.data_ptr<double>()[kUses + parameter] > 0;
+}
+
+/// A parameter that was frozen within the window is in no bucket, but keeps what it had got.
+void RankSums::send_frozen() {
+  Agreement agreement;
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    if (std::get<bool>(planned_for_[i]) || !is_used(i)) continue;
+    const Tensor& each = parameters_[i];
+    agreement.add("a frozen parameter", {each.dtype(), " ", each.sizes(), " for parameter ", i});
+    frozen_.emplace_back(
+        i, empty(each.sizes(), dtype(compute_type(each.dtype())).device(group_.device())));
+    copy_gradient(i, frozen_.back().second);
+  }
+  if (!frozen_.empty()) agreement.check("Accumulator", group_);
+  for (const auto& [parameter, values] : frozen_) group_.start_sum(values);
 }
 
 void RankSums::write_mean(double weight) {
   const NoGradGuard no_grad;
-  for (const Tensor& each : parameters_) {
-    // Frozen within the window, so not summed.
-    if (!each.requires_grad()) leaf_sum(each).clear(/*set_to_none=*/true);
-  }
   // Before the copy, since a sum over many tokens may overflow a gradient's own type.
   for (const Bucket& bucket : buckets_) bucket.values.div_(weight);
-  for (std::size_t i = 0; i < parts_.size(); ++i) {
-    if (tally_.data_ptr<double>()[kUses + i] == 0) continue;
-    LeafSum& sum = leaf_sum(parameters_[parts_[i].parameter]);
-    buckets_[parts_[i].bucket].in_place ? sum.start_in_buffer() : sum.assign(parts_[i].values);
+  for (const Part& part : parts_) {
+    if (!is_used(part.parameter)) continue;
+    buckets_[part.bucket].in_place ? sum_of(part).start_in_buffer()
+                                   : sum_of(part).assign(part.values);
+  }
+  for (const auto& [parameter, values] : std::exchange(frozen_, {})) {
+    leaf_sum(parameters_[parameter]).assign(values.div_(weight));
   }
 }
 
-}  // namespace detail
-
-void broadcast(ProcessGroup& group, TensorList tensors) {
-  const NoGradGuard no_grad;
-  std::vector<Tensor> sums;
-  for (const Tensor& each : tensors) {
-    const ScalarType type = detail::compute_type(detail::floating_impl("broadcast", each).dtype);
-    // Adding -0 changes no number, not even the sign of a zero.
-    sums.push_back(full(each.sizes(), -0.0, dtype(type).device(group.device())));
-    if (group.rank() == 0) sums.back().copy_(each);
-  }
-  for (const Tensor& each : sums) group.start_sum(each);
-  group.finish();
-  for (std::size_t i = 0; i < sums.size(); ++i) tensors[i].copy_(sums[i]);
-}
-
-}  // namespace accrue
+}  // namespace accrue::detail

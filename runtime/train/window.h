@@ -1,7 +1,7 @@
 // Counting and weighing the micro-batches of a window.
 #pragma once
 
-#include <accrue/dtype.h>
+#include <accrue/train.h>
 
 #include <cstdint>
 
@@ -11,27 +11,50 @@ struct WindowCounters {
   std::int64_t position = 0;
   double weight = 0;
   double seeded_weight = 0;  ///< The same, as the seeds had it once rounded to the losses' types.
-  double first_weight = 0;   ///< The first that was not zero. Seeds are relative to it.
+  /// Seeds are relative to it. It starts as the first weight that is not zero, or for a summed loss
+  /// as a power of two, which rounds nothing.
+  double first_weight = 0;
+  bool has_summed_loss = false;
   std::int64_t windows = 0;
   std::int64_t skipped = 0;
+};
+
+/// What a micro-batch brings to its window.
+struct Share {
+  double weight;
+  ScalarType loss_type = kFloat64;
+  bool is_summed = false;
+  bool has_pass = weight > 0;
+};
+
+struct Seed {
+  double value;        ///< The gradient of the loss.
+  double loss_factor;  ///< What the loss is multiplied by in the window's sum of losses.
 };
 
 /// The arithmetic that makes a sum of micro-batches' gradients their weighted mean. It knows no
 /// tensor and no graph.
 class Window {
  public:
-  explicit Window(std::int64_t steps) : steps_(steps) {}
+  explicit Window(const AccumulatorOptions& options)
+      : steps_(options.steps),
+        scales_loss_(options.loss_scaling.has_value()),
+        is_invariant_(options.split_invariant) {}
 
   const WindowCounters& counters() const { return counters_; }
   void restore(const WindowCounters& counters) { counters_ = counters; }
+  std::int64_t steps() const { return steps_; }
+  void set_steps(std::int64_t steps) { steps_ = steps; }
 
   bool is_open() const { return counters_.position > 0; }
   bool is_full() const { return counters_.position >= steps_; }
   /// Whether the micro-batch that has yet to be counted is the last.
   bool is_at_last() const { return counters_.position + 1 == steps_; }
 
-  /// Takes a micro-batch's weight, which is positive, and returns the seed for its backward pass.
-  double seed(double weight, double loss_scale, ScalarType loss_type);
+  /// For a micro-batch with a pass, call these two. The first may raise `first_weight`, so that a
+  /// heavy one does not overflow. It returns the power of two that the sums must be multiplied by.
+  double rebase(const Share& share);
+  Seed seed(const Share& share, double loss_scale);
   /// Counts a micro-batch, whether or not it had a weight.
   void advance() { ++counters_.position; }
 
@@ -39,8 +62,11 @@ class Window {
   double divisor(double loss_scale) const {
     return loss_scale * (counters_.seeded_weight / counters_.first_weight);
   }
-  /// What they must be multiplied by to give the sum of each gradient times its weight.
-  double to_weighted_sum(double loss_scale) const { return counters_.first_weight / loss_scale; }
+  /// What they must be multiplied by to give the sum of each gradient times its weight. Without a
+  /// pass there are none, and any number but 0 will do.
+  double to_weighted_sum(double loss_scale) const {
+    return counters_.first_weight > 0 ? counters_.first_weight / loss_scale : 1;
+  }
 
   /// Counts the window, and starts the next.
   void end(bool usable);
@@ -49,6 +75,8 @@ class Window {
 
  private:
   std::int64_t steps_;
+  bool scales_loss_;
+  bool is_invariant_;
   WindowCounters counters_;
 };
 

@@ -239,6 +239,11 @@ class RandomTraining {
     return net;
   }
 
+  bool is_only_anothers(std::size_t p, const Owner& owner) const {
+    const auto lists = [&](const Owner& each) { return std::ranges::count(each.listed, p) > 0; };
+    return !lists(owner) && std::ranges::any_of(owners_, lists);
+  }
+
   /// Runs the model's pass. A parameter gets all its gradient at once, after its earliest use.
   void predict(const Network& net, double seed, const Owner* writer) {
     const std::vector<Matrix> terms = contributions(net.layers, net.input, values_, seed);
@@ -247,7 +252,7 @@ class RandomTraining {
     for (std::size_t k = terms.size(); k-- > 0;) {
       if (net.watched == k) sights_.push_back(sums_);
       const std::size_t p = net.layers[k].parameter;
-      if (!weights_[p].requires_grad()) continue;
+      if (!weights_[p].requires_grad() || (writer && is_only_anothers(p, *writer))) continue;
       const double factor = hooks_[p].doubles ? 2 : 1;
       Sum term{.value = terms[k]};
       term.scale(factor, 0);
@@ -373,6 +378,13 @@ class RandomTraining {
     const double weight = std::array{0, 1, 1, 2, 4}[draw(5)];
     const Network net = draw_network();
     if (owner.first_weight == 0) owner.first_weight = weight;
+    if (owner.options.loss_scaling && weight > owner.first_weight) {
+      for (const std::size_t p : owner.listed) {
+        sums_[p].scale(owner.first_weight / weight, 0);
+        touch(p, &owner);
+      }
+      owner.first_weight = weight;
+    }
     owner.weight += weight;
     if (weight > 0) predict(net, loss_scale(owner) * weight / owner.first_weight, &owner);
     const bool result = owner.accumulator->backward(net.loss, weight);

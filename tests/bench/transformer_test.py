@@ -43,16 +43,18 @@ class Transformer(Program):
         self.assert_statuses(cases, "measured")
         self.assertEqual(
             {case["axes"]["work"] for case in cases},
-            {"linear", "attention", "attention-peak", "step", "Accumulator"},
+            {"linear", "attention", "attention-peak", "step", "Accumulator"}
+            | {"split-invariant", "split-invariant-peak"},
         )
-        self.assertEqual(
-            [target["text"] for target in cases[-1]["targets"]],
-            ["at most 1.4x 'accrue, one batch'"],
-        )
+        targets = {
+            case["axes"]["work"]: [each["text"] for each in case["targets"]] for case in cases
+        }
+        self.assertEqual(targets["Accumulator"], ["at most 1.4x 'accrue, one batch'"])
+        self.assertEqual(targets["split-invariant"], ["at most 1.1x 'accrue, option off'"])
         self.assertIn("missing peer PyTorch: pass --pytorch", self.output)
 
     def test_the_peak_of_attention_covers_its_output_and_three_gradients(self):
-        (case,) = self.measure("--width 4096 --tokens 128 --types f32 --filter peak")
+        (case,) = self.measure("--width 4096 --tokens 128 --types f32 --filter attention-peak")
         self.assertEqual(case["unit"], "bytes")
         # The system's count of resident pages lags a little.
         self.assertGreater(case["rows"]["accrue"]["samples"][0], 0.9 * 4 * (128 * 4096 * 4))

@@ -179,5 +179,25 @@ TEST_F(CheckpointTest, FunctionMayTakeGradientsItself) {
                       [&](const Tensor& in) { return block(layer(in)); });
 }
 
+TEST_F(CheckpointTest, FunctionThatReadsSomethingElseWhenRunAgainIsAnError) {
+  const Tensor unit = leaf(1), zero = leaf(0);
+  const Tensor adapters[] = {leaf(2), leaf(5)}, constants[] = {constant(2), constant(5)};
+  int active = 0;
+  const auto run = [&](const Tensor& input, const Block& block) {
+    active = 0;
+    const Tensor first = checkpoint(block, input);
+    active = 1;
+    (first + checkpoint(block, input)).backward();
+    synchronize(device());
+  };
+  const Block adapted = [&](const Tensor& in) { return (in * adapters[active]).pow(2); };
+  EXPECT_ERROR(run(unit, adapted), "checkpoint", "another tensor");
+  EXPECT_ERROR(run(zero, adapted), "checkpoint", "another tensor");
+  EXPECT_ERROR(run(unit, [&](const Tensor& in) { return (in + constants[active]).pow(2); }),
+               "checkpoint", "run again");
+  EXPECT_ERROR(run(unit, [&](const Tensor& in) { return (in * (active + 2)).pow(2); }),
+               "checkpoint", "run again");
+}
+
 }  // namespace
 }  // namespace accrue::test

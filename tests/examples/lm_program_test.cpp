@@ -91,13 +91,25 @@ TEST(LmProgram, CtrlCSavesAndTheSameCommandGoesOn) {
   EXPECT_TRUE(folder.read("broken/model.safetensors") == folder.read("unbroken/model.safetensors"));
 }
 
+TEST(LmProgram, AMemoryLimitGivesTheBitsOfAnySplit) {
+  const ModelCopy folder("gpt2");
+  std::string text;
+  for (int line = 0; line < 400; ++line)
+    text += "1 2 3 4 5 6 7 " + std::to_string(line % 11) + "\n";
+  folder.write("tokens.txt", text);
+  const auto run = [&](const std::string& flags) { return run_in(folder, "--steps 2 " + flags); };
+  ASSERT_EQ(run("--window 8 --micro-batch-size 50 --split-invariant --output fixed").status, 0);
+  ASSERT_EQ(run("--window 400 --memory-limit 300KB --output fitted").status, 0);
+  EXPECT_TRUE(folder.read("fixed/model.safetensors") == folder.read("fitted/model.safetensors"));
+}
+
 TEST(LmProgram, RefusesBadFlagsBeforeTraining) {
   const ModelCopy folder("gpt2");
   for (const char* flags :
        {"--window 0", "--lr nan", "--device abacus", "--tokens absent", "--tokens .", "--output .",
         "--output tokens.txt/tuned", "--dtype int8", "--schedule steep", "--warmup 10",
         "--steps 1 --epochs 2", "--lora-rank 4", "--lora --lora-targets q_proj", "--prompt 11",
-        "--prompt 1 --decoder false"}) {
+        "--prompt 1 --decoder false", "--memory-limit 0", "--memory-limit much"}) {
     const auto [status, output] = run_in(folder, flags);
     EXPECT_EQ(status, 2) << flags;
     EXPECT_THAT(output, Not(HasSubstr("loss"))) << flags;

@@ -200,6 +200,28 @@ TEST_F(Lm, ARunResumedAfterAnyMicroBatchHasTheSameBits) {
   }
 }
 
+TEST_F(Lm, SplitInvariantRunsEndWithTheSameWeights) {
+  for (const std::string name : {"gpt2", "llama"}) {
+    const auto train = [&](int64_t size, int64_t window, bool splits_to_fit) {
+      accrue::manual_seed(0);
+      auto model = tiny_model(name, options(name == "gpt2" ? accrue::kFloat32 : accrue::kBFloat16));
+      if (name == "llama") add_adapters(*model, lora_for(name));
+      steps_of(*model, {.micro_batch_size = size,
+                        .window = window,
+                        .steps = 3,
+                        .learning_rate = 0.01,
+                        .split_invariant = true,
+                        .splits_to_fit = splits_to_fit});
+      return model->named_parameters();
+    };
+    const auto expected = train(1, 4, false);
+    for (const auto& found : {train(2, 2, false), train(1, 4, true)}) {
+      for (const auto& each : expected)
+        EXPECT_TRUE(found[each.key()].equal(each.value())) << each.key();
+    }
+  }
+}
+
 TEST_F(Lm, AnotherRunsCheckpointIsRefused) {
   const ModelCopy folder("llama");
   const auto model = tiny_model("llama", options());

@@ -305,7 +305,8 @@ TEST_F(Checkpoint, AnyTensorOfAnotherShapeOrTypeOrAbsentIsNamedAndChangesNothing
 
 TEST_F(Checkpoint, AnImpossibleValueIsNamedAndChangesNothing) {
   const std::tuple<const char*, const char*, const char*> lies[] = {
-      {"accrue/version", "2", "format version 2, but this accrue reads version 1. Use a newer"},
+      {"accrue/version", "3",
+       "format version 3, but this accrue reads versions 1 to 2. Use a newer"},
       {"accrue/version", "one", "accrue/version"},
       {"accrue/random/calls", "-1", "random/calls"},
       {"accrue/optimizer/groups/1/lr", "-1", "group 1"},
@@ -316,6 +317,9 @@ TEST_F(Checkpoint, AnImpossibleValueIsNamedAndChangesNothing) {
       {"accrue/window/weight", "nan", "window/weight"},
       {"accrue/window/first_weight", "0", "first_weight"},
       {"accrue/window/seeded_weight", "0", "seeded_weight"},
+      {"accrue/window/steps", "1", "ends at 1"},
+      {"accrue/window/loss_sum", "much", "loss_sum"},
+      {"accrue/window/split_invariant", "1", "is split-invariant"},
       {"accrue/window/loss_scale", "0", "loss_scale"},
       {"accrue/window/ranks", "2", "ranks \"2\""},
       {"accrue/window/sums/table/layout", "csr", "table/layout"},

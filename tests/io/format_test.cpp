@@ -41,6 +41,33 @@ TEST(Version1, OpensWhole) {
   }
 }
 
+constexpr const char* kVersion2 = ACCRUE_IO_DATA "/version2_invariant.safetensors";
+
+TEST(Version2, OpensWholeAndResumes) {
+  const Scratch scratch;
+  FrozenInvariantRun run;
+  load_checkpoint(kVersion2, run.state());
+  save_checkpoint(scratch / "again", run.state());
+  EXPECT_EQ(read_file(scratch / "again"), read_file(kVersion2));
+  constexpr double kLoss = 80 * (0.125 * 0.125 + 0.25 * 0.25);
+  EXPECT_EQ(run.accumulator.mean_loss(), kLoss);
+
+  ASSERT_TRUE(run.add(29));
+  EXPECT_EQ(run.accumulator.mean_loss(), kLoss);
+  EXPECT_THAT(run.table.grad()[0], Holds({0.125, 0.25}));
+  EXPECT_THAT(run.table.grad()[1], Holds({81 * 0.125, 81 * 0.25}));
+  EXPECT_THAT(run.bias.grad(), IsAll(1));
+}
+
+TEST(Version1, OpenWindowHasNoMeanLoss) {
+  FrozenRun run(false);
+  load_checkpoint(fixture(false), run.state());
+  run.advance_to(6);
+  EXPECT_FALSE(run.accumulator.mean_loss());
+  run.advance_to(9);
+  EXPECT_TRUE(run.accumulator.mean_loss());
+}
+
 std::string mutate(const std::string& file, std::mt19937& random) {
   constexpr const char* kTokens[] = {
       "-1", "0", "1",  "2",  "3",   "1e999", "nan",  "4294967296",          "9223372036854775807",
@@ -78,6 +105,26 @@ TEST(Fuzz, ADamagedFileEitherTrainsOrIsRefusedWithoutAChange) {
   }
   EXPECT_GT(loaded, kSeeds / 50);
   EXPECT_LT(loaded, kSeeds / 2);
+}
+
+TEST(Fuzz, DamagedWaitingRowsEitherTrainOrAreRefused) {
+  const Scratch scratch;
+  const Warnings quiet;
+  int refused = 0;
+  for (int seed = 0; seed < 1000; ++seed) {
+    std::mt19937 random(seed);
+    write_file(scratch / "damaged", mutate(read_file(kVersion2), random));
+    FrozenInvariantRun run;
+    try {
+      load_checkpoint(scratch / "damaged", run.state());
+      run.add(1);
+    } catch (const Error&) {
+      ++refused;
+    }
+    ASSERT_NO_THROW(run.accumulator.flush()) << "seed " << seed;
+  }
+  EXPECT_GT(refused, 500);
+  EXPECT_LT(refused, 990);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The run that wrote the files in data/. Neither it nor they may change.
+// The runs that wrote the files in data/. Neither they nor the files may change.
 #pragma once
 
 #include <accrue/accrue.h>
@@ -40,6 +40,24 @@ struct FrozenRun : nn::Module {
                            .max_norm = 100,
                            .loss_scaling = LossScaling{.initial = 4, .growth_interval = 1}}};
   std::int64_t batch = 0;
+};
+
+/// For version 2: a split-invariant window, with every kind of use and rows that wait.
+struct FrozenInvariantRun : nn::Module {
+  /// The file was saved after one window of `add(1)`, `set_steps(3)`, and `add(33)` and `add(2)`.
+  /// Each sample gives each row of the table the gradient (0.125, 0.25), and row 1 that 81 times.
+  bool add(std::int64_t samples) {
+    const Tensor ids = ones({samples}, kInt64);
+    return accumulator.backward_sum(linear(embedding(table, ids), table, bias).sum(),
+                                    static_cast<double>(samples));
+  }
+
+  TrainingState state() { return {this, nullptr, &accumulator}; }
+
+  Tensor table =
+      register_parameter("table", tensor({0.125, 0.25}).expand({80, 2}).clone().contiguous());
+  Tensor bias = register_parameter("bias", zeros({80}));
+  Accumulator accumulator{parameters(), {.split_invariant = true}};
 };
 
 }  // namespace accrue::test

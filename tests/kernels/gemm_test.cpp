@@ -24,6 +24,7 @@ struct Case {
   bool shared_b = false;          // one B for the whole batch
   bool chained = false;
   bool uneven = false;
+  bool invariant = false;
 };
 
 std::ostream& operator<<(std::ostream& out, const Case& t) {
@@ -70,7 +71,8 @@ class GemmTest : public KernelTest {
         GemmParams{.alpha = t.alpha,
                    .accumulate = t.accumulate,
                    .chained = t.chained,
-                   .uneven = t.uneven});
+                   .uneven = t.uneven,
+                   .invariant = t.invariant});
   }
 
   static void check(const Case& t) { check(t, Inputs(t)); }
@@ -189,6 +191,7 @@ TEST_P(GemmTest, MatchesPlainLoopsOnRandomCases) {
     t.shared_b = below(2) == 0;
     t.chained = i % 3 == 0;
     t.uneven = i % 4 == 0;
+    t.invariant = i % 5 < 2;
     check(t);
   }
 }
@@ -263,6 +266,63 @@ TEST_P(GemmTest, ChainedProductsHaveTheSameBitsWhenJoinedOrTransposed) {
     const Threads threads(3);
     run(Op::Gemm, {joined}, {all_a, all_b}, params);
     EXPECT_TRUE(joined.bytes() == apart.bytes());
+  }
+}
+
+TEST_P(GemmTest, InvariantRowsHaveTheSameBitsAmongAnyOthersInAnyLayout) {
+  std::mt19937 engine(9);
+  const auto below = [&](int limit) { return static_cast<int>(engine() % limit); };
+  for (int i = 0; i < 40; ++i) {
+    const ScalarType type = std::array{kFloat32, kBFloat16, kFloat32, kFloat16, kFloat64}[i % 5];
+    Case all{.m = 130,
+             .n = 1 + below(i % 2 == 0 ? 20 : 300),
+             .k = 1 + below(i % 3 == 0 ? 1200 : 250),
+             .b = Layout(below(2)),
+             .in = type,
+             .out = type,
+             .bias_stride = below(2) == 0 ? -1 : 1,
+             .uneven = i % 4 == 0,
+             .invariant = true};
+    const Inputs in(all);
+    const Array whole = output(all);
+    multiply(all, in, whole);
+    for (const std::int64_t rows : {1, 2 + below(14), 16 + below(60)}) {
+      Case few = all;
+      few.m = rows;
+      few.a = Layout(below(5));
+      few.c = Layout(below(5));
+      const std::int64_t first = below(50);
+      Inputs part(few);
+      for (std::int64_t j = 0; j < part.a.count(); ++j) part.a.set(j, in.a.get(first * all.k + j));
+      const Array c = output(few);
+      multiply(few, part, c);
+      for (std::int64_t j = 0; j < c.count(); ++j)
+        ASSERT_EQ(c.get(j), whole.get(first * all.n + j)) << few;
+    }
+  }
+}
+
+TEST_P(GemmTest, InvariantSumHasTheSameBitsWhenCutAtItsBlocks) {
+  for (const BlockKernel* kernel : every_bfloat16_kernel()) {
+    const UseKernel use(kernel);
+    for (const ScalarType type : {kFloat32, kBFloat16}) {
+      constexpr std::int64_t kM = 110, kN = 37, kK = 1000;
+      const GemmParams params{.accumulate = true, .invariant = true, .block = 64};
+      Array a(type, {kM, kK}, {1, kM}), b(type, {kK, kN}), whole(kFloat32, {kM, kN});
+      Array cut(kFloat32, {kM, kN}, {1, kM});
+      cut.assign(whole.randomize(1).values());
+      run(Op::Gemm, {whole}, {a.randomize(2), b.randomize(3)}, params);
+      std::int64_t first = 0;
+      for (const std::int64_t k : {64, 832, 64, 40}) {
+        Array left(type, {kM, k}), right(type, {k, kN});
+        for (std::int64_t i = 0; i < left.count(); ++i)
+          left.set(i, a.get(i / k * kK + first + i % k));
+        for (std::int64_t i = 0; i < right.count(); ++i) right.set(i, b.get(first * kN + i));
+        run(Op::Gemm, {cut}, {left, right}, params);
+        first += k;
+      }
+      EXPECT_TRUE(cut.bytes() == whole.bytes());
+    }
   }
 }
 

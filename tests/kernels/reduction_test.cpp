@@ -43,7 +43,7 @@ class Reduction : public KernelTest {
       expect(positions, 0, OF(std::max_element(v.begin(), v.end()) - v.begin()));
     }
     if (compute == kInt64) return;
-    run(Op::Norm, {out}, {in}, {}, compute);
+    run(Op::Norm, {out}, {in}, SumParams(), compute);
     expect(out, epsilon(compute),
            OF(std::sqrt(std::inner_product(v.begin(), v.end(), v.begin(), 0.0))));
     run(Op::Sum, {out.assign(Values(out.count(), 10))}, {in},

@@ -1,4 +1,14 @@
-accrue_add_test(train_tests SOURCES capture_test.cpp precision_test.cpp window_test.cpp
+# The manual's recipes are compiled as they stand on the page.
+set(page "${PROJECT_SOURCE_DIR}/docs/recipes.md")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
+file(READ "${page}" text)
+string(REGEX REPLACE "```\n[^`]*(`[^`]+`[^`]*)*```cpp\n" "" recipes "```\n${text}```cpp\n")
+file(CONFIGURE OUTPUT page/recipes.inc CONTENT "@recipes@" @ONLY)
+include_directories("${CMAKE_CURRENT_BINARY_DIR}/page")
+
+accrue_add_test(train_tests SOURCES backward_batch_test.cpp capture_test.cpp invariance_test.cpp
+                        micro_batch_test.cpp precision_test.cpp random_model.cpp recipes_test.cpp
+                        window_test.cpp
                 LIBRARIES test_support)
 
 if(TARGET accrue_nccl)
@@ -31,6 +41,20 @@ set_tests_properties(Ranks.Two Ranks.Four Ranks.LostRankEndsTheJob
                      PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 300)
 set_tests_properties(Ranks.TwoOnADevice PROPERTIES TIMEOUT 300
                      ENVIRONMENT "${mpi_environment};ACCRUE_TEST_DEVICE=sim:2;ACCRUE_TEST_STREAM=side")
+
+add_executable(mpi_host mpi_host.cpp)
+accrue_configure_target(mpi_host)
+target_link_libraries(mpi_host PRIVATE accrue::mpi MPI::MPI_CXX)
+function(add_host_test name case expected)
+  add_test(NAME Ranks.${name} COMMAND ${launch} 2 $<TARGET_FILE:mpi_host> ${case})
+  set_tests_properties(Ranks.${name} PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 120
+                       PASS_REGULAR_EXPRESSION "${expected}" FAIL_REGULAR_EXPRESSION wrong)
+endfunction()
+add_host_test(HostThatFinalisesEarlyIsAnError host_ends_in_sum "rank 1 has left the group")
+add_host_test(HostThatNeverJoinsIsAnError host_ends_in_join "rank 1 has finalised MPI")
+add_host_test(GroupsWorkSideBySide threads "^right\nright")
+add_host_test(GroupsWorkSideBySideAndWarnOfTheHostsLevel host_threads "MPI_Init_thread.*right.*right")
+add_host_test(GroupsGiveBackTheirCommunicators many "^right\nright")
 
 if(TARGET accrue_nccl)
   target_link_libraries(rank_tests PRIVATE accrue::nccl)

@@ -73,9 +73,24 @@ Index multiply_tile(const Product& p, EigenProduct* eigen) {
   return 0;
 }
 
+/// Eigen's order of additions depends on the sizes. Here each element is one chain along k.
+void multiply_in_order(const Product& p) {
+  for (Index r = 0; r < p.m; ++r) {
+    double sums[kTile];
+    for (Index c = 0; c < p.n; ++c) {
+      sums[c] = (p.accumulate ? at(p.c, r, c) : 0) + (p.has_bias() ? at(p.bias, r, c) : 0);
+    }
+    for (Index i = 0; i < p.k; ++i) {
+      const double left = p.alpha * at(p.a, r, i);
+      for (Index c = 0; c < p.n; ++c) sums[c] += left * at(p.b, i, c);
+    }
+    for (Index c = 0; c < p.n; ++c) at(p.c, r, c) = sums[c];
+  }
+}
+
 }  // namespace
 
-Status multiply_f64(const Product& product, Index float_lanes) noexcept {
+Status multiply_f64(const Product& product, Index float_lanes, bool invariant) noexcept {
   const Product p = product.c.column_stride > product.c.row_stride ? product.transposed() : product;
   const Index down = ceil_div(p.m, kTile);
   const Index across = ceil_div(p.n, kTile);
@@ -90,7 +105,11 @@ Status multiply_f64(const Product& product, Index float_lanes) noexcept {
       const Index column = tile % across * columns;
       const Product block = p.block(tile / across / down, row, std::min(rows, p.m - row), column,
                                     std::min(columns, p.n - column));
-      if (const Index bytes = multiply_tile(block, eigen_for(float_lanes))) refused = bytes;
+      if (invariant) {
+        multiply_in_order(block);
+      } else if (const Index bytes = multiply_tile(block, eigen_for(float_lanes))) {
+        refused = bytes;
+      }
     }
   });
   return refused == 0 ? Status{} : Status{Status::OutOfMemory, refused};

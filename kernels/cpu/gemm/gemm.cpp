@@ -65,6 +65,7 @@ class Multiplier {
     Panels addend{nullptr, 0};
     if (!plan_.staged && p.has_bias()) addend = {p.bias.floats(), p.bias.row_stride};
     if (!plan_.staged && p.accumulate) addend = sums;
+    if (plan_.loads_stage) pack(p.accumulate ? p.c : p.bias, p.m, p.n, addend = stage);
     if (p.k == 0) std::fill_n(stage.data, p.m * stage.row_stride, 0.0F);
 
     const Index width = plan_.staged ? round_up(p.n * plan_.depth, kLanes) : p.n;
@@ -86,7 +87,9 @@ class Multiplier {
       addend = sums;
       first += length;
     }
-    if (plan_.staged) finish(p, stage, plan_.depth, scratch_ + layout_.finish);
+    float* const room = scratch_ + layout_.finish;
+    if (plan_.loads_stage) return write_sums(p.c, p.m, p.n, stage, room);
+    if (plan_.staged) finish(p, stage, plan_.depth, room);
   }
 
   static Panels below(const Panels& matrix, Index rows) {
@@ -199,16 +202,23 @@ class Multiplier {
 Status run_gemm(const Call& call) noexcept {
   if (call.writes[0].count == 0) return {};
   Product product = Product::of(call);
-  if (product.c.dtype == kFloat64) return gemm::multiply_f64(product, kLanes);
+  const auto params = call.params.as<GemmParams>();
+  if (product.c.dtype == kFloat64) return gemm::multiply_f64(product, kLanes, params.invariant);
 
   const BlockKernel& kernel = block_kernel(product.a.dtype);
   if (kernel.terms == 2 && can_chain(product)) return multiply_chained(kernel, product);
-  const auto params = call.params.as<GemmParams>();
-  Plan plan = gemm::make_plan(product, kWidth);
+  const bool is_uneven = params.uneven && product.a.dtype == kFloat32;
+  Index chain = 0;
+  if (params.invariant && !params.chained) {
+    chain = params.block != 0 ? params.block
+            : is_uneven       ? gemm::kUnevenSteps
+                              : gemm::kInvariantSteps;
+  }
+  Plan plan = gemm::make_plan(product, kWidth, chain);
   if (params.chained && !plan.is_update && can_chain(product)) {
     return multiply_chained(kernel, product);
   }
-  if (params.uneven && product.a.dtype == kFloat32) plan.chain = gemm::kUnevenSteps;
+  if (is_uneven) plan.chain = gemm::kUnevenSteps;
 
   const gemm::Split split(product, 4, kPanel, [&](Index rows, Index columns) {
     return gemm::cost(product, plan, kWidth, rows, columns);

@@ -64,10 +64,10 @@ bool is_update(const Product& p) {
 }
 
 // Fills in all but the block sizes.
-Plan choose_paths(const Product& p, TileWidth width) {
-  Plan plan{.depth = 1, .is_update = is_update(p)};
+Plan choose_paths(const Product& p, TileWidth width, Index chain) {
+  Plan plan{.depth = 1, .is_update = chain == 0 && is_update(p)};
   if (plan.is_update) return plan;
-  if (p.k >= 4 * width.lanes) {
+  if (chain == 0 && p.k >= 4 * width.lanes) {
     // Pairs fill three vectors, where single columns would leave half of the second one empty.
     if (width.panel == 4 * width.lanes && 2 * p.n <= 3 * width.lanes) plan.depth = 2;
     for (const Index depth : {width.lanes / 4, std::min<Index>(width.lanes, 4), width.lanes}) {
@@ -80,10 +80,11 @@ Plan choose_paths(const Product& p, TileWidth width) {
   // A tile adds one thing to its sums: what C held, or the bias.
   plan.staged = plan.depth > 1 || p.k == 0 || !p.c.has_float_rows() ||
                 (p.has_bias() && (p.accumulate || !p.bias.has_float_rows()));
+  plan.loads_stage = plan.staged && chain != 0 && p.k > 0 && p.accumulate != p.has_bias();
   return plan;
 }
 
-void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
+void choose_blocks(const Product& p, TileWidth width, Index chain, Plan& plan) {
   const Index columns = pad(p.n * plan.depth, width.panel);
   const Index k = std::max<Index>(p.k, 1);
   plan.chain = k;
@@ -104,7 +105,11 @@ void choose_blocks(const Product& p, TileWidth width, Plan& plan) {
     const Index widest = b_block * plan.depth / plan.k_block;
     plan.column_block = pad(even_block(columns, widest), width.panel);
   }
-  if (std::min(p.m, p.n) < kFewRows && p.a.dtype == kFloat32) {
+  if (chain != 0) {
+    plan.chain = chain;
+    if (plan.k_block < k)
+      plan.k_block = std::max<Index>((plan.k_block + chain / 2) / chain, 1) * chain;
+  } else if (std::min(p.m, p.n) < kFewRows && p.a.dtype == kFloat32) {
     plan.chain = std::min(plan.chain, kShortChain);
   }
   plan.tile_rows = plan.k_block <= kShallow && !plan.sweeps ? kShallowTileRows : kTileRows;
@@ -134,18 +139,18 @@ double cost(const Product& p, const Plan& plan, TileWidth width, Index rows, Ind
   return total;
 }
 
-Plan make_plan(Product& product, TileWidth width) {
-  Plan plan = choose_paths(product, width);
+Plan make_plan(Product& product, TileWidth width, Index chain) {
+  Plan plan = choose_paths(product, width, chain);
   if (plan.staged || !product.is_tiny()) {
     const Product other = product.transposed();
-    const Plan other_plan = choose_paths(other, width);
+    const Plan other_plan = choose_paths(other, width, chain);
     if (cost(other, other_plan, width, other.m, other.n) <
         cost(product, plan, width, product.m, product.n)) {
       product = other;
       plan = other_plan;
     }
   }
-  if (!plan.is_update) choose_blocks(product, width, plan);
+  if (!plan.is_update) choose_blocks(product, width, chain, plan);
   return plan;
 }
 

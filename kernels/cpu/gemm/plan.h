@@ -31,6 +31,9 @@ inline constexpr Index kUpdateSteps = 8;
 /// The longest chain for GemmParams::uneven.
 inline constexpr Index kUnevenSteps = 48;
 
+/// The chain for GemmParams::invariant.
+inline constexpr Index kInvariantSteps = 96;
+
 /// Everything that decides rounding. It follows from sizes, strides and types alone.
 struct Plan {
   /// Neighbours along k that share a vector. Above 1, it fills the tile when B has few columns.
@@ -46,10 +49,12 @@ struct Plan {
   bool sweeps;     ///< B is too large for the caches, and is read once, where it lies.
   bool is_update;  ///< It only adds a short a @ b to C, all where they lie, and needs no blocks.
   bool staged;     ///< Sums gather in an f32 buffer, because tiles cannot be written straight to C.
+  bool loads_stage;  ///< They start there from C or the bias, as they would in C.
 };
 
-/// Also transposes `product`, if that is quicker.
-Plan make_plan(Product& product, TileWidth width);
+/// Also transposes `product`, if that is quicker. With a `chain`, each element starts from C or the
+/// bias, and takes in the sums of that many steps at a time. Nothing else then changes a bit.
+Plan make_plan(Product& product, TileWidth width, Index chain = 0);
 
 /// A rough count of cycles for `rows` by `columns` of the output.
 double cost(const Product& product, const Plan& plan, TileWidth width, Index rows, Index columns);

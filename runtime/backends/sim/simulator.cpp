@@ -164,8 +164,10 @@ void Simulator::on_hand_over(Stream stream, void* data, std::size_t bytes) {
 
 void Simulator::on_assign(const char* op, void* data, std::size_t bytes, Stream home) {
   const std::lock_guard lock(mutex_);
-  ACCRUE_CHECK(!strikes(faults_.allocation), op, ": out of memory on ", home.device(),
-               ": the allocation was made to fail by sim::Faults.");
+  if (strikes(faults_.allocation)) {
+    fail_for_memory({op, ": out of memory on ", home.device(),
+                     ": the allocation was made to fail by sim::Faults."});
+  }
   ++counts_of(home).allocations;
   current_capture ? put_off([=, this] { assign(data, bytes, home); }) : assign(data, bytes, home);
 }

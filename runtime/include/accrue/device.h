@@ -85,6 +85,9 @@ MemoryStats memory_stats(Device device);
 void reset_peak_memory(Device device);
 /// Returns cached memory to the system.
 void empty_cache(Device device);
+/// Makes it an OutOfMemoryError to have more than `bytes` in use, and keeps the cache as near to
+/// that as it can. 0 removes the limit. Returns the limit that it replaces.
+std::int64_t set_memory_limit(Device device, std::int64_t bytes);
 
 /// How many threads large CPU work may use. Results are the same bits for any count.
 void set_num_threads(int count);

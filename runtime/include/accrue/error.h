@@ -13,6 +13,12 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A device, or its limit, has no room for a tensor or for a kernel's working memory.
+class OutOfMemoryError : public Error {
+ public:
+  using Error::Error;
+};
+
 using WarningHandler = std::function<void(std::string_view message)>;
 
 /// Sends warnings from all threads to `handler`, and returns the handler that it replaces. An empty

@@ -27,7 +27,7 @@ enum class Precision {
 
 /// Multiplies the loss, so that small float16 gradients do not vanish.
 struct LossScaling {
-  double initial = 65536;
+  double initial = 65536;               ///< The scale never falls below the lesser of this and 1.
   double growth = 2;                    ///< The factor after enough finite windows in a row.
   double backoff = 0.5;                 ///< The factor after a window that was not finite.
   std::int64_t growth_interval = 2000;  ///< How many are enough.
@@ -53,7 +53,8 @@ class ProcessGroup {
   virtual void finish() = 0;
 };
 
-/// Gives every rank the values that these floating tensors have on rank 0.
+/// Gives every rank the values that these tensors have on rank 0. If the ranks' lists differ in
+/// length, sizes or types, each gets an error and nothing is written.
 void broadcast(ProcessGroup& group, TensorList tensors);
 
 struct AccumulatorOptions {
@@ -70,7 +71,21 @@ struct AccumulatorOptions {
   Tensor buffer;
   /// About how much goes into each of the group's sums.
   std::int64_t bucket_bytes = std::int64_t{8} << 20;
+  /// The same samples in the same order give the same gradient bits, however they are split into
+  /// micro-batches. Samples lie along the first dimension, and windows take only summed losses. A
+  /// gradient that cannot be summed so is an error. Make the accumulator before the forward pass:
+  /// while it lives, all products and sums in the process use kernels that suit it.
+  bool split_invariant = false;
 };
+
+/// The sum of some samples' losses, and what to divide it by, such as their number of tokens.
+struct SummedLoss {
+  Tensor loss;
+  std::int64_t count = 0;
+};
+
+/// Runs forward on `count` samples of a batch, from `first` on.
+using BatchLoss = std::function<SummedLoss(std::int64_t first, std::int64_t count)>;
 
 /// A micro-batch that `Accumulator::capture` has recorded.
 class CapturedMicroBatch {
@@ -102,11 +117,12 @@ class CapturedMicroBatch {
 ///     if (acc.flush()) optimizer.step();
 ///
 /// A window starts by clearing the gradients. Inside it, they and the hooks see scaled values, as
-/// does any leaf that is not listed. Only a window's end waits for a device.
+/// does any leaf that no Accumulator lists. Leaves that only other Accumulators list are left
+/// alone. Only a window's end waits for a device.
 class Accumulator {
  public:
-  /// A parameter may be listed twice, or never used. While the accumulator lives, it has the
-  /// gradient type that the precision calls for.
+  /// A parameter may be listed twice, frozen, or never used. While the accumulator lives, it has
+  /// the gradient type that the precision calls for.
   explicit Accumulator(const std::vector<Tensor>& parameters,
                        const AccumulatorOptions& options = {});
   Accumulator(Accumulator&&) noexcept;
@@ -124,13 +140,34 @@ class Accumulator {
   /// window.
   bool backward(const Tensor& loss, double weight = 1);
 
+  /// As `backward(summed_loss / count, count)`, but nothing is divided until the window's end. A
+  /// split-invariant window runs backward even for a count of 0, unless the loss has no history.
+  bool backward_sum(const Tensor& summed_loss, double count);
+
+  /// As `backward`, for a micro-batch that takes any number of backward passes. `passes` runs them,
+  /// with the mean loss multiplied by `seed`. A throw from it discards the window.
+  ///
+  ///     acc.micro_batch(tokens, [&](double seed) {
+  ///       (head_loss(cut) * seed).backward();
+  ///       hidden.backward(cut.grad());
+  ///     });
+  bool micro_batch(double weight, const std::function<void(double seed)>& passes);
+
+  /// Runs one whole window over a batch of `samples`, whatever `steps` is, in micro-batches as
+  /// large as fit in memory. None may be open.
+  ///
+  /// After an OutOfMemoryError it halves their size, which it remembers. If backward had begun, it
+  /// starts again from the first sample, so `loss` may be called for a sample more than once. If
+  /// one sample does not fit, or anything else is thrown, the window is discarded.
+  bool backward_batch(std::int64_t samples, const BatchLoss& loss);
+
   /// Records `mean_loss` and its backward pass as a graph, which a replay launches as a whole. On a
   /// device a replay runs none of the program's code; on the CPU it calls the function. Give it new
   /// data with `copy_`.
   ///
   /// The function may be run up to four times here. The gradients, the window and the random state
   /// are left as they were, also if it is refused: for a hook, a read by the host, a copy from the
-  /// CPU, or a gradient for a leaf that is not listed.
+  /// CPU, a gradient for a leaf that is not listed, or a split-invariant window.
   CapturedMicroBatch capture(std::function<Tensor()> mean_loss);
 
   /// Ends a window early, with the same result. If none is open on any rank, it does nothing.
@@ -138,6 +175,9 @@ class Accumulator {
 
   /// Drops the open window, and clears the gradients. With a group, every rank must do so.
   void discard();
+
+  /// Changes the number of micro-batches in a window. None may be open.
+  void set_steps(std::int64_t steps);
 
   /// How many micro-batches the open window has had, and their total weight on this rank.
   std::int64_t position() const;
@@ -149,6 +189,9 @@ class Accumulator {
 
   /// The last window's norm, before clipping. Empty without `max_norm`, or if it had no weight.
   std::optional<double> grad_norm() const;
+  /// The last window's loss over all ranks, weighted as its gradient is. Empty if it had no weight,
+  /// or a `micro_batch`. It waits for no device.
+  std::optional<double> mean_loss() const;
   /// 1 without loss scaling. It changes only between windows.
   double loss_scale() const;
 
@@ -189,5 +232,10 @@ AccumulationReport check_accumulation(const std::vector<Tensor>& parameters,
                                       const std::function<MicroBatch(std::int64_t)>& micro_batch,
                                       Precision precision = Precision::Float32,
                                       std::optional<double> tolerance = {});
+
+/// Checks that split-invariant windows give equal bits for a whole batch of `samples` and for
+/// micro-batches of `micro_batch_size`. The report's tolerance is 0.
+AccumulationReport check_accumulation(const std::vector<Tensor>& parameters, std::int64_t samples,
+                                      const BatchLoss& loss, std::int64_t micro_batch_size = 1);
 
 }  // namespace accrue

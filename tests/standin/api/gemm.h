@@ -3,6 +3,7 @@
 
 #include <cublas_v2.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "tests/standin/api/entry.h"
@@ -96,21 +97,35 @@ struct Gemm {
 
     const std::vector<Sum> left = pack<Sum>(work, a, batch, transposes_a);
     const std::vector<Sum> right = pack<Sum>(work, b, batch, !transposes_b);
+    const std::size_t turn = kernel_choice();
     c.for_each(work, batch * c.batch_stride, true, [&]<class T>(T& element, auto i, auto j) {
-      Sum sum = dot(left.data() + i * depth, right.data() + j * depth, depth) * alpha;
+      Sum sum = dot(left.data() + i * depth, right.data() + j * depth, depth, turn) * alpha;
       if (beta != 0) sum += beta * static_cast<Sum>(static_cast<double>(element));
       element = T(sum + biases[i]);
     });
   }
 
+  /// cuBLAS picks its kernel, and so its order of additions, by sizes, layouts and alignment.
+  std::size_t kernel_choice() const {
+    std::uint64_t hash = batches * 4 + transposes_a * 2 + transposes_b;
+    for (const Matrix* each : {&a, &b, &c}) {
+      const auto misalignment = static_cast<std::int64_t>(address_of(each->data) % 16);
+      for (const std::int64_t value : {each->rows, each->columns, each->leading, misalignment}) {
+        hash = (hash + value) * 0x9E3779B97F4A7C15;
+      }
+    }
+    return hash >> 61;
+  }
+
   /// In several partial sums, as on a GPU, so that a long sum is about as accurate.
   template <class Sum>
-  static Sum dot(const Sum* left, const Sum* right, std::int64_t length) {
+  static Sum dot(const Sum* left, const Sum* right, std::int64_t length, std::size_t turn) {
     std::array<Sum, 8> sums{};
     for (; length >= 8; length -= 8, left += 8, right += 8) {
       for (int i = 0; i < 8; ++i) sums[i] += left[i] * right[i];
     }
     for (int i = 0; i < length; ++i) sums[i] += left[i] * right[i];
+    std::rotate(sums.begin(), sums.begin() + turn, sums.end());
     return std::accumulate(sums.begin(), sums.end(), Sum(0));
   }
 
@@ -119,6 +134,7 @@ struct Gemm {
   std::int64_t depth;
   const void* bias = nullptr;  ///< For each column of c, and of its type.
   bool uses_tf32 = false;
+  std::int64_t batches = 1;
 };
 
 inline bool is_supported(const Gemm& gemm, cublasComputeType_t compute) {
@@ -181,6 +197,7 @@ inline cublasStatus_t queue_gemm(cublasHandle_t handle, Gemm gemm, std::int64_t 
   const int math = handle->math & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
   gemm.uses_tf32 = gemm.a.type == CUDA_R_32F && Machine::get().capability(handle->device) >= 80 &&
                    (compute == CUBLAS_COMPUTE_32F_FAST_TF32 || math == CUBLAS_TF32_TENSOR_OP_MATH);
+  gemm.batches = batches;
   return queue(handle, "cublasGemm", [=](Work& work) {
     if (gemm.c.rows == 0 || gemm.c.columns == 0) return;
     if (batches > 1 && gemm.c.batch_stride == 0) stop("the results of a batch overlap");

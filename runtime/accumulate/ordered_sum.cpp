@@ -1,0 +1,177 @@
+#include "runtime/accumulate/ordered_sum.h"
+
+#include <accrue/ops.h>
+
+#include "runtime/accumulate/outcome.h"
+#include "runtime/tensor/matrix.h"
+#include "runtime/tensor/slices.h"
+#include "runtime/tensor/stream_use.h"
+
+namespace accrue::detail {
+namespace {
+
+using Use = OrderedSum::Use;
+
+/// Calls `change` on the tensor's elements as a tensor of `sizes`.
+void change_as(const Tensor& tensor, IntArrayRef sizes, FunctionRef<void(const Tensor&)> change) {
+  const Tensor shaped = tensor.reshape(sizes);
+  change(shaped);
+  if (!shaped.is_alias_of(tensor)) copy(kAccumulateGrad, tensor, shaped.view(tensor.sizes()));
+}
+
+const Tensor& own_sum(Use& use, const Tensor& total, ScalarType type) {
+  if (!use.sum.defined()) use.sum = zeros(total.sizes(), total.options().dtype(type));
+  claim(use.sum);
+  return use.sum;
+}
+
+Tensor waiting_rows(const Use& use, const Tensor& buffer) {
+  claim(buffer);
+  return row_range(buffer, 0, use.waiting);
+}
+
+/// Buffers that are too small are replaced by ones of at least `capacity` rows.
+void keep_rows(Use& use, const Tensor& left, const Tensor& right, std::int64_t capacity) {
+  const std::int64_t rows = left.size(0);
+  if (rows == 0) return;
+  for (const auto& [buffer, values] : {std::tie(use.left, left), std::tie(use.right, right)}) {
+    if (!buffer.defined() || buffer.size(0) < use.waiting + rows) {
+      Shape sizes = impl(values).sizes;
+      sizes[0] = std::max(capacity, use.waiting + rows);
+      Tensor larger = allocate(kAccumulateGrad, sizes, values.dtype(), values.device());
+      if (use.waiting > 0) {
+        copy(kAccumulateGrad, row_range(larger, 0, use.waiting), waiting_rows(use, buffer));
+      }
+      buffer = std::move(larger);
+    }
+    claim(buffer);
+    copy(kAccumulateGrad, row_range(buffer, use.waiting, rows), values);
+  }
+  use.waiting += rows;
+}
+
+bool has_rows_like(const Tensor& buffer, const Tensor& values) {
+  return !buffer.defined() ||
+         (buffer.dtype() == values.dtype() && buffer.sizes().slice(1) == values.sizes().slice(1));
+}
+
+/// As many rows as take half of the sum's bytes. cuBLAS needs more, since each block is a launch.
+std::int64_t block_rows(const Tensor& left, const Tensor& right) {
+  constexpr std::int64_t kUnit = 32;
+  const std::int64_t height = left.size(1), width = right.size(1);
+  const auto row_bytes = (height + width) * static_cast<std::int64_t>(elementSize(left.dtype()));
+  const std::int64_t rows =
+      2 * height * width / std::max<std::int64_t>(row_bytes, 1) / kUnit * kUnit;
+  return left.device().is_cuda() ? std::clamp<std::int64_t>(rows, 256, 1024)
+                                 : std::clamp<std::int64_t>(rows, kUnit, 192);
+}
+
+void multiply_rows(const Tensor& sum, const Tensor& left, const Tensor& right) {
+  const auto block = static_cast<std::int32_t>(block_rows(left, right));
+  change_as(sum, {left.size(1), right.size(1)}, [&](const Tensor& matrix) {
+    gemm(kAccumulateGrad, matrix, {left, true}, {right, false}, {},
+         {.accumulate = true, .invariant = true, .block = block});
+  });
+}
+
+bool add_product(Use& use, bool is_first, const Contribution::Product& product,
+                 const Tensor& total) {
+  const auto rows_of = [&](const Tensor& factor, bool is_transposed) {
+    const Tensor rows = is_transposed ? transposed_alias(factor) : factor;
+    return compute_type(rows.dtype()) == total.dtype() ? rows : rows.to(total.dtype());
+  };
+  const Tensor left = rows_of(product.a, !product.a_transposed);
+  const Tensor right = rows_of(product.b, product.b_transposed);
+  if (!has_rows_like(use.left, left) || !has_rows_like(use.right, right)) return false;
+
+  const auto sum = [&]() -> const Tensor& {
+    return is_first ? total : own_sum(use, total, total.dtype());
+  };
+  const std::int64_t rows = left.size(0), block = block_rows(left, right);
+  const std::int64_t head = std::min(rows, (block - use.waiting % block) % block);
+  keep_rows(use, row_range(left, 0, head), row_range(right, 0, head), block);
+  if (use.waiting > 0 && use.waiting % block == 0) {
+    multiply_rows(sum(), waiting_rows(use, use.left), waiting_rows(use, use.right));
+    use.waiting = 0;
+  }
+  const std::int64_t tail = (rows - head) % block, body = rows - head - tail;
+  if (body > 0) multiply_rows(sum(), row_range(left, head, body), row_range(right, head, body));
+  keep_rows(use, row_range(left, rows - tail, tail), row_range(right, rows - tail, tail), block);
+  return true;
+}
+
+void scatter_waiting(const Use& use, const Tensor& sum) {
+  scatter_add_rows(kAccumulateGrad, sum, 0, waiting_rows(use, use.left),
+                   waiting_rows(use, use.right));
+}
+
+bool add_lookup(Use& use, bool is_first, const Contribution::Rows& rows, IntArrayRef sizes,
+                const Tensor& total) {
+  if (!has_rows_like(use.right, rows.values)) return false;
+  const std::int64_t count = use.waiting + rows.index.numel();
+  if (!is_first && !use.sum.defined() && rows.dim == 0 && total.dim() == 2 &&
+      sizes == total.sizes() && 2 * count <= sizes[0]) {
+    const Tensor values =
+        rows.skip ? where((rows.index == *rows.skip).unsqueeze(1), 0, rows.values) : rows.values;
+    keep_rows(use, rows.index, values, 2 * use.waiting);
+    return true;
+  }
+  const Tensor& sum = is_first ? total : own_sum(use, total, total.dtype());
+  if (use.waiting > 0) scatter_waiting(use, sum);
+  use.waiting = 0;
+  use.left = use.right = Tensor();
+  change_as(sum, sizes, [&](const Tensor& table) {
+    scatter_add_rows(kAccumulateGrad, table, rows.dim, rows.index, rows.values, rows.skip);
+  });
+  return true;
+}
+
+// Scattering adds the repeats of an index in order, on every back end.
+void add_columns(Use& use, const Tensor& values, const Tensor& total) {
+  const Tensor first_row = zeros({1}, total.options().dtype(kInt64)).expand({values.size(0)});
+  scatter_add_rows(kAccumulateGrad, own_sum(use, total, kFloat64).view({1, total.numel()}), 0,
+                   first_row, values);
+}
+
+}  // namespace
+
+bool OrderedSum::add(std::size_t use, const Contribution& contribution, IntArrayRef sizes,
+                     const Tensor& total) {
+  const auto* product = contribution.as<Contribution::Product>();
+  const auto* rows = contribution.as<Contribution::Rows>();
+  const Use::Kind kind = product ? Use::kProducts : rows ? Use::kLookups : Use::kColumns;
+  if (use == uses_.size() && is_first_) uses_.push_back({kind});
+  if (use >= uses_.size() || uses_[use].kind != kind) return false;
+  if (product) return add_product(uses_[use], use == 0, *product, total);
+  if (rows) return add_lookup(uses_[use], use == 0, *rows, sizes, total);
+  add_columns(uses_[use], contribution.as<Contribution::ColumnSum>()->values, total);
+  return true;
+}
+
+bool OrderedSum::end_micro_batch() {
+  is_first_ = uses_.empty();
+  const std::size_t reached = std::exchange(reached_, 0);
+  return reached == 0 || reached == uses_.size();
+}
+
+void OrderedSum::add_rest(const Tensor& total) const {
+  for (const Use& use : uses()) {
+    if (use.sum.defined()) total.add_(use.sum);
+    if (use.waiting == 0) continue;
+    use.kind == Use::kProducts ? multiply_rows(total, use.left, use.right)
+                               : scatter_waiting(use, total);
+  }
+}
+
+std::vector<Use> OrderedSum::uses() const {
+  std::vector<Use> all = uses_;
+  for (Use& use : all) {
+    if (use.sum.defined()) claim(use.sum);
+    for (Tensor* rows : {&use.left, &use.right}) {
+      *rows = use.waiting > 0 ? waiting_rows(use, *rows) : Tensor();
+    }
+  }
+  return all;
+}
+
+}  // namespace accrue::detail
