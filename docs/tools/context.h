@@ -55,6 +55,12 @@ extern const BFloat16 *grad, *weight_grad, *bias_grad;
 extern std::int64_t count;
 }  // namespace kernels_page
 
+namespace split_invariance_page {
+extern nn::Linear model;
+extern optim::SGD optimizer;
+extern Tensor x, y;
+}  // namespace split_invariance_page
+
 namespace streams_page {
 extern Device device;
 extern Tensor x, loss;

@@ -43,7 +43,7 @@ class Splits(unittest.TestCase):
         self.fail("every interruption fell between windows")
 
     def test_weights_are_identical(self):
-        for dtype in ("float32", "bfloat16"):
+        for dtype, limit in (("float32", "1600MB"), ("bfloat16", "1700MB")):
             with self.subTest(dtype):
                 flags = f"--dtype {dtype} --split-invariant"
                 whole = self.command(f"{flags} --micro-batch-size 8 --window 1")
@@ -53,5 +53,5 @@ class Splits(unittest.TestCase):
                 singles = self.command(f"{flags} --micro-batch-size 1 --window 8")
                 self.interrupt_in_mid_window(singles)
                 self.assertEqual(self.weights_after(singles), expected)
-                fitted = self.command(f"--dtype {dtype} --window 8 --memory-limit 1600MB")
+                fitted = self.command(f"--dtype {dtype} --window 8 --memory-limit {limit}")
                 self.assertEqual(self.weights_after(fitted), expected)
