@@ -45,12 +45,19 @@ SampleOrder::SampleOrder(TaskGraph& tasks, ArrayRef<Edge> roots, const WindowSco
       continue;
     }
     own.has_data = state(node).reads_data || is_custom(node);
+    bool has_totals = false, has_samples = false;
     for (const Edge& edge : node.next_edges()) {
       if (!edge.is_valid()) continue;
       const Notes& next = notes_.at(edge.function.get());
       own.has_data |= next.has_data;
       if (!own.leaf) own.leaf = next.leaf;
+      has_totals |= next.is_total;
+      has_samples |= next.has_data && !next.is_total;
     }
+    if (node.num_inputs() == 0) continue;
+    const IntArrayRef sizes = state(node).inputs[0].sizes;
+    own.is_total =
+        own.has_data && (sizes.empty() || (product(sizes) == 1 && has_totals && !has_samples));
   }
 }
 
@@ -63,11 +70,12 @@ std::int64_t SampleOrder::start(const Task& task) {
     refuse(*own.leaf, {" ran before the Accumulator was made. Make that before the forward pass."});
   }
   sets_ = own.sets.value_or(kWhole);
-  // With one sample, an operand that all samples would share is not broadcast. A single number may
-  // as well be a loss.
-  if (sets_ == kWhole && window_.samples == WindowScope::Samples::Unknown && self.combines) {
+  is_total_ = own.is_total;
+  // With one sample, an operand that all samples would share is not broadcast.
+  if (sets_ == kWhole && window_.samples == WindowScope::Samples::Unknown && self.combines &&
+      !is_total_) {
     const IntArrayRef sizes = self.inputs[0].sizes;
-    if (product(sizes) > 1 && sizes[0] == 1) sets_ = 1;
+    if (!sizes.empty() && sizes[0] == 1) sets_ = 1;
   }
   return std::max<std::int64_t>(sets_, 1);
 }
@@ -128,7 +136,8 @@ void SampleOrder::route(const Edge& edge, std::size_t index, Tensor& grad, std::
   const IntArrayRef sizes = expected.sizes;
   if (!next.leaf || !broadcasts_to(sizes, grad.sizes())) return;
   const bool is_shared =
-      grad.dim() > std::ssize(sizes) || (grad.dim() > 0 && grad.size(0) != sizes[0]);
+      (!is_total_ || grad.numel() != 1) &&
+      (grad.dim() > std::ssize(sizes) || (grad.dim() > 0 && grad.size(0) != sizes[0]));
   const bool is_whole = sets_ == kWhole && !is_shared;
   if (is_whole && !next.has_data) refuse_mixed(*edge.function);
 
@@ -138,7 +147,8 @@ void SampleOrder::route(const Edge& edge, std::size_t index, Tensor& grad, std::
     return add(edge, *end->first, {"backward", Contribution::ColumnSum{rows}}, sizes);
   }
   Task& task = *tasks_.find(*edge.function);
-  const std::int64_t parts = is_shared ? std::max<std::int64_t>(grad.size(0), 1) : 1;
+  const std::int64_t parts = is_shared ? grad.size(0) : 1;
+  if (parts == 0) return grad.reset();
   expect(task, next, is_whole ? kWhole : std::max<std::int64_t>(sets_, 1) * parts);
   if (*next.sets <= 1) return;
   const Tensor all = std::exchange(grad, {});
@@ -152,9 +162,9 @@ void SampleOrder::route(const Edge& edge, std::size_t index, Tensor& grad, std::
 
 void SampleOrder::expect(Task& task, Notes& next, std::int64_t sets) {
   if (next.sets && *next.sets != sets && std::max(*next.sets, sets) > 1) {
-    refuse(*next.leaf, {" shares a result of ", name_of(task.node),
-                        " among its rows in another way than that result's other uses do, so it "
-                        "mixes samples. Keep the samples along the first dimension."});
+    refuse(*next.leaf, {" broadcasts a result of ", name_of(task.node),
+                        " over other rows than its other uses have. If it comes from the samples, "
+                        "that mixes samples. If not, compute it anew for each use."});
   }
   if (sets > 1 &&
       (is_custom(task.node) || is_watched(task.node) || (node_ && has_post_hooks(*node_)))) {

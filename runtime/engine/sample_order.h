@@ -44,6 +44,7 @@ class SampleOrder {
   struct Notes {
     const Node* leaf = nullptr;  ///< One of the window's that the node leads to.
     bool has_data = false;       ///< Whether it was computed from more than the window's leaves.
+    bool is_total = false;       ///< It is one number, made of sums over everything: a loss.
     /// How many sets of gradients it gets, each of which belongs to one sample. Or else kWhole.
     std::optional<std::int64_t> sets;
   };
@@ -62,6 +63,7 @@ class SampleOrder {
   // Of the node that is running.
   const Node* node_ = nullptr;
   std::int64_t sets_;
+  bool is_total_ = true;
   std::unordered_map<const Edge*, std::optional<std::size_t>> uses_;
 };
 

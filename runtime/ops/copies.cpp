@@ -4,6 +4,7 @@
 #include "runtime/device/current.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/internal.h"
+#include "runtime/tensor/invariance.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue {
@@ -42,7 +43,8 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::contiguous() const {
   const TensorImpl& self = strided_impl("contiguous", *this);
-  if (self.contiguous) return *this;
+  // Whether one sample is contiguous must not decide how gradients are grouped, so there is a node.
+  if (self.contiguous) return Invariance::is_on() && grad_mode && grad_fn() ? view(sizes()) : *this;
   Tensor out = allocate("contiguous", self.sizes, self.dtype, self.device);
   copy("contiguous", out, *this);
   return with_identity_gradient("CloneBackward0", std::move(out), *this);

@@ -121,7 +121,8 @@ IntArrayRef batch_sizes(const Tensor& x) { return x.sizes().slice(0, x.dim() - 2
 Tensor as_batch(const Tensor& x, Shape sizes) {
   const Shape flat{product(sizes), x.size(-2), x.size(-1)};
   sizes.append(flat.begin() + 1, flat.end());
-  const Tensor expanded = x.sizes() == sizes ? x : x.expand(sizes);
+  // A split-invariant pass must see the first dimension, which may hold a single sample.
+  const Tensor expanded = x.sizes() == sizes && !Invariance::is_on() ? x : x.expand(sizes);
   return expanded.dim() == 3 ? expanded : expanded.reshape(flat);
 }
 

@@ -243,9 +243,10 @@ Tensor Tensor::permute(IntArrayRef dims) const {
   }
   Tensor out = make_view(*this, shape, steps);
   if (Recorder rec{out, *this}) {
-    rec.attach("PermuteBackward0", [inverse](const Tensor& grad, InputGrads& grads) {
+    Node& node = rec.attach("PermuteBackward0", [inverse](const Tensor& grad, InputGrads& grads) {
       grads[0] = grad.permute(inverse);
     });
+    state(node).transposes = self.rank() == 2 && inverse[0] == 1;
   }
   return out;
 }
@@ -269,7 +270,7 @@ Tensor Tensor::expand(IntArrayRef sizes) const {
                             [original = self.sizes](const Tensor& grad, InputGrads& grads) {
                               grads[0] = grads.keeps_order() ? grad : grad.sum_to_size(original);
                             });
-    state(node).reads_data = true;
+    state(node).reads_data = state(node).combines = true;
   }
   return out;
 }

@@ -39,8 +39,8 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
 
   const std::optional<std::int64_t> most_before = most_samples_;
   // A failure that no smaller part could avoid gets one more try: the memory may have been another
-  // thread's.
-  bool has_second_try = true;
+  // thread's. This is the last place that has had one.
+  std::int64_t retried = -1;
   try {
     for (std::int64_t first = 0;;) {
       const std::int64_t count = std::min(most_samples_.value_or(samples), samples - first);
@@ -61,7 +61,7 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
       } catch (const OutOfMemoryError& error) {
         if (count > 1) {
           most_samples_ = (count + 1) / 2;
-        } else if (!std::exchange(has_second_try, false)) {
+        } else if (std::exchange(retried, first) >= first) {
           most_samples_ = most_before;
           if (count == 0) throw;
           fail_for_memory({"sample ", first, " does not fit by itself: ", error.what()});

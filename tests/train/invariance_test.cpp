@@ -161,6 +161,23 @@ TEST_F(Invariant, LongSumsWithinASampleGiveTheSameBits) {
   }));
 }
 
+TEST_F(Invariant, EmptyMicroBatchesAndSingleSamplesOfManyTokensChangeNoBit) {
+  const Tensor token = random_leaf({1, 20, 4}), weight = random_leaf({4, 4}),
+               shared = random_leaf({4, 4});
+  const Tensor data = randn({4, 20, 4}, options());
+  const variable_list all = {token, weight, shared};
+  const auto run = [&](IntArrayRef split) {
+    Accumulator acc(all, {.steps = std::ssize(split), .flat = true, .split_invariant = true});
+    for (const Tensor& part : data.split(split)) {
+      const Tensor target = part + linear(data[0], shared);
+      const Tensor guess = linear(token.expand({part.size(0), -1, -1}), weight);
+      acc.backward_sum(mse_loss(guess, target, Reduction::Sum), static_cast<double>(part.numel()));
+    }
+    return acc.flat_gradients();
+  };
+  EXPECT_THAT(run({0, 1, 0, 3}), IsCloseTo(run({4}), 0));
+}
+
 TEST_F(Invariant, GradInMidWindowHasEverySampleSoFar) {
   Accumulator acc({w, other}, {.steps = 3, .split_invariant = true});
   acc.backward_sum(linear(x, w, other).sum(), 2);
@@ -184,6 +201,8 @@ TEST_F(Invariant, GradientThatMixesSamplesIsAnErrorThatNamesIt) {
   expect_refusal([&] { return linear(x, linear(x, w)); }, "MmBackward0");
   expect_refusal([&] { return linear(x, w).sum() + w.pow(2).sum(); }, "PowBackward0");
   expect_refusal([&] { return linear(x, w).sum() + mm(w, w.t()).sum(); }, "MmBackward0");
+  expect_refusal([&] { return zeros({1}, options()) + linear(x, w).sum() + w.abs().sum(); },
+                 "AbsBackward0");
   expect_refusal([&] { return mm(w, x.t()); }, "MmBackward0");
   expect_refusal([&] { return embedding(w * x, indices({0, 1})); }, "EmbeddingBackward0");
   expect_refusal([&] { return embedding(w, indices({1, 1}), -1, true); }, "EmbeddingBackward0");
@@ -198,7 +217,7 @@ TEST_F(Invariant, GradientThatMixesSamplesIsAnErrorThatNamesIt) {
   expect_refusal([&] { return linear(x, w); }, "hook");
   w.remove_hook(hook);
   const Tensor early = linear(x, w);
-  expect_refusal([&] { return early; }, "before the Accumulator was made");
+  expect_refusal([&] { return early.sum(); }, "before the Accumulator was made");
 }
 
 TEST_F(Invariant, MicroBatchesThatUseAParameterDifferentlyAreAnError) {

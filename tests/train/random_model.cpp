@@ -46,7 +46,7 @@ RandomModel::Layer RandomModel::projection(std::int64_t in, std::int64_t out) {
       return [bias, w = parameter({in, out})](const Tensor& x) { return linear(x, w.t(), bias); };
     case 1:
       return [w = parameter({out, in}, kFloat32)](const Tensor& x) {
-        return matmul(x, w.to(x.dtype()).t());
+        return matmul(x, w.to(x.dtype()).permute({1, 0}));
       };
     default:
       return [bias, w = parameter({out, in})](const Tensor& x) { return linear(x, w, bias); };
@@ -55,7 +55,7 @@ RandomModel::Layer RandomModel::projection(std::int64_t in, std::int64_t out) {
 
 RandomModel::Layer RandomModel::broadcast_layer() {
   const std::int64_t n = length_, d = width_;
-  switch (draw(0, 9)) {
+  switch (draw(0, 11)) {
     case 0: return [p = parameter({d})](const Tensor& x) { return x * p + x; };
     case 1: return [p = parameter({1, n, d})](const Tensor& x) { return x + p; };
     case 2: return [p = parameter({n, 1})](const Tensor& x) { return x - x * p; };
@@ -73,6 +73,17 @@ RandomModel::Layer RandomModel::broadcast_layer() {
       return [p = parameter({n, d}), layer = projection(d, d)](const Tensor& x) {
         const Tensor shared = layer(p).tanh();
         return (x + shared) * shared.sigmoid();
+      };
+    case 9:
+      return [keys = parameter({1, 1, d, 3}), bias = parameter({1}),
+              u = parameter({d})](const Tensor& x) {
+        const Tensor scores = matmul(x.unsqueeze(1), keys).sum({1, 3}).unsqueeze(2);
+        return x + scores.tanh() * (matmul(x.select(1, 0), u) + bias).view({-1, 1, 1});
+      };
+    case 10:
+      return [gate = projection(d, d)](const Tensor& x) {
+        const Tensor first = x.select(1, 0), packed = first.contiguous();
+        return x + (gate(packed).sigmoid() * packed + first).unsqueeze(1);
       };
     default:
       return [p = parameter({n + 2, d})](const Tensor& x) {

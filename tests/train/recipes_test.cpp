@@ -64,7 +64,8 @@ TEST_F(Recipes, GradientPenalty) {
 }
 
 /// Steps on whole batches of these sizes. Returns the weights at the start and after each step.
-std::vector<variable_list> train_plainly(nn::Sequential model, const Part& all, IntArrayRef sizes) {
+std::vector<variable_list> train_plainly(const nn::Sequential& model, const Part& all,
+                                         IntArrayRef sizes) {
   optim::SGD sgd(model->parameters(), 0.5);
   std::vector<variable_list> history;
   for (std::size_t i = 0;; ++i) {
