@@ -72,6 +72,7 @@ add_library(accrue
   engine/input_buffer.cpp
   engine/pass.cpp
   engine/sample_order.cpp
+  engine/spot_check.cpp
   engine/stream_join.cpp
   engine/stream_rules.cpp
   engine/switches.cpp
@@ -185,7 +186,7 @@ endif()
 
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
-  extras "^engine/(checkpoint|dot|gradcheck|trace)|attention|closeness|print|dlpack|^train/check"
+  extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
   published "^io/(load_weights|model_files)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"

@@ -37,7 +37,7 @@ struct Arguments {
   Lora lora;
   Sequence prompt;
   int64_t sample_tokens = 40;
-  std::optional<int64_t> memory_limit;
+  std::optional<double> memory_limit;
 };
 
 void add_flags(CLI::App& app, Arguments& arguments) {
@@ -68,7 +68,16 @@ void add_flags(CLI::App& app, Arguments& arguments) {
   app.add_option("--memory-limit", arguments.memory_limit,
                  "Bytes for all tensors, such as 3GiB. Each step's sequences are split to fit, "
                  "with the bits of --split-invariant")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"B", 1},
+                                                                      {"KB", 1e3},
+                                                                      {"K", 0x1p10},
+                                                                      {"KiB", 0x1p10},
+                                                                      {"MB", 1e6},
+                                                                      {"M", 0x1p20},
+                                                                      {"MiB", 0x1p20},
+                                                                      {"GB", 1e9},
+                                                                      {"G", 0x1p30},
+                                                                      {"GiB", 0x1p30}}))
       ->check(within(1, 1e18, "a size from 1 byte, such as 800MB or 3GiB"));
   app.add_flag(
       "--split-invariant", settings.split_invariant,
@@ -234,7 +243,7 @@ int fine_tune(const Arguments& given) {
   accrue::manual_seed(0);
   const accrue::Device device(arguments.device);
   if (is_refused(device)) return kSkipped;
-  accrue::set_memory_limit(device, arguments.memory_limit.value_or(0));
+  accrue::set_memory_limit(device, static_cast<int64_t>(arguments.memory_limit.value_or(0)));
   const accrue::TensorOptions options(program.dtype == "float32" ? accrue::kFloat32
                                                                  : accrue::kBFloat16);
   const std::shared_ptr<Model> model =

@@ -115,6 +115,7 @@ void GradientList::begin_write() {
   });
   for (const Tensor* parameter : listed_) {
     const TensorImpl& gradient = impl(parameter->grad());
+    leaf_sum(*parameter).note_use_by(op_);
     gradient.storage->bump_version();
     if (gradient.sparse) impl(gradient.sparse->values).storage->bump_version();
   }

@@ -145,6 +145,7 @@ Outcome LeafSum::add_with_rounding(const Tensor& term) {
   impl(value_).storage->bump_version();
   if (how.rounding == SumPolicy::Rounding::Stochastic) {
     launch(kAccumulateGrad, Op::StochasticAdd, {operand(value_)}, {operand(apart)}, how.ticket);
+    how.ticket.call += std::int64_t{1} << 28;  // A micro-batch may have several passes.
     return {Action::AddedInPlace, "the window rounds stochastically"};
   }
   // The leaf may have been converted or moved since the last addition.
@@ -254,7 +255,7 @@ void LeafSum::report(Outcome outcome) const {
 void LeafSum::clear(bool set_to_none) {
   constexpr const char* kOp = "zero_grad";
   ++sums_accessed;
-  changes = {changes.window, /*was_cleared=*/true};
+  note_use_by(kOp);
   ordered_.reset();
   if (policy()) policy()->compensation.reset();
   if (set_to_none || !value_.defined()) return value_.reset();

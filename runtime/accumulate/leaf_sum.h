@@ -95,10 +95,11 @@ class LeafSum {
   /// What has happened since a window last stamped the sum, so that it can name the cause.
   struct Changes {
     const SumSet* window = nullptr;  ///< The one that did. Null if none has.
-    bool was_cleared = false;
-    /// If a backward pass has added to it since it was cleared, the leaf's version at that time.
+    const char* op = nullptr;  ///< The last operation to clear, clip, convert or step with it.
+    /// If a backward pass has added to it since then, the leaf's version at that time.
     std::optional<std::uint64_t> added_at;
   } changes;
+  void note_use_by(const char* op) { changes = {changes.window, op}; }
 
   // Within a backward pass.
 
@@ -152,6 +153,7 @@ class LeafSum {
   const TensorImpl& elements();
   /// Brings the sum to the leaf's device and to `type()`, after the leaf has been converted.
   void convert() {
+    note_use_by("Module::to");
     finish_order();
     if (value_.defined()) value_ = value_.to(leaf_->device, type_);
   }
@@ -171,6 +173,7 @@ class LeafSum {
     Tensor own_buffer;
     bool uses_flat_buffers = false;
     std::unique_ptr<OrderedSum> ordered;
+    Changes changes;
   };
   /// Replaces them, converting nothing, and returns what it had.
   Contents exchange(Contents other);

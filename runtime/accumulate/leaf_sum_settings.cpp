@@ -57,6 +57,7 @@ void LeafSum::refresh_settings() {
 }
 
 void LeafSum::on_new_data() {
+  changes.added_at.reset();
   const ScalarType old_type = type_;
   refresh_settings();
   if (type_ != old_type) finish_order();
@@ -102,6 +103,7 @@ void LeafSum::set_buffer(const Tensor& buffer) {
 LeafSum::Contents LeafSum::exchange(Contents other) {
   std::swap(value_, other.value);
   std::swap(ordered_, other.ordered);
+  std::swap(changes, other.changes);
   std::swap(own_buffer_, other.own_buffer);
   std::swap(uses_flat_buffers_, other.uses_flat_buffers);
   refresh_settings();

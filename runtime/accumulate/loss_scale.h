@@ -16,6 +16,7 @@ class LossScale {
   struct State {
     double scale = 1;
     std::int64_t finite_run = 0;  ///< Finite windows since the scale last changed.
+    bool is_held = false;         ///< Backing off has not helped since the last finite window.
   };
 
   LossScale(const char* op, const std::optional<LossScaling>& rule) : rule_(rule) {
@@ -34,24 +35,26 @@ class LossScale {
   const State& state() const { return state_; }
   void restore(const State& state) { state_ = state; }
 
-  /// Whether it can back off no further. A lower scale would lose gradients that none would keep.
-  bool is_at_floor() const { return !rule_ || state_.scale <= floor(); }
-
-  /// Takes the verdict on a window that had some weight.
+  /// Takes the verdict on a window that had some weight. Below 1 a scale loses small gradients, so
+  /// it goes there only a little way. If that does not help, the cause is no overflow: the scale
+  /// returns to 1, and waits for a finite window.
   void update(bool finite) {
     if (!rule_) return;
+    const double home = std::min(rule_->initial, 1.0), floor = std::max(home * 0x1p-8, kLeast);
+    if (!finite && (state_.is_held || state_.scale <= floor)) {
+      state_ = {home, 0, /*is_held=*/true};
+      return;
+    }
     if (!finite || ++state_.finite_run >= rule_->growth_interval) {
       state_ = {state_.scale * (finite ? rule_->growth : rule_->backoff), 0};
     }
-    state_.scale = std::clamp(state_.scale, floor(), kGreatest);
+    state_ = {std::clamp(state_.scale, floor, kGreatest), state_.finite_run};
   }
 
  private:
   // A float32 seed can hold any scale between these.
   static constexpr double kLeast = 0x1p-24;
   static constexpr double kGreatest = 0x1p100;
-
-  double floor() const { return std::min(rule_->initial, 1.0); }
 
   std::optional<LossScaling> rule_;
   State state_;

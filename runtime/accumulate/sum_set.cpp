@@ -37,7 +37,7 @@ SumSet::SumSet(const char* op, const std::vector<Tensor>& leaves, const Accumula
       members_(leaves_.size()) {
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
     members_[i].sum = &leaf_sum(leaves_[i]);
-    members_[i].sum->changes = {};
+    members_[i].sum->changes.added_at.reset();
     members_[i].policy.owner = this;
     members_[i].policy.widens = precision_ == Precision::Float32;
   }
@@ -227,9 +227,10 @@ const Tensor* SumSet::find_unused_gradient() const {
   return nullptr;
 }
 
-const Tensor* SumSet::find_cleared_sum() const {
+const Tensor* SumSet::find_misused_sum() const {
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
-    if (members_[i].sum->changes.was_cleared && members_[i].sum_seen != Revision())
+    const LeafSum::Changes& changes = members_[i].sum->changes;
+    if ((changes.op || changes.window != this) && members_[i].sum_seen != Revision())
       return &leaves_[i];
   }
   return nullptr;

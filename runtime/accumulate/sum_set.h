@@ -12,6 +12,11 @@
 
 namespace accrue::detail {
 
+constexpr const char* precision_name(Precision precision) {
+  constexpr const char* kNames[] = {"Float32", "Native", "Kahan", "Stochastic"};
+  return kNames[static_cast<int>(precision)];
+}
+
 /// One leaf's share of an open window. Either may be undefined, and `sum` may be sparse.
 struct PartialSum {
   Tensor sum;
@@ -100,7 +105,8 @@ class SumSet {
   const Tensor* find_changed_leaf() const;
   /// The first leaf whose sum a backward pass has changed since `stamp`, and that no step has used.
   const Tensor* find_unused_gradient() const;
-  const Tensor* find_cleared_sum() const;
+  /// The first that had a sum at `stamp`, which a known operation or another set has since used.
+  const Tensor* find_misused_sum() const;
 
   /// For checkpoints. It makes no copies.
   PartialSum partial_sum(std::size_t i) const;

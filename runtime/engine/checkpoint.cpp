@@ -1,15 +1,15 @@
 // autograd::checkpoint. The graph is recorded as usual, but holds stand-ins for its saved tensors.
 #include <accrue/autograd.h>
-#include <accrue/ops.h>
 
 #include "runtime/core/mutex.h"
 #include "runtime/core/scoped_value.h"
 #include "runtime/device/current.h"
 #include "runtime/engine/pass.h"
+#include "runtime/engine/spot_check.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/saved_tensor.h"
+#include "runtime/tensor/invariance.h"
 #include "runtime/tensor/random.h"
-#include "runtime/tensor/slices.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue {
@@ -21,8 +21,6 @@ namespace {
 using Body = std::function<variable_list(const variable_list&)>;
 
 constexpr const char* kSameWork = ". It must do the same work both times.";
-constexpr const char* kWhatToDo =
-    " Capture by value whatever it reads that changes before backward.";
 
 /// A function that adds hooks or looks at a `grad()` will do so again in the middle of a pass. An
 /// empty hook on its results has the pass treat it as it does any hook.
@@ -32,50 +30,6 @@ void announce_program_code(const variable_list& results) {
       each.grad_fn()->add_pre_hook([](const variable_list& grads) { return grads; });
   }
 }
-
-/// Enough of a function's results to notice that it has computed others.
-class Fingerprint {
- public:
-  void take(const variable_list& results) {
-    const NoGradGuard no_grad;
-    for (const Tensor& each : checked(results)) marks_.push_back({each.sum(kFloat64), each.norm()});
-  }
-
-  void check(const variable_list& results) const {
-    const NoGradGuard no_grad;
-    const variable_list again = checked(results);
-    ACCRUE_CHECK(again.size() == marks_.size(), "checkpoint: the function gave ", marks_.size(),
-                 " floating results at first, and ", again.size(), " when run again", kSameWork);
-    for (std::size_t i = 0; i < again.size(); ++i) {
-      const auto& [sum, norm] = marks_[i];
-      claim(sum);
-      claim(norm);
-      // The program's own kernels may round differently each time.
-      const Tensor differs = (again[i].sum(kFloat64) - sum).abs() > norm.to(kFloat64) * 1e-5;
-      if (sum.device().is_cpu()) {
-        ACCRUE_CHECK(!differs.item<bool>(), "checkpoint: the function's result ",
-                     Describe{again[i]}, " had other values when it was run again", kSameWork,
-                     kWhatToDo);
-      } else {
-        // A bad index is the one fault that a device reports without making the host wait.
-        const Tensor unused = empty({1}, sum.options());
-        gather_rows("checkpoint: the function gave other results when run again", unused,
-                    sum.view({1}), 0, differs.to(kInt64).view({1}));
-      }
-    }
-  }
-
- private:
-  static variable_list checked(variable_list results) {
-    std::erase_if(results, [](const Tensor& each) {
-      return !each.defined() || each.is_sparse() || !each.is_floating_point();
-    });
-    for (const Tensor& each : results) claim(each);
-    return results;
-  }
-
-  std::vector<std::pair<Tensor, Tensor>> marks_;  // The sum and the norm of each.
-};
 
 /// One call of `checkpoint`, shared by its stand-ins.
 class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, RandomTape {
@@ -90,8 +44,8 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     outer_tape_ = random_tape;
     const std::pair before(hooks_added, sums_accessed);
     variable_list results = call_body(inputs);
+    has_own_kernels_ = custom_nodes_made != custom_nodes_before_;
     if (before != std::pair(hooks_added, sums_accessed)) announce_program_code(results);
-    if (!entries_.empty()) fingerprint_.take(results);
     stage_ = Stage::Recorded;
     for (Entry& entry : entries_) entry.value.reset();
     return results;
@@ -109,9 +63,10 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     Shape sizes;
     ScalarType dtype;
     std::uint64_t version;
-    std::uint64_t storage;
     bool wanted;
     Tensor value;
+    Revision place;
+    std::optional<std::size_t> spots;
   };
 
   class StandIn final : public DeferredTensor {
@@ -142,12 +97,16 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     return tickets_[next_ticket_++];
   }
 
-  std::unique_ptr<DeferredTensor> on_save(const Tensor& data) override {
+  std::unique_ptr<DeferredTensor> on_save(const Tensor& data, bool is_constant) override {
     const TensorImpl& saved = impl(data);
     if (stage_ == Stage::Recording) {
       // Kept until the function returns, in case it runs a backward pass of its own.
-      entries_.push_back({saved.sizes, saved.dtype, saved.storage->version(), saved.storage->id(),
-                          true, alias(saved)});
+      entries_.push_back({saved.sizes, saved.dtype, saved.storage->version(), true, alias(saved),
+                          Revision::of(data).place()});
+      // What a Function saves beside its operands and results may be scratch memory.
+      const bool may_be_anything = is_constant && custom_nodes_made != custom_nodes_before_;
+      if (!saved.sparse && saved.count > 0 && !may_be_anything)
+        entries_.back().spots = spot_check_.note(data);
       return std::make_unique<StandIn>(shared_from_this(), entries_.size() - 1);
     }
     if (next_entry_++ >= entries_.size()) return nullptr;
@@ -155,15 +114,13 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     ACCRUE_CHECK(data.sizes() == entry.sizes && saved.dtype == entry.dtype,
                  "checkpoint: the function saved ", entry.dtype, " ", entry.sizes,
                  " at first, and ", Describe{data}, " when run again", kSameWork);
-    // Equal results do not rule this out: an adapter starts as zeros.
-    const std::uint64_t storage = saved.storage->id();
-    ACCRUE_CHECK(!saved.wants_grad || storage == entry.storage || storage >= first_new_storage_ ||
-                     std::ranges::count(input_storages_, storage) > 0,
-                 "checkpoint: the function used ", Describe{data},
-                 " when run again, and another tensor at first", kSameWork, kWhatToDo);
-    if (saved.wants_grad && storage == entry.storage)
-      check_unchanged(*replayed_for_, data, entry.version);
     if (entry.wanted) entry.value = alias(saved);
+    if (!entry.wanted && !saved.wants_grad) return nullptr;
+    if (Revision::of(data).place() == entry.place) {
+      check_unchanged(*replayed_for_, data, entry.version);
+    } else if (entry.spots) {
+      spot_check_.compare(*entry.spots, data);
+    }
     return nullptr;
   }
 
@@ -179,32 +136,23 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
   void replay(Node& owner) {
     if (Pass::current()) Pass::current()->batch().flush();
     variable_list inputs;
-    input_storages_.clear();
     for (const Input& each : inputs_) {
       Tensor& value = inputs.emplace_back(unpack(each, owner));
-      if (!each.requires_grad) continue;
-      value = value.detach().requires_grad_();
-      input_storages_.push_back(impl(value).storage->id());
+      if (each.requires_grad) value = value.detach().requires_grad_();
     }
     next_ticket_ = next_entry_ = 0;
     replayed_for_ = &owner;
-    first_new_storage_ = Storage::next_id();
+    spot_check_.start();
     const ScopedValue stage(stage_, Stage::Replaying);
     const ScopedValue mode(grad_mode, true);
     const ScopedValue watcher(stream_watcher,
                               Pass::current() ? &Pass::current()->streams() : nullptr);
     const AllowFork users_code;
     // The function's own waits are right only for the streams that it first ran on.
-    streams_.apply([&] {
-      const variable_list results = call_body(inputs);
-      ACCRUE_CHECK(next_entry_ == entries_.size(), "checkpoint: the function saved ",
-                   entries_.size(), " tensors at first, and ", next_entry_, " when run again",
-                   kSameWork);
-      for (const Entry& each : entries_) {
-        if (each.value.defined()) check_unchanged(owner, each.value, each.version);
-      }
-      fingerprint_.check(results);
-    });
+    streams_.apply([&] { call_body(inputs); });
+    ACCRUE_CHECK(next_entry_ == entries_.size(), "checkpoint: the function saved ", entries_.size(),
+                 " tensors at first, and ", next_entry_, " when run again", kSameWork);
+    spot_check_.finish(has_own_kernels_ || was_invariant_ != Invariance::is_on());
   }
 
   Tensor fetch(std::size_t index, Node& owner) {
@@ -243,9 +191,11 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
   std::vector<Entry> entries_;
   std::size_t next_entry_ = 0;
   const Node* replayed_for_ = nullptr;
-  std::uint64_t first_new_storage_ = 0;  // Storages with a lower id are older than the replay.
-  std::vector<std::uint64_t> input_storages_;  // An outer checkpoint may have made them again.
-  Fingerprint fingerprint_;
+
+  SpotCheck spot_check_;
+  const std::uint32_t custom_nodes_before_ = custom_nodes_made;
+  const bool was_invariant_ = Invariance::is_on();
+  bool has_own_kernels_ = false;
 };
 
 }  // namespace

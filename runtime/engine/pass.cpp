@@ -153,7 +153,8 @@ void Pass::start() {
   }
 }
 
-/// Leaves alone the leaves that only other Accumulators list, and the nodes that lead only to them.
+/// Leaves alone the leaves that only other Accumulators list, and the nodes that lead only to them
+/// and run none of the program's code.
 void Pass::join_window(const WindowScope& window) {
   const auto is_foreign = [&](const Node& node) {
     if (!state(node).is_accumulator) return false;
@@ -164,7 +165,7 @@ void Pass::join_window(const WindowScope& window) {
     for (Task* task = tasks_.first(); task; task = task->next) {
       const Node& node = task->node;
       const bool is_end = std::ranges::none_of(node.next_edges(), &Edge::is_valid);
-      task->runs = is_end ? !is_foreign(node) : is_watched(node);
+      task->runs = is_end ? !is_foreign(node) : is_watched(node) || is_custom(node);
       selective |= is_end && !task->runs;
     }
     if (selective) tasks_.select(request_.roots);

@@ -58,6 +58,7 @@ Node::Node(edge_list&& next_edges, bool shares_strings) : Node(detail::Builtin{}
 Node::Node(detail::Builtin builtin) noexcept {
   state_.sequence_nr = next_sequence_nr++;
   state_.label = builtin.label;
+  if (!builtin.label) ++custom_nodes_made;
 }
 
 Node::~Node() { delete find_hooks(*this); }

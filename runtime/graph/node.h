@@ -36,6 +36,9 @@ inline const NodeState& state(const Node& node) { return NodeAccess::state(node)
 /// Whether the program wrote the node, as a Function or a class of its own.
 inline bool is_custom(const Node& node) { return state(node).label == nullptr; }
 
+/// How many of those this thread has made. It may wrap around.
+ACCRUE_THREAD_LOCAL inline std::uint32_t custom_nodes_made = 0;
+
 /// Node::name, for nodes of programs with either string layout.
 std::string name_of(const Node& node);
 

@@ -36,7 +36,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Role role, std::uint32_t index)
   version_ = self.storage->version();
   self.storage->set_in_graph(true);
   if (save_observer) [[unlikely]] {
-    deferred_ = save_observer->on_save(data_);
+    deferred_ = save_observer->on_save(data_, role == Role::Constant);
     if (role_ == Role::Itself) deferred_.reset();
     if (deferred_) data_.reset();
   }

@@ -19,7 +19,7 @@ class DeferredTensor {
 class SaveObserver {
  public:
   /// May return a stand-in, which the graph then keeps in place of `data`.
-  virtual std::unique_ptr<DeferredTensor> on_save(const Tensor& data) = 0;
+  virtual std::unique_ptr<DeferredTensor> on_save(const Tensor& data, bool is_constant) = 0;
 
  protected:
   ~SaveObserver() = default;

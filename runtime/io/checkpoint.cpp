@@ -66,24 +66,22 @@ void check_version(ArchiveReader& in, const TrainingState& state) {
                version > kVersion ? " Use a newer accrue." : "");
 }
 
-std::int64_t own_rank(const char* op, const TrainingState& state) {
-  if (!state.accumulator) return detail::job_rank;
+std::optional<int> group_rank(const char* op, const TrainingState& state) {
+  if (!state.accumulator) return {};
   const auto& group = detail::AccumulatorImpl::of(op, *state.accumulator).options().group;
-  return group ? group->rank() : 0;
+  return group ? std::optional(group->rank()) : std::nullopt;
 }
 
-void load_random(ArchiveReader& in, std::int64_t rank) {
+void load_random(ArchiveReader& in, std::optional<int> in_group) {
   ACCRUE_CHECK(in.has_text(kSeedKey), in.op(),
                ": it was saved without the random state. Set TrainingState::random to false.");
-  detail::RandomTicket saved{in.integer(kSeedKey), in.count(kCallsKey)};
-  // Ranks that load one file must not all draw the same dropout masks.
-  const char* owner = in.has_text(kRankKey) ? kRankKey : kWindowRankKey;
-  if (in.has_text(owner) && in.count(owner) != rank) {
-    constexpr std::uint64_t kMix = 0x9E3779B97F4A7C15;
-    saved.seed =
-        static_cast<std::int64_t>((static_cast<std::uint64_t>(saved.seed) + 1) * kMix + rank);
-  }
-  in.defer([saved] { detail::set_random_state(saved); });
+  const detail::RandomTicket saved{in.integer(kSeedKey), in.count(kCallsKey)};
+  // Without a group, the window of a version 1 file says rank 0 whichever process saved it.
+  const char* key = in_group && !in.has_text(kRankKey) ? kWindowRankKey : kRankKey;
+  if (!in.has_text(key)) return in.defer([saved] { detail::set_random_state(saved); });
+  in.defer([saved, owner = in.count(key), rank = in_group ? in_group : detail::job_rank()] {
+    detail::restore_random_state(saved, owner, rank);
+  });
 }
 
 }  // namespace
@@ -98,17 +96,18 @@ void save_checkpoint(std::string_view path, const TrainingState& state) {
   const detail::Weights weights(kOp, state);
   weights.save(out);
   if (state.optimizer) save_optimizer(out, *state.optimizer, weights);
-  out.add_number(
-      kVersionKey,
+  const std::int64_t version =
       state.accumulator
           ? save_window(out, detail::AccumulatorImpl::of(kOp, *state.accumulator), weights)
-          : 1);
+          : 1;
+  out.add_number(kVersionKey, version);
   for (const SavedValue& each : state.values) save_value(out, each);
   if (state.random) {
     const detail::RandomTicket next = detail::random_state();
     out.add_number(kSeedKey, next.seed);
     out.add_number(kCallsKey, next.call);
-    if (!state.accumulator) out.add_number(kRankKey, own_rank(kOp, state));
+    const int rank = group_rank(kOp, state).value_or(detail::job_rank().value_or(0));
+    if (rank != 0 || version > 1 || !state.accumulator) out.add_number(kRankKey, rank);
   }
   out.commit();
 }
@@ -120,7 +119,7 @@ void load_checkpoint(std::string_view path, const TrainingState& state) {
   check_version(in, state);
 
   for (const SavedValue& each : state.values) load_value(in, each);
-  if (state.random && in.has_text(kVersionKey)) load_random(in, own_rank(kOp, state));
+  if (state.random && in.has_text(kVersionKey)) load_random(in, group_rank(kOp, state));
   // The window comes after the weights, or it would find them changed in mid-window.
   const detail::Weights weights(kOp, state);
   weights.load(in);

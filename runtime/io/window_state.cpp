@@ -24,8 +24,7 @@ std::string use_prefix(const std::string& sum, std::size_t i) {
 
 /// The options that give an open window's sums their meaning.
 std::map<std::string, std::string> binding_options(const AccumulatorOptions& options) {
-  constexpr const char* kPrecisions[] = {"Float32", "Native", "Kahan", "Stochastic"};
-  return {{"precision", kPrecisions[static_cast<int>(options.precision)]},
+  return {{"precision", precision_name(options.precision)},
           {"loss_scaling", options.loss_scaling ? "1" : "0"},
           {"rank", std::to_string(options.group ? options.group->rank() : 0)},
           {"ranks", std::to_string(options.group ? options.group->size() : 1)}};
@@ -155,10 +154,9 @@ AccumulatorImpl::Progress read_progress(ArchiveReader& in, const AccumulatorOpti
   ACCRUE_CHECK(counters.position < steps, in.op(), ": its window has had ", counters.position,
                " micro-batches, but this accumulator's ends at ", steps, ".");
   counters.weight = in.real(key("weight"), 0, counters.position > 0 ? kGreatest : 0);
-  counters.has_summed_loss = flag_if_there(in, "summed");
+  counters.is_bounded = flag_if_there(in, "bounded");
   const double least = counters.weight > 0 ? std::numeric_limits<double>::denorm_min() : 0;
-  const double heaviest =
-      counters.has_summed_loss ? std::max(counters.weight, 1.0) : counters.weight;
+  const double heaviest = counters.is_bounded ? std::max(counters.weight, 1.0) : counters.weight;
   counters.first_weight = in.real(key("first_weight"), least, std::min(2 * heaviest, kGreatest));
   // Rounding changes no seed by more than a factor of 2, except to flush a light one to zero.
   counters.seeded_weight =
@@ -174,10 +172,11 @@ AccumulatorImpl::Progress read_progress(ArchiveReader& in, const AccumulatorOpti
   const double scale = in.real(key("loss_scale"), std::numeric_limits<float>::min(),
                                std::numeric_limits<float>::max());
   const std::int64_t finite_run = in.count(key("finite_run"));
+  const bool is_held = flag_if_there(in, "scale_is_held");
   // Between windows, loss scaling may be turned on or off.
   const bool was_scaled = in.count(key("loss_scaling"), 1) == 1;
   if (options.loss_scaling) {
-    progress.loss_scale = {was_scaled ? scale : options.loss_scaling->initial, finite_run};
+    progress.loss_scale = {was_scaled ? scale : options.loss_scaling->initial, finite_run, is_held};
   }
   return progress;
 }
@@ -213,9 +212,10 @@ std::int64_t save_window(ArchiveWriter& out, AccumulatorImpl& accumulator, const
     version = 2;
   };
   if (progress.steps) add_in_version_2("steps", *progress.steps);
+  if (progress.loss_scale.is_held) add_in_version_2("scale_is_held", 1);
   if (progress.mean_loss) add_in_version_2("mean_loss", *progress.mean_loss);
   if (counters.position == 0) return version;
-  if (counters.has_summed_loss) add_in_version_2("summed", 1);
+  if (counters.is_bounded) add_in_version_2("bounded", 1);
   if (accumulator.options().split_invariant) add_in_version_2("split_invariant", 1);
   if (const LossSum& losses = accumulator.losses(); losses.is_known()) {
     add_in_version_2("loss_sum", losses.total().item<double>());

@@ -19,7 +19,7 @@ class MpiGroup final : public ProcessGroup {
  public:
   MpiGroup() {
     library_.join(group_);
-    detail::job_rank = library_.rank();
+    detail::set_job_rank(library_.rank());
   }
   MpiGroup(const MpiGroup&) = delete;
   MpiGroup& operator=(const MpiGroup&) = delete;

@@ -206,7 +206,7 @@ NcclId nccl_unique_id() {
 
 std::shared_ptr<ProcessGroup> nccl_group(const NcclId& id, int rank, int size, Device device,
                                          const NcclOptions& options) {
-  job_rank = rank;
+  set_job_rank(rank);
   return std::make_shared<NcclGroup>(id, rank, size, device, options);
 }
 

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "runtime/accumulate/leaf_sum.h"
 #include "runtime/tensor/checked_grad.h"
 #include "runtime/tensor/list_overlap.h"
 #include "runtime/tensor/snapshot.h"
@@ -81,6 +82,7 @@ void Stepper::prepare(Update& update) {
   ParameterState& state = *update.state;
   const UpdateRule& rule = rules_[state.group];
   const TensorImpl& parameter = floating_impl(op_, state.parameter);
+  leaf_sum(state.parameter).note_use_by("an optimizer's step");
   ACCRUE_CHECK(parameter.dense || !overlaps_itself(parameter.sizes, parameter.strides), op_,
                ": elements of the parameter ", Describe{state.parameter},
                " share an address, so it cannot be updated. Clone it first.");

@@ -12,11 +12,20 @@ namespace {
 
 constinit detail::Mutex generator_mutex;
 constinit detail::RandomTicket next_ticket{0, 0};
+constinit std::optional<int> known_job_rank;
+constinit std::optional<std::int64_t> unchecked_owner;  // Of a restored state.
+
+/// The caller holds the mutex.
+void adapt_to_rank(int rank) {
+  constexpr std::uint64_t kMix = 0x9E3779B97F4A7C15;
+  if (std::exchange(unchecked_owner, std::nullopt).value_or(rank) == rank) return;
+  next_ticket.seed =
+      static_cast<std::int64_t>((static_cast<std::uint64_t>(next_ticket.seed) + 1) * kMix + rank);
+}
 
 }  // namespace
 
 ACCRUE_THREAD_LOCAL detail::RandomTape* detail::random_tape = nullptr;
-constinit std::atomic<int> detail::job_rank = 0;
 
 void manual_seed(std::uint64_t seed) {
   detail::check_not_captured("manual_seed", "a seed would not be replayed. Set it before a replay");
@@ -31,6 +40,24 @@ detail::RandomTicket detail::random_state() {
 void detail::set_random_state(RandomTicket state) {
   const std::lock_guard lock(generator_mutex);
   next_ticket = state;
+  unchecked_owner.reset();
+}
+
+std::optional<int> detail::job_rank() {
+  const std::lock_guard lock(generator_mutex);
+  return known_job_rank;
+}
+
+void detail::set_job_rank(int rank) {
+  const std::lock_guard lock(generator_mutex);
+  if (!known_job_rank) adapt_to_rank(known_job_rank.emplace(rank));
+}
+
+void detail::restore_random_state(RandomTicket state, std::int64_t owner, std::optional<int> rank) {
+  const std::lock_guard lock(generator_mutex);
+  next_ticket = state;
+  unchecked_owner = owner;
+  if (rank) adapt_to_rank(*rank);
 }
 
 detail::RandomTicket detail::draw_random() {

@@ -3,7 +3,7 @@
 
 #include <accrue/device.h>
 
-#include <atomic>
+#include <optional>
 
 #include "kernels/families/generators.h"
 #include "runtime/core/check.h"
@@ -34,7 +34,13 @@ RandomTicket reserve_random(std::int64_t count);
 RandomTicket random_state();
 void set_random_state(RandomTicket state);
 
-/// This process's rank in the last group that it joined, which a checkpoint of that state notes.
-extern std::atomic<int> job_rank;
+// Ranks that load one checkpoint must not all draw the same dropout masks.
+
+/// This process's rank among all of the job, once it has joined a group.
+std::optional<int> job_rank();
+void set_job_rank(int rank);
+/// Sets a state that was saved by rank `owner`. Any other `rank` gets numbers of its own: at once,
+/// or if the rank is not known yet, when the process joins a job.
+void restore_random_state(RandomTicket state, std::int64_t owner, std::optional<int> rank);
 
 }  // namespace accrue::detail

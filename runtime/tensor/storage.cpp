@@ -7,11 +7,6 @@
 #include "runtime/tensor/captured_memory.h"
 
 namespace accrue::detail {
-namespace {
-
-constinit std::atomic<std::uint64_t> next_storage_id = 1;
-
-}  // namespace
 
 struct Storage::Wrapped : Storage, Pooled {
   Wrapped(void* data, std::size_t bytes) : Storage(Kind::Wrapped, data, bytes) {}
@@ -44,10 +39,9 @@ void Storage::set_pending(std::unique_ptr<PendingWrites> writes) {
   delete std::exchange(pending_, writes.release());
 }
 
-std::uint64_t Storage::next_id() { return next_storage_id.load(std::memory_order_relaxed); }
-
 std::uint64_t Storage::draw_id() {
-  const std::uint64_t drawn = next_storage_id.fetch_add(1, std::memory_order_relaxed);
+  static std::atomic<std::uint64_t> next = 1;
+  const std::uint64_t drawn = next.fetch_add(1, std::memory_order_relaxed);
   std::uint64_t known = 0;  // Another thread may have drawn one first.
   return id_.compare_exchange_strong(known, drawn, std::memory_order_relaxed) ? drawn : known;
 }

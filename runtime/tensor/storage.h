@@ -63,9 +63,6 @@ class Storage : public Counted {
     return known != 0 ? known : draw_id();
   }
 
-  /// Any that is drawn later is at least this.
-  static std::uint64_t next_id();
-
   /// Counts changes in place. Writers do not race with each other, but readers may look on.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.store(version() + 1, std::memory_order_relaxed); }

@@ -32,15 +32,15 @@ const AccumulatorOptions& checked_options(const AccumulatorOptions& options) {
 }
 
 /// Who changed a sum behind the window's back, as far as it is known, and what to do.
-const char* cause_of_change(const LeafSum::Changes& changes, const SumSet& own) {
-  if (changes.was_cleared) return "zero_grad. Call that only after backward has returned true";
+std::string cause_of_change(const LeafSum::Changes& changes, const SumSet& own) {
+  constexpr const char* kWhen = ". Do that only after backward has returned true";
+  if (changes.window != &own) return "another Accumulator that lists it too. List it in one";
+  if (changes.op) return concat({changes.op, kWhen});
   if (changes.added_at) {
     return "a backward pass outside the Accumulator. Run all of a micro-batch's passes inside "
            "micro_batch, or use autograd::grad";
   }
-  if (changes.window != &own) return "another Accumulator that lists it too. List it in one";
-  return "an assignment or an operation in place. Change gradients only after backward has "
-         "returned true";
+  return concat({"an assignment or an operation in place", kWhen});
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ AccumulatorImpl::AccumulatorImpl(const std::vector<Tensor>& parameters,
       window_(options),
       scale_(kAccumulator, options.loss_scaling),
       sums_(kAccumulator, parameters, options) {
-  if (options.group) ranks_.emplace(*options.group, sums_, options.bucket_bytes);
+  if (options.group) ranks_.emplace(options_, sums_);
 }
 
 AccumulatorImpl& AccumulatorImpl::of(const char* op, const Accumulator& accumulator) {
@@ -126,13 +126,15 @@ bool AccumulatorImpl::micro_batch(const char* op, double weight,
     losses.forget();
     sums.stamp_sums();
     passes(seed.value);
-    if (const Tensor* leaf = sums.find_cleared_sum()) {
-      fail({"the function called zero_grad, which dropped what earlier micro-batches gave to ",
-            Describe{*leaf}, "."});
+    if (const Tensor* leaf = sums.find_misused_sum()) {
+      fail({"inside the function, the unfinished gradient of ", Describe{*leaf}, " was used by ",
+            cause_of_change(leaf_sum(*leaf).changes, sums), "."});
     }
   };
+  Share share{weight};
+  share.is_bounded = std::ranges::count(sums_.leaves(), kFloat16, &Tensor::scalar_type) > 0;
   return take_micro_batch(
-      op, {weight}, [] {}, run);
+      op, share, [] {}, run);
 }
 
 bool AccumulatorImpl::take_micro_batch(const char* op, const Share& share,
@@ -156,7 +158,8 @@ bool AccumulatorImpl::take_micro_batch(const char* op, const Share& share,
     } else {
       drop_window();
     }
-    rethrow_as_discarded(op);
+    rethrow_as_discarded(
+        op, window_.is_open() ? " (go on to its end, to stay in step with the other ranks)" : "");
   }
   return false;
 }
@@ -296,7 +299,7 @@ bool AccumulatorImpl::close(const char* op) {
 
   bool is_finite = false;
   std::optional<double> norm, mean_loss;
-  const bool can_back_off = !scale_.is_at_floor();
+  const double scale = scale_.value();
   if (has_weight) {
     const auto [loss, verdict] = losses_.read_with(
         sums_.settle(op, ranks_ ? 1 : window_.divisor(scale_.value()), options_.max_norm));
@@ -311,11 +314,10 @@ bool AccumulatorImpl::close(const char* op) {
   sums_.zero_unused_slices();
   window_.end(is_finite);
   reset_window();
-  if (has_weight && !is_finite && !can_back_off) {
+  if (has_weight && !is_finite && scale <= 1) {
     warn({op, ": window ", window_.counters().windows,
           " was skipped, because its gradient is not finite",
-          options_.loss_scaling ? concat({" even at the lowest loss scale, ", scale_.value()}) : "",
-          "."});
+          options_.loss_scaling ? concat({" even at a loss scale of ", scale}) : "", "."});
   }
   return is_finite;
 }
@@ -353,9 +355,9 @@ void AccumulatorImpl::spoil_window(const char* op) {
   }
 }
 
-void AccumulatorImpl::rethrow_as_discarded(const char* op) {
+void AccumulatorImpl::rethrow_as_discarded(const char* op, const char* advice) {
   const auto message = [&](const char* cause) {
-    return concat({op, ": the window was discarded, because of this: ", cause});
+    return concat({op, ": the window was discarded", advice, ", because of this: ", cause});
   };
   try {
     throw;

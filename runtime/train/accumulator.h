@@ -82,7 +82,7 @@ class AccumulatorImpl {
   void drop_window();
   void spoil_window(const char* op);
   void fail_with_ranks(const char* op);
-  [[noreturn]] static void rethrow_as_discarded(const char* op);
+  [[noreturn]] static void rethrow_as_discarded(const char* op, const char* advice = "");
 
   const AccumulatorOptions options_;
   Window window_;

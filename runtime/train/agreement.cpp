@@ -45,10 +45,12 @@ bool Agreement::check(const char* op, ProcessGroup& group, bool flag) const {
 
   std::istringstream first(text_of(group, 0, table[ranks], text_));
   std::istringstream second(text_of(group, static_cast<int>(other), table[ranks + other], text_));
-  std::string topic, ours, theirs;
-  while (ours == theirs && std::getline(first, topic)) {
-    std::getline(first, ours);
-    std::getline(std::getline(second, theirs), theirs);
+  std::string topic, other_topic, ours, theirs;
+  while (ours == theirs && std::getline(std::getline(first, topic), ours)) {
+    std::getline(std::getline(second, other_topic), theirs);
+    ACCRUE_CHECK(
+        topic == other_topic, op, ": rank 0 and rank ", other,
+        " are in different calls. Every rank must broadcast and end windows in one order.");
   }
   fail({op, ": the ranks differ in ", topic, ": rank 0 has ", ours, ", but rank ", other, " has ",
         theirs, ". Give every rank the same model and options."});

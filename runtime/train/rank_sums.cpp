@@ -4,6 +4,7 @@
 #include <accrue/ops.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/accumulate/window_scope.h"
 #include "runtime/core/scoped_value.h"
@@ -65,7 +66,7 @@ void RankSums::plan() {
   };
   for (std::size_t first = 0, end = 0; first < parts_.size(); first = end) {
     const ScalarType type = type_of(parts_[first]);
-    const auto room = bucket_bytes_ / static_cast<std::int64_t>(elementSize(type));
+    const auto room = options_.bucket_bytes / static_cast<std::int64_t>(elementSize(type));
     std::int64_t count = 0;
     do {
       parts_[end].bucket = buckets_.size();
@@ -91,7 +92,9 @@ void RankSums::plan() {
 
 void RankSums::describe() {
   agreement_ = {};
-  agreement_.add("bucket_bytes", {bucket_bytes_});
+  agreement_.add("bucket_bytes", {options_.bucket_bytes});
+  agreement_.add("max_norm", {options_.max_norm.value_or(INFINITY)});
+  agreement_.add("precision", {precision_name(options_.precision)});
   agreement_.add("the number of parameters", {parameters_.size()});
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& each = parameters_[i];

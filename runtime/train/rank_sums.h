@@ -27,8 +27,9 @@ class RankSums {
     std::optional<double> loss;
   };
 
-  RankSums(ProcessGroup& group, SumSet& sums, std::int64_t bucket_bytes)
-      : group_(group), sums_(sums), parameters_(sums.leaves()), bucket_bytes_(bucket_bytes) {}
+  /// The options have a group, and outlive this.
+  RankSums(const AccumulatorOptions& options, SumSet& sums)
+      : options_(options), group_(*options.group), sums_(sums), parameters_(sums.leaves()) {}
 
   /// Call it before a window's last pass or its flush. It is an error if the ranks would send
   /// different buckets. Returns whether any has a window open.
@@ -76,10 +77,10 @@ class RankSums {
   void send_frozen();
   bool is_used(std::size_t parameter) const;
 
+  const AccumulatorOptions& options_;
   ProcessGroup& group_;
   SumSet& sums_;
   const std::vector<Tensor>& parameters_;
-  const std::int64_t bucket_bytes_;
 
   std::optional<Stream> meeting_stream_;
   std::vector<Kind> planned_for_;

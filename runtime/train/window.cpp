@@ -25,20 +25,22 @@ double next_power_of_two(double value) {
 }  // namespace
 
 double Window::rebase(const Share& share) {
+  // Without loss scaling, a little of float16's range above 1 is better spent on small gradients.
+  constexpr double kHeadroom = 64;
+  const double most = scales_loss_ ? 1 : kHeadroom;
   double& reference = counters_.first_weight;
-  counters_.has_summed_loss |= share.is_summed;
+  counters_.is_bounded |= share.is_bounded;
   if (is_invariant_) {
     reference = 1;
-  } else if (reference == 0) {
-    reference = share.is_summed ? next_power_of_two(share.weight) : share.weight;
-  }
-  const double ratio = share.weight / reference;
-  if (is_invariant_ || ratio <= 1) return 1;
-  if (!scales_loss_ && !counters_.has_summed_loss &&
-      !(share.loss_type == kFloat16 && std::isinf(round_seed(ratio, kFloat16)))) {
     return 1;
   }
-  const double growth = next_power_of_two(ratio);
+  if (reference == 0) {
+    reference = share.is_summed ? std::min(next_power_of_two(share.weight), 1.0) : share.weight;
+  }
+  const double ratio = share.weight / reference;
+  const bool is_infinite = share.loss_type == kFloat16 && std::isinf(round_seed(ratio, kFloat16));
+  if (ratio <= most || !(scales_loss_ || counters_.is_bounded || is_infinite)) return 1;
+  const double growth = next_power_of_two(ratio / most);
   reference *= growth;
   return 1 / growth;
 }
@@ -46,7 +48,9 @@ double Window::rebase(const Share& share) {
 Seed Window::seed(const Share& share, double loss_scale) {
   const double wanted =
       loss_scale * ((share.is_summed ? 1 : share.weight) / counters_.first_weight);
-  const double rounded = round_seed(wanted, share.loss_type);
+  double rounded = round_seed(wanted, share.loss_type);
+  // A light mean may vanish beside the others, but this would be every summed loss of the window.
+  if (rounded == 0 && share.is_summed) rounded = INFINITY;
   const double error = rounded == wanted || std::isinf(rounded) ? 1 : rounded / wanted;
   // While all seeds have one error, the total does not depend on how the weights were split.
   const bool is_uniform = counters_.seeded_weight == counters_.weight * error;

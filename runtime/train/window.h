@@ -14,7 +14,7 @@ struct WindowCounters {
   /// Seeds are relative to it. It starts as the first weight that is not zero, or for a summed loss
   /// as a power of two, which rounds nothing.
   double first_weight = 0;
-  bool has_summed_loss = false;
+  bool is_bounded = false;  ///< Whether one of its micro-batches was.
   std::int64_t windows = 0;
   std::int64_t skipped = 0;
 };
@@ -25,6 +25,8 @@ struct Share {
   ScalarType loss_type = kFloat64;
   bool is_summed = false;
   bool has_pass = weight > 0;
+  /// From here on, heavy micro-batches raise the reference even without loss scaling.
+  bool is_bounded = is_summed;
 };
 
 struct Seed {

@@ -191,12 +191,30 @@ TEST_F(CheckpointTest, FunctionThatReadsSomethingElseWhenRunAgainIsAnError) {
     synchronize(device());
   };
   const Block adapted = [&](const Tensor& in) { return (in * adapters[active]).pow(2); };
-  EXPECT_ERROR(run(unit, adapted), "checkpoint", "another tensor");
-  EXPECT_ERROR(run(zero, adapted), "checkpoint", "another tensor");
-  EXPECT_ERROR(run(unit, [&](const Tensor& in) { return (in + constants[active]).pow(2); }),
-               "checkpoint", "run again");
-  EXPECT_ERROR(run(unit, [&](const Tensor& in) { return (in * (active + 2)).pow(2); }),
-               "checkpoint", "run again");
+  const Block blocks[] = {[&](const Tensor& in) { return (in * adapters[active]).pow(2); },
+                          [&](const Tensor& in) { return (in + constants[active]).pow(2); },
+                          [&](const Tensor& in) { return (in * constants[active]) * 0; },
+                          [&](const Tensor& in) {
+                            return ((in + indices({0, 1})) * (active + 2)).softmax(0).sum();
+                          },
+                          [&](const Tensor& in) {
+                            return where(indices({0, 1}) == active, in, 0).sum();
+                          },
+                          [&](const Tensor& in) {
+                            return (in + full({40, 3, 50}, active, options())).exp().sum();
+                          }};
+  for (const Block& block : blocks) {
+    EXPECT_ERROR(run(unit, block), "checkpoint", "other values");
+    EXPECT_ERROR(run(zero, block), "checkpoint", "other values");
+  }
+}
+
+TEST_F(CheckpointTest, ChangeThatBackwardDoesNotReadIsNoError) {
+  Tensor total = zeros({}, options(kFloat64));
+  for (int i = 0; i < 3; ++i)
+    total = checkpoint([&](const Tensor& in) { return total + in.exp().sum(); }, x);
+  total.backward();
+  EXPECT_THAT(x.grad(), IsCloseTo(3 * x.detach().exp(), 1e-12));
 }
 
 }  // namespace

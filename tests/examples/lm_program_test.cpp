@@ -99,7 +99,7 @@ TEST(LmProgram, AMemoryLimitGivesTheBitsOfAnySplit) {
   folder.write("tokens.txt", text);
   const auto run = [&](const std::string& flags) { return run_in(folder, "--steps 2 " + flags); };
   ASSERT_EQ(run("--window 8 --micro-batch-size 50 --split-invariant --output fixed").status, 0);
-  ASSERT_EQ(run("--window 400 --memory-limit 300KB --output fitted").status, 0);
+  ASSERT_EQ(run("--window 400 --memory-limit 0.3MB --output fitted").status, 0);
   EXPECT_TRUE(folder.read("fixed/model.safetensors") == folder.read("fitted/model.safetensors"));
 }
 

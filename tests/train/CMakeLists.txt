@@ -54,6 +54,7 @@ add_host_test(HostThatFinalisesEarlyIsAnError host_ends_in_sum "rank 1 has left 
 add_host_test(HostThatNeverJoinsIsAnError host_ends_in_join "rank 1 has finalised MPI")
 add_host_test(GroupsWorkSideBySide threads "right.*right")
 add_host_test(GroupsWorkSideBySideAndWarnOfTheHostsLevel host_threads "MPI_Init_thread.*right.*right")
+add_host_test(ThatLoadBeforeTheyJoinDrawDifferentNumbers early_load "right.*right")
 add_host_test(GroupsGiveBackTheirCommunicators many "right.*right")
 
 if(TARGET accrue_nccl)

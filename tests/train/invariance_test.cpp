@@ -186,7 +186,7 @@ TEST_F(Invariant, GradInMidWindowHasEverySampleSoFar) {
   acc.backward_sum(linear(x, w, other).sum(), 2);
   EXPECT_THAT(other.grad(), IsAll(4));
   nn::utils::clip_grad_norm_({w}, 0.1);
-  EXPECT_ERROR(acc.flush(), "gradient of \"w\"", "in place");
+  EXPECT_ERROR(acc.flush(), "gradient of \"w\"", "clip_grad_norm_");
 }
 
 TEST_F(Invariant, DestroyingTheAccumulatorInMidWindowLeavesTheWholeSum) {

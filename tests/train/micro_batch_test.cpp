@@ -144,7 +144,8 @@ TEST_F(MicroBatches, ChangeInMidWindowIsBlamedOnItsCause) {
       {[&] { sgd.zero_grad(); }, "by zero_grad"},
       {[&] { (w * 1).backward(); }, "by a backward pass outside"},
       {[&] { rival.backward(w * 1); }, "by another Accumulator"},
-      {[&] { nn::utils::clip_grad_norm_({w}, 0.1); }, "by an assignment or an operation in place"}};
+      {[&] { nn::utils::clip_grad_norm_({w}, 0.1); }, "by clip_grad_norm_"},
+      {[&] { w.grad().mul_(2); }, "by an assignment or an operation in place"}};
   for (const auto& each : mistakes) {
     acc.backward(w * 2);
     each.first();
@@ -159,7 +160,10 @@ TEST_F(MicroBatches, ThrowInsideOneDiscardsTheWindowAndSaysSo) {
   const std::pair<std::function<void(double)>, const char*> failures[] = {
       {[](double) { throw std::runtime_error("mine"); }, "mine"},
       {[&](double) { acc.backward(w * 1); }, "from within"},
-      {[&](double) { sgd.zero_grad(); }, "zero_grad"}};
+      {[&](double) { sgd.zero_grad(); }, "zero_grad"},
+      {[&](double) { sgd.step(); }, "step"},
+      {[&](double) { nn::utils::clip_grad_norm_({w}, 0.1); }, "clip_grad_norm_"},
+      {[&](double) { Accumulator({w}).backward(w * 1); }, "another Accumulator"}};
   for (const auto& each : failures) {
     acc.backward(w * 100);
     EXPECT_ERROR(acc.micro_batch(1, each.first), "micro_batch", "discarded", each.second);
@@ -189,6 +193,12 @@ TEST_F(MicroBatches, LargeCountsDoNotOverflowFloat16) {
   EXPECT_THAT(h.grad(), IsAll(4, 1e-3));
   for (const int count : {1, 1'000'000, 300}) acc.backward(h * 4, count);
   EXPECT_THAT(h.grad(), IsAll(4, 1e-3));
+  for (const int count : {1, 1'000'000, 300})
+    acc.micro_batch(count, [&](double seed) { (h * 4 * seed).backward(); });
+  EXPECT_THAT(h.grad(), IsAll(4, 1e-3));
+  // No float16 seed is small enough.
+  acc.backward_sum(h * 1, 1e12);
+  EXPECT_FALSE(acc.flush());
 }
 
 TEST_F(MicroBatches, LossScaleHasAFloorThatKeepsGradientsAndWarns) {
@@ -197,9 +207,35 @@ TEST_F(MicroBatches, LossScaleHasAFloorThatKeepsGradientsAndWarns) {
   for (int i = 0; i < 50; ++i) EXPECT_FALSE(acc.backward(h * NAN));
   EXPECT_EQ(acc.loss_scale(), 1);
   ASSERT_EQ(warnings.messages().size(), 50U - 16);
-  EXPECT_THAT(warnings.messages()[0], HasSubstr("lowest loss scale"));
+  EXPECT_THAT(warnings.messages()[0], HasSubstr("even at a loss scale of 1"));
   ASSERT_TRUE(acc.backward(h * 0.01));
   EXPECT_THAT(h.grad(), IsAll(0.01, 1e-5));
+  // A gradient that float16 cannot hold still takes the scale below 1.
+  EXPECT_FALSE(acc.backward(h * 512 * 192));
+  ASSERT_TRUE(acc.backward(h * 512 * 192));
+  EXPECT_THAT(h.grad(), IsAll(512 * 192));
+}
+
+TEST_F(MicroBatches, StochasticRoundingDiffersFromPassToPass) {
+  const Tensor h = zeros({512}, options(kBFloat16)).requires_grad_();
+  Accumulator acc({h}, {.precision = Precision::Stochastic});
+  acc.micro_batch(1, [&](double seed) {
+    (h.sum() * (256 * seed)).backward();
+    for (int i = 0; i < 64; ++i) (h.sum() * seed).backward();
+  });
+  // Each term adds 0 or 2, so the sum has a variance of 64. With one draw for all it would be 64^2.
+  EXPECT_THAT((h.grad().to(kFloat32) - 320).pow(2).mean(), IsAll(64, 0.3));
+}
+
+TEST_F(MicroBatches, NestedPassBehindAnotherWindowsLeafStillRuns) {
+  const Tensor foreign = leaf(2);
+  Accumulator acc({w}), other({foreign});
+  ASSERT_TRUE(acc.backward(on_backward(foreign, [&] {
+    const AutoGradMode record(true);
+    (w * 2).backward();
+  })));
+  EXPECT_THAT(w.grad(), IsAll(2));
+  EXPECT_FALSE(foreign.grad().defined());
 }
 
 TEST_F(MicroBatches, FrozenParametersOfAnyTypeMayBeListed) {

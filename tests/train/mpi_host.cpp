@@ -1,8 +1,10 @@
 // Programs that use MPI themselves, or use it hard: mpirun -n 2 mpi_host <case>.
 // It prints what happened.
 #include <accrue/accrue.h>
+#include <accrue/checkpoint.h>
 #include <accrue/mpi.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <future>
@@ -51,6 +53,17 @@ bool in_many_groups() {
   return right;
 }
 
+/// All ranks load a file of rank 0's before there is a group.
+bool draws_differ_after_loading(const std::string& path) {
+  save_checkpoint(path, {});
+  load_checkpoint(path, {});
+  std::remove(path.c_str());
+  const std::shared_ptr<ProcessGroup> group = mpi_world();
+  const Tensor own = rand({}), first = own.clone();
+  broadcast(*group, first);
+  return own.equal(first) == (group->rank() == 0);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -61,7 +74,10 @@ int main(int argc, char** argv) try {
     end_early(name == "host_ends_in_sum");
     return 0;
   }
-  const bool right = name.ends_with("threads") ? on_two_threads() : in_many_groups();
+  const bool right = name == "early_load"
+                         ? draws_differ_after_loading("early_" + std::to_string(getpid()))
+                     : name.ends_with("threads") ? on_two_threads()
+                                                 : in_many_groups();
   if (owns_mpi) MPI_Finalize();
   std::puts(right ? "right" : "wrong");
   return right ? 0 : 1;

@@ -176,6 +176,12 @@ TEST_F(Ranks, ThatDisagreeAllHearHowBeforeAnyGradientIsSent) {
   expect({leaf(1, differs ? kBFloat16 : kFloat32)}, 64, "type", "bfloat16");
   expect(differs ? variable_list{leaf(1)} : variable_list(), 64, "number of parameters", "2");
 
+  const Tensor w = leaf(1);
+  EXPECT_ERROR(Accumulator({w}, {.max_norm = differs ? 1 : 100, .group = world}).flush(),
+               "max_norm", "100");
+  EXPECT_ERROR(differs ? broadcast(*world, w) : void(Accumulator({w}, {.group = world}).flush()),
+               "different calls");
+
   const Tensor values = full({differs ? 3 : 2}, rank, options());
   EXPECT_ERROR(broadcast(*world, values), "broadcast", "sizes", "[2]", "[3]");
   EXPECT_THAT(values, IsAll(rank));
@@ -248,9 +254,14 @@ TEST_F(Ranks, ThatLoadOneCheckpointDrawDifferentNumbers) {
   const Scratch scratch;
   const Tensor w = leaf(1);
   Accumulator alone({w}), together({w}, {.group = world});
+  alone.backward(w * 1);
   save_checkpoint(scratch / "alone", {.accumulator = &alone});
+  // Every rank has written a file of the same length, and now gets that of rank 0.
+  std::string file = read_file(scratch / "alone");
+  broadcast(*world, from_blob(file.data(), {std::ssize(file)}, kUInt8));
+  write_file(scratch / "alone", file);
   const Tensor unbroken = rand({}, kFloat64);
-  for (Accumulator* acc : {&together, static_cast<Accumulator*>(nullptr)}) {
+  for (Accumulator* acc : {&together, &alone, static_cast<Accumulator*>(nullptr)}) {
     load_checkpoint(scratch / "alone", {.accumulator = acc});
     save_checkpoint(scratch / "own", {.accumulator = acc});
     const Tensor drawn = zeros({size}, kFloat64);

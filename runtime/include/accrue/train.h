@@ -27,7 +27,7 @@ enum class Precision {
 
 /// Multiplies the loss, so that small float16 gradients do not vanish.
 struct LossScaling {
-  double initial = 65536;               ///< The scale never falls below the lesser of this and 1.
+  double initial = 65536;
   double growth = 2;                    ///< The factor after enough finite windows in a row.
   double backoff = 0.5;                 ///< The factor after a window that was not finite.
   std::int64_t growth_interval = 2000;  ///< How many are enough.
