@@ -98,6 +98,7 @@ class LeafSum {
     const char* op = nullptr;  ///< The last operation to clear, clip, convert or step with it.
     /// If a backward pass has added to it since then, the leaf's version at that time.
     std::optional<std::uint64_t> added_at;
+    bool was_started = false;  ///< Such a pass found it undefined.
   } changes;
   void note_use_by(const char* op) { changes = {changes.window, op}; }
 
@@ -206,7 +207,10 @@ class LeafSum {
   void open_total();
   void show_preview();
   void hide_preview();
-  void note_backward() { changes.added_at = leaf_->storage->version(); }
+  void note_backward() {
+    changes.added_at = leaf_->storage->version();
+    changes.was_started |= !value_.defined();
+  }
 
   Tensor new_memory() const;
   void start_with(Tensor first);

@@ -229,9 +229,10 @@ const Tensor* SumSet::find_unused_gradient() const {
 
 const Tensor* SumSet::find_misused_sum() const {
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
-    const LeafSum::Changes& changes = members_[i].sum->changes;
-    if ((changes.op || changes.window != this) && members_[i].sum_seen != Revision())
-      return &leaves_[i];
+    const LeafSum& sum = *members_[i].sum;
+    const bool was_dropped = sum.changes.was_started || sum.revision() == Revision();
+    const bool was_used = sum.changes.op || sum.changes.window != this;
+    if ((was_dropped || was_used) && members_[i].sum_seen != Revision()) return &leaves_[i];
   }
   return nullptr;
 }

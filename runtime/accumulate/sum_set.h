@@ -105,7 +105,8 @@ class SumSet {
   const Tensor* find_changed_leaf() const;
   /// The first leaf whose sum a backward pass has changed since `stamp`, and that no step has used.
   const Tensor* find_unused_gradient() const;
-  /// The first that had a sum at `stamp`, which a known operation or another set has since used.
+  /// The first that had a sum at `stamp`, which has since been dropped, or used by a known
+  /// operation or another set.
   const Tensor* find_misused_sum() const;
 
   /// For checkpoints. It makes no copies.

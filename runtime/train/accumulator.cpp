@@ -127,8 +127,10 @@ bool AccumulatorImpl::micro_batch(const char* op, double weight,
     sums.stamp_sums();
     passes(seed.value);
     if (const Tensor* leaf = sums.find_misused_sum()) {
+      LeafSum::Changes changes = leaf_sum(*leaf).changes;
+      changes.added_at.reset();  // Its passes were the window's own.
       fail({"inside the function, the unfinished gradient of ", Describe{*leaf}, " was used by ",
-            cause_of_change(leaf_sum(*leaf).changes, sums), "."});
+            cause_of_change(changes, sums), "."});
     }
   };
   Share share{weight};

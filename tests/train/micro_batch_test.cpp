@@ -163,6 +163,7 @@ TEST_F(MicroBatches, ThrowInsideOneDiscardsTheWindowAndSaysSo) {
       {[&](double) { sgd.zero_grad(); }, "zero_grad"},
       {[&](double) { sgd.step(); }, "step"},
       {[&](double) { nn::utils::clip_grad_norm_({w}, 0.1); }, "clip_grad_norm_"},
+      {[&](double seed) { w.mutable_grad().reset(), (w * seed).backward(); }, "an assignment"},
       {[&](double) { Accumulator({w}).backward(w * 1); }, "another Accumulator"}};
   for (const auto& each : failures) {
     acc.backward(w * 100);
