@@ -52,15 +52,19 @@ struct AddTerm {
 
 template <class T>
 struct Rescale {
-  explicit Rescale(const Call& call) : factor(call.reads[0]) {}
+  explicit Rescale(const Call& call)
+      : factor(call.reads[0]), non_finite(static_cast<bool*>(call.writes.back().data)) {}
 
   ACCRUE_FN void operator()(const Item<T, 1>& item) const {
     const Load<T> values = item.ask(0);
     const T by = factor.elements ? factor.elements.template load<T>(0) : factor.constant;
-    item.set(0, each([&](T x) { return x * by; }, values.take()));
+    const Pack<T> products = each([&](T x) { return x * by; }, values.take());
+    item.set(0, products);
+    if (non_finite && !all_finite(products, item.runs.count)) *non_finite = true;
   }
 
   Input<T> factor;
+  bool* non_finite;
 };
 
 template <class T>
@@ -157,10 +161,10 @@ struct AdamUpdate {
 };
 
 /// An item is `kWritten` lists of the call's writes, of which the last may be left out, and then,
-/// if N is greater, its reads.
+/// if N is greater, its reads. Without those, the last write is a flag.
 template <template <class> class Update, int N, int kWritten>
 void update_list(const Call& call, Context& context) {
-  const std::size_t positions = N > kWritten ? call.reads.size() : call.writes.size();
+  const std::size_t positions = N > kWritten ? call.reads.size() : call.writes.size() - 1;
   const Operand absent{};
   const auto operands_at = [&](std::size_t i) {
     std::array<const Operand*, N> operands{};

@@ -4,7 +4,8 @@
 //
 // Accumulate     out[i] += scale * in[i], in any pair of types: AccumulateParams. The last write,
 //                out[n]?, is one kBool: set if a stored sum is not finite, and never cleared.
-// Scale          out[i] *= in[0], a constant or one floating element
+// Scale          out[i] *= in[0], a constant or one floating element. The last write, out[n]?, is
+//                one kBool: set if a product is not finite in the wide type, and never cleared.
 // ListNorm       out[0], one element = the p-norm of all of `in` together: ListNormParams. Partial
 //                sums are combined in f64.
 // NonFinite      out[0], one kBool = whether any element of `in` is NaN or infinite

@@ -20,6 +20,7 @@ namespace {
 struct GradientListMemory {
   std::vector<const Tensor*> listed;
   std::vector<Operand> operands;
+  std::vector<Operand> writes;
 };
 
 Tensor stack_on_first_device(SmallVector<Tensor, 4> parts) {
@@ -85,12 +86,6 @@ Tensor GradientList::norm(double p) const {
   return parts.size() == 1 ? parts[0] : stack_on_first_device(std::move(parts)).norm(p);
 }
 
-Tensor GradientList::any_non_finite() const {
-  SmallVector<Tensor, 4> parts = measure(Op::NonFinite, kBool, {});
-  if (parts.empty()) return zeros({}, kBool);
-  return parts.size() == 1 ? parts[0] : stack_on_first_device(std::move(parts)).any();
-}
-
 /// In order of address, copies each gradient that starts before the last uncopied one ends.
 void GradientList::unshare(std::span<const Operand> list) {
   std::vector<std::size_t> order(list.size());
@@ -121,13 +116,35 @@ void GradientList::begin_write() {
   }
 }
 
+void GradientList::launch_scale(std::span<const Operand> list, const Operand& factor,
+                                const Tensor& non_finite) const {
+  std::vector<Operand>& writes = per_thread<GradientListMemory>().writes;
+  writes.assign(list.begin(), list.end());
+  writes.push_back(operand(non_finite));
+  launch(op_, Op::Scale, {writes, {&factor, 1}});
+}
+
 void GradientList::scale(double factor) {
   if (factor == 1) return;
   begin_write();
-  const Operand constant = operand(Scalar(factor));
   for_each_device([&](Device /*device*/, std::span<const Operand> list) {
-    launch(op_, Op::Scale, {list, {&constant, 1}});
+    launch_scale(list, operand(Scalar(factor)));
   });
+}
+
+Tensor GradientList::scale_and_check(double factor) {
+  SmallVector<Tensor, 4> parts;
+  if (factor == 1) {
+    parts = measure(Op::NonFinite, kBool, {});
+  } else {
+    begin_write();
+    for_each_device([&](Device device, std::span<const Operand> list) {
+      launch_scale(list, operand(Scalar(factor)),
+                   parts.emplace_back(zeros({}, dtype(kBool).device(device))));
+    });
+  }
+  if (parts.empty()) return zeros({}, kBool);
+  return parts.size() == 1 ? parts[0] : stack_on_first_device(std::move(parts)).any();
 }
 
 void GradientList::scale(const Tensor& factor) {
@@ -135,9 +152,7 @@ void GradientList::scale(const Tensor& factor) {
   if (factor.device().is_cpu()) return scale(factor.item<double>());
   begin_write();
   for_each_device([&](Device device, std::span<const Operand> list) {
-    const Tensor local = factor.to(device);
-    const Operand number = operand(local);
-    launch(op_, Op::Scale, {list, {&number, 1}});
+    launch_scale(list, operand(factor.to(device)));
   });
 }
 

@@ -20,7 +20,8 @@ class GradientList {
 
   /// In float64.
   Tensor norm(double p) const;
-  Tensor any_non_finite() const;
+  /// Scales them, and tells in the same pass whether any is then not finite.
+  Tensor scale_and_check(double factor);
 
   void scale(double factor);
   /// The factor has no dimensions.
@@ -35,6 +36,8 @@ class GradientList {
   SmallVector<Tensor, 4> measure(Op kernel, ScalarType type, const kernel::Params& params) const;
   void unshare(std::span<const Operand> list);
   void begin_write();
+  void launch_scale(std::span<const Operand> list, const Operand& factor,
+                    const Tensor& non_finite = {}) const;
 
   const char* op_;
   const NoGradGuard no_grad_;

@@ -172,11 +172,7 @@ void SumSet::zero_unused_slices() {
 Tensor SumSet::settle(const char* op, double divisor, std::optional<double> max_norm) {
   claim_sums();
   GradientList gradients(op, leaves_);
-  if (!max_norm) {
-    const Tensor non_finite = gradients.any_non_finite();
-    gradients.scale(1 / divisor);
-    return non_finite;
-  }
+  if (!max_norm) return gradients.scale_and_check(1 / divisor);
 
   const auto apply = [&](Op kernel, const auto& a, const auto& b) {
     return pointwise(op, kernel, a, b);

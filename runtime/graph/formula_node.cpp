@@ -71,15 +71,18 @@ void BuiltinNode::release_variables() {
 void Recorder::connect(Node& node) const {
   NodeState& self = state(node);
   self.edges.reserve(operands_.size());
+  for (const Tensor* each : operands_) self.edges.emplace_back(each ? edge_of(*each) : Edge());
+  if (!Invariance::is_on()) [[likely]] {
+    self.is_variant = operands_.size() > 1;
+    return;
+  }
   int tensors = 0;
-  for (const Tensor* each : operands_) {
-    const Edge& edge = self.edges.emplace_back(each ? edge_of(*each) : Edge());
-    if (!each || !each->defined()) continue;
+  for (std::size_t i = 0; i < operands_.size(); ++i) {
+    if (!operands_[i] || !operands_[i]->defined()) continue;
     ++tensors;
-    self.reads_data |= !edge.is_valid();
+    self.reads_data |= !self.edges[i].is_valid();
   }
   self.combines = tensors > 1;
-  self.is_variant = self.combines && !Invariance::is_on();
 }
 
 }  // namespace accrue::detail

@@ -52,13 +52,13 @@ namespace autograd {
 
 Node::Node(edge_list&& next_edges, bool shares_strings) : Node(detail::Builtin{}) {
   state_.has_name_method = shares_strings;
+  ++custom_nodes_made;
   set_next_edges(std::move(next_edges));
 }
 
 Node::Node(detail::Builtin builtin) noexcept {
   state_.sequence_nr = next_sequence_nr++;
   state_.label = builtin.label;
-  if (!builtin.label) ++custom_nodes_made;
 }
 
 Node::~Node() { delete find_hooks(*this); }

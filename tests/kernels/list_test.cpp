@@ -43,6 +43,14 @@ Operand slice(const Array& array, std::int64_t offset, const std::int64_t& lengt
 
 class ListTest : public KernelTest {
  protected:
+  // Returns the flag for a product that is not finite.
+  static bool scale(std::vector<Operand> list, const Operand& factor) {
+    Array flag(kBool, {});
+    list.push_back(flag.assign({0}));
+    run(Op::Scale, list, {factor});
+    return flag.get(0) != 0;
+  }
+
   // Returns the flag for a sum that is not finite.
   static bool accumulate(std::vector<Operand> sums, const std::vector<Operand>& terms,
                          double scale = 1) {
@@ -250,12 +258,22 @@ TEST_P(ListTest, TheFlagIsOptionalAndNeverCleared) {
   EXPECT_EQ(sum.get(0), kInfinity);
 }
 
+TEST_P(ListTest, ScalingNoticesAnyElementThatIsNotFinite) {
+  for (const double bad : {kInfinity, std::nan(""), 3e38}) {
+    for (const std::int64_t place : {0, 70, 99}) {
+      Array values(kFloat32, {100});
+      values.randomize(1).set(place, bad);
+      EXPECT_TRUE(scale({values}, constant_operand(2))) << bad << " at " << place;
+    }
+  }
+}
+
 TEST_P(ListTest, ScalesByAConstantOrByAnElement) {
   Array element(kFloat16, {});
   for (const Operand& factor :
        {constant_operand(-3), integer_constant(-3), Operand(element.assign({-3}))}) {
     const std::vector<Array> list = mixed_list(1, 100), before = mixed_list(1, 100);
-    run(Op::Scale, operands(list), {factor});
+    EXPECT_FALSE(scale(operands(list), factor));
     for (std::size_t t = 0; t < list.size(); ++t) {
       for (std::int64_t i = 0; i < list[t].count(); ++i) {
         ASSERT_EQ(list[t].get(i), rounded(list[t].dtype(), -3 * before[t].get(i))) << t << ' ' << i;
@@ -305,7 +323,7 @@ TEST_P(ListTest, GivesTheSameBitsAtAnyThreadCount) {
     const Threads threads(count);
     const std::vector<Array> sums = mixed_list(1, kLargest);
     EXPECT_FALSE(accumulate(operands(sums), operands(terms), 0.7));
-    run(Op::Scale, operands(sums), {constant_operand(1.1)});
+    EXPECT_FALSE(scale(operands(sums), constant_operand(1.1)));
     std::vector<std::vector<unsigned char>> bytes(sums.size());
     std::transform(sums.begin(), sums.end(), bytes.begin(), [](auto& sum) { return sum.bytes(); });
     const std::vector norms{norm(operands(sums), 2), norm(operands(sums), 1, kFloat64)};

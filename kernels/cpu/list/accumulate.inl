@@ -103,13 +103,18 @@ Status accumulate(const Call& call) noexcept {
   return {};
 }
 
+/// Returns whether the products are finite.
 template <class Stored>
-HWY_NOINLINE void scale_run(Stored* values, std::int64_t count, double scale) {
+HWY_NOINLINE bool scale_run(Stored* values, std::int64_t count, double scale) {
   using T = Wide<Stored>;
   const Vec<T> factor(scale);
+  FiniteWatch<T> watch;
   for_each_vector_unrolled<T>(count, [&](std::int64_t i, auto n, int /*turn*/) HWY_ATTR {
-    store(load(values + i, n) * factor, values + i, n);
+    const Vec<T> product = load(values + i, n) * factor;
+    watch.see(product);
+    store(product, values + i, n);
   });
+  return watch.all_finite();
 }
 
 double number_in(const Operand& operand) {
@@ -121,15 +126,18 @@ double number_in(const Operand& operand) {
 
 Status scale(const Call& call) noexcept {
   const double factor = number_in(call.reads[0]);
-  for_each_segment(call.writes, total_count(call.writes), [&](const Segment& segment) HWY_ATTR {
-    const Operand& tensor = call.writes[segment.tensor];
+  const std::span<const Operand> list = call.writes.first(call.writes.size() - 1);
+  std::atomic<bool> found = false;
+  for_each_segment(list, total_count(list), [&](const Segment& segment) HWY_ATTR {
+    const Operand& tensor = list[segment.tensor];
     for_each_run({{&tensor, tensor.dtype, true}}, segment,
                  [&](void* const* data, std::int64_t count) {
                    with_floating_type(tensor.dtype, [&]<class T>(T) {
-                     scale_run(static_cast<T*>(data[0]), count, factor);
+                     if (!scale_run(static_cast<T*>(data[0]), count, factor)) found = true;
                    });
                  });
   });
+  if (found && call.writes.back().present()) *static_cast<bool*>(call.writes.back().data) = true;
   return {};
 }
 

@@ -86,7 +86,7 @@ struct NodeState {
   bool regroups = false;    ///< It passes its gradient on, with the elements in the same order.
   bool combines = false;    ///< Its operation took several tensors, or broadcast one.
   bool reads_data = false;  ///< That took one without history, an index or a batch size.
-  bool is_variant = false;  ///< It combines them, and was recorded while no such window could open.
+  bool is_variant = false;  ///< It has several operands, and is older than any such window.
   SmallVector<InputMetadata, 1> inputs;
 };
 
