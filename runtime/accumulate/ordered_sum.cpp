@@ -55,19 +55,31 @@ bool has_rows_like(const Tensor& buffer, const Tensor& values) {
          (buffer.dtype() == values.dtype() && buffer.sizes().slice(1) == values.sizes().slice(1));
 }
 
-/// As many rows as take half of the sum's bytes. cuBLAS needs more, since each block is a launch.
-std::int64_t block_rows(const Tensor& left, const Tensor& right) {
+struct RowBlocks {
+  std::int64_t length;  ///< It decides the rounding.
+  std::int64_t joined;  ///< A multiple of that, which is worth waiting for when rows come in few.
+};
+
+/// Waiting rows take about half of the sum's bytes at most. Bfloat16 instructions take blocks of
+/// any length at full speed, and cuBLAS needs long ones, since each is a launch.
+RowBlocks blocks_for(const Tensor& left, const Tensor& right) {
   constexpr std::int64_t kUnit = 32;
   const std::int64_t height = left.size(1), width = right.size(1);
   const auto row_bytes = (height + width) * static_cast<std::int64_t>(elementSize(left.dtype()));
-  const std::int64_t rows =
+  const std::int64_t fitting =
       2 * height * width / std::max<std::int64_t>(row_bytes, 1) / kUnit * kUnit;
-  return left.device().is_cuda() ? std::clamp<std::int64_t>(rows, 256, 1024)
-                                 : std::clamp<std::int64_t>(rows, kUnit, 192);
+  if (left.device().is_cuda()) {
+    const std::int64_t length = std::clamp<std::int64_t>(fitting, 256, 1024);
+    return {length, length};
+  }
+  const std::int64_t most = std::clamp(fitting, kUnit, 6 * kUnit);
+  const std::int64_t length =
+      cpu_table().chain_unit(left.dtype()) > 1 ? kUnit : std::min(most, 3 * kUnit);
+  return {length, most / length * length};
 }
 
 void multiply_rows(const Tensor& sum, const Tensor& left, const Tensor& right) {
-  const auto block = static_cast<std::int32_t>(block_rows(left, right));
+  const auto block = static_cast<std::int32_t>(blocks_for(left, right).length);
   change_as(sum, {left.size(1), right.size(1)}, [&](const Tensor& matrix) {
     gemm(kAccumulateGrad, matrix, {left, true}, {right, false}, {},
          {.accumulate = true, .invariant = true, .block = block});
@@ -87,12 +99,17 @@ bool add_product(Use& use, bool is_first, const Contribution::Product& product,
   const auto sum = [&]() -> const Tensor& {
     return is_first ? total : own_sum(use, total, total.dtype());
   };
-  const std::int64_t rows = left.size(0), block = block_rows(left, right);
-  const std::int64_t head = std::min(rows, (block - use.waiting % block) % block);
+  const std::int64_t rows = left.size(0);
+  // Whole blocks of a later use must not wait, since `add_rest` would not add them to its own sum.
+  const RowBlocks blocks = blocks_for(left, right);
+  const std::int64_t block = is_first && 2 * rows <= blocks.joined ? blocks.joined : blocks.length;
+  std::int64_t head = std::min(rows, (block - use.waiting % block) % block);
+  // To copy a few more blocks takes less time than another pass over the sum.
+  if (use.waiting > 0 && rows <= 2 * blocks.joined) head += (rows - head) / block * block;
   keep_rows(use, row_range(left, 0, head), row_range(right, 0, head), block);
   if (use.waiting > 0 && use.waiting % block == 0) {
     multiply_rows(sum(), waiting_rows(use, use.left), waiting_rows(use, use.right));
-    use.waiting = 0;
+    if (std::exchange(use.waiting, 0) > block) use.left = use.right = Tensor();
   }
   const std::int64_t tail = (rows - head) % block, body = rows - head - tail;
   if (body > 0) multiply_rows(sum(), row_range(left, head, body), row_range(right, head, body));

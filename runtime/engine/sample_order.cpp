@@ -54,6 +54,11 @@ SampleOrder::SampleOrder(TaskGraph& tasks, ArrayRef<Edge> roots, const WindowSco
       has_totals |= next.is_total;
       has_samples |= next.has_data && !next.is_total;
     }
+    if (own.leaf && state(node).is_variant) {
+      node_ = &node;
+      refuse(*own.leaf,
+             {" ran before the Accumulator was made. Make that before the forward pass."});
+    }
     if (node.num_inputs() == 0) continue;
     const IntArrayRef sizes = state(node).inputs[0].sizes;
     own.is_total =
@@ -66,9 +71,6 @@ std::int64_t SampleOrder::start(const Task& task) {
   uses_.clear();
   const Notes& own = notes_.at(node_);
   const NodeState& self = state(*node_);
-  if (own.leaf && self.is_variant) {
-    refuse(*own.leaf, {" ran before the Accumulator was made. Make that before the forward pass."});
-  }
   sets_ = own.sets.value_or(kWhole);
   is_total_ = own.is_total;
   // With one sample, an operand that all samples would share is not broadcast.

@@ -43,7 +43,8 @@ class Splits(unittest.TestCase):
         self.fail("every interruption fell between windows")
 
     def test_weights_are_identical(self):
-        for dtype, limit in (("float32", "1600MB"), ("bfloat16", "1700MB")):
+        # The weights, gradients and optimizer state, and a third of what one batch adds to those.
+        for dtype, limit in (("float32", "1488MB"), ("bfloat16", "1610MB")):
             with self.subTest(dtype):
                 flags = f"--dtype {dtype} --split-invariant"
                 whole = self.command(f"{flags} --micro-batch-size 8 --window 1")
