@@ -14,8 +14,8 @@ void LeafSum::open_total() {
   if (!ordered_) {
     // Only the program, from a hook, can have put a value there.
     const Tensor given = value_.defined() ? value_.to_dense().clone() : Tensor();
-    start_with(given.defined() ? new_memory().copy_(given) : new_memory().zero_());
-    ordered_ = std::make_unique<OrderedSum>();
+    start_with(given.defined() ? new_memory().copy_(given) : new_memory());
+    ordered_ = std::make_unique<OrderedSum>(/*is_blank=*/!given.defined());
   }
   before_write(impl(value_));
   claim(value_);

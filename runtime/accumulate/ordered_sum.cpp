@@ -78,16 +78,16 @@ RowBlocks blocks_for(const Tensor& left, const Tensor& right) {
   return {length, most / length * length};
 }
 
-void multiply_rows(const Tensor& sum, const Tensor& left, const Tensor& right) {
+void multiply_rows(const Tensor& sum, const Tensor& left, const Tensor& right, bool adds = true) {
   const auto block = static_cast<std::int32_t>(blocks_for(left, right).length);
   change_as(sum, {left.size(1), right.size(1)}, [&](const Tensor& matrix) {
     gemm(kAccumulateGrad, matrix, {left, true}, {right, false}, {},
-         {.accumulate = true, .invariant = true, .block = block});
+         {.accumulate = adds, .invariant = true, .block = block});
   });
 }
 
-bool add_product(Use& use, bool is_first, const Contribution::Product& product,
-                 const Tensor& total) {
+bool add_product(Use& use, bool is_first, const Contribution::Product& product, const Tensor& total,
+                 bool is_blank) {
   const auto rows_of = [&](const Tensor& factor, bool is_transposed) {
     const Tensor rows = is_transposed ? transposed_alias(factor) : factor;
     return compute_type(rows.dtype()) == total.dtype() ? rows : rows.to(total.dtype());
@@ -112,7 +112,13 @@ bool add_product(Use& use, bool is_first, const Contribution::Product& product,
     if (std::exchange(use.waiting, 0) > block) use.left = use.right = Tensor();
   }
   const std::int64_t tail = (rows - head) % block, body = rows - head - tail;
-  if (body > 0) multiply_rows(sum(), row_range(left, head, body), row_range(right, head, body));
+  // With bfloat16 instructions a pass of zeros would show in the time, and to skip it changes no
+  // bit.
+  const bool overwrites =
+      is_blank && body > 0 && total.device().is_cpu() && cpu_table().chain_unit(left.dtype()) > 1;
+  if (is_blank && !overwrites) total.zero_();
+  if (body > 0)
+    multiply_rows(sum(), row_range(left, head, body), row_range(right, head, body), !overwrites);
   keep_rows(use, row_range(left, rows - tail, tail), row_range(right, rows - tail, tail), block);
   return true;
 }
@@ -157,9 +163,11 @@ bool OrderedSum::add(std::size_t use, const Contribution& contribution, IntArray
   const auto* product = contribution.as<Contribution::Product>();
   const auto* rows = contribution.as<Contribution::Rows>();
   const Use::Kind kind = product ? Use::kProducts : rows ? Use::kLookups : Use::kColumns;
+  const bool is_blank = std::exchange(is_blank_, false);
+  if (is_blank && !product) total.zero_();
   if (use == uses_.size() && is_first_) uses_.push_back({kind});
   if (use >= uses_.size() || uses_[use].kind != kind) return false;
-  if (product) return add_product(uses_[use], use == 0, *product, total);
+  if (product) return add_product(uses_[use], use == 0, *product, total, is_blank);
   if (rows) return add_lookup(uses_[use], use == 0, *rows, sizes, total);
   add_columns(uses_[use], contribution.as<Contribution::ColumnSum>()->values, total);
   return true;

@@ -30,8 +30,10 @@ class OrderedSum {
     std::int64_t waiting = 0;
   };
 
-  explicit OrderedSum(std::vector<Use> uses = {})
-      : uses_(std::move(uses)), is_first_(uses_.empty()) {}
+  /// If the total `is_blank`, it is uninitialised, and the next call must be `add`.
+  explicit OrderedSum(bool is_blank) : is_blank_(is_blank) {}
+  /// From saved uses.
+  explicit OrderedSum(std::vector<Use> uses) : uses_(std::move(uses)), is_first_(false) {}
 
   /// Uses are told apart by the order in which a micro-batch reaches them.
   std::size_t next_use() { return reached_++; }
@@ -55,7 +57,8 @@ class OrderedSum {
  private:
   std::vector<Use> uses_;
   std::size_t reached_ = 0;
-  bool is_first_;
+  bool is_first_ = true;
+  bool is_blank_ = false;
 };
 
 }  // namespace accrue::detail
