@@ -3,6 +3,7 @@
 #include <accrue/ops.h>
 
 #include "runtime/accumulate/outcome.h"
+#include "runtime/device/host_memory.h"
 #include "runtime/tensor/matrix.h"
 #include "runtime/tensor/slices.h"
 #include "runtime/tensor/stream_use.h"
@@ -73,8 +74,10 @@ RowBlocks blocks_for(const Tensor& left, const Tensor& right) {
     return {length, length};
   }
   const std::int64_t most = std::clamp(fitting, kUnit, 6 * kUnit);
+  // Rows as wide as a vocabulary come from linear_cross_entropy, in tiles of a multiple of 64.
+  const std::int64_t longest = (row_bytes > (64 << 10) ? 2 : 3) * kUnit;
   const std::int64_t length =
-      cpu_table().chain_unit(left.dtype()) > 1 ? kUnit : std::min(most, 3 * kUnit);
+      cpu_table().chain_unit(left.dtype()) > 1 ? kUnit : std::min(most, longest);
   return {length, most / length * length};
 }
 
@@ -102,10 +105,14 @@ bool add_product(Use& use, bool is_first, const Contribution::Product& product, 
   const std::int64_t rows = left.size(0);
   // Whole blocks of a later use must not wait, since `add_rest` would not add them to its own sum.
   const RowBlocks blocks = blocks_for(left, right);
-  const std::int64_t block = is_first && 2 * rows <= blocks.joined ? blocks.joined : blocks.length;
+  const bool has_room = !total.device().is_cpu() || !host_memory::has_limit();
+  const bool joins = has_room && is_first && 2 * rows <= blocks.joined;
+  const std::int64_t block = joins ? blocks.joined : blocks.length;
   std::int64_t head = std::min(rows, (block - use.waiting % block) % block);
   // To copy a few more blocks takes less time than another pass over the sum.
-  if (use.waiting > 0 && rows <= 2 * blocks.joined) head += (rows - head) / block * block;
+  if (has_room && use.waiting > 0 && rows <= 2 * blocks.joined) {
+    head += (rows - head) / block * block;
+  }
   keep_rows(use, row_range(left, 0, head), row_range(right, 0, head), block);
   if (use.waiting > 0 && use.waiting % block == 0) {
     multiply_rows(sum(), waiting_rows(use, use.left), waiting_rows(use, use.right));

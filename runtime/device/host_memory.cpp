@@ -116,6 +116,11 @@ void reset_peak() {
   cache.totals.peak = cache.totals.in_use;
 }
 
+bool has_limit() {
+  const std::lock_guard lock(cache.mutex);
+  return cache.allowed.is_set();
+}
+
 std::int64_t set_limit(std::int64_t bytes) {
   const std::lock_guard lock(cache.mutex);
   const std::int64_t previous = cache.allowed.exchange(bytes);

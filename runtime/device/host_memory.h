@@ -13,6 +13,7 @@ void free(void* data, std::size_t bytes) noexcept;
 
 MemoryStats stats();
 void reset_peak();
+bool has_limit();
 std::int64_t set_limit(std::int64_t bytes);
 void empty_cache();
 

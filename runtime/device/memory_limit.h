@@ -14,6 +14,7 @@ class MemoryLimit {
  public:
   /// 0 is no limit.
   std::int64_t exchange(std::int64_t bytes) { return std::exchange(bytes_, bytes); }
+  bool is_set() const { return bytes_ > 0; }
   std::int64_t most() const {
     return bytes_ > 0 ? bytes_ : std::numeric_limits<std::int64_t>::max();
   }

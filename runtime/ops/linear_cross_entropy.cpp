@@ -96,8 +96,9 @@ class Head {
            {operand(logits), operand(rows_of(labels, tile))}, params(tile));
   }
 
-  /// The gradient of the logits, in the operands' type. Unless they were kept, it may reuse them.
-  Tensor logit_grads(const LogitTile& tile, const Tensor& grad, const Tensor& kept = {}) const {
+  /// The gradient of the logits, in the operands' type. It may reuse them unless `preserves`.
+  Tensor logit_grads(const LogitTile& tile, const Tensor& grad, const Tensor& kept = {},
+                     bool preserves = false) const {
     if (is_fused()) {
       // With padded rows, a vocabulary of any size gets cuBLAS's aligned kernels.
       const std::int64_t pitch = kernel::ceil_div(tile.classes, 64) * 64;
@@ -111,7 +112,7 @@ class Head {
       return out;
     }
     const Tensor in = kept.defined() ? kept : logits(tile);
-    Tensor out = kept.defined() || wide() != weight.dtype()
+    Tensor out = preserves || wide() != weight.dtype()
                      ? allocate_matrix(tile.rows, tile.classes, weight.dtype())
                      : in;
     launch(kHead, Op::PickLogSoftmaxGrad, {operand(out)},
@@ -206,13 +207,16 @@ struct HeadBackward {
       contribution.write(grads[1], add);
     };
     const Tensor kept = grads.load(logits);
+    // A split-invariant window may be short of memory. Another pass would compute the same again.
+    const bool preserves = kept.defined() && !grads.keeps_order();
+    if (kept.defined() && !preserves) logits = {};
     const bool in_whole_rows = kept.defined() || grads.keeps_order();
     if (grads.needs(0)) {
       grads[0] = head.allocate_matrix(head.all().rows, head.weight.size(1),
                                       in_whole_rows ? type_of(0) : head.wide());
     }
     const auto take_rows = [&](const LogitTile& tile) {
-      const Tensor slopes = head.logit_grads(tile, grad, kept);
+      const Tensor slopes = head.logit_grads(tile, grad, kept, preserves);
       if (grads.needs(0)) {
         gemm(kHead, Head::rows_of(grads[0], tile), {slopes, false},
              {best_layout(tile.rows, {head.weight, false}), false}, {}, {.uneven = true});
@@ -228,7 +232,8 @@ struct HeadBackward {
     grads.needs(1) ? give_weight(Contribution::InPieces{head.hidden, sweep}) : sweep({}, false);
   }
 
-  SavedTensor hidden, weight, labels, statistics, logits;
+  SavedTensor hidden, weight, labels, statistics;
+  mutable SavedTensor logits;
   std::int64_t skip;
 };
 
