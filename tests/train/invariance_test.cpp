@@ -15,7 +15,10 @@ using ::testing::HasSubstr;
 
 class Invariant : public DeviceTest {
  protected:
-  ~Invariant() override { set_num_threads(threads_); }
+  ~Invariant() override {
+    set_num_threads(threads_);
+    set_memory_limit(kCPU, 0);
+  }
 
   /// The stand-in for CUDA interprets every instruction.
   static int seeds() {
@@ -40,6 +43,8 @@ class Invariant : public DeviceTest {
       count =
           std::min(model.samples() - first,
                    most == model.samples() ? most : 1 + static_cast<std::int64_t>(random() % most));
+      // Under any limit, fewer rows wait.
+      set_memory_limit(kCPU, random() % 4 == 0 ? std::int64_t{1} << 40 : 0);
       const SummedLoss part = model.loss(first, count);
       acc.backward_sum(part.loss, static_cast<double>(part.count));
       if (random() % 3 == 0) model.gradient_bits();
