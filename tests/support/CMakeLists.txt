@@ -12,4 +12,7 @@ target_compile_options(test_support PRIVATE -O0 ${ACCRUE_TEST_FLAGS})
 # Parsing these is most of the time that a test file takes to compile. accrue_add_test shares the
 # result with every test that links this library.
 accrue_allow_precompiled_header(test_support)
+# The header itself is not cached. GCC tells #pragma once files by their times, so one that was
+# compiled in another checkout would let them be included twice.
+set_property(TARGET test_support PROPERTY CXX_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 target_precompile_headers(test_support PRIVATE <accrue/accrue.h> <gmock/gmock.h> <gtest/gtest.h>)
