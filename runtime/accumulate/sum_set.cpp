@@ -50,7 +50,7 @@ SumSet::SumSet(const char* op, const std::vector<Tensor>& leaves, const Accumula
 SumSet::~SumSet() {
   --living_sum_sets;
   try {
-    if (invariance_) finish_order();
+    finish_order();
   } catch (const Error& error) {
     clear();
     warn({"Accumulator: the gradients of its open window were dropped: ", error.what()});
@@ -156,9 +156,8 @@ void SumSet::end_micro_batch() {
 }
 
 void SumSet::finish_order() {
-  for (const Member& each : members_) {
-    if (invariance_) each.sum->finish_order();
-  }
+  if (!invariance_) return;
+  for (const Member& each : members_) each.sum->finish_order();
 }
 
 void SumSet::zero_unused_slices() {

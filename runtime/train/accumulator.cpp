@@ -143,7 +143,7 @@ bool AccumulatorImpl::take_micro_batch(const char* op, const Share& share,
                                        FunctionRef<void()> accepted, Passes passes) {
   check_unchanged(op);
   check_streams(op);
-  if (!window_.is_open()) warn_of_clearing(op);
+  warn_of_clearing(op);
   if (window_.is_at_last()) meet_ranks(op, /*is_open=*/true);
   sums_.take_charge(op, /*afresh=*/!window_.is_open());
   accepted();
@@ -167,7 +167,8 @@ bool AccumulatorImpl::take_micro_batch(const char* op, const Share& share,
 }
 
 void AccumulatorImpl::warn_of_clearing(const char* op) {
-  const Tensor* leaf = has_warned_of_clearing_ ? nullptr : sums_.find_unused_gradient();
+  if (window_.is_open() || has_warned_of_clearing_) return;
+  const Tensor* leaf = sums_.find_unused_gradient();
   if (!leaf) return;
   has_warned_of_clearing_ = true;
   warn({op, ": a window starts by clearing the gradients, but ", Describe{*leaf},
@@ -199,7 +200,7 @@ void AccumulatorImpl::run_passes(const char* op, const Share& share, WindowScope
 void AccumulatorImpl::between_micro_batches(const char* op, FunctionRef<void(SumSet&)> work) {
   check_unchanged(op);
   check_streams(op);
-  if (!window_.is_open()) warn_of_clearing(op);
+  warn_of_clearing(op);
   const ScopedValue busy(busy_, true);
   const auto stamp = [&] { window_.is_open() ? sums_.stamp_sums() : sums_.stamp(); };
   stamp();
@@ -286,7 +287,7 @@ bool AccumulatorImpl::close(const char* op) {
   double weight = window_.counters().seeded_weight;
   bool has_weight = window_.counters().weight > 0;
   if (ranks_) {
-    const RankSums::Totals own{weight, window_.is_open(), spoiled_};
+    const RankSums::Totals own{weight, spoiled_};
     const RankSums::Totals all =
         ranks_->finish(own, losses_, window_.to_weighted_sum(scale_.value()));
     if (all.failed && !spoiled_) {
@@ -295,7 +296,7 @@ bool AccumulatorImpl::close(const char* op) {
     weight = all.weight;
     has_weight = weight > 0 && !all.failed;
     losses_ = LossSum(all.loss);
-    if (!own.is_open) sums_.take_charge(op, /*afresh=*/true);
+    if (!window_.is_open()) sums_.take_charge(op, /*afresh=*/true);
     if (has_weight) ranks_->write_mean(weight);
   }
 

@@ -14,7 +14,7 @@ void AccumulatorImpl::add_part(const char* op, const SummedLoss& part, std::int6
   const Tensor& loss = part.loss;
   const Share share = share_of(op, loss, static_cast<double>(part.count), /*is_summed=*/true);
   check_unchanged(op);
-  if (!window_.is_open()) warn_of_clearing(op);
+  warn_of_clearing(op);
   sums_.take_charge(op, /*afresh=*/!window_.is_open());
   const ScopedValue busy(busy_, true);
   run_passes(op, share, samples == 1 ? WindowScope::Samples::One : WindowScope::Samples::Several,

@@ -17,7 +17,7 @@ namespace accrue::detail {
 namespace {
 
 /// Places in the tally. One for each parameter follows.
-enum { kWeight, kOpen, kFailed, kStale, kLoss, kLossUnknown, kUses };
+enum { kWeight, kFailed, kStale, kLoss, kLossUnknown, kUses };
 
 }  // namespace
 
@@ -236,7 +236,7 @@ void RankSums::overlap(double factor, FunctionRef<void()> pass) {
 RankSums::Totals RankSums::finish(Totals own, const LossSum& losses, double factor) {
   factor_ = factor;
   std::vector<double> tally(kUses + parameters_.size());
-  for (std::size_t i = 0; own.is_open && i < parameters_.size(); ++i) {
+  for (std::size_t i = 0; has_gradients_ && i < parameters_.size(); ++i) {
     tally[kUses + i] = parameters_[i].grad().defined() ? 1 : 0;
   }
   for (const Part& part : parts_) {
@@ -248,7 +248,6 @@ RankSums::Totals RankSums::finish(Totals own, const LossSum& losses, double fact
   send_rest();
 
   tally[kWeight] = own.weight;
-  tally[kOpen] = own.is_open ? 1 : 0;
   tally[kFailed] = own.failed ? 1 : 0;
   tally[kStale] = is_stale_ ? 1 : 0;
   tally[kLossUnknown] = losses.is_known() ? 0 : 1;
@@ -270,7 +269,7 @@ RankSums::Totals RankSums::finish(Totals own, const LossSum& losses, double fact
     group_.finish();
   }
   give_back_sums();
-  return {sums[kWeight], sums[kOpen] > 0, sums[kFailed] > 0,
+  return {sums[kWeight], sums[kFailed] > 0,
           sums[kLossUnknown] > 0 ? std::nullopt : std::optional(sums[kLoss])};
 }
 

@@ -22,7 +22,6 @@ class RankSums {
  public:
   struct Totals {
     double weight;
-    bool is_open;  ///< Whether the window had a micro-batch.
     bool failed;
     std::optional<double> loss;
   };
