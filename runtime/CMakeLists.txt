@@ -98,6 +98,7 @@ add_library(accrue
   io/safetensors_file.cpp
   io/weights.cpp
   io/window_state.cpp
+  nn/clone.cpp
   nn/containers.cpp
   nn/functional.cpp
   nn/init.cpp
@@ -122,6 +123,7 @@ add_library(accrue
   ops/matmul.cpp
   ops/mse_loss.cpp
   ops/norm.cpp
+  ops/pad.cpp
   ops/print.cpp
   ops/reduced_dims.cpp
   ops/rotary.cpp
@@ -146,6 +148,7 @@ add_library(accrue
   tensor/accessors.cpp
   tensor/captured_memory.cpp
   tensor/copy.cpp
+  tensor/generator.cpp
   tensor/launch.cpp
   tensor/list_overlap.cpp
   tensor/pointwise.cpp

@@ -87,10 +87,12 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     return body_(inputs);
   }
 
-  RandomTicket draw() override {
+  RandomTicket draw() override { return draw_from({}); }
+
+  RandomTicket draw_from(const Generator& generator) override {
     if (stage_ == Stage::Recording) {
       const ScopedValue tape(random_tape, outer_tape_);
-      return tickets_.emplace_back(draw_random());
+      return tickets_.emplace_back(generator.defined() ? draw_random(generator) : draw_random());
     }
     ACCRUE_CHECK(next_ticket_ < tickets_.size(), "checkpoint: the function drew random numbers ",
                  tickets_.size(), " times at first, and more when run again", kSameWork);

@@ -1,13 +1,30 @@
-// Modules that hold lists of other modules.
+// Modules that hold other modules.
 #include <accrue/nn/containers.h>
 
+#include <algorithm>
 #include <string>
 
-#include "runtime/core/check.h"
+#include "runtime/nn/module_state.h"
 #include "runtime/support/text.h"
 
 namespace accrue {
 namespace detail {
+
+void fail_value_type(const char* what, const std::type_info& found, const std::type_info& wanted) {
+  fail({"AnyModule: ", what, " is of type ", type_name(found), ", not ", type_name(wanted), "."});
+}
+
+void fail_argument_count(const nn::Module& module, std::size_t given) {
+  fail({module.name(), ": forward cannot be called with ", given, " arguments."});
+}
+
+void IndexedModules::insert_at(std::size_t index, std::shared_ptr<nn::Module> module) {
+  ACCRUE_CHECK(index <= list_.size(), name(), ": cannot insert at index ", index, " among ",
+               list_.size(), " modules.");
+  append(std::move(module));
+  for (std::size_t i = list_.size() - 1; i > index; --i) std::swap(list_[i], list_[i - 1]);
+  for (std::size_t i = index; i < list_.size(); ++i) replace_module(std::to_string(i), list_[i]);
+}
 
 void IndexedModules::append(std::shared_ptr<nn::Module> module) {
   append(std::to_string(list_.size()), std::move(module));
@@ -33,14 +50,58 @@ void IndexedModules::fail_type(std::size_t index, const std::type_info& wanted) 
 
 namespace nn {
 
+const std::type_info& AnyModule::type_info() const {
+  ACCRUE_CHECK(module_, "AnyModule: it is empty. Assign it a module before using it.");
+  const Module& module = *module_;
+  return typeid(module);
+}
+
+AnyValue AnyModule::call(std::vector<AnyValue> arguments) const {
+  ACCRUE_CHECK(module_, "AnyModule: it is empty. Assign it a module before calling forward.");
+  return call_(*module_, arguments);
+}
+
+AnyModule AnyModule::clone(const std::optional<Device>& device) const {
+  AnyModule copy = *this;
+  if (module_) copy.module_ = detail::clone_of_same_class(*module_, device);
+  return copy;
+}
+
 SequentialImpl::SequentialImpl(std::initializer_list<NamedAnyModule> members) : SequentialImpl() {
   for (const NamedAnyModule& member : members) push_back(member.name, member.module);
 }
 
 Tensor SequentialImpl::forward(Tensor input) const {
-  ACCRUE_CHECK(!steps_.empty(), "Sequential: forward was called before any module was added.");
+  const auto maps_tensors = [](const AnyModule& step) { return step.map_ != nullptr; };
+  if (steps_.empty() || !std::ranges::all_of(steps_, maps_tensors)) {
+    return forward<Tensor>(std::move(input));
+  }
   for (const AnyModule& step : steps_) input = step.forward(std::move(input));
   return input;
+}
+
+AnyValue SequentialImpl::run(std::vector<AnyValue> arguments) const {
+  ACCRUE_CHECK(!steps_.empty(), "Sequential: forward was called before any module was added.");
+  AnyValue result = steps_[0].call(std::move(arguments));
+  for (std::size_t i = 1; i < steps_.size(); ++i) result = steps_[i].any_forward(std::move(result));
+  return result;
+}
+
+std::shared_ptr<Module> SequentialImpl::clone(const std::optional<Device>& device) const {
+  if (typeid(*this) != typeid(SequentialImpl)) return Module::clone(device);
+  const auto copy = std::make_shared<SequentialImpl>();
+  const auto children = named_children();
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    copy->push_back(children[i].key(), steps_[i].clone(device));
+  }
+  return with_same_mode(copy);
+}
+
+std::shared_ptr<Module> ModuleListImpl::clone(const std::optional<Device>& device) const {
+  if (typeid(*this) != typeid(ModuleListImpl)) return Module::clone(device);
+  const auto copy = std::make_shared<ModuleListImpl>();
+  for (const auto& each : list()) copy->push_back(each->clone(device));
+  return with_same_mode(copy);
 }
 
 void SequentialImpl::push_back(AnyModule module) {
@@ -54,7 +115,7 @@ void SequentialImpl::push_back(std::string_view name, AnyModule module) {
 }
 
 FunctionalImpl::FunctionalImpl(std::function<Tensor(Tensor)> function)
-    : Module("Functional"), function_(std::move(function)) {
+    : Cloneable("Functional"), function_(std::move(function)) {
   ACCRUE_CHECK(function_, "Functional: the function is empty.");
 }
 

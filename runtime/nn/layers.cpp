@@ -19,7 +19,11 @@ Tensor unset(const char* layer, IntArrayRef sizes) {
 
 }  // namespace
 
-LinearImpl::LinearImpl(const LinearOptions& settings) : Module("Linear"), options(settings) {
+LinearImpl::LinearImpl(const LinearOptions& settings) : Cloneable("Linear"), options(settings) {
+  LinearImpl::reset();
+}
+
+void LinearImpl::reset() {
   weight = register_parameter("weight",
                               unset("Linear", {options.out_features(), options.in_features()}));
   if (options.bias()) bias = register_parameter("bias", empty({options.out_features()}));
@@ -43,7 +47,11 @@ void LinearImpl::pretty_print(std::ostream& out) const {
 }
 
 EmbeddingImpl::EmbeddingImpl(const EmbeddingOptions& settings)
-    : Module("Embedding"), options(settings) {
+    : Cloneable("Embedding"), options(settings) {
+  EmbeddingImpl::reset();
+}
+
+void EmbeddingImpl::reset() {
   const std::int64_t rows = options.num_embeddings();
   weight = register_parameter("weight", unset("Embedding", {rows, options.embedding_dim()}));
   if (options.padding_idx()) {
@@ -73,7 +81,11 @@ void EmbeddingImpl::pretty_print(std::ostream& out) const {
 }
 
 LayerNormImpl::LayerNormImpl(LayerNormOptions settings)
-    : Module("LayerNorm"), options(std::move(settings)) {
+    : Cloneable("LayerNorm"), options(std::move(settings)) {
+  LayerNormImpl::reset();
+}
+
+void LayerNormImpl::reset() {
   if (options.elementwise_affine()) {
     weight = register_parameter("weight", unset("LayerNorm", options.normalized_shape()));
     bias = register_parameter("bias", empty_like(weight));
@@ -95,7 +107,7 @@ void LayerNormImpl::pretty_print(std::ostream& out) const {
       << (options.elementwise_affine() ? ")" : ", elementwise_affine=false)");
 }
 
-DropoutImpl::DropoutImpl(const DropoutOptions& settings) : Module("Dropout"), options(settings) {
+DropoutImpl::DropoutImpl(const DropoutOptions& settings) : Cloneable("Dropout"), options(settings) {
   ACCRUE_CHECK(options.p() >= 0 && options.p() <= 1, "Dropout: p is ", options.p(),
                ", but must be in [0, 1].");
 }

@@ -1,121 +1,30 @@
 // The tree of modules.
-#include <accrue/grad_mode.h>
-#include <accrue/nn/module.h>
+#include <accrue/expanding_array.h>
 
-#include <deque>
-#include <set>
-#include <string>
-
-#include "runtime/accumulate/leaf_sum.h"
+#include "runtime/nn/module_state.h"
 #include "runtime/support/text.h"
-#include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
 namespace detail {
 
 using nn::Module;
-using ModulePtr = std::shared_ptr<Module>;
 
 void fail_missing_key(std::string_view key) {
   fail({"OrderedDict: there is no entry named \"", key, "\"."});
+}
+
+void fail_repeated_key(std::string_view key) {
+  fail({"OrderedDict: there is already an entry named \"", key, "\"."});
+}
+
+void fail_array_length(std::size_t given, std::size_t wanted) {
+  fail({"ExpandingArray: the list has ", given, " values. Pass ", wanted, ", or a single number."});
 }
 
 void fail_empty_holder(const std::type_info& type) {
   fail({"ModuleHolder: this holder of ", type_name(type),
         " is empty. Assign it a module before using it."});
 }
-
-/// Entries of one kind. References to them stay valid as others are added.
-template <class T>
-struct Registry {
-  struct Entry {
-    std::string name;
-    T value;
-  };
-
-  void check_name(const char* op, std::string_view name) const {
-    ACCRUE_CHECK(!name.empty() && name.find('.') == std::string_view::npos, op, ": the name \"",
-                 name, "\" is empty or holds a dot.");
-    ACCRUE_CHECK(!names.contains(name), op, ": the name \"", name, "\" is already taken.");
-  }
-  T& add(std::string_view name, T value) {
-    names.emplace(name);
-    return entries.emplace_back(Entry{std::string(name), std::move(value)}).value;
-  }
-  auto begin() const { return entries.begin(); }
-  auto end() const { return entries.end(); }
-
-  std::deque<Entry> entries;
-  std::set<std::string, std::less<>> names;
-};
-
-struct ModuleState {
-  using Tensors = Registry<Tensor> ModuleState::*;
-
-  static ModuleState& of(const Module& module) { return *module.state_; }
-
-  static std::string join(std::string_view path, std::string_view name) {
-    std::string joined(path);
-    return joined.append(path.empty() ? "" : ".").append(name);
-  }
-
-  template <class Visit>
-  void visit_tensors(Tensors kind, std::string_view prefix, bool recurse,
-                     const Visit& visit) const {
-    for (const auto& [key, tensor] : this->*kind) {
-      if (tensor.defined()) visit(join(prefix, key), tensor);
-    }
-    if (!recurse) return;
-    for (const auto& [key, child] : children) {
-      of(*child).visit_tensors(kind, join(prefix, key), true, visit);
-    }
-  }
-
-  /// The same without the cost of the paths, as training loops ask in every step.
-  void list_tensors(Tensors kind, bool recurse, std::vector<Tensor>& list) const {
-    for (const auto& entry : this->*kind) {
-      if (entry.value.defined()) list.push_back(entry.value);
-    }
-    if (!recurse) return;
-    for (const auto& entry : children) of(*entry.value).list_tensors(kind, true, list);
-  }
-
-  Tensor& add_tensor(Tensors kind, std::string_view key, Tensor tensor) {
-    if (tensor.defined()) tensor.set_label(join(path, key));
-    return (this->*kind).add(key, std::move(tensor));
-  }
-
-  void move_to(std::string new_path) {
-    path = std::move(new_path);
-    const auto label = [](const std::string& full, const Tensor& each) { each.set_label(full); };
-    visit_tensors(&ModuleState::parameters, path, false, label);
-    visit_tensors(&ModuleState::buffers, path, false, label);
-    for (const auto& [key, child] : children) of(*child).move_to(join(path, key));
-  }
-
-  /// Converts the module's own tensors.
-  void convert(TensorOptions target) const {
-    ACCRUE_CHECK(isFloatingType(target.dtype()), "Module::to: ", target.dtype(),
-                 " is not a floating type.");
-    const NoGradGuard no_grad;
-    const auto convert_one = [&](const std::string& /*path*/, const Tensor& tensor) {
-      const Tensor moved =
-          tensor.to(tensor.is_floating_point() ? target : target.dtype(tensor.scalar_type()));
-      if (moved.is_same(tensor)) return;
-      tensor.set_data(moved);
-      leaf_sum(tensor).convert();
-    };
-    visit_tensors(&ModuleState::parameters, {}, false, convert_one);
-    visit_tensors(&ModuleState::buffers, {}, false, convert_one);
-  }
-
-  std::string name;
-  std::string path;  ///< From the root of the tree that the module last joined.
-  bool training = true;
-  Registry<Tensor> parameters;
-  Registry<Tensor> buffers;
-  Registry<ModulePtr> children;
-};
 
 namespace {
 
@@ -153,7 +62,12 @@ Module& Module::operator=(const Module& other) {
 
 Tensor& Module::register_parameter(std::string_view name, Tensor tensor, bool requires_grad) {
   state_->parameters.check_name("register_parameter", name);
-  if (tensor.defined()) tensor.requires_grad_(requires_grad);
+  if (tensor.defined()) {
+    tensor.requires_grad_(requires_grad);
+  } else if (requires_grad) {
+    detail::warn({"register_parameter: \"", name, "\" is undefined, so nothing will be trained. ",
+                  "To reserve the name, pass requires_grad = false."});
+  }
   return state_->add_tensor(&ModuleState::parameters, name, std::move(tensor));
 }
 
@@ -164,12 +78,25 @@ Tensor& Module::register_buffer(std::string_view name, Tensor tensor) {
 
 void Module::add_child(std::string_view name, ModulePtr child) {
   state_->children.check_name("register_module", name);
-  ACCRUE_CHECK(child, "register_module: the module for \"", name, "\" is null.");
-  child->apply([&](const Module& each) {
-    ACCRUE_CHECK(&each != this, "register_module: \"", name, "\" would make a module hold itself.");
-  });
-  child->state_->move_to(ModuleState::join(state_->path, name));
+  ModuleState::adopt("register_module", *this, name, child);
   state_->children.add(name, std::move(child));
+}
+
+void Module::replace_child(std::string_view name, ModulePtr child) {
+  ModulePtr& place = state_->children.at("replace_module", name);
+  ModuleState::adopt("replace_module", *this, name, child);
+  place = std::move(child);
+}
+
+void Module::unregister_module(std::string_view name) {
+  state_->children.remove("unregister_module", name);
+}
+
+ModulePtr Module::shared(const char* op) const {
+  ModulePtr self = std::const_pointer_cast<Module>(weak_from_this().lock());
+  ACCRUE_CHECK(self, op, ": ", name(), " is not held by a shared pointer, so it cannot list ",
+               "itself. Pass include_self = false to modules(), or hold it in one.");
+  return self;
 }
 
 std::vector<Tensor> Module::parameters(bool recurse) const {
@@ -211,12 +138,7 @@ void Module::visit_children(const Visitor<ModulePtr>& visit) const {
 
 void Module::visit_modules(std::string_view prefix, bool include_self,
                            const Visitor<ModulePtr>& visit) const {
-  if (include_self) {
-    const auto self = std::const_pointer_cast<Module>(weak_from_this().lock());
-    ACCRUE_CHECK(self, "Module::modules: ", name(), " is not held by a shared pointer, so it ",
-                 "cannot list itself. Pass include_self = false.");
-    visit(prefix, self);
-  }
+  if (include_self) visit(prefix, shared("Module::modules"));
   for (const auto& [key, child] : state_->children) {
     const std::string path = ModuleState::join(prefix, key);
     visit(path, child);
@@ -224,9 +146,15 @@ void Module::visit_modules(std::string_view prefix, bool include_self,
   }
 }
 
-void Module::apply(const std::function<void(Module&)>& function) {
-  function(*this);
-  for (const ModulePtr& child : children()) child->apply(function);
+void Module::apply(const std::function<void(Module&)>& function) { apply_as<Module>(function, {}); }
+
+void Module::walk(std::string_view path,
+                  const std::function<void(std::string_view, Module&)>& visit) const {
+  visit(path, const_cast<Module&>(*this));
+  // A copy, since `visit` may register or replace modules.
+  for (const auto& [key, child] : std::deque(state_->children.entries)) {
+    child->walk(ModuleState::join(path, key), visit);
+  }
 }
 
 void Module::train(bool on) {

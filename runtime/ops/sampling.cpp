@@ -20,10 +20,11 @@ Tensor sample(const char* op, Op kernel, Tensor out, const kernel::Params& param
   return out;
 }
 
-Tensor sample_reals(const char* op, Op kernel, const Tensor& out) {
+Tensor sample_reals(const char* op, Op kernel, const Tensor& out,
+                    const std::optional<Generator>& generator = {}) {
   ACCRUE_CHECK(isFloatingType(impl(out).dtype), op, ": the result cannot be of type ",
                impl(out).dtype, ". Pass a floating type, or use randint.");
-  return sample(op, kernel, out, draw_random(op, out.device()));
+  return sample(op, kernel, out, draw_random(op, out.device(), generator));
 }
 
 Tensor sample_like(const char* op, Op kernel, const Tensor& source, TensorOptions options) {
@@ -52,8 +53,10 @@ void check_integers(const char* op, ScalarType type, std::int64_t least, std::in
 
 }  // namespace
 
-Tensor rand(IntArrayRef sizes, TensorOptions options) {
-  return sample_reals("rand", Op::Uniform, new_leaf("rand", sizes, options));
+Tensor rand(IntArrayRef sizes, TensorOptions options) { return rand(sizes, std::nullopt, options); }
+
+Tensor rand(IntArrayRef sizes, const GeneratorArgument& generator, TensorOptions options) {
+  return sample_reals("rand", Op::Uniform, new_leaf("rand", sizes, options), generator);
 }
 
 Tensor rand_like(const Tensor& source, TensorOptions options) {
@@ -61,7 +64,11 @@ Tensor rand_like(const Tensor& source, TensorOptions options) {
 }
 
 Tensor randn(IntArrayRef sizes, TensorOptions options) {
-  return sample_reals("randn", Op::Normal, new_leaf("randn", sizes, options));
+  return randn(sizes, std::nullopt, options);
+}
+
+Tensor randn(IntArrayRef sizes, const GeneratorArgument& generator, TensorOptions options) {
+  return sample_reals("randn", Op::Normal, new_leaf("randn", sizes, options), generator);
 }
 
 Tensor randn_like(const Tensor& source, TensorOptions options) {
@@ -73,18 +80,33 @@ Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options) {
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes, TensorOptions options) {
+  return randint(low, high, sizes, std::nullopt, options);
+}
+
+Tensor randint(std::int64_t high, IntArrayRef sizes, const GeneratorArgument& generator,
+               TensorOptions options) {
+  return randint(0, high, sizes, generator, options);
+}
+
+Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes,
+               const GeneratorArgument& generator, TensorOptions options) {
   ACCRUE_CHECK(low < high, "randint: the range [", low, ", ", high, ") is empty.");
   check_integers("randint", options.dtype(), low, high - 1);
   const Tensor out = new_leaf("randint", sizes, options);
-  return sample("randint", Op::RandomInt, out,
-                kernel::RandomIntParams{draw_random("randint", out.device()), low, high});
+  return sample(
+      "randint", Op::RandomInt, out,
+      kernel::RandomIntParams{draw_random("randint", out.device(), generator), low, high});
 }
 
 Tensor randperm(std::int64_t n, TensorOptions options) {
+  return randperm(n, std::nullopt, options);
+}
+
+Tensor randperm(std::int64_t n, const GeneratorArgument& generator, TensorOptions options) {
   const Tensor out = new_leaf("randperm", n, options, kInt64);
   ACCRUE_CHECK(impl(out).dtype != kBool, "randperm: a permutation cannot be of type bool.");
   check_integers("randperm", impl(out).dtype, 0, n - 1);
-  return sample("randperm", Op::Permutation, out, draw_random("randperm", out.device()));
+  return sample("randperm", Op::Permutation, out, draw_random("randperm", out.device(), generator));
 }
 
 Tensor dropout(const Tensor& x, double p, bool train) {

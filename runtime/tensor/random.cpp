@@ -64,7 +64,12 @@ detail::RandomTicket detail::draw_random() {
   return random_tape ? random_tape->draw() : reserve_random(1);
 }
 
-detail::RandomTicket detail::draw_random(const char* op, Device device) {
+detail::RandomTicket detail::draw_random(const char* op, Device device,
+                                         const std::optional<Generator>& generator) {
+  if (generator && generator->defined()) {
+    check_not_captured(op, "a Generator's numbers would not be replayed. Use the default one");
+    return draw_random(*generator);
+  }
   if (device.is_cpu()) {
     check_not_captured(op,
                        "numbers drawn on the CPU would not be replayed. Draw them on the device");

@@ -1,7 +1,7 @@
 // The random number generator's state.
 #pragma once
 
-#include <accrue/device.h>
+#include <accrue/generator.h>
 
 #include <optional>
 
@@ -16,6 +16,8 @@ using kernel::RandomTicket;
 class RandomTape {
  public:
   virtual RandomTicket draw() = 0;
+  /// For a call that was given a generator of its own.
+  virtual RandomTicket draw_from(const Generator& generator);
 
  protected:
   ~RandomTape() = default;
@@ -25,8 +27,10 @@ ACCRUE_THREAD_LOCAL extern RandomTape* random_tape;
 
 /// Reserves the numbers for one call. It happens when work is queued, so schedules do not matter.
 RandomTicket draw_random();
+RandomTicket draw_random(const Generator& generator);
 /// The same, for a tensor on `device`.
-RandomTicket draw_random(const char* op, Device device);
+RandomTicket draw_random(const char* op, Device device,
+                         const std::optional<Generator>& generator = {});
 /// Reserves those of `count` calls at once, and returns the ticket of the first.
 RandomTicket reserve_random(std::int64_t count);
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <accrue/detail/literal.h>
+#include <accrue/ops/shape.h>
 #include <accrue/tensor.h>
 
 #include <cstdint>
@@ -68,6 +69,17 @@ Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options = kIn
 Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes,
                TensorOptions options = kInt64);
 Tensor randperm(std::int64_t n, TensorOptions options = kInt64);
+/// The same from a Generator.
+Tensor rand(IntArrayRef sizes, const detail::GeneratorArgument& generator,
+            TensorOptions options = {});
+Tensor randn(IntArrayRef sizes, const detail::GeneratorArgument& generator,
+             TensorOptions options = {});
+Tensor randint(std::int64_t high, IntArrayRef sizes, const detail::GeneratorArgument& generator,
+               TensorOptions options = kInt64);
+Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes,
+               const detail::GeneratorArgument& generator, TensorOptions options = kInt64);
+Tensor randperm(std::int64_t n, const detail::GeneratorArgument& generator,
+                TensorOptions options = kInt64);
 
 // Comparing whole tensors. Both wait for the current stream.
 

@@ -3,6 +3,7 @@
 
 #include <accrue/detail/ref.h>
 #include <accrue/error.h>
+#include <accrue/generator.h>
 #include <accrue/options.h>
 #include <accrue/stream.h>
 #include <accrue/values.h>

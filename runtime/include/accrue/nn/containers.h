@@ -1,13 +1,14 @@
-// Modules that hold lists of other modules.
+// Modules that hold other modules.
 #pragma once
 
-#include <accrue/detail/intern.h>
-#include <accrue/nn/module.h>
+#include <accrue/nn/any.h>
+#include <accrue/nn/cloneable.h>
 
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <typeinfo>
@@ -17,24 +18,6 @@
 namespace accrue {
 
 namespace detail {
-
-// A module may be handed over in a holder, in a shared pointer or by value.
-// NOLINTBEGIN(*-value-param): the functions below take all three with one parameter.
-template <class T>
-std::shared_ptr<T> share_module(const nn::ModuleHolder<T>& module) {
-  return module.ptr();
-}
-template <class T>
-std::shared_ptr<T> share_module(std::shared_ptr<T> module) {
-  return module;
-}
-template <class T, std::enable_if_t<std::is_base_of_v<nn::Module, T>, int> = 0>
-std::shared_ptr<T> share_module(T module) {
-  return std::make_shared<T>(std::move(module));
-}
-
-template <class T>
-using IfModule = decltype(share_module(std::declval<T>()));
 
 /// What Sequential and ModuleList share: children that are found by position.
 class IndexedModules : public nn::Module {
@@ -56,11 +39,12 @@ class IndexedModules : public nn::Module {
   std::shared_ptr<nn::Module> operator[](std::size_t index) const { return checked(index); }
 
  protected:
-  using nn::Module::Module;
+  explicit IndexedModules(std::string_view name) : Module(name) {}
 
   /// Registers the module under its position, or under `name`.
   void append(std::shared_ptr<nn::Module> module);
   void append(std::string_view name, std::shared_ptr<nn::Module> module);
+  void insert_at(std::size_t index, std::shared_ptr<nn::Module> module);
   const std::vector<std::shared_ptr<nn::Module>>& list() const noexcept { return list_; }
 
  private:
@@ -74,66 +58,49 @@ class IndexedModules : public nn::Module {
 
 namespace nn {
 
-/// Any module whose `forward` takes a tensor and returns one.
-class AnyModule {
+/// Passes its arguments to the first module, and each result to the next.
+class SequentialImpl : public Cloneable<SequentialImpl, detail::IndexedModules> {
  public:
-  template <class M, class = detail::IfModule<M>>
-  explicit AnyModule(M module) {
-    auto typed = detail::share_module(std::move(module));
-    using T = typename decltype(typed)::element_type;
-    static_assert(std::is_convertible_v<decltype(typed->forward(Tensor())), Tensor>,
-                  "In a Sequential, `forward` must take one tensor and return one.");
-    module_ = std::move(typed);
-    forward_ = [](Module& erased, Tensor&& input) -> Tensor {
-      return static_cast<T&>(erased).forward(std::move(input));
-    };
-  }
-
-  Tensor forward(Tensor input) const { return forward_(*module_, std::move(input)); }
-  const std::shared_ptr<Module>& ptr() const noexcept { return module_; }
-
- private:
-  std::shared_ptr<Module> module_;
-  Tensor (*forward_)(Module&, Tensor&&);
-};
-
-/// An element of `Sequential({{"name", module}, ...})`. The name is copied.
-struct NamedAnyModule {
-  template <class M>
-  NamedAnyModule(std::string_view key, M value)
-      : name(detail::intern(key)), module(std::move(value)) {}
-
-  std::string_view name;
-  AnyModule module;
-};
-
-/// Passes a tensor through its modules in turn.
-class SequentialImpl : public detail::IndexedModules {
- public:
-  SequentialImpl() : IndexedModules("Sequential") {}
-  template <class... Ms, class = std::void_t<detail::IfModule<Ms>...>>
-  explicit SequentialImpl(Ms... members) : SequentialImpl() {
-    (push_back(std::move(members)), ...);
+  SequentialImpl() : Cloneable("Sequential") {}
+  template <class... Ms, class = std::void_t<detail::IfModule<Ms>...>,
+            class = std::enable_if_t<!(sizeof...(Ms) == 1 &&
+                                       (std::is_same_v<Ms, SequentialImpl&> && ...))>>
+  explicit SequentialImpl(Ms&&... members) : SequentialImpl() {
+    (push_back(std::forward<Ms>(members)), ...);
   }
   explicit SequentialImpl(std::initializer_list<NamedAnyModule> members);
 
   Tensor forward(Tensor input) const;
-
-  template <class M>
-  void push_back(M module) {
-    push_back(AnyModule(std::move(module)));
+  /// For other arguments, or another result, than one tensor. See AnyModule.
+  template <class Result = Tensor, class... Arguments>
+  Result forward(Arguments&&... arguments) const {
+    return run(detail::any_values(std::forward<Arguments>(arguments)...)).template get<Result>();
   }
-  template <class M>
-  void push_back(std::string_view name, M module) {
-    push_back(name, AnyModule(std::move(module)));
+
+  template <class M, class = detail::IfModule<M>>
+  void push_back(M&& module) {
+    push_back(AnyModule(std::forward<M>(module)));
+  }
+  template <class M, class = detail::IfModule<M>>
+  void push_back(std::string_view name, M&& module) {
+    push_back(name, AnyModule(std::forward<M>(module)));
   }
   void push_back(AnyModule module);
   void push_back(std::string_view name, AnyModule module);
+  template <class Container>
+  void extend(const Container& members) {
+    for (const auto& each : std::vector(members.begin(), members.end())) push_back(each);
+  }
 
   auto begin() const noexcept { return steps_.begin(); }
   auto end() const noexcept { return steps_.end(); }
 
+  void reset() override {}
+  std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override;
+
  private:
+  AnyValue run(std::vector<AnyValue> arguments) const;
+
   std::vector<AnyModule> steps_;
 };
 
@@ -148,30 +115,116 @@ class Sequential : public ModuleHolder<SequentialImpl> {
 };
 
 /// Registers modules of any kind, and has no `forward` of its own.
-class ModuleListImpl : public detail::IndexedModules {
+class ModuleListImpl : public Cloneable<ModuleListImpl, detail::IndexedModules> {
  public:
-  ModuleListImpl() : IndexedModules("ModuleList") {}
-  template <class... Ms, class = std::void_t<detail::IfModule<Ms>...>>
-  explicit ModuleListImpl(Ms... members) : ModuleListImpl() {
-    (push_back(std::move(members)), ...);
+  ModuleListImpl() : Cloneable("ModuleList") {}
+  template <class... Ms, class = std::void_t<detail::IfModule<Ms>...>,
+            class = std::enable_if_t<!(sizeof...(Ms) == 1 &&
+                                       (std::is_same_v<Ms, ModuleListImpl&> && ...))>>
+  explicit ModuleListImpl(Ms&&... members) : ModuleListImpl() {
+    (push_back(std::forward<Ms>(members)), ...);
   }
 
   template <class M>
-  void push_back(M module) {
-    append(detail::share_module(std::move(module)));
+  void push_back(M&& module) {
+    append(detail::share_module(std::forward<M>(module)));
+  }
+  /// The modules from `index` on move up by one, and their names with them.
+  template <class M>
+  void insert(std::size_t index, M&& module) {
+    insert_at(index, detail::share_module(std::forward<M>(module)));
+  }
+  template <class Container>
+  void extend(const Container& members) {
+    for (const auto& each : std::vector(members.begin(), members.end())) push_back(each);
   }
 
   auto begin() const noexcept { return list().begin(); }
   auto end() const noexcept { return list().end(); }
+
+  void reset() override {}
+  std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override;
 };
 ACCRUE_MODULE(ModuleList);
 
-/// Makes a function a module, as in `Functional(relu)`.
-class FunctionalImpl : public Module {
+/// Registers modules of any kind by name, and has no `forward` of its own.
+class ModuleDictImpl : public Cloneable<ModuleDictImpl> {
+ public:
+  using Items = std::vector<std::pair<std::string, std::shared_ptr<Module>>>;
+
+  ModuleDictImpl() : Cloneable("ModuleDict") {}
+  explicit ModuleDictImpl(const Items& members) : ModuleDictImpl() { update(members); }
+  explicit ModuleDictImpl(const OrderedDict<std::string, std::shared_ptr<Module>>& members)
+      : ModuleDictImpl(members.pairs()) {}
+
+  std::size_t size() const noexcept { return dict_.size(); }
+  bool empty() const noexcept { return dict_.is_empty(); }
+  bool contains(const std::string& key) const { return dict_.contains(key); }
+  Items items() const { return dict_.pairs(); }
+  std::vector<std::string> keys() const { return dict_.keys(); }
+  std::vector<std::shared_ptr<Module>> values() const { return dict_.values(); }
+  auto begin() const noexcept { return dict_.begin(); }
+  auto end() const noexcept { return dict_.end(); }
+
+  std::shared_ptr<Module> operator[](const std::string& key) const { return dict_[key]; }
+  /// It is an error if the module is not a `T`.
+  template <class T>
+  T& at(const std::string& key) const {
+    Module& module = *dict_[key];
+    if (!module.as<T>()) detail::fail_value_type("the module", typeid(module), typeid(T));
+    return *module.as<T>();
+  }
+
+  /// Adds modules, or replaces those of the same names.
+  void update(const Items& members) {
+    for (const auto& [key, module] : members) {
+      if (contains(key)) {
+        dict_[key] = replace_module(key, module);
+      } else {
+        dict_.insert(key, register_module(key, module));
+      }
+    }
+  }
+  template <class Container>
+  void update(const Container& members) {
+    for (const auto& each : members) update(Items{{each.key(), each.value()}});
+  }
+  std::shared_ptr<Module> pop(const std::string& key) {
+    std::shared_ptr<Module> module = dict_[key];
+    unregister_module(key);
+    dict_.erase(key);
+    return module;
+  }
+  void clear() {
+    for (const std::string& key : keys()) unregister_module(key);
+    dict_.clear();
+  }
+
+  void reset() override {}
+  std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override {
+    if (typeid(*this) != typeid(ModuleDictImpl)) return Module::clone(device);
+    Items copies = items();
+    for (auto& each : copies) each.second = each.second->clone(device);
+    return with_same_mode(std::make_shared<ModuleDictImpl>(copies));
+  }
+
+ private:
+  OrderedDict<std::string, std::shared_ptr<Module>> dict_;
+};
+ACCRUE_MODULE(ModuleDict);
+
+/// Makes a function a module, as in `Functional(relu)` or `Functional(leaky_relu, 0.2)`.
+class FunctionalImpl : public Cloneable<FunctionalImpl> {
  public:
   explicit FunctionalImpl(std::function<Tensor(Tensor)> function);
+  /// The arguments follow the tensor in each call.
+  template <class Function, class... Arguments,
+            std::enable_if_t<(sizeof...(Arguments) > 0), int> = 0>
+  explicit FunctionalImpl(Function function, Arguments... arguments)
+      : FunctionalImpl([=](Tensor input) { return function(std::move(input), arguments...); }) {}
 
   Tensor forward(Tensor input) const { return function_(std::move(input)); }
+  void reset() override {}
 
  private:
   std::function<Tensor(Tensor)> function_;
@@ -180,4 +233,3 @@ ACCRUE_MODULE(Functional);
 
 }  // namespace nn
 }  // namespace accrue
-// NOLINTEND(*-value-param)

@@ -96,4 +96,5 @@ class ModuleHolder : public detail::HolderTag {
 
 #ifndef TORCH_MODULE
 #define TORCH_MODULE(Name) ACCRUE_MODULE(Name)
+#define TORCH_MODULE_IMPL(Name, Contained) ACCRUE_MODULE_IMPL(Name, Contained)
 #endif

@@ -1,8 +1,8 @@
 // The layers of an MLP and a transformer. Each starts from libtorch's distribution of values.
 #pragma once
 
+#include <accrue/nn/cloneable.h>
 #include <accrue/nn/functional.h>
-#include <accrue/nn/module.h>
 
 #include <cstdint>
 #include <iosfwd>
@@ -13,13 +13,14 @@ namespace accrue::nn {
 
 /// input @ weight.t() + bias. Both start uniform within 1 / sqrt(in_features) of zero. On CUDA,
 /// cuda::set_allow_tf32 lowers its precision in float32.
-class LinearImpl : public Module {
+class LinearImpl : public Cloneable<LinearImpl> {
  public:
   LinearImpl(std::int64_t in_features, std::int64_t out_features)
       : LinearImpl(LinearOptions(in_features, out_features)) {}
   explicit LinearImpl(const LinearOptions& settings);
 
   Tensor forward(const Tensor& input) const;
+  void reset() override;
   void reset_parameters();
   void pretty_print(std::ostream& out) const override;
 
@@ -30,13 +31,14 @@ class LinearImpl : public Module {
 ACCRUE_MODULE(Linear);
 
 /// A table of rows, looked up by int64 or int32 indices. It starts standard normal.
-class EmbeddingImpl : public Module {
+class EmbeddingImpl : public Cloneable<EmbeddingImpl> {
  public:
   EmbeddingImpl(std::int64_t num_embeddings, std::int64_t embedding_dim)
       : EmbeddingImpl(EmbeddingOptions(num_embeddings, embedding_dim)) {}
   explicit EmbeddingImpl(const EmbeddingOptions& settings);
 
   Tensor forward(const Tensor& indices) const;
+  void reset() override;
   void reset_parameters();
   void pretty_print(std::ostream& out) const override;
 
@@ -46,13 +48,14 @@ class EmbeddingImpl : public Module {
 ACCRUE_MODULE(Embedding);
 
 /// Normalises the trailing dimensions. The weight starts as ones, and the bias as zeros.
-class LayerNormImpl : public Module {
+class LayerNormImpl : public Cloneable<LayerNormImpl> {
  public:
   LayerNormImpl(std::vector<std::int64_t> normalized_shape)
       : LayerNormImpl(LayerNormOptions(std::move(normalized_shape))) {}
   explicit LayerNormImpl(LayerNormOptions settings);
 
   Tensor forward(const Tensor& input) const;
+  void reset() override;
   void reset_parameters();
   void pretty_print(std::ostream& out) const override;
 
@@ -63,59 +66,65 @@ class LayerNormImpl : public Module {
 ACCRUE_MODULE(LayerNorm);
 
 /// Zeroes random elements and scales the rest, in training mode only.
-class DropoutImpl : public Module {
+class DropoutImpl : public Cloneable<DropoutImpl> {
  public:
   DropoutImpl(double p) : DropoutImpl(DropoutOptions(p)) {}
   explicit DropoutImpl(const DropoutOptions& settings = {});
 
   Tensor forward(const Tensor& input) const { return dropout(input, options.p(), is_training()); }
+  void reset() override {}
   void pretty_print(std::ostream& out) const override;
 
   DropoutOptions options;
 };
 ACCRUE_MODULE(Dropout);
 
-class ReLUImpl : public Module {
+class ReLUImpl : public Cloneable<ReLUImpl> {
  public:
-  explicit ReLUImpl(const ReLUOptions& settings = {}) : Module("ReLU"), options(settings) {}
+  explicit ReLUImpl(const ReLUOptions& settings = {}) : Cloneable("ReLU"), options(settings) {}
 
   Tensor forward(const Tensor& input) const { return functional::relu(input, options); }
+  void reset() override {}
 
   ReLUOptions options;
 };
 ACCRUE_MODULE(ReLU);
 
-class GELUImpl : public Module {
+class GELUImpl : public Cloneable<GELUImpl> {
  public:
-  explicit GELUImpl(const GELUOptions& settings = {}) : Module("GELU"), options(settings) {}
+  explicit GELUImpl(const GELUOptions& settings = {}) : Cloneable("GELU"), options(settings) {}
 
   Tensor forward(const Tensor& input) const { return functional::gelu(input, options); }
+  void reset() override {}
 
   GELUOptions options;
 };
 ACCRUE_MODULE(GELU);
 
-class TanhImpl : public Module {
+class TanhImpl : public Cloneable<TanhImpl> {
  public:
-  TanhImpl() : Module("Tanh") {}
+  TanhImpl() : Cloneable("Tanh") {}
 
   Tensor forward(const Tensor& input) const { return input.tanh(); }
+  void reset() override {}
 };
 ACCRUE_MODULE(Tanh);
 
-class SigmoidImpl : public Module {
+class SigmoidImpl : public Cloneable<SigmoidImpl> {
  public:
-  SigmoidImpl() : Module("Sigmoid") {}
+  SigmoidImpl() : Cloneable("Sigmoid") {}
 
   Tensor forward(const Tensor& input) const { return input.sigmoid(); }
+  void reset() override {}
 };
 ACCRUE_MODULE(Sigmoid);
 
-class IdentityImpl : public Module {
+class IdentityImpl : public Cloneable<IdentityImpl> {
  public:
-  IdentityImpl() : Module("Identity") {}
+  IdentityImpl() : Cloneable("Identity") {}
 
   Tensor forward(const Tensor& input) const { return input; }
+  void reset() override {}
 };
 ACCRUE_MODULE(Identity);
 

@@ -1,51 +1,54 @@
 // The losses of nn::functional as modules.
 #pragma once
 
+#include <accrue/nn/cloneable.h>
 #include <accrue/nn/functional.h>
-#include <accrue/nn/module.h>
 
 #include <utility>
 
 namespace accrue::nn {
 
-class MSELossImpl : public Module {
+class MSELossImpl : public Cloneable<MSELossImpl> {
  public:
   explicit MSELossImpl(const MSELossOptions& settings = {})
-      : Module("MSELoss"), options(settings) {}
+      : Cloneable("MSELoss"), options(settings) {}
 
   Tensor forward(const Tensor& input, const Tensor& target) const {
     return functional::mse_loss(input, target, options);
   }
+  void reset() override {}
 
   MSELossOptions options;
 };
 ACCRUE_MODULE(MSELoss);
 
-class NLLLossImpl : public Module {
+class NLLLossImpl : public Cloneable<NLLLossImpl> {
  public:
   explicit NLLLossImpl(NLLLossOptions settings = {})
-      : Module("NLLLoss"), options(std::move(settings)) {
-    register_buffer("weight", options.weight());
+      : Cloneable("NLLLoss"), options(std::move(settings)) {
+    reset();
   }
 
   Tensor forward(const Tensor& input, const Tensor& target) const {
     return functional::nll_loss(input, target, options);
   }
+  void reset() override { register_buffer("weight", options.weight()); }
 
   NLLLossOptions options;
 };
 ACCRUE_MODULE(NLLLoss);
 
-class CrossEntropyLossImpl : public Module {
+class CrossEntropyLossImpl : public Cloneable<CrossEntropyLossImpl> {
  public:
   explicit CrossEntropyLossImpl(CrossEntropyLossOptions settings = {})
-      : Module("CrossEntropyLoss"), options(std::move(settings)) {
-    register_buffer("weight", options.weight());
+      : Cloneable("CrossEntropyLoss"), options(std::move(settings)) {
+    reset();
   }
 
   Tensor forward(const Tensor& input, const Tensor& target) const {
     return functional::cross_entropy(input, target, options);
   }
+  void reset() override { register_buffer("weight", options.weight()); }
 
   CrossEntropyLossOptions options;
 };

@@ -8,8 +8,10 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 namespace accrue {
@@ -36,7 +38,8 @@ class Module : public std::enable_shared_from_this<Module> {
   // A name must not be empty, hold a dot, or be taken by another part of the same kind. Tensors get
   // their dotted path as a label, for messages.
 
-  /// Adds a tensor to train. An undefined one only reserves the name.
+  /// Adds a tensor to train. An undefined one only reserves the name, with a warning unless
+  /// `requires_grad` is false.
   Tensor& register_parameter(std::string_view name, Tensor tensor, bool requires_grad = true);
   /// Adds a tensor that follows `to`, but is not trained.
   Tensor& register_buffer(std::string_view name, Tensor tensor);
@@ -49,6 +52,17 @@ class Module : public std::enable_shared_from_this<Module> {
   std::shared_ptr<T> register_module(std::string_view name, const ModuleHolder<T>& module) {
     return register_module(name, module.ptr());
   }
+  /// Puts another module in the place of the child called `name`.
+  template <class T>
+  std::shared_ptr<T> replace_module(std::string_view name, std::shared_ptr<T> module) {
+    replace_child(name, module);
+    return module;
+  }
+  template <class T>
+  std::shared_ptr<T> replace_module(std::string_view name, const ModuleHolder<T>& module) {
+    return replace_module(name, module.ptr());
+  }
+  void unregister_module(std::string_view name);
 
   std::vector<Tensor> parameters(bool recurse = true) const;
   std::vector<Tensor> buffers(bool recurse = true) const;
@@ -74,6 +88,19 @@ class Module : public std::enable_shared_from_this<Module> {
 
   /// Calls `function` on this module and then on each one below it.
   void apply(const std::function<void(Module&)>& function);
+  /// The same for a function that takes a shared pointer, or first a path that starts at `prefix`.
+  template <class Function>
+  void apply(Function&& function, std::string_view prefix = {}) {
+    apply_as<Module>(function, prefix);
+  }
+  template <class Function>
+  void apply(Function&& function, std::string_view prefix = {}) const {
+    apply_as<const Module>(function, prefix);
+  }
+  /// A copy with tensors and children of its own, on `device` if one is given. It has no gradients
+  /// or hooks, and takes no random numbers. It is an error unless the class derives from Cloneable
+  /// or overrides this.
+  virtual std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const;
   /// This module as a `T`, which is a module's class or its holder's, or null.
   template <class T>
   auto* as() noexcept {
@@ -111,18 +138,50 @@ class Module : public std::enable_shared_from_this<Module> {
   /// Prints this module's line for `operator<<`, which adds the children.
   virtual void pretty_print(std::ostream& out) const;
 
+ protected:
+  /// @private
+  std::shared_ptr<Module> with_same_mode(std::shared_ptr<Module> copy) const;
+
  private:
+  template <class, class>
+  friend class Cloneable;
+
   template <class T>
   using Visitor = std::function<void(std::string_view path, const T& value)>;
 
   template <class T, class Visit>
   static OrderedDict<std::string, T> collect(const Visit& visit) {
     OrderedDict<std::string, T> dict;
-    visit([&](std::string_view path, const T& value) { dict.add(std::string(path), value); });
+    visit([&](std::string_view path, const T& value) { dict.insert(std::string(path), value); });
     return dict;
   }
 
+  template <class Target, class Function>
+  void apply_as(Function& function, std::string_view prefix) const {
+    walk(prefix, [&]([[maybe_unused]] std::string_view path, Target& module) {
+      if constexpr (std::is_invocable_v<Function&, Target&>) {
+        function(module);
+      } else if constexpr (std::is_invocable_v<Function&, std::string, Target&>) {
+        function(std::string(path), module);
+      } else if constexpr (std::is_invocable_v<Function&, std::shared_ptr<Module>>) {
+        function(module.shared("Module::apply"));
+      } else {
+        function(std::string(path), module.shared("Module::apply"));
+      }
+    });
+  }
+
+  /// Has `reset` register new parts in this copy of `original`, and gives them its values.
+  void rebuild_from(const Module& original, const std::optional<Device>& device,
+                    const std::function<void()>& reset);
+  /// Takes over `other`, which is a clone of a module of this class.
+  virtual void become(Module& other);
+
+  std::shared_ptr<Module> shared(const char* op) const;
+  void walk(std::string_view path,
+            const std::function<void(std::string_view, Module&)>& visit) const;
   void add_child(std::string_view name, std::shared_ptr<Module> child);
+  void replace_child(std::string_view name, std::shared_ptr<Module> child);
   void visit_parameters(bool recurse, const Visitor<Tensor>& visit) const;
   void visit_buffers(bool recurse, const Visitor<Tensor>& visit) const;
   void visit_children(const Visitor<std::shared_ptr<Module>>& visit) const;

@@ -22,6 +22,20 @@ inline constexpr LossReduction kNone = LossReduction::None;
 inline constexpr LossReduction kMean = LossReduction::Mean;
 inline constexpr LossReduction kSum = LossReduction::Sum;
 
+/// What a padded tensor holds beyond its edges. Layers say kZeros where `pad` says kConstant.
+enum class PadMode : std::uint8_t { Zeros, Constant, Reflect, Replicate, Circular };
+inline constexpr PadMode kZeros = PadMode::Zeros;
+inline constexpr PadMode kConstant = PadMode::Constant;
+inline constexpr PadMode kReflect = PadMode::Reflect;
+inline constexpr PadMode kReplicate = PadMode::Replicate;
+inline constexpr PadMode kCircular = PadMode::Circular;
+
+/// The mode as `pad` takes it.
+constexpr const char* toString(PadMode mode) {
+  constexpr const char* kNames[] = {"constant", "constant", "reflect", "replicate", "circular"};
+  return kNames[static_cast<int>(mode)];
+}
+
 namespace nn {
 
 struct LinearOptions {

@@ -1,9 +1,10 @@
-// The result of Module::named_parameters and its relatives.
+// A map that keeps its order, as Module::named_parameters and its relatives return.
 #pragma once
 
 #include <accrue/values.h>
 
 #include <cstddef>
+#include <initializer_list>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -11,15 +12,12 @@
 
 namespace accrue {
 
-namespace nn {
-class Module;
-}
-
 namespace detail {
 [[noreturn]] void fail_missing_key(std::string_view key);
-}
+[[noreturn]] void fail_repeated_key(std::string_view key);
+}  // namespace detail
 
-/// Values by name, in the order of their registration.
+/// Values by name, in the order in which they were inserted.
 template <class Key, class Value>
 class OrderedDict {
  public:
@@ -31,12 +29,42 @@ class OrderedDict {
     Value& value() noexcept { return pair_.second; }
     const Value& value() const noexcept { return pair_.second; }
     const std::pair<Key, Value>& pair() const noexcept { return pair_; }
+    Value& operator*() noexcept { return value(); }
     const Value& operator*() const noexcept { return value(); }
+    Value* operator->() noexcept { return &value(); }
     const Value* operator->() const noexcept { return &value(); }
 
    private:
     std::pair<Key, Value> pair_;
   };
+
+  OrderedDict() = default;
+  OrderedDict(std::initializer_list<Item> list) {
+    for (const Item& item : list) insert(item.key(), item.value());
+  }
+
+  /// It is an error if the key is there already.
+  Value& insert(Key key, Value value) {
+    if (!positions_.emplace(key, items_.size()).second) detail::fail_repeated_key(key);
+    return items_.emplace_back(std::move(key), std::move(value)).value();
+  }
+  void update(const OrderedDict& other) {
+    for (const Item& item : other) insert(item.key(), item.value());
+  }
+  /// It is an error if there is no such key.
+  void erase(const Key& key) {
+    if (!contains(key)) detail::fail_missing_key(key);
+    OrderedDict rest;
+    for (const Item& item : items_) {
+      if (item.key() != key) rest.insert(item.key(), item.value());
+    }
+    *this = std::move(rest);
+  }
+  void clear() noexcept {
+    items_.clear();
+    positions_.clear();
+  }
+  void reserve(std::size_t count) { items_.reserve(count); }
 
   auto begin() noexcept { return items_.begin(); }
   auto begin() const noexcept { return items_.begin(); }
@@ -46,6 +74,9 @@ class OrderedDict {
   bool is_empty() const noexcept { return items_.empty(); }
   const std::vector<Item>& items() const noexcept { return items_; }
   const Item& operator[](std::size_t index) const { return ArrayRef<Item>(items_).at(index); }
+  Item& operator[](std::size_t index) { return const_cast<Item&>(std::as_const(*this)[index]); }
+  const Item& front() const { return ArrayRef<Item>(items_).front(); }
+  const Item& back() const { return ArrayRef<Item>(items_).back(); }
 
   /// Null if there is no such key.
   const Value* find(const Key& key) const {
@@ -77,15 +108,14 @@ class OrderedDict {
     for (const Item& item : items_) list.push_back(item.value());
     return list;
   }
-
- private:
-  friend class nn::Module;
-
-  void add(Key key, Value value) {
-    positions_.emplace(key, items_.size());
-    items_.emplace_back(std::move(key), std::move(value));
+  std::vector<std::pair<Key, Value>> pairs() const {
+    std::vector<std::pair<Key, Value>> list;
+    list.reserve(items_.size());
+    for (const Item& item : items_) list.push_back(item.pair());
+    return list;
   }
 
+ private:
   template <class T>
   static T& found(const Key& key, T* value) {
     if (!value) detail::fail_missing_key(key);

@@ -1,0 +1,100 @@
+// Deep copies of modules.
+#include "runtime/core/scoped_value.h"
+#include "runtime/nn/module_state.h"
+#include "runtime/support/text.h"
+#include "runtime/tensor/random.h"
+
+namespace accrue {
+namespace detail {
+namespace {
+
+constexpr const char* kClone = "Module::clone";
+
+/// A clone's first values are thrown away, so they must not use up the program's random numbers.
+class NoNumbers final : public RandomTape {
+  RandomTicket draw() override { return {0, 0}; }
+  RandomTicket draw_from(const Generator& /*generator*/) override { return draw(); }
+};
+
+template <class T>
+void check_same_count(const nn::Module& original, const char* kind, const Registry<T>& has,
+                      const Registry<T>& made) {
+  ACCRUE_CHECK(has.entries.size() == made.entries.size(), kClone, ": ", original.name(), " has ",
+               has.entries.size(), " ", kind, ", but its reset() registered ", made.entries.size(),
+               ". Register them all in reset(), not in the constructor.");
+}
+
+void copy_tensors(const Registry<Tensor>& from, Registry<Tensor>& to,
+                  const std::optional<Device>& device) {
+  for (const auto& [key, source] : from) {
+    const Tensor& target = to.at(kClone, key);
+    ACCRUE_CHECK(source.defined() == target.defined(), kClone, ": \"", key,
+                 "\" is undefined in only one of the module and what its reset() made.");
+    // A tensor that reset() did not make, such as one from the options, stays shared.
+    if (!source.defined() || target.is_same(source)) continue;
+    target.set_data(source.to(device.value_or(source.device()), false, /*copy=*/true));
+  }
+}
+
+}  // namespace
+
+ModulePtr clone_of_same_class(const nn::Module& module, const std::optional<Device>& device) {
+  ModulePtr copy = module.clone(device);
+  const nn::Module* made = copy.get();
+  ACCRUE_CHECK(made && typeid(*made) == typeid(module), kClone, ": the clone() of ",
+               type_name(typeid(module)), " did not give a module of that class.");
+  return copy;
+}
+
+}  // namespace detail
+
+namespace nn {
+
+using detail::check_same_count;
+using detail::copy_tensors;
+using detail::kClone;
+using detail::ModuleState;
+
+std::shared_ptr<Module> Module::clone(const std::optional<Device>& /*device*/) const {
+  const std::string type = detail::type_name(typeid(*this));
+  detail::fail({kClone, ": ", type, " has no clone() of its own. Derive it from Cloneable<", type,
+                ">, and register its parts in reset()."});
+}
+
+void Module::become(Module& /*other*/) {
+  detail::fail({kClone, ": the child ", name(), " must derive from Cloneable."});
+}
+
+std::shared_ptr<Module> Module::with_same_mode(std::shared_ptr<Module> copy) const {
+  copy->state_->training = state_->training;
+  return copy;
+}
+
+void Module::rebuild_from(const Module& original, const std::optional<Device>& device,
+                          const std::function<void()>& reset) {
+  const ModuleState& source = *original.state_;
+  *state_ = {.name = source.name, .training = source.training};
+  const NoGradGuard no_grad;
+  {
+    detail::NoNumbers numbers;
+    const detail::ScopedValue<detail::RandomTape*> tape(detail::random_tape, &numbers);
+    reset();
+  }
+  check_same_count(original, "parameters", source.parameters, state_->parameters);
+  check_same_count(original, "buffers", source.buffers, state_->buffers);
+  check_same_count(original, "children", source.children, state_->children);
+  copy_tensors(source.parameters, state_->parameters, device);
+  copy_tensors(source.buffers, state_->buffers, device);
+  for (const auto& [key, child] : source.children) {
+    // The copy's members point to the children that reset() made, so those change in place.
+    const Module& old = *child;
+    Module& fresh = *state_->children.at(kClone, key);
+    ACCRUE_CHECK(&fresh != &old && typeid(fresh) == typeid(old), kClone, ": the reset() of ",
+                 original.name(), " must register a new ", old.name(), " as \"", key, "\".");
+    fresh.become(*detail::clone_of_same_class(old, device));
+  }
+  state_->move_to({});
+}
+
+}  // namespace nn
+}  // namespace accrue
