@@ -12,6 +12,7 @@ include(AccrueCuda)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
 add_subdirectory(compat)
+add_subdirectory(torch-api)
 
 if(ACCRUE_BUILD_CLI)
   add_subdirectory(cli)

@@ -63,6 +63,11 @@ install(TARGETS accrue accrue_compat EXPORT accrue-targets
 install(DIRECTORY bench/include/ compat/include/ kernels/include/ runtime/include/
                   "${PROJECT_BINARY_DIR}/runtime/include/"
         TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
+set_target_properties(accrue_torch PROPERTIES EXPORT_NAME torch)
+install(TARGETS accrue_torch EXPORT accrue-targets
+        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/accrue/torch-api")
+install(DIRECTORY torch-api/include/ "${PROJECT_BINARY_DIR}/torch-api/include/"
+        DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/accrue/torch-api")
 install(FILES LICENSE README.md TYPE DOC)
 install(EXPORT accrue-targets NAMESPACE accrue:: DESTINATION "${accrue_config_dir}")
 

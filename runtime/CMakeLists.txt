@@ -98,40 +98,55 @@ add_library(accrue
   io/safetensors_file.cpp
   io/weights.cpp
   io/window_state.cpp
+  nn/attention.cpp
   nn/clone.cpp
   nn/containers.cpp
   nn/functional.cpp
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
+  ops/activations.cpp
   ops/arithmetic.cpp
+  ops/arrange.cpp
+  ops/assign.cpp
   ops/attention.cpp
+  ops/blends.cpp
   ops/class_loss.cpp
   ops/closeness.cpp
   ops/comparison.cpp
   ops/composites.cpp
   ops/copies.cpp
   ops/custom.cpp
+  ops/diagonals.cpp
   ops/differentiate.cpp
+  ops/distributions.cpp
+  ops/division.cpp
+  ops/einsum.cpp
+  ops/elementary.cpp
   ops/factories.cpp
   ops/in_place.cpp
   ops/indexing.cpp
   ops/join.cpp
   ops/layer_norm.cpp
+  ops/limits.cpp
   ops/linear_cross_entropy.cpp
   ops/literal.cpp
+  ops/losses.cpp
   ops/matmul.cpp
   ops/mse_loss.cpp
   ops/norm.cpp
   ops/pad.cpp
   ops/print.cpp
+  ops/products.cpp
   ops/reduced_dims.cpp
+  ops/require.cpp
   ops/rotary.cpp
   ops/sampling.cpp
   ops/search.cpp
   ops/sequences.cpp
   ops/softmax.cpp
   ops/sparse.cpp
+  ops/statistics.cpp
   ops/sum.cpp
   ops/sum_to_size.cpp
   ops/unary.cpp
@@ -191,6 +206,8 @@ endif()
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
   published "^io/(load_weights|model_files)"
+  pointwise "^ops/(activations|assign|blends|distributions|division|elementary|limits|losses|require)"
+  arrange "^ops/(arrange|diagonals|einsum|pad|products|statistics)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"
   device "^(support|core|device|backends)/"

@@ -36,6 +36,34 @@ HWY_INLINE Vec<T> pow(Vec<T> x, Vec<T> power) {
   return per_lane(x, power, [](T a, T b) { return std::pow(a, b); });
 }
 
+template <class T>
+HWY_INLINE Vec<T> atan2(Vec<T> y, Vec<T> x) {
+  return per_lane(y, x, [](T a, T b) { return std::atan2(a, b); });
+}
+
+template <class T>
+HWY_INLINE Vec<T> fmod(Vec<T> x, Vec<T> divisor) {
+  return per_lane(x, divisor, [](T a, T b) { return std::fmod(a, b); });
+}
+
+/// Adding the least number whose neighbours are whole does the rounding.
+template <class T>
+HWY_INLINE Vec<T> rint(Vec<T> x) {
+  const Vec<T> whole(1 / std::numeric_limits<T>::epsilon());
+  return select(abs(x) < whole, copysign(abs(x) + whole - whole, x), x);
+}
+
+template <class T>
+HWY_INLINE Vec<T> floor(Vec<T> x) {
+  const Vec<T> nearest = rint(x);
+  return select(nearest > x, nearest - Vec<T>(1), nearest);
+}
+
+template <class T>
+HWY_INLINE Vec<T> trunc(Vec<T> x) {
+  return copysign(floor(abs(x)), x);
+}
+
 #define ACCRUE_FROM_LIBM(name, expression)                            \
   template <class T>                                                  \
   HWY_INLINE Vec<T> name(Vec<T> lanes) {                              \

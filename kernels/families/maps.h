@@ -13,6 +13,8 @@
 // has defined ACCRUE_FN, V's operators and the functions that they call.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/op.h"
 
 namespace accrue::detail::kernel {

@@ -138,5 +138,21 @@ struct SwigluGrad : Map<Op::SwigluGrad, 3, kCostly> {
   }
 };
 
-using Activations = OpList<Relu, ReluGrad, Tanh, TanhGrad, Sigmoid, SigmoidGrad, Gelu, GeluGrad,
-                           GeluTanh, GeluTanhGrad, Silu, SiluGrad, Swiglu, SwigluGrad>;
+/// Leaky ReLU if `value` is x, and its gradient if `value` is that of the result.
+struct Leak : Map<Op::Leak, 3> {
+  template <class V>
+  ACCRUE_FN V operator()(V value, V x, V slope) const {
+    return select(x > V(0), value, value * slope);
+  }
+};
+
+struct LogSigmoid : Map<Op::LogSigmoid, 1, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V x) const {
+    return select(x > V(0), V(0), x) - Log1p()(exp(-abs(x)));
+  }
+};
+
+using Activations =
+    OpList<Relu, ReluGrad, Tanh, TanhGrad, Sigmoid, SigmoidGrad, Gelu, GeluGrad, GeluTanh,
+           GeluTanhGrad, Silu, SiluGrad, Swiglu, SwigluGrad, Leak, LogSigmoid>;

@@ -107,5 +107,62 @@ struct Erf : Map<Op::Erf, 1, kCostly> {
   }
 };
 
-using Arithmetic =
-    OpList<Add, Mul, Div, Maximum, Minimum, Neg, Abs, Sign, Pow, Sqrt, Exp, Log, Sin, Cos, Erf>;
+/// The quotient cancels the error of rounding 1 + x.
+struct Log1p : Map<Op::Log1p, 1, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V x) const {
+    const V sum = V(1) + x;
+    return select((sum == V(1)) | (x == V(HUGE_VAL)), x, log(sum) * (x / (sum - V(1))));
+  }
+};
+
+/// Near zero, the quotient cancels the error of rounding exp(x).
+struct Expm1 : Map<Op::Expm1, 1, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V x) const {
+    const V power = exp(x);
+    const V near = select(power == V(1), x, (power - V(1)) * (x / log(power)));
+    return select(abs(x) < V(1), near, power - V(1));
+  }
+};
+
+struct Atan2 : Map<Op::Atan2, 2, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V y, V x) const {
+    return atan2(y, x);
+  }
+};
+
+struct Floor : Map<Op::Floor, 1> {
+  template <class V>
+  ACCRUE_FN V operator()(V x) const {
+    return floor(x);
+  }
+};
+
+/// Halves go to the even neighbour.
+struct Round : Map<Op::Round, 1> {
+  template <class V>
+  ACCRUE_FN V operator()(V x) const {
+    return rint(x);
+  }
+};
+
+/// As std::fmod. An integer divisor of 0 gives 0.
+struct Fmod : Map<Op::Fmod, 2, kIntegers | kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V a, V b) const {
+    return fmod(a, b);
+  }
+};
+
+/// a / b, rounded towards zero. An integer divisor of 0 gives 0.
+struct Quotient : Map<Op::Quotient, 2, kIntegers> {
+  template <class V>
+  ACCRUE_FN V operator()(V a, V b) const {
+    return trunc(a / b);
+  }
+};
+
+using Arithmetic = OpList<Add, Mul, Div, Maximum, Minimum, Neg, Abs, Sign, Pow, Sqrt, Exp, Log, Sin,
+                          Cos, Erf, Log1p, Expm1, Atan2, Floor, Round, Fmod, Quotient>;

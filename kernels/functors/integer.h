@@ -20,6 +20,9 @@ class Int {
   friend ACCRUE_SCALAR_FN Int operator+(Int a, Int b) { return wrap(a.bits() + b.bits()); }
   friend ACCRUE_SCALAR_FN Int operator*(Int a, Int b) { return wrap(a.bits() * b.bits()); }
   friend ACCRUE_SCALAR_FN Int operator-(Int a) { return wrap(-a.bits()); }
+  friend ACCRUE_SCALAR_FN Int operator/(Int a, Int b) {
+    return b.value_ == 0 ? b : b.value_ == -1 ? -a : Int(a.value_ / b.value_);
+  }
 
  private:
   ACCRUE_SCALAR_FN static Int wrap(std::uint64_t bits) {
@@ -33,6 +36,8 @@ class Int {
 ACCRUE_SCALAR_FN Int select(bool condition, Int yes, Int no) { return condition ? yes : no; }
 ACCRUE_SCALAR_FN Int fma(Int a, Int b, Int c) { return a * b + c; }
 ACCRUE_SCALAR_FN Int abs(Int a) { return a < Int(0) ? -a : a; }
+ACCRUE_SCALAR_FN Int trunc(Int a) { return a; }
+ACCRUE_SCALAR_FN Int fmod(Int a, Int b) { return b == Int(0) ? b : a + -(a / b * b); }
 // Not a bool, which compilers expect beside `||` and not `|`.
 ACCRUE_SCALAR_FN int is_nan(Int /*a*/) { return 0; }
 ACCRUE_SCALAR_FN bool is_finite(Int /*a*/) { return true; }

@@ -41,15 +41,16 @@ void fail_for_memory(std::initializer_list<Piece> pieces) {
   throw OutOfMemoryError(concat(pieces));
 }
 
-void warn(std::initializer_list<Piece> pieces) {
-  const std::string text = concat(pieces);
+void warn(std::initializer_list<Piece> pieces) { report_warning(concat(pieces)); }
+
+void report_warning(std::string_view text) {
   std::unique_lock lock(handler_mutex);
   const WarningHandler handler = warning_handler();
   lock.unlock();
   if (handler) {
     handler(text);
   } else {
-    std::fprintf(stderr, "accrue warning: %s\n", text.c_str());
+    std::fprintf(stderr, "accrue warning: %s\n", std::string(text).c_str());
   }
 }
 

@@ -1,4 +1,4 @@
-// The out-of-line parts of ScalarType, Scalar, ArrayRef and Device.
+// The out-of-line parts of ScalarType, Scalar, ArrayRef, Device and TensorOptions.
 #include <accrue/device.h>
 #include <accrue/options.h>
 #include <accrue/values.h>
@@ -8,6 +8,24 @@
 #include "runtime/core/check.h"
 
 namespace accrue {
+namespace {
+
+constinit std::atomic<ScalarType> default_dtype = kFloat32;
+
+}  // namespace
+
+ScalarType get_default_dtype() { return default_dtype.load(std::memory_order_relaxed); }
+
+void set_default_dtype(ScalarType type) {
+  ACCRUE_CHECK(isFloatingType(type), "set_default_dtype: ", type, " is not a floating type.");
+  default_dtype = type;
+}
+
+TensorOptions TensorOptions::layout(Layout kind) const {
+  ACCRUE_CHECK(kind == kStrided,
+               "TensorOptions::layout: only kStrided can be set. Use sparse_coo_tensor.");
+  return *this;
+}
 
 std::ostream& operator<<(std::ostream& out, ScalarType type) { return out << toString(type); }
 

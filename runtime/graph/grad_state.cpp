@@ -78,7 +78,13 @@ std::uint32_t Tensor::output_nr() const { return defined() ? refresh_view(*this)
 
 const Tensor& Tensor::grad() const {
   ++sums_accessed;
-  const GradState* state = find_grad_state(defined_impl("grad", *this));
+  const TensorImpl& self = defined_impl("grad", *this);
+  const GradState* state = find_grad_state(self);
+  if (self.grad_fn && (!state || (state->retainer == 0 && !state->sum->value().defined()))) {
+    warn({"grad: ", Describe{*this},
+          " is not a leaf, so backward gives it no gradient. Call "
+          "retain_grad() first, or ask the leaf that it was made from."});
+  }
   return state ? state->sum->value() : *kNoGrad;
 }
 

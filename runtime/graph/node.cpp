@@ -25,6 +25,8 @@ ACCRUE_THREAD_LOCAL const InputGrads* running = nullptr;
 ACCRUE_THREAD_LOCAL Node* doomed = nullptr;
 ACCRUE_THREAD_LOCAL bool deleting = false;
 
+ACCRUE_THREAD_LOCAL bool in_inference_mode = false;
+
 std::string default_name(const Node& node) {
   const char* label = state(node).label;
   return label ? label : type_name(typeid(node));
@@ -36,6 +38,15 @@ ACCRUE_THREAD_LOCAL bool detail::grad_mode = true;
 
 bool GradMode::is_enabled() { return grad_mode; }
 void GradMode::set_enabled(bool on) { grad_mode = on; }
+
+InferenceMode::InferenceMode(bool enabled)
+    : grad_mode_(!enabled), previous_(std::exchange(in_inference_mode, enabled)) {}
+InferenceMode::~InferenceMode() { in_inference_mode = previous_; }
+bool InferenceMode::is_enabled() { return in_inference_mode; }
+
+std::ostream& detail::operator<<(std::ostream& out, const NodePtr& node) {
+  return out << node.get();
+}
 
 void detail::place_on_stream(NodeState& node, const TensorImpl& result) {
   Platform& platform = result.storage->device_memory()->platform("autograd");

@@ -30,8 +30,10 @@ void copy_tensors(const Registry<Tensor>& from, Registry<Tensor>& to,
     const Tensor& target = to.at(kClone, key);
     ACCRUE_CHECK(source.defined() == target.defined(), kClone, ": \"", key,
                  "\" is undefined in only one of the module and what its reset() made.");
-    // A tensor that reset() did not make, such as one from the options, stays shared.
-    if (!source.defined() || target.is_same(source)) continue;
+    if (!source.defined()) continue;
+    ACCRUE_CHECK(!target.is_same(source), kClone,
+                 ": reset() registered the original's own tensor as \"", key,
+                 "\". Register a new one, such as its clone().");
     target.set_data(source.to(device.value_or(source.device()), false, /*copy=*/true));
   }
 }
@@ -63,6 +65,11 @@ std::shared_ptr<Module> Module::clone(const std::optional<Device>& /*device*/) c
 
 void Module::become(Module& /*other*/) {
   detail::fail({kClone, ": the child ", name(), " must derive from Cloneable."});
+}
+
+void Module::register_option(std::string_view name, Tensor& member, Tensor& option) {
+  if (member.defined()) option = member.detach();
+  member = register_buffer(name, option);
 }
 
 std::shared_ptr<Module> Module::with_same_mode(std::shared_ptr<Module> copy) const {

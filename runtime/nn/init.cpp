@@ -11,24 +11,29 @@
 namespace accrue::nn::init {
 namespace {
 
-using Draw = Tensor (*)(IntArrayRef, TensorOptions);
+IntArrayRef weight_sizes(const char* op, const Tensor& tensor) {
+  const IntArrayRef sizes = detail::floating_impl(op, tensor).sizes;
+  ACCRUE_CHECK(sizes.size() >= 2, op, ": needs a weight of at least 2 dimensions, but got ",
+               detail::Describe{tensor}, ".");
+  return sizes;
+}
 
-/// Fills `tensor` with offset + scale * draw, rounding to half precision only at the end.
-Tensor fill_random(const char* op, const Tensor& tensor, Draw draw, double offset, double scale) {
-  const detail::TensorImpl& target = detail::floating_impl(op, tensor);
-  const NoGradGuard no_grad;
-  const Tensor values =
-      draw(target.sizes, dtype(detail::compute_type(target.dtype)).device(target.device));
-  if (scale != 1) values.mul_(scale);
-  if (offset != 0) values.add_(offset);
-  return tensor.copy_(values);
+/// Gram and Schmidt's method, in blocks. Projecting twice makes up for rounding.
+void orthonormalise(const Tensor& rows) {
+  if (rows.size(0) == 1) {
+    rows.div_(rows.norm());
+    return;
+  }
+  const Tensor done = rows.slice(0, 0, rows.size(0) / 2);
+  const Tensor rest = rows.slice(0, rows.size(0) / 2);
+  orthonormalise(done);
+  for (int pass = 0; pass < 2; ++pass) rest.sub_(rest.mm(done.t()).mm(done));
+  orthonormalise(rest);
 }
 
 /// How many weights meet at one output (kFanIn) or at one input (kFanOut).
 double fan(const char* op, const Tensor& tensor, FanModeType mode) {
-  const IntArrayRef sizes = detail::floating_impl(op, tensor).sizes;
-  ACCRUE_CHECK(sizes.size() >= 2, op, ": needs a weight of at least 2 dimensions, but got ",
-               detail::Describe{tensor}, ".");
+  const IntArrayRef sizes = weight_sizes(op, tensor);
   if (tensor.numel() == 0) return 1;
   return static_cast<double>(sizes[mode == kFanIn ? 1 : 0] * detail::product(sizes.slice(2)));
 }
@@ -49,15 +54,35 @@ Tensor constant_(const Tensor& tensor, const Scalar& value) {
 }
 
 Tensor uniform_(const Tensor& tensor, double low, double high) {
-  ACCRUE_CHECK(low <= high && std::isfinite(high - low), "uniform_: [", low, ", ", high,
-               ") is not a finite range.");
-  return fill_random("uniform_", tensor, accrue::rand, low, high - low);
+  const NoGradGuard no_grad;
+  return tensor.uniform_(low, high);
 }
 
 Tensor normal_(const Tensor& tensor, double mean, double deviation) {
-  ACCRUE_CHECK(deviation >= 0, "normal_: the deviation is ", deviation,
-               ", but must not be negative.");
-  return fill_random("normal_", tensor, randn, mean, deviation);
+  const NoGradGuard no_grad;
+  return tensor.normal_(mean, deviation);
+}
+
+Tensor eye_(const Tensor& matrix) {
+  ACCRUE_CHECK(detail::strided_impl("eye_", matrix).rank() == 2, "eye_: needs a matrix, not ",
+               detail::Describe{matrix}, ".");
+  const NoGradGuard no_grad;
+  return matrix.copy_(eye(matrix.size(0), matrix.size(1), matrix.options()));
+}
+
+Tensor orthogonal_(const Tensor& tensor, double gain) {
+  const IntArrayRef sizes = weight_sizes("orthogonal_", tensor);
+  if (tensor.numel() == 0) return tensor;
+  const NoGradGuard no_grad;
+  const Tensor matrix = randn({sizes[0], tensor.numel() / sizes[0]}, kFloat64);
+  orthonormalise(matrix.size(0) <= matrix.size(1) ? matrix : matrix.t());
+  return tensor.copy_(matrix.view(sizes) * gain);
+}
+
+std::tuple<std::int64_t, std::int64_t> _calculate_fan_in_and_fan_out(const Tensor& tensor) {
+  const IntArrayRef sizes = weight_sizes("_calculate_fan_in_and_fan_out", tensor);
+  const std::int64_t field = detail::product(sizes.slice(2));
+  return {sizes[1] * field, sizes[0] * field};
 }
 
 double calculate_gain(NonlinearityType nonlinearity, double slope) {

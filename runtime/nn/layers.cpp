@@ -17,6 +17,18 @@ Tensor unset(const char* layer, IntArrayRef sizes) {
   return empty(sizes);
 }
 
+void check_dropout(const char* layer, const DropoutOptions& options) {
+  ACCRUE_CHECK(options.p() >= 0 && options.p() <= 1, layer, ": p is ", options.p(),
+               ", but must be in [0, 1].");
+}
+
+functional::DropoutFuncOptions in_mode(const DropoutOptions& options, bool training) {
+  return functional::DropoutFuncOptions()
+      .p(options.p())
+      .training(training)
+      .inplace(options.inplace());
+}
+
 }  // namespace
 
 LinearImpl::LinearImpl(const LinearOptions& settings) : Cloneable("Linear"), options(settings) {
@@ -46,18 +58,40 @@ void LinearImpl::pretty_print(std::ostream& out) const {
       << ", out_features=" << options.out_features() << (options.bias() ? ")" : ", bias=false)");
 }
 
-EmbeddingImpl::EmbeddingImpl(const EmbeddingOptions& settings)
-    : Cloneable("Embedding"), options(settings) {
+EmbeddingImpl::EmbeddingImpl(EmbeddingOptions settings)
+    : Cloneable("Embedding"), options(std::move(settings)) {
   EmbeddingImpl::reset();
 }
 
 void EmbeddingImpl::reset() {
   const std::int64_t rows = options.num_embeddings();
-  weight = register_parameter("weight", unset("Embedding", {rows, options.embedding_dim()}));
   if (options.padding_idx()) {
     options.padding_idx(detail::padding_row("Embedding", options.padding_idx(), rows));
   }
-  reset_parameters();
+  Tensor& given = options._weight();
+  if (!given.defined()) {
+    weight = register_parameter("weight", unset("Embedding", {rows, options.embedding_dim()}));
+    return reset_parameters();
+  }
+  ACCRUE_CHECK(given.sizes() == IntArrayRef({rows, options.embedding_dim()}),
+               "Embedding: the weight has sizes ", given.sizes(), ", not [", rows, ", ",
+               options.embedding_dim(), "].");
+  const bool is_clone = weight.defined();
+  if (is_clone) given = weight.detach();
+  weight = register_parameter("weight", given, !is_clone || weight.requires_grad());
+}
+
+Embedding Embedding::from_pretrained(const Tensor& embeddings,
+                                     const EmbeddingFromPretrainedOptions& options) {
+  ACCRUE_CHECK(embeddings.dim() == 2, "Embedding::from_pretrained: needs a matrix, not sizes ",
+               embeddings.sizes(), ".");
+  Embedding table(EmbeddingOptions(embeddings.size(0), embeddings.size(1))
+                      ._weight(embeddings)
+                      .padding_idx(options.padding_idx())
+                      .scale_grad_by_freq(options.scale_grad_by_freq())
+                      .sparse(options.sparse()));
+  table->weight.requires_grad_(!options.freeze());
+  return table;
 }
 
 void EmbeddingImpl::reset_parameters() {
@@ -108,12 +142,28 @@ void LayerNormImpl::pretty_print(std::ostream& out) const {
 }
 
 DropoutImpl::DropoutImpl(const DropoutOptions& settings) : Cloneable("Dropout"), options(settings) {
-  ACCRUE_CHECK(options.p() >= 0 && options.p() <= 1, "Dropout: p is ", options.p(),
-               ", but must be in [0, 1].");
+  check_dropout("Dropout", options);
+}
+
+Tensor DropoutImpl::forward(const Tensor& input) const {
+  return functional::dropout(input, in_mode(options, is_training()));
 }
 
 void DropoutImpl::pretty_print(std::ostream& out) const {
   out << "Dropout(p=" << options.p() << ')';
+}
+
+Dropout2dImpl::Dropout2dImpl(const Dropout2dOptions& settings)
+    : Cloneable("Dropout2d"), options(settings) {
+  check_dropout("Dropout2d", options);
+}
+
+Tensor Dropout2dImpl::forward(const Tensor& input) const {
+  return functional::dropout2d(input, in_mode(options, is_training()));
+}
+
+void Dropout2dImpl::pretty_print(std::ostream& out) const {
+  out << "Dropout2d(p=" << options.p() << ')';
 }
 
 }  // namespace accrue::nn

@@ -23,6 +23,7 @@ struct Settings {
   bool from_logits;
   std::int64_t reduction;
   std::int64_t ignore_index;
+  double smoothing = 0;
 };
 
 struct ClassLossBackward {
@@ -168,23 +169,49 @@ Tensor loss_of_labels(const Settings& settings, const Tensor& input, const Tenso
   return with_sizes(loss, self.rank() == 1 ? IntArrayRef() : IntArrayRef(labels.sizes));
 }
 
+/// Each class's log-probability, times its weight.
+Tensor weighted_log_softmax(const Tensor& input, const Tensor& weight) {
+  const TensorImpl& self = impl(input);
+  Tensor terms = widen(input).log_softmax(static_cast<std::int64_t>(class_dim(self)));
+  if (!weight.defined()) return terms;
+  Shape along(self.rank(), 1);
+  along[class_dim(self)] = weight.numel();
+  return terms * weight.view(along);
+}
+
 /// Cross-entropy against a probability for each class.
 Tensor loss_of_probabilities(const Settings& settings, const Tensor& input, const Tensor& target,
                              const Tensor& weight) {
   ACCRUE_CHECK(settings.ignore_index < 0, settings.op, ": ignore_index is ", settings.ignore_index,
                ", but the target, ", Describe{target}, ", holds probabilities and no labels.");
-  const TensorImpl& self = impl(input);
-  const auto dim = static_cast<std::int64_t>(class_dim(self));
-  Tensor terms = widen(input).log_softmax(dim) * target;
-  if (weight.defined()) {
-    Shape along(self.rank(), 1);
-    along[dim] = self.sizes[dim];
-    terms = terms * weight.view(along);
+  const auto dim = static_cast<std::int64_t>(class_dim(impl(input)));
+  const double share = settings.smoothing;
+  const Tensor wanted =
+      share == 0 ? target
+                 : widen(target) * (1 - share) + share / static_cast<double>(input.size(dim));
+  const Tensor loss = -(weighted_log_softmax(input, weight) * wanted).sum(dim);
+  return reduce_loss(loss, settings.reduction).to(promote_types(input.dtype(), target.dtype()));
+}
+
+Tensor loss_of_smoothed_labels(const Settings& settings, const Tensor& input, const Tensor& target,
+                               const Tensor& weight) {
+  const Tensor logits = widen(input);
+  const Tensor weights = weight.defined() ? widen(weight) : weight;
+  const auto each_label = [&](bool from_logits, const Tensor& scores) {
+    return loss_of_labels({settings.op, from_logits, Reduction::None, settings.ignore_index},
+                          scores, target, weights);
+  };
+  const Tensor sharp = each_label(true, logits);
+  const Tensor even = -weighted_log_softmax(logits, weights)
+                           .mean(static_cast<std::int64_t>(class_dim(impl(input))));
+  const Tensor ignored = (target == settings.ignore_index).reshape(even.sizes());
+  Tensor loss = sharp.lerp(where(ignored, 0, even), settings.smoothing);
+  if (settings.reduction != Reduction::None) loss = loss.sum();
+  if (settings.reduction == Reduction::Mean) {
+    // Where every log-probability is -1, a label's loss is its weight.
+    loss = loss / each_label(false, logits.new_full({}, -1).expand(logits.sizes())).sum();
   }
-  Tensor loss = -terms.sum(dim);
-  if (settings.reduction == Reduction::Mean) loss = loss.mean();
-  if (settings.reduction == Reduction::Sum) loss = loss.sum();
-  return loss.to(promote_types(self.dtype, impl(target).dtype));
+  return loss.to(input.dtype());
 }
 
 Tensor class_loss(const Settings& settings, const Tensor& input, const Tensor& target,
@@ -192,8 +219,9 @@ Tensor class_loss(const Settings& settings, const Tensor& input, const Tensor& t
   check_operands(settings, input, target, weight);
   const bool probabilities =
       settings.from_logits && isFloatingType(impl(target).dtype) && input.sizes() == target.sizes();
-  return probabilities ? loss_of_probabilities(settings, input, target, weight)
-                       : loss_of_labels(settings, input, target, weight);
+  if (probabilities) return loss_of_probabilities(settings, input, target, weight);
+  return settings.smoothing > 0 ? loss_of_smoothed_labels(settings, input, target, weight)
+                                : loss_of_labels(settings, input, target, weight);
 }
 
 }  // namespace
@@ -212,9 +240,11 @@ Tensor detail::nll_loss_nd(const Tensor& input, const Tensor& target, const Tens
 
 Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,
                           const std::optional<Tensor>& weight, std::int64_t reduction,
-                          std::int64_t ignore_index) {
-  return class_loss({"cross_entropy", true, reduction, ignore_index}, input, target,
-                    weight.value_or(Tensor()));
+                          std::int64_t ignore_index, double label_smoothing) {
+  ACCRUE_CHECK(label_smoothing >= 0 && label_smoothing <= 1, "cross_entropy: label_smoothing is ",
+               label_smoothing, ". It must be in [0, 1].");
+  return class_loss({"cross_entropy", true, reduction, ignore_index, label_smoothing}, input,
+                    target, weight.value_or(Tensor()));
 }
 
 }  // namespace accrue

@@ -14,7 +14,34 @@ Tensor filled(const char* op, Tensor tensor, const Scalar& value) {
   return tensor;
 }
 
+/// `options`, with what they leave open taken from `source`.
+TensorOptions completed(const char* op, const Tensor& source, TensorOptions options) {
+  const TensorImpl& like = defined_impl(op, source);
+  if (!options.has_dtype()) options = options.dtype(like.dtype);
+  return options.has_device() ? options : options.device(like.device);
+}
+
 }  // namespace
+
+Tensor Tensor::new_empty(IntArrayRef sizes, TensorOptions options) const {
+  return empty(sizes, completed("new_empty", *this, options));
+}
+
+Tensor Tensor::new_zeros(IntArrayRef sizes, TensorOptions options) const {
+  return zeros(sizes, completed("new_zeros", *this, options));
+}
+
+Tensor Tensor::new_ones(IntArrayRef sizes, TensorOptions options) const {
+  return ones(sizes, completed("new_ones", *this, options));
+}
+
+Tensor Tensor::new_full(IntArrayRef sizes, const Scalar& value, TensorOptions options) const {
+  return full(sizes, value, completed("new_full", *this, options));
+}
+
+Tensor scalar_tensor(const Scalar& value, TensorOptions options) {
+  return filled("scalar_tensor", new_leaf("scalar_tensor", {}, options), value);
+}
 
 Tensor empty(IntArrayRef sizes, TensorOptions options) { return new_leaf("empty", sizes, options); }
 

@@ -19,7 +19,7 @@ inline Tensor as_leaf(const char* op, Tensor fresh, TensorOptions options) {
 
 /// An uninitialised row-major leaf, of type `fallback` unless `options` name one.
 inline Tensor new_leaf(const char* op, IntArrayRef sizes, TensorOptions options,
-                       ScalarType fallback = kFloat32) {
+                       ScalarType fallback = get_default_dtype()) {
   const ScalarType type = options.has_dtype() ? options.dtype() : fallback;
   return as_leaf(op, allocate(op, sizes, type, resolve_device(op, options.device())), options);
 }

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "runtime/core/function_ref.h"
+
 namespace accrue::detail {
 
 inline Tensor zero_gradient(const InputMetadata& input) {
@@ -31,6 +33,9 @@ Tensor with_sizes(const Tensor& fresh, IntArrayRef sizes);
 /// nll_loss, of an input that may also be [N, C, d1, ...].
 Tensor nll_loss_nd(const Tensor& input, const Tensor& target, const Tensor& weight,
                    std::int64_t reduction, std::int64_t ignore_index);
+
+/// Writes compute(self) over `self`, as the in-place operation `op`.
+Tensor& assign(const char* op, const Tensor& self, FunctionRef<Tensor(const Tensor&)> compute);
 
 /// Tensor::sum_to_size. A sum, if there is any, is formed in `type`.
 Tensor sum_to_size(const Tensor& x, IntArrayRef sizes, std::optional<ScalarType> type);

@@ -49,7 +49,8 @@ Tensor staged(const Literal& data) {
 
 Tensor tensor(const detail::Literal& data, TensorOptions options) {
   using namespace detail;
-  Tensor out = new_leaf("tensor", data.sizes, options, data.type);
+  Tensor out = new_leaf("tensor", data.sizes, options,
+                        data.type == kFloat32 ? get_default_dtype() : data.type);
   const ScalarType type = impl(out).dtype;
   for (const Scalar& value : data.values) {
     ACCRUE_CHECK(fits(value, type), "tensor: the value ", value, " does not fit type ", type, ".");

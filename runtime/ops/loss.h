@@ -14,4 +14,9 @@ inline void check_reduction(const char* op, std::int64_t reduction) {
                ": the reduction is ", reduction, ". Pass Reduction::None, Mean or Sum.");
 }
 
+inline Tensor reduce_loss(const Tensor& terms, std::int64_t reduction) {
+  if (reduction == Reduction::None) return terms;
+  return reduction == Reduction::Mean ? terms.mean() : terms.sum();
+}
+
 }  // namespace accrue::detail

@@ -56,7 +56,8 @@ Tensor border(std::string_view mode, const Tensor& x, std::int64_t dim, std::int
 
 }  // namespace
 
-Tensor flip(const Tensor& x, IntArrayRef dims) {
+Tensor Tensor::flip(IntArrayRef dims) const {
+  const Tensor& x = *this;
   const TensorImpl& self = strided_impl("flip", x);
   Tensor out = x;
   std::uint32_t seen = 0;
@@ -71,7 +72,7 @@ Tensor flip(const Tensor& x, IntArrayRef dims) {
   if (out.is_same(x)) out = duplicate("flip", x, self.dtype);
   if (Recorder rec{out, x}) {
     rec.attach("FlipBackward0", [list = to_shape(dims)](const Tensor& grad, InputGrads& grads) {
-      grads[0] = flip(grad, list);
+      grads[0] = grad.flip(list);
     });
   }
   return out;

@@ -1,4 +1,5 @@
-// Tensors whose elements follow a rule: arange and eye.
+// Tensors whose elements follow a rule: arange, linspace and eye.
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -49,7 +50,7 @@ Tensor arange(const Scalar& start, const Scalar& end, TensorOptions options) {
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, TensorOptions options) {
   const bool integers =
       !start.isFloatingPoint() && !end.isFloatingPoint() && !step.isFloatingPoint();
-  const ScalarType type = options.has_dtype() ? options.dtype() : integers ? kInt64 : kFloat32;
+  const ScalarType type = integers && !options.has_dtype() ? kInt64 : options.dtype();
   ACCRUE_CHECK(type != kBool, "arange: a range cannot be of type bool.");
   const double limit = isFloatingType(type) || integers ? HUGE_VAL : 0x1p63;
   for (const Scalar* each : {&start, &end, &step}) {
@@ -72,10 +73,30 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, Tensor
   return out;
 }
 
-Tensor eye(std::int64_t size, TensorOptions options) {
-  Tensor out = new_leaf("eye", {size, size}, options);
+Tensor linspace(const Scalar& start, const Scalar& end, std::int64_t steps, TensorOptions options) {
+  constexpr const char* kOp = "linspace";
+  ACCRUE_CHECK(options.dtype() != kBool, "linspace: a range cannot be of type bool.");
+  Tensor out = new_leaf(kOp, steps, options);
+  // Integers are made of the integers nearest zero.
+  const auto number = [&](const Scalar& x) {
+    return isFloatingType(out.dtype()) ? x.toDouble() : std::trunc(x.toDouble());
+  };
+  const double step =
+      steps > 1 ? (number(end) - number(start)) / static_cast<double>(steps - 1) : 0;
+  const Tensor exact = allocate(kOp, steps, kFloat64, out.device());
+  launch(kOp, Op::Arange, {operand(exact)}, {}, kernel::ArangeParams<double>{number(start), step},
+         kFloat64);
+  if (steps > 1) fill(kOp, exact[-1], number(end));
+  copy(kOp, out, exact);
+  return out;
+}
+
+Tensor eye(std::int64_t size, TensorOptions options) { return eye(size, size, options); }
+
+Tensor eye(std::int64_t rows, std::int64_t columns, TensorOptions options) {
+  Tensor out = new_leaf("eye", {rows, columns}, options);
   fill("eye", out, 0);
-  fill("eye", alias(impl(out), size, size + 1), 1);
+  fill("eye", alias(impl(out), std::min(rows, columns), columns + 1), 1);
   return out;
 }
 

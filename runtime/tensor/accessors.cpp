@@ -52,6 +52,12 @@ void* Tensor::data_ptr() const {
   return self.data;
 }
 
+void Tensor::check_accessible(std::size_t rank) const {
+  ACCRUE_CHECK(strided_impl("accessor", *this).rank() == rank && is_cpu(),
+               "accessor: needs a CPU tensor of ", rank, " dimensions, not ",
+               detail::Describe{*this}, ".");
+}
+
 void* Tensor::typed_data(ScalarType type) const {
   ACCRUE_CHECK(scalar_type() == type, "data_ptr: asked for ", type, " elements of ",
                detail::Describe{*this}, ".");

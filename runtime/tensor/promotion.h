@@ -20,12 +20,14 @@ constexpr ScalarType promote_types(ScalarType a, ScalarType b) {
 }
 
 /// The type that a number has on its own.
-constexpr ScalarType default_type(const Scalar& value) {
-  return value.isFloatingPoint() ? kFloat32 : value.type();
+inline ScalarType default_type(const Scalar& value) {
+  return value.isFloatingPoint() ? get_default_dtype() : value.type();
 }
 
 /// For operations whose result is real even if their operands are not.
-constexpr ScalarType floating(ScalarType type) { return isFloatingType(type) ? type : kFloat32; }
+inline ScalarType floating(ScalarType type) {
+  return isFloatingType(type) ? type : get_default_dtype();
+}
 
 // A tensor with dimensions outranks one without, which outranks a number. The lower rank decides
 // only if it is of a higher category.

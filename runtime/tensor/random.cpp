@@ -1,5 +1,6 @@
 #include "runtime/tensor/random.h"
 
+#include <accrue/cuda.h>
 #include <accrue/ops.h>
 
 #include <utility>
@@ -31,6 +32,8 @@ void manual_seed(std::uint64_t seed) {
   detail::check_not_captured("manual_seed", "a seed would not be replayed. Set it before a replay");
   detail::set_random_state({static_cast<std::int64_t>(seed), 0});
 }
+
+void cuda::manual_seed(std::uint64_t seed) { accrue::manual_seed(seed); }
 
 detail::RandomTicket detail::random_state() {
   const std::lock_guard lock(generator_mutex);

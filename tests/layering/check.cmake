@@ -21,6 +21,8 @@ layer(dtype "^kernels/include/")
 layer(bench_api "^bench/include/" dtype)
 layer(public "^runtime/include/" dtype)
 
+layer(torch_api "^torch-api/" dtype public torch)
+
 layer(kernel_api "^kernels/(families/)?[^/]+$" dtype)
 layer(functors "^kernels/functors/" dtype kernel_api)
 layer(cpu_kernels "^kernels/cpu/" dtype kernel_api functors highway eigen)
@@ -99,7 +101,8 @@ endfunction()
 
 get_filename_component(ROOT "${ROOT}" ABSOLUTE)
 file(GLOB_RECURSE sources RELATIVE "${ROOT}" "${ROOT}/kernels/*" "${ROOT}/runtime/*"
-     "${ROOT}/cli/*" "${ROOT}/compat/*" "${ROOT}/examples/*" "${ROOT}/bench/*")
+     "${ROOT}/cli/*" "${ROOT}/compat/*" "${ROOT}/examples/*" "${ROOT}/bench/*"
+     "${ROOT}/torch-api/*")
 list(FILTER sources INCLUDE REGEX "\\.(h|inl|cpp|cu|cuh)(\\.in)?$")
 if(NOT sources)
   message(FATAL_ERROR "no sources under ${ROOT}")

@@ -9,6 +9,13 @@ namespace accrue::cuda {
 inline int device_count() { return accrue::device_count(kCUDA); }
 inline bool is_available() { return device_count() > 0; }
 
+/// accrue does not use cuDNN.
+inline bool cudnn_is_available() { return false; }
+
+/// The same as accrue::manual_seed, since one generator serves every device.
+void manual_seed(std::uint64_t seed);
+inline void manual_seed_all(std::uint64_t seed) { manual_seed(seed); }
+
 /// A sentence that says why there are no devices. Empty if there are some.
 std::string_view why_unavailable();
 

@@ -23,6 +23,8 @@ constexpr const char* toString(DeviceType type) {
 /// Names a device, which need not exist until it is used. Index -1 is the thread's current device.
 class Device {
  public:
+  using Type = DeviceType;
+
   constexpr Device(DeviceType type) : type_(type) {}
   Device(DeviceType type, int index);
   /// Parses "cpu", "cuda", "cuda:1", "sim:2" and so on.

@@ -11,6 +11,8 @@ namespace accrue {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+
+  const char* what_without_backtrace() const noexcept { return what(); }
 };
 
 /// A device, or its limit, has no room for a tensor or for a kernel's working memory.
@@ -27,5 +29,9 @@ WarningHandler set_warning_handler(WarningHandler handler);
 
 /// Some warnings are given once per process. With `on`, they are given every time.
 void set_warn_always(bool on);
+
+namespace detail {
+void report_warning(std::string_view text);
+}
 
 }  // namespace accrue

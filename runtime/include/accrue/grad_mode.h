@@ -27,6 +27,22 @@ class NoGradGuard : public AutoGradMode {
   NoGradGuard() : AutoGradMode(false) {}
 };
 
+/// Turns grad mode off while it lives, or on if `enabled` is false. Its tensors are ordinary ones.
+class InferenceMode {
+ public:
+  explicit InferenceMode(bool enabled = true);
+  InferenceMode(const InferenceMode&) = delete;
+  InferenceMode& operator=(const InferenceMode&) = delete;
+  ~InferenceMode();
+
+  /// Whether this thread's innermost one is enabled.
+  static bool is_enabled();
+
+ private:
+  AutoGradMode grad_mode_;
+  bool previous_;
+};
+
 namespace autograd {
 using accrue::AutoGradMode;
 using accrue::GradMode;

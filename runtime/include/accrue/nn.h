@@ -2,6 +2,8 @@
 #pragma once
 
 #include <accrue/expanding_array.h>
+#include <accrue/nn/activations.h>
+#include <accrue/nn/attention.h>
 #include <accrue/nn/cloneable.h>
 #include <accrue/nn/containers.h>
 #include <accrue/nn/functional.h>
@@ -9,4 +11,5 @@
 #include <accrue/nn/layers.h>
 #include <accrue/nn/losses.h>
 #include <accrue/nn/module.h>
+#include <accrue/nn/shape.h>
 #include <accrue/nn/utils.h>

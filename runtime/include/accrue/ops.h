@@ -6,6 +6,10 @@
 #pragma once
 
 #include <accrue/detail/literal.h>
+#include <accrue/ops/losses.h>
+#include <accrue/ops/pointwise.h>
+#include <accrue/ops/products.h>
+#include <accrue/ops/reductions.h>
 #include <accrue/ops/shape.h>
 #include <accrue/tensor.h>
 
@@ -37,8 +41,14 @@ Tensor arange(const Scalar& end, TensorOptions options = {});
 Tensor arange(const Scalar& start, const Scalar& end, TensorOptions options = {});
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
               TensorOptions options = {});
+/// `steps` evenly spaced numbers from `start` to `end`, both included.
+Tensor linspace(const Scalar& start, const Scalar& end, std::int64_t steps,
+                TensorOptions options = {});
 Tensor eye(std::int64_t size, TensorOptions options = {});
-/// From a number, nested braces or a vector. Integers give int64, and reals float32.
+Tensor eye(std::int64_t rows, std::int64_t columns, TensorOptions options = {});
+/// A tensor without dimensions, of the default floating type unless `options` name another.
+Tensor scalar_tensor(const Scalar& value, TensorOptions options = {});
+/// From a number, nested braces or a vector. Integers give int64, and reals the default type.
 Tensor tensor(const detail::Literal& data, TensorOptions options = {});
 
 /// Wraps the caller's memory without a copy. `deleter` runs when the last tensor that uses it is
@@ -69,7 +79,19 @@ Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options = kIn
 Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes,
                TensorOptions options = kInt64);
 Tensor randperm(std::int64_t n, TensorOptions options = kInt64);
-/// The same from a Generator.
+/// Normal, with this mean and standard deviation. Tensors broadcast, and their gradient is zero.
+Tensor normal(double mean, double deviation, IntArrayRef sizes,
+              const std::optional<Generator>& generator = {}, TensorOptions options = {});
+Tensor normal(const Tensor& mean, double deviation = 1,
+              const std::optional<Generator>& generator = {});
+Tensor normal(double mean, const Tensor& deviation, const std::optional<Generator>& generator = {});
+Tensor normal(const Tensor& mean, const Tensor& deviation,
+              const std::optional<Generator>& generator = {});
+/// 1 with each element's probability, and otherwise 0.
+inline Tensor bernoulli(const Tensor& p, const std::optional<Generator>& generator = {}) {
+  return p.bernoulli(generator);
+}
+/// rand, randn, randint and randperm from a Generator.
 Tensor rand(IntArrayRef sizes, const detail::GeneratorArgument& generator,
             TensorOptions options = {});
 Tensor randn(IntArrayRef sizes, const detail::GeneratorArgument& generator,
@@ -132,6 +154,7 @@ inline std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int6
 }
 /// Joins tensors along an existing dimension, or along a new one.
 Tensor cat(TensorList tensors, std::int64_t dim = 0);
+inline Tensor concat(TensorList tensors, std::int64_t dim = 0) { return cat(tensors, dim); }
 Tensor stack(TensorList tensors, std::int64_t dim = 0);
 
 // Arithmetic.
@@ -321,6 +344,8 @@ Tensor rms_norm(const Tensor& x, IntArrayRef normalized_shape,
 Tensor rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin);
 /// If `train`, zeroes each element with probability `p` and scales the rest by 1 / (1 - p).
 Tensor dropout(const Tensor& x, double p, bool train);
+/// The same for whole channels, which are dimension 1.
+Tensor feature_dropout(const Tensor& x, double p, bool train);
 /// softmax(query @ key^T * scale + mask) @ value, over the last two dimensions. A bool mask says
 /// which positions take part, and may be combined with `is_causal`. A query that sees no position
 /// gives zeros. With `enable_gqa`, the key and the value may have fewer heads (dimension -3) than
@@ -336,21 +361,18 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 
 // Losses.
 
-namespace Reduction {
-enum Reduction { None, Mean, Sum };
-}
-
 Tensor mse_loss(const Tensor& input, const Tensor& target,
                 std::int64_t reduction = Reduction::Mean);
 /// `input` holds log-probabilities, [N, C] or [C]. The mean is over the labels that are not
 /// `ignore_index`, weighted by their classes' `weight`.
 Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight = {},
                 std::int64_t reduction = Reduction::Mean, std::int64_t ignore_index = -100);
-/// nll_loss of log_softmax. `input` may also be [N, C, d1, ...].
+/// nll_loss of log_softmax. `input` may also be [N, C, d1, ...]. The share `label_smoothing` of
+/// each target is spread evenly over all classes.
 Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,
                           const std::optional<Tensor>& weight = {},
                           std::int64_t reduction = Reduction::Mean,
-                          std::int64_t ignore_index = -100);
+                          std::int64_t ignore_index = -100, double label_smoothing = 0);
 /// cross_entropy_loss(linear(hidden, weight), target), holding at most 64 MiB of logits at a time.
 /// `hidden` is [..., D], `weight` is [classes, D], and `target` holds a label for each vector of
 /// `hidden`. The logits and the loss are float32, or float64 for float64 operands.

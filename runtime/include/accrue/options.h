@@ -10,8 +10,18 @@
 
 namespace accrue {
 
+/// The floating type of a tensor that is made without one, and of real results from integers. It
+/// starts as float32, and holds for all threads.
+ScalarType get_default_dtype();
+void set_default_dtype(ScalarType type);
+
+enum class Layout : std::uint8_t { Strided, Sparse };
+inline constexpr Layout kStrided = Layout::Strided;
+inline constexpr Layout kSparse = Layout::Sparse;
+
 /// A type, a device and whether gradients are wanted. Setters return a changed copy. What is not
-/// set defaults to float32, the CPU and false, or to the source's for `to` and `zeros_like`.
+/// set is the default floating type, the CPU and false, or to the source's for `to` and
+/// `zeros_like`.
 class TensorOptions {
  public:
   TensorOptions() = default;
@@ -24,6 +34,12 @@ class TensorOptions {
     copy.dtype_ = type;
     return copy;
   }
+  template <class T>
+  [[nodiscard]] TensorOptions dtype() const {
+    return dtype(scalar_type_of<T>());
+  }
+  /// Any layout but kStrided is an error: sparse_coo_tensor makes sparse tensors.
+  [[nodiscard]] TensorOptions layout(Layout kind) const;
   [[nodiscard]] TensorOptions device(Device where) const {
     TensorOptions copy = *this;
     copy.device_ = where;
@@ -38,7 +54,7 @@ class TensorOptions {
     return copy;
   }
 
-  ScalarType dtype() const { return dtype_.value_or(kFloat32); }
+  ScalarType dtype() const { return dtype_ ? *dtype_ : get_default_dtype(); }
   Device device() const { return device_.value_or(kCPU); }
   bool requires_grad() const { return requires_grad_; }
   bool has_dtype() const { return dtype_.has_value(); }

@@ -1,6 +1,7 @@
 // The tensor handle. Operations that are also free functions are described in ops.h.
 #pragma once
 
+#include <accrue/accessor.h>
 #include <accrue/detail/ref.h>
 #include <accrue/error.h>
 #include <accrue/generator.h>
@@ -70,13 +71,18 @@ class Tensor {
   std::int64_t stride(std::int64_t dim) const;
   std::int64_t storage_offset() const;
   std::int64_t dim() const;
+  std::int64_t ndimension() const { return dim(); }
   std::int64_t numel() const;
   ScalarType scalar_type() const;
   ScalarType dtype() const { return scalar_type(); }
   std::int64_t element_size() const { return static_cast<std::int64_t>(elementSize(dtype())); }
   std::size_t nbytes() const { return static_cast<std::size_t>(numel() * element_size()); }
   bool is_floating_point() const { return isFloatingType(scalar_type()); }
+  bool is_signed() const { return dtype() != kBool && dtype() != kUInt8; }
   Device device() const;
+  /// The device's index, or -1 on the CPU.
+  int get_device() const { return device().index(); }
+  Layout layout() const { return is_sparse() ? kSparse : kStrided; }
   bool is_cpu() const { return device().is_cpu(); }
   bool is_cuda() const { return device().is_cuda(); }
   TensorOptions options() const { return TensorOptions(scalar_type()).device(device()); }
@@ -101,6 +107,30 @@ class Tensor {
   T* data_ptr() const {
     return static_cast<T*>(typed_data(scalar_type_of<T>()));
   }
+  template <class T>
+  T* data() const {
+    return data_ptr<T>();
+  }
+  template <class T = void>
+  T* mutable_data_ptr() const {
+    if constexpr (std::is_void_v<T>) {
+      return data_ptr();
+    } else {
+      return data_ptr<T>();
+    }
+  }
+  template <class T = void>
+  const T* const_data_ptr() const {
+    return mutable_data_ptr<T>();
+  }
+  /// For a CPU tensor of `N` dimensions.
+  template <class T, std::size_t N>
+  TensorAccessor<T, N> accessor() const& {
+    check_accessible(N);
+    return {data_ptr<T>(), sizes().data(), strides().data()};
+  }
+  template <class T, std::size_t N>
+  TensorAccessor<T, N> accessor() && = delete;
 
   /// A name for messages and traces. Modules give their parameters one.
   std::string_view label() const;
@@ -121,7 +151,15 @@ class Tensor {
     return to(TensorOptions(type).device(where), non_blocking, copy);
   }
   Tensor to(const Tensor& like) const { return to(like.options()); }
+  Tensor toType(ScalarType type) const { return to(type); }
+  Tensor type_as(const Tensor& like) const { return to(like); }
   Tensor cpu() const { return to(kCPU); }
+  Tensor cuda() const { return is_cuda() ? *this : to(kCUDA); }
+  /// New tensors of this one's type and device, unless `options` say otherwise.
+  Tensor new_empty(IntArrayRef sizes, TensorOptions options = {}) const;
+  Tensor new_zeros(IntArrayRef sizes, TensorOptions options = {}) const;
+  Tensor new_ones(IntArrayRef sizes, TensorOptions options = {}) const;
+  Tensor new_full(IntArrayRef sizes, const Scalar& value, TensorOptions options = {}) const;
   /// Keeps this tensor's memory from being reused until `stream` has finished the work queued on it
   /// when the tensor is freed. Call it when a stream uses a tensor that another stream made.
   void record_stream(Stream stream) const;
@@ -168,6 +206,26 @@ class Tensor {
   }
   std::vector<Tensor> chunk(std::int64_t chunks, std::int64_t dim = 0) const;
 
+  // Rearranging: see ops/shape.h.
+  std::vector<Tensor> unbind(std::int64_t dim = 0) const;
+  std::vector<Tensor> split_with_sizes(IntArrayRef sizes, std::int64_t dim = 0) const;
+  Tensor unflatten(std::int64_t dim, IntArrayRef sizes) const;
+  Tensor movedim(std::int64_t source, std::int64_t destination) const;
+  Tensor swapaxes(std::int64_t dim0, std::int64_t dim1) const;
+  Tensor broadcast_to(IntArrayRef sizes) const;
+  Tensor diagonal(std::int64_t offset = 0, std::int64_t dim1 = 0, std::int64_t dim2 = 1) const;
+  Tensor flip(IntArrayRef dims) const;
+  Tensor rot90(std::int64_t k = 1, IntArrayRef dims = {0, 1}) const;
+  Tensor roll(IntArrayRef shifts, IntArrayRef dims = {}) const;
+  Tensor tile(IntArrayRef counts) const;
+  Tensor tril(std::int64_t diagonal = 0) const;
+  Tensor triu(std::int64_t diagonal = 0) const;
+  Tensor diag(std::int64_t diagonal = 0) const;
+  /// As `tile`, but there must be a count for each dimension.
+  Tensor repeat(IntArrayRef counts) const;
+  /// The last two dimensions, swapped.
+  Tensor mT() const { return transpose(-2, -1); }
+
   // Maths.
   Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
   Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
@@ -192,6 +250,52 @@ class Tensor {
   Tensor tanh() const;
   Tensor sigmoid() const;
   Tensor relu() const;
+  Tensor reciprocal() const;
+  Tensor rsqrt() const;
+  Tensor log1p() const;
+  Tensor expm1() const;
+  Tensor log2() const;
+  Tensor log10() const;
+  Tensor tan() const;
+  Tensor asin() const;
+  Tensor acos() const;
+  Tensor atan() const;
+  Tensor sinh() const;
+  Tensor cosh() const;
+  Tensor atanh() const;
+  Tensor atan2(const Tensor& other) const;
+  Tensor floor() const;
+  Tensor ceil() const;
+  Tensor trunc() const;
+  Tensor round() const;
+  Tensor div(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
+  Tensor div(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
+  Tensor floor_divide(const Tensor& other) const;
+  Tensor floor_divide(const Scalar& other) const;
+  Tensor fmod(const Tensor& other) const;
+  Tensor fmod(const Scalar& other) const;
+  Tensor remainder(const Tensor& other) const;
+  Tensor remainder(const Scalar& other) const;
+  Tensor clamp(const std::optional<Scalar>& min, const std::optional<Scalar>& max = {}) const;
+  Tensor clamp(const std::optional<Tensor>& min = {}, const std::optional<Tensor>& max = {}) const;
+  Tensor clip(const std::optional<Scalar>& min, const std::optional<Scalar>& max = {}) const;
+  Tensor clamp_min(const Scalar& min) const;
+  Tensor clamp_min(const Tensor& min) const;
+  Tensor clamp_max(const Scalar& max) const;
+  Tensor clamp_max(const Tensor& max) const;
+  Tensor masked_fill(const Tensor& mask, const Scalar& value) const;
+  Tensor masked_fill(const Tensor& mask, const Tensor& value) const;
+  Tensor nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                    std::optional<double> neginf = {}) const;
+  Tensor square() const;
+  Tensor lerp(const Tensor& end, const Scalar& weight) const;
+  Tensor lerp(const Tensor& end, const Tensor& weight) const;
+  Tensor addcmul(const Tensor& a, const Tensor& b, const Scalar& value = 1) const;
+  Tensor addcdiv(const Tensor& a, const Tensor& b, const Scalar& value = 1) const;
+  Tensor isinf() const;
+  Tensor logical_xor(const Tensor& other) const;
+  Tensor isclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                 bool equal_nan = false) const;
   Tensor eq(const Tensor& other) const;
   Tensor eq(const Scalar& other) const;
   Tensor ne(const Tensor& other) const;
@@ -213,7 +317,17 @@ class Tensor {
   Tensor where(const Tensor& condition, const Scalar& other) const;
   Tensor matmul(const Tensor& other) const;  ///< On CUDA, it follows cuda::set_allow_tf32.
   Tensor mm(const Tensor& other) const;      ///< On CUDA, it follows cuda::set_allow_tf32.
+  Tensor bmm(const Tensor& other) const;
+  Tensor dot(const Tensor& other) const;
+  Tensor outer(const Tensor& other) const;
+  Tensor mv(const Tensor& vector) const;
+  Tensor addmm(const Tensor& a, const Tensor& b, const Scalar& beta = 1,
+               const Scalar& alpha = 1) const;
+  Tensor baddbmm(const Tensor& a, const Tensor& b, const Scalar& beta = 1,
+                 const Scalar& alpha = 1) const;
+  Tensor trace() const;  ///< The sum of a matrix's diagonal.
   Tensor index_select(std::int64_t dim, const Tensor& index) const;
+  Tensor bernoulli(const std::optional<Generator>& generator = {}) const;
   Tensor softmax(std::int64_t dim, std::optional<ScalarType> type = {}) const;
   Tensor log_softmax(std::int64_t dim, std::optional<ScalarType> type = {}) const;
 
@@ -229,6 +343,26 @@ class Tensor {
   Tensor max(const Tensor& other) const;
   std::tuple<Tensor, Tensor> max(std::int64_t dim, bool keepdim = false) const;
   Tensor argmax(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
+  Tensor min() const;
+  std::tuple<Tensor, Tensor> min(std::int64_t dim, bool keepdim = false) const;
+  Tensor argmin(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
+  Tensor min(const Tensor& other) const;
+  Tensor amax(IntArrayRef dims = {}, bool keepdim = false) const;
+  Tensor amin(IntArrayRef dims = {}, bool keepdim = false) const;
+  Tensor prod(std::optional<ScalarType> type = {}) const;
+  Tensor prod(std::int64_t dim, bool keepdim = false, std::optional<ScalarType> type = {}) const;
+  Tensor logsumexp(IntArrayRef dims, bool keepdim = false) const;
+  Tensor count_nonzero(IntArrayRef dims = {}) const;
+  Tensor var(bool unbiased) const;
+  Tensor var(int dim) const;
+  Tensor var(OptionalIntArrayRef dims, bool unbiased, bool keepdim = false) const;
+  Tensor var(OptionalIntArrayRef dims = {}, const std::optional<Scalar>& correction = {},
+             bool keepdim = false) const;
+  Tensor std(bool unbiased) const;
+  Tensor std(int dim) const;
+  Tensor std(OptionalIntArrayRef dims, bool unbiased, bool keepdim = false) const;
+  Tensor std(OptionalIntArrayRef dims = {}, const std::optional<Scalar>& correction = {},
+             bool keepdim = false) const;
   Tensor all() const;
   Tensor all(std::int64_t dim, bool keepdim = false) const;
   Tensor all(IntArrayRef dims, bool keepdim = false) const;
@@ -248,6 +382,53 @@ class Tensor {
   Tensor& div_(const Tensor& other) const;
   Tensor& div_(const Scalar& other) const;
   Tensor& relu_() const;
+  Tensor& neg_() const;
+  Tensor& abs_() const;
+  Tensor& sign_() const;
+  Tensor& exp_() const;
+  Tensor& log_() const;
+  Tensor& sqrt_() const;
+  Tensor& sin_() const;
+  Tensor& cos_() const;
+  Tensor& tanh_() const;
+  Tensor& sigmoid_() const;
+  Tensor& square_() const;
+  Tensor& reciprocal_() const;
+  Tensor& rsqrt_() const;
+  Tensor& log1p_() const;
+  Tensor& floor_() const;
+  Tensor& ceil_() const;
+  Tensor& round_() const;
+  Tensor& pow_(const Tensor& exponent) const;
+  Tensor& pow_(const Scalar& exponent) const;
+  Tensor& clamp_(const std::optional<Scalar>& min, const std::optional<Scalar>& max = {}) const;
+  Tensor& clamp_(const std::optional<Tensor>& min = {},
+                 const std::optional<Tensor>& max = {}) const;
+  Tensor& clamp_min_(const Scalar& min) const;
+  Tensor& clamp_max_(const Scalar& max) const;
+  Tensor& masked_fill_(const Tensor& mask, const Scalar& value) const;
+  Tensor& masked_fill_(const Tensor& mask, const Tensor& value) const;
+  Tensor& lerp_(const Tensor& end, const Scalar& weight) const;
+  Tensor& addcmul_(const Tensor& a, const Tensor& b, const Scalar& value = 1) const;
+  Tensor& addcdiv_(const Tensor& a, const Tensor& b, const Scalar& value = 1) const;
+  Tensor& eq_(const Tensor& other) const;
+  Tensor& eq_(const Scalar& other) const;
+  Tensor& tril_(std::int64_t diagonal = 0) const;
+  Tensor& triu_(std::int64_t diagonal = 0) const;
+  /// These change the shape, for every copy of the handle, and move no element.
+  Tensor& squeeze_() const;
+  Tensor& squeeze_(std::int64_t dim) const;
+  Tensor& unsqueeze_(std::int64_t dim) const;
+  Tensor& transpose_(std::int64_t dim0, std::int64_t dim1) const;
+  Tensor& t_() const;
+  /// These fill it with random numbers. `random_` gives integers in [from, to).
+  Tensor& uniform_(double from = 0, double to = 1,
+                   const std::optional<Generator>& generator = {}) const;
+  Tensor& normal_(double mean = 0, double deviation = 1,
+                  const std::optional<Generator>& generator = {}) const;
+  Tensor& bernoulli_(double p = 0.5, const std::optional<Generator>& generator = {}) const;
+  Tensor& random_(std::int64_t from, std::int64_t to,
+                  const std::optional<Generator>& generator = {}) const;
   Tensor& zero_() const;
   Tensor& fill_(const Scalar& value) const;
   Tensor& fill_(const Tensor& value) const;
@@ -277,7 +458,8 @@ class Tensor {
   /// The node that made this tensor, and which of its outputs this is. Null for a leaf.
   const autograd::NodePtr& grad_fn() const;
   std::uint32_t output_nr() const;
-  /// The accumulated gradient. Undefined until a backward pass reaches the tensor.
+  /// The accumulated gradient. Undefined until a backward pass reaches the tensor. One that is not
+  /// a leaf has none, and gives a warning, unless `retain_grad` was called.
   const Tensor& grad() const;
   Tensor& mutable_grad() const;
   /// See autograd::backward.
@@ -324,6 +506,7 @@ class Tensor {
 
   detail::TensorBody* body() const noexcept { return body_.get(); }
   void* typed_data(ScalarType type) const;
+  void check_accessible(std::size_t rank) const;
   unsigned add_hook(std::function<Tensor(const Tensor&)> hook) const;
 
   detail::Ref<detail::TensorBody> body_;
@@ -331,5 +514,10 @@ class Tensor {
 
 /// Prints the elements, shortened if there are many, then the type and shape.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+namespace detail {
+/// Prints the node's address, as a shared pointer does.
+std::ostream& operator<<(std::ostream& out, const autograd::NodePtr& node);
+}  // namespace detail
 
 }  // namespace accrue

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -73,6 +74,15 @@ class ArrayRef {
 };
 
 using IntArrayRef = ArrayRef<std::int64_t>;
+
+/// A list for which `std::nullopt` may stand, and is then empty.
+template <class T>
+struct OptionalArrayRef : ArrayRef<T> {
+  using ArrayRef<T>::ArrayRef;
+  constexpr OptionalArrayRef(std::nullopt_t) {}
+  constexpr OptionalArrayRef(ArrayRef<T> list) : ArrayRef<T>(list) {}
+};
+using OptionalIntArrayRef = OptionalArrayRef<std::int64_t>;
 
 inline bool operator==(IntArrayRef a, IntArrayRef b) { return a.equals(b); }
 std::ostream& operator<<(std::ostream& out, IntArrayRef values);

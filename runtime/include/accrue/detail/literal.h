@@ -27,7 +27,8 @@ struct Literal {
 
   std::vector<Scalar> values;
   std::vector<std::int64_t> sizes;
-  ScalarType type = kFloat32;  ///< What the tensor gets unless its options say otherwise.
+  ScalarType type = kFloat32;  ///< What the tensor gets unless its options say otherwise. kFloat32
+                               ///< stands for the default type.
 
  private:
   template <class T>

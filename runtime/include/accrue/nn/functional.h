@@ -12,6 +12,12 @@ Tensor embedding(const Tensor& input, const Tensor& weight,
                  const EmbeddingFuncOptions& options = {});
 Tensor layer_norm(const Tensor& input, const LayerNormFuncOptions& options);
 Tensor dropout(const Tensor& input, const DropoutFuncOptions& options = {});
+/// Of [N, C, H, W] or [N, C, L]: whole channels are dropped.
+Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options = {});
+/// input / max(its p-norm along dim, eps).
+Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options = {});
+Tensor cosine_similarity(const Tensor& a, const Tensor& b,
+                         const CosineSimilarityFuncOptions& options = {});
 Tensor relu(const Tensor& input, const ReLUFuncOptions& options = {});
 Tensor gelu(const Tensor& input, const GELUFuncOptions& options = {});
 Tensor softmax(const Tensor& input, const SoftmaxFuncOptions& options);
@@ -23,5 +29,16 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NLLLossFuncOpti
 /// `input` holds logits, and `target` int64 labels.
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
                      const CrossEntropyFuncOptions& options = {});
+Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossFuncOptions& options = {});
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
+                      const SmoothL1LossFuncOptions& options = {});
+Tensor huber_loss(const Tensor& input, const Tensor& target,
+                  const HuberLossFuncOptions& options = {});
+Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivFuncOptions& options = {});
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            const BinaryCrossEntropyFuncOptions& options = {});
+Tensor binary_cross_entropy_with_logits(
+    const Tensor& input, const Tensor& target,
+    const BinaryCrossEntropyWithLogitsFuncOptions& options = {});
 
 }  // namespace accrue::nn::functional

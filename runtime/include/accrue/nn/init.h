@@ -10,7 +10,16 @@ namespace accrue {
 namespace nn::init {
 /// Whether to keep the variance of the forward pass or of the backward pass.
 enum class FanModeType : std::uint8_t { FanIn, FanOut };
-enum class NonlinearityType : std::uint8_t { Linear, Sigmoid, Tanh, ReLU, LeakyReLU };
+enum class NonlinearityType : std::uint8_t {
+  Linear,
+  Sigmoid,
+  Tanh,
+  ReLU,
+  LeakyReLU,
+  Conv1D,
+  Conv2D,
+  ConvTranspose2D
+};
 }  // namespace nn::init
 
 inline constexpr auto kFanIn = nn::init::FanModeType::FanIn;
@@ -20,6 +29,9 @@ inline constexpr auto kSigmoid = nn::init::NonlinearityType::Sigmoid;
 inline constexpr auto kTanh = nn::init::NonlinearityType::Tanh;
 inline constexpr auto kReLU = nn::init::NonlinearityType::ReLU;
 inline constexpr auto kLeakyReLU = nn::init::NonlinearityType::LeakyReLU;
+inline constexpr auto kConv1D = nn::init::NonlinearityType::Conv1D;
+inline constexpr auto kConv2D = nn::init::NonlinearityType::Conv2D;
+inline constexpr auto kConvTranspose2D = nn::init::NonlinearityType::ConvTranspose2D;
 
 namespace nn::init {
 
@@ -28,12 +40,19 @@ inline Tensor zeros_(const Tensor& tensor) { return constant_(tensor, 0); }
 inline Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
 Tensor uniform_(const Tensor& tensor, double low = 0, double high = 1);
 Tensor normal_(const Tensor& tensor, double mean = 0, double deviation = 1);
+/// For a matrix: ones on the diagonal.
+Tensor eye_(const Tensor& matrix);
+/// A random matrix whose rows are orthonormal, or its columns if those are fewer, times `gain`.
+/// Dimensions after the first count as one.
+Tensor orthogonal_(const Tensor& tensor, double gain = 1);
 
 /// The factor on a deviation that makes up for a nonlinearity. `slope` is that of kLeakyReLU.
 double calculate_gain(NonlinearityType nonlinearity, double slope = 0.01);
 
 // These take weights of shape [outputs, inputs, ...], and have mean 0.
 
+/// How many weights meet at one output, and how many at one input.
+std::tuple<std::int64_t, std::int64_t> _calculate_fan_in_and_fan_out(const Tensor& tensor);
 /// The deviation is gain * sqrt(2 / (fan_in + fan_out)).
 Tensor xavier_uniform_(const Tensor& tensor, double gain = 1);
 Tensor xavier_normal_(const Tensor& tensor, double gain = 1);

@@ -35,7 +35,7 @@ class EmbeddingImpl : public Cloneable<EmbeddingImpl> {
  public:
   EmbeddingImpl(std::int64_t num_embeddings, std::int64_t embedding_dim)
       : EmbeddingImpl(EmbeddingOptions(num_embeddings, embedding_dim)) {}
-  explicit EmbeddingImpl(const EmbeddingOptions& settings);
+  explicit EmbeddingImpl(EmbeddingOptions settings);
 
   Tensor forward(const Tensor& indices) const;
   void reset() override;
@@ -45,7 +45,16 @@ class EmbeddingImpl : public Cloneable<EmbeddingImpl> {
   EmbeddingOptions options;
   Tensor weight;  ///< [num_embeddings, embedding_dim].
 };
-ACCRUE_MODULE(Embedding);
+
+class Embedding : public ModuleHolder<EmbeddingImpl> {
+ public:
+  using ModuleHolder::ModuleHolder;
+  using Impl = EmbeddingImpl;
+
+  /// A table whose weight is `embeddings` itself.
+  static Embedding from_pretrained(const Tensor& embeddings,
+                                   const EmbeddingFromPretrainedOptions& options = {});
+};
 
 /// Normalises the trailing dimensions. The weight starts as ones, and the bias as zeros.
 class LayerNormImpl : public Cloneable<LayerNormImpl> {
@@ -71,13 +80,27 @@ class DropoutImpl : public Cloneable<DropoutImpl> {
   DropoutImpl(double p) : DropoutImpl(DropoutOptions(p)) {}
   explicit DropoutImpl(const DropoutOptions& settings = {});
 
-  Tensor forward(const Tensor& input) const { return dropout(input, options.p(), is_training()); }
+  Tensor forward(const Tensor& input) const;
   void reset() override {}
   void pretty_print(std::ostream& out) const override;
 
   DropoutOptions options;
 };
 ACCRUE_MODULE(Dropout);
+
+/// The same for whole channels.
+class Dropout2dImpl : public Cloneable<Dropout2dImpl> {
+ public:
+  Dropout2dImpl(double p) : Dropout2dImpl(Dropout2dOptions(p)) {}
+  explicit Dropout2dImpl(const Dropout2dOptions& settings = {});
+
+  Tensor forward(const Tensor& input) const;
+  void reset() override {}
+  void pretty_print(std::ostream& out) const override;
+
+  Dropout2dOptions options;
+};
+ACCRUE_MODULE(Dropout2d);
 
 class ReLUImpl : public Cloneable<ReLUImpl> {
  public:

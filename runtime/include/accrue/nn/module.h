@@ -140,6 +140,9 @@ class Module : public std::enable_shared_from_this<Module> {
 
  protected:
   /// @private
+  /// Makes the tensor in `option` a buffer, and `member` too. A clone gets a handle of its own.
+  void register_option(std::string_view name, Tensor& member, Tensor& option);
+  /// @private
   std::shared_ptr<Module> with_same_mode(std::shared_ptr<Module> copy) const;
 
  private:

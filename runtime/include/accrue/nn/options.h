@@ -17,10 +17,12 @@ enum class LossReduction : std::uint8_t {
   None = Reduction::None,
   Mean = Reduction::Mean,
   Sum = Reduction::Sum,
+  BatchMean,  ///< For kl_div only: the sum, over the size of the first dimension.
 };
 inline constexpr LossReduction kNone = LossReduction::None;
 inline constexpr LossReduction kMean = LossReduction::Mean;
 inline constexpr LossReduction kSum = LossReduction::Sum;
+inline constexpr LossReduction kBatchMean = LossReduction::BatchMean;
 
 /// What a padded tensor holds beyond its edges. Layers say kZeros where `pad` says kConstant.
 enum class PadMode : std::uint8_t { Zeros, Constant, Reflect, Replicate, Circular };
@@ -58,6 +60,15 @@ struct EmbeddingOptions {
   ACCRUE_SETTING(bool, scale_grad_by_freq, false);
   /// Whether the weight's gradient is row-sparse.
   ACCRUE_SETTING(bool, sparse, false);
+  /// The weight to use, in place of a random one.
+  ACCRUE_SETTING(Tensor, _weight);
+};
+
+struct EmbeddingFromPretrainedOptions {
+  ACCRUE_SETTING(bool, freeze, true);
+  ACCRUE_SETTING(std::optional<std::int64_t>, padding_idx);
+  ACCRUE_SETTING(bool, scale_grad_by_freq, false);
+  ACCRUE_SETTING(bool, sparse, false);
 };
 
 struct LayerNormOptions {
@@ -73,7 +84,9 @@ struct DropoutOptions {
   DropoutOptions(double probability = 0.5) : p_(probability) {}
 
   ACCRUE_SETTING(double, p);
+  ACCRUE_SETTING(bool, inplace, false);
 };
+using Dropout2dOptions = DropoutOptions;
 
 struct ReLUOptions {
   ReLUOptions(bool in_place = false) : inplace_(in_place) {}
@@ -103,20 +116,75 @@ struct CrossEntropyLossOptions {
   /// A label that adds nothing to the loss, and does not count towards the mean.
   ACCRUE_SETTING(std::int64_t, ignore_index, -100);
   ACCRUE_SETTING(LossReduction, reduction, kMean);
+  /// The share of each target that is spread over all classes. For NLLLoss it must be 0.
+  ACCRUE_SETTING(double, label_smoothing, 0);
 };
 using NLLLossOptions = CrossEntropyLossOptions;
+using L1LossOptions = MSELossOptions;
+
+struct SmoothL1LossOptions {
+  SmoothL1LossOptions(LossReduction kind = kMean) : reduction_(kind) {}
+
+  ACCRUE_SETTING(LossReduction, reduction);
+  /// 1 unless set.
+  ACCRUE_SETTING(std::optional<double>, beta);
+};
+
+struct HuberLossOptions {
+  HuberLossOptions(LossReduction kind = kMean) : reduction_(kind) {}
+
+  ACCRUE_SETTING(LossReduction, reduction);
+  ACCRUE_SETTING(double, delta, 1);
+};
+
+struct KLDivLossOptions {
+  KLDivLossOptions(LossReduction kind = kMean) : reduction_(kind) {}
+
+  ACCRUE_SETTING(LossReduction, reduction);
+  ACCRUE_SETTING(bool, log_target, false);
+};
+
+struct BCELossOptions {
+  ACCRUE_SETTING(Tensor, weight);
+  ACCRUE_SETTING(LossReduction, reduction, kMean);
+};
+
+struct BCEWithLogitsLossOptions {
+  ACCRUE_SETTING(Tensor, weight);
+  ACCRUE_SETTING(LossReduction, reduction, kMean);
+  ACCRUE_SETTING(Tensor, pos_weight);
+};
 
 namespace functional {
 
+using BinaryCrossEntropyFuncOptions = BCELossOptions;
+using BinaryCrossEntropyWithLogitsFuncOptions = BCEWithLogitsLossOptions;
 using CrossEntropyFuncOptions = CrossEntropyLossOptions;
 using GELUFuncOptions = GELUOptions;
+using HuberLossFuncOptions = HuberLossOptions;
+using KLDivFuncOptions = KLDivLossOptions;
+using L1LossFuncOptions = L1LossOptions;
 using MSELossFuncOptions = MSELossOptions;
 using NLLLossFuncOptions = NLLLossOptions;
 using ReLUFuncOptions = ReLUOptions;
+using SmoothL1LossFuncOptions = SmoothL1LossOptions;
 
 struct DropoutFuncOptions {
   ACCRUE_SETTING(double, p, 0.5);
   ACCRUE_SETTING(bool, training, true);
+  ACCRUE_SETTING(bool, inplace, false);
+};
+using Dropout2dFuncOptions = DropoutFuncOptions;
+
+struct NormalizeFuncOptions {
+  ACCRUE_SETTING(double, p, 2);
+  ACCRUE_SETTING(std::int64_t, dim, 1);
+  ACCRUE_SETTING(double, eps, 1e-12);
+};
+
+struct CosineSimilarityFuncOptions {
+  ACCRUE_SETTING(std::int64_t, dim, 1);
+  ACCRUE_SETTING(double, eps, 1e-8);
 };
 
 struct EmbeddingFuncOptions {

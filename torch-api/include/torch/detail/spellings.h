@@ -1,0 +1,123 @@
+// The namespaces c10, at and torch. Each holds all of accrue, and the names below.
+#pragma once
+
+#include <accrue/cuda.h>
+#include <accrue/ops.h>
+
+#include <cstdint>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace caffe2 {
+using TypeMeta = accrue::ScalarType;
+}
+
+namespace accrue::detail {
+
+inline Generator createCPUGenerator(std::uint64_t seed = 0) { return Generator(seed); }
+
+template <class T>
+struct IntegerRange {
+  struct Iterator {
+    T operator*() const { return value; }
+    Iterator& operator++() {
+      ++value;
+      return *this;
+    }
+    bool operator==(const Iterator&) const = default;
+
+    T value;
+  };
+
+  Iterator begin() const { return {first}; }
+  Iterator end() const { return {last < first ? first : last}; }
+
+  T first;
+  T last;
+};
+
+}  // namespace accrue::detail
+
+namespace c10 {
+
+using namespace accrue;
+
+using std::make_optional;
+using std::nullopt;
+using std::nullopt_t;
+using std::optional;
+using std::string_view;
+
+using DeviceIndex = std::int8_t;
+
+inline constexpr ScalarType kU8 = kUInt8;
+inline constexpr ScalarType kI8 = kInt8;
+inline constexpr ScalarType kI32 = kInt32;
+inline constexpr ScalarType kI64 = kInt64;
+inline constexpr ScalarType kF16 = kFloat16;
+inline constexpr ScalarType kF32 = kFloat32;
+inline constexpr ScalarType kF64 = kFloat64;
+
+inline ScalarType typeMetaToScalarType(caffe2::TypeMeta type) { return type; }
+inline caffe2::TypeMeta scalarTypeToTypeMeta(ScalarType type) { return type; }
+
+inline bool hasCUDA() { return cuda::is_available(); }
+inline std::size_t getNumGPUs() { return static_cast<std::size_t>(cuda::device_count()); }
+
+/// The arguments as they print, one after the other.
+template <class... Parts>
+std::string str(const Parts&... parts) {
+  std::ostringstream text;
+  ((text << parts), ...);
+  return text.str();
+}
+
+/// For a loop over the integers from `first`, or 0, up to but without `last`.
+template <class T>
+accrue::detail::IntegerRange<T> irange(std::type_identity_t<T> first, T last) {
+  return {first, last};
+}
+template <class T>
+accrue::detail::IntegerRange<T> irange(T last) {
+  return {0, last};
+}
+
+}  // namespace c10
+
+// In both namespaces, `trace` hides accrue's namespace of that name.
+
+namespace torch {
+
+using namespace c10;
+
+inline Tensor trace(const Tensor& matrix) { return matrix.trace(); }
+
+}  // namespace torch
+
+namespace at {
+
+using namespace c10;
+using torch::trace;
+
+/// Unlike torch::tensor, this always gives a vector, and by default keeps the elements' C++ type.
+template <class T>
+Tensor tensor(ArrayRef<T> values, TensorOptions options = {}) {
+  return accrue::tensor(values, options.has_dtype() ? options : options.dtype<T>());
+}
+template <class T>
+Tensor tensor(const std::vector<T>& values, TensorOptions options = {}) {
+  return at::tensor(ArrayRef<T>(values), options);
+}
+template <class T>
+Tensor tensor(std::initializer_list<T> values, TensorOptions options = {}) {
+  return at::tensor(ArrayRef<T>(values), options);
+}
+template <class T, std::enable_if_t<std::is_arithmetic_v<T>, int> = 0>
+Tensor tensor(T value, TensorOptions options = {}) {
+  return at::tensor(ArrayRef<T>(value), options);
+}
+
+}  // namespace at

@@ -1,0 +1,35 @@
+// accrue, as a libtorch program expects to find it. docs/porting.md says what there is.
+#pragma once
+
+#include <accrue/autograd.h>
+#include <accrue/cuda.h>
+#include <accrue/nn.h>
+#include <accrue/ops.h>
+#include <accrue/optim.h>
+#include <torch/detail/macros.h>
+#include <torch/detail/spellings.h>
+
+// Programs rely on libtorch to include these.
+#include <algorithm>
+#include <atomic>
+#include <cassert>
+#include <chrono>
+#include <climits>
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <iomanip>
+#include <iostream>
+#include <limits>
+#include <list>
+#include <map>
+#include <mutex>
+#include <numeric>
+#include <queue>
+#include <set>
+#include <sstream>
+#include <stack>
+#include <thread>
+#include <unordered_map>
+#include <unordered_set>
+#include <variant>
