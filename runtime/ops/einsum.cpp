@@ -41,12 +41,15 @@ struct Term {
   template <class Predicate>
   void keep(Predicate is_kept) {
     Shape dims;
+    Labels kept;
     for (const char label : labels) {
-      if (!is_kept(label)) dims.push_back(position(label));
+      if (is_kept(label)) {
+        kept.push_back(label);
+      } else {
+        dims.push_back(position(label));
+      }
     }
-    if (dims.empty()) return;
-    tensor = tensor.sum(dims);
-    std::erase_if(labels, [&](char label) { return !is_kept(label); });
+    if (!dims.empty()) *this = {tensor.sum(dims), kept};
   }
 
   /// A view with the dimensions in this order, and size 1 for a label that it lacks.

@@ -32,8 +32,11 @@ function(add_observer name)
     observe/samples.cpp
     observe/tensors.cpp
     ../ops/op_cases.cpp
+    ../ops/op_cases_arrange.cpp
     ../ops/op_cases_elementwise.cpp
     ../ops/op_cases_layer.cpp
+    ../ops/op_cases_loss.cpp
+    ../ops/op_cases_pointwise.cpp
     ../ops/op_cases_product.cpp
     ../ops/op_cases_reduction.cpp
     ../ops/op_cases_shape.cpp

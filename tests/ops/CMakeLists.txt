@@ -7,8 +7,11 @@ accrue_add_test(op_tests
     large_test.cpp
     layout_test.cpp
     op_cases.cpp
+    op_cases_arrange.cpp
     op_cases_elementwise.cpp
     op_cases_layer.cpp
+    op_cases_loss.cpp
+    op_cases_pointwise.cpp
     op_cases_product.cpp
     op_cases_reduction.cpp
     op_cases_shape.cpp

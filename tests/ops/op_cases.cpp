@@ -5,6 +5,12 @@
 
 namespace accrue::test {
 
+OpCases joined(const std::vector<OpCases>& tables) {
+  OpCases all;
+  for (const OpCases& table : tables) all.insert(all.end(), table.begin(), table.end());
+  return all;
+}
+
 std::string OpCase::title() const {
   std::ostringstream text;
   text << name << " on";

@@ -59,7 +59,12 @@ struct OpCase {
 
 using OpCases = std::vector<OpCase>;
 
+OpCases joined(const std::vector<OpCases>& tables);
+
 OpCases elementwise_cases();
+OpCases pointwise_cases();
+OpCases arranging_cases();
+OpCases loss_cases();
 OpCases shape_cases();
 OpCases reduction_cases();
 OpCases product_cases();
