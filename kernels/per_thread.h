@@ -7,6 +7,9 @@
 
 namespace accrue::detail {
 
+/// Keeps the thread's CPU kernels from starting a team, where other threads already use the cores.
+inline constinit thread_local bool works_alone = false;
+
 /// Whether the thread has begun to run its destructors since the first call. That call also keeps
 /// the library mapped until then, as the loader does for any pending thread_local destructor.
 inline bool thread_is_ending() {

@@ -51,6 +51,11 @@ add_library(accrue
   core/stack.cpp
   core/text.cpp
   core/values.cpp
+  data/datasets.cpp
+  data/prefetcher.cpp
+  data/samplers.cpp
+  data/stack.cpp
+  data/workers.cpp
   device/block_pool.cpp
   device/caching_allocator.cpp
   device/cuda.cpp
@@ -187,6 +192,7 @@ endif()
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
+  data "^data/"
   published "^io/(load_weights|model_files)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <accrue/accrue.h>
+#include <accrue/data.h>
 #include <accrue/mpi.h>
 #include <accrue/nccl.h>
 
@@ -44,6 +45,13 @@ namespace cuda_page {
 extern nn::Linear model;
 extern void *my_stream, *my_device_memory;
 }  // namespace cuda_page
+
+namespace data_page {
+extern nn::Sequential model;
+extern optim::SGD optimizer;
+extern data::datasets::MNIST dataset;
+extern std::size_t ranks, rank;
+}  // namespace data_page
 
 namespace guide_embedding_page {
 void my_log(std::string_view message);

@@ -99,7 +99,7 @@ template <class Run>
 bool run_on_team(std::int64_t tiles, const Run& run) {
   const int threads = thread_count();
   // LLVM's OpenMP forgets a thread as it ends, and crashes if a later destructor calls it.
-  if (threads == 1 || thread_is_ending() || omp_in_parallel()) return false;
+  if (threads == 1 || works_alone || thread_is_ending() || omp_in_parallel()) return false;
   const Clock::time_point start = Clock::now();
   if (!backoff.allows_team(start)) return false;
 

@@ -15,6 +15,9 @@ using kernel::RandomTicket;
 /// Stands between a thread and the generator, to record tickets or to replay them.
 class RandomTape {
  public:
+  /// Returns whether the tape has taken `manual_seed`'s new state, in place of the generator.
+  virtual bool reseed(RandomTicket /*state*/) { return false; }
+
   virtual RandomTicket draw() = 0;
 
  protected:

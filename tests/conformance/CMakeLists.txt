@@ -18,6 +18,7 @@ target_link_libraries(conformance_compare PRIVATE conformance_comparison)
 function(add_observer name)
   add_executable(${name} EXCLUDE_FROM_ALL
     observe/accumulation.cpp
+    observe/data.cpp
     observe/differences.cpp
     observe/errors.cpp
     observe/functions.cpp

@@ -47,6 +47,7 @@ layer(mpi "^runtime/mpi/" ${below})
 layer(nccl "^runtime/nccl/" ${below} cuda)
 layer(train "^runtime/train/" ${below} nn optim)
 layer(io "^runtime/io/" ${below} nn optim train)
+layer(data "^runtime/data/" ${below})
 
 layer(extension "^examples/extension/" compat torch)
 layer(examples "^examples/" dtype public bench_api)

@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
   scenario("modules", [] { observe_modules(); });
   scenario("optimizers", [] { observe_optimizers(); });
   scenario("graphs", [] { observe_graphs(); });
+  scenario("data", [] { observe_data(); });
   scenario("differences", [] { observe_differences(); });
 
   if (out.flush()) return 0;

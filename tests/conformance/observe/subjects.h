@@ -13,6 +13,7 @@ void observe_functions();
 void observe_modules();
 void observe_optimizers();
 void observe_graphs();
+void observe_data();
 void observe_differences();
 
 }  // namespace accrue::test
