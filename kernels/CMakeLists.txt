@@ -1,6 +1,7 @@
 # Object files that become part of the one accrue library.
 add_library(accrue_kernels OBJECT
   cpu/attention/attention.cpp
+  cpu/channels/channels.cpp
   cpu/convert.cpp
   cpu/cpu.cpp
   cpu/generators.cpp

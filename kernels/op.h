@@ -73,6 +73,16 @@ enum class Op : std::uint8_t {
   PickLogSoftmaxGrad,
   Rotary,
 
+  // families/channel_norm.h
+  ChannelNorm,
+  ChannelNormGrad,
+
+  // families/pooling.h
+  MaxPool,
+  MaxPoolGrad,
+  AvgPool,
+  AvgPoolGrad,
+
   // families/head.h
   Head,
   HeadGrad,

@@ -87,6 +87,7 @@ add_library(accrue
   graph/node.cpp
   graph/saved_data.cpp
   graph/saved_tensor.cpp
+  graph/statistics_scope.cpp
   io/archive.cpp
   io/checkpoint.cpp
   io/dlpack.cpp
@@ -105,6 +106,7 @@ add_library(accrue
   nn/module.cpp
   ops/arithmetic.cpp
   ops/attention.cpp
+  ops/channel_norm.cpp
   ops/class_loss.cpp
   ops/closeness.cpp
   ops/comparison.cpp
@@ -122,6 +124,7 @@ add_library(accrue
   ops/matmul.cpp
   ops/mse_loss.cpp
   ops/norm.cpp
+  ops/pooling.cpp
   ops/print.cpp
   ops/reduced_dims.cpp
   ops/rotary.cpp
@@ -187,6 +190,9 @@ endif()
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
+  normalization "^(ops/channel_norm|nn/normalization)"
+  pooling "^(ops|nn)/pooling"
+  upsampling "^(ops|nn)/upsampling"
   published "^io/(load_weights|model_files)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"

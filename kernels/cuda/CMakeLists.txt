@@ -4,6 +4,7 @@ add_library(accrue_cuda_kernels OBJECT
   ../walk.cpp
   accumulate.cu
   attention.cu
+  channel_norm.cu
   dispatch.cpp
   gemm.cpp
   gemm_in_blocks.cpp
@@ -12,6 +13,7 @@ add_library(accrue_cuda_kernels OBJECT
   indexing.cu
   lists.cu
   maps.cu
+  pooling.cu
   reductions.cu
   rows.cu
   sort.cu

@@ -8,6 +8,7 @@
 #include "runtime/engine/spot_check.h"
 #include "runtime/graph/hooks.h"
 #include "runtime/graph/saved_tensor.h"
+#include "runtime/graph/statistics_scope.h"
 #include "runtime/tensor/invariance.h"
 #include "runtime/tensor/random.h"
 #include "runtime/tensor/stream_use.h"
@@ -147,6 +148,7 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     const ScopedValue mode(grad_mode, true);
     const ScopedValue watcher(stream_watcher,
                               Pass::current() ? &Pass::current()->streams() : nullptr);
+    const StatisticsScope statistics(StatisticsScope::Updates::Skipped);
     const AllowFork users_code;
     // The function's own waits are right only for the streams that it first ran on.
     streams_.apply([&] { call_body(inputs); });

@@ -6,6 +6,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "runtime/core/shape.h"
 #include "runtime/ops/softmax.h"
 
 namespace accrue::detail {
@@ -27,6 +28,24 @@ Tensor composite::layer_norm(const Tensor& x, std::size_t rank, const Tensor& we
   Tensor y = centred / sqrt((centred * centred).mean(dims, true) + eps);
   if (weight.defined()) y = y * weight;
   return bias.defined() ? y + bias : y;
+}
+
+Tensor composite::channel_norm(const Tensor& x, std::int64_t groups, const Tensor& weight,
+                               const Tensor& bias, double eps, const Tensor& mean,
+                               const Tensor& variance) {
+  const std::int64_t samples = x.size(0), channels = x.size(1);
+  const std::int64_t length = product(x.sizes().slice(2));
+  Tensor y = x.reshape({samples, channels, length});
+  if (mean.defined()) {
+    y = (y - mean.unsqueeze(1)) / sqrt(variance.unsqueeze(1) + eps);
+  } else if (groups == 0) {
+    y = layer_norm(y.transpose(0, 1), 2, {}, {}, eps).transpose(0, 1);
+  } else {
+    y = layer_norm(y.reshape({samples, groups, channels / groups * length}), 1, {}, {}, eps)
+            .reshape(y.sizes());
+  }
+  if (weight.defined()) y = y * weight.unsqueeze(1);
+  return (bias.defined() ? y + bias.unsqueeze(1) : y).reshape(x.sizes());
 }
 
 Tensor composite::rotary(const Tensor& x, const Tensor& cos, const Tensor& sin) {

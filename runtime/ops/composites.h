@@ -18,6 +18,12 @@ Tensor silu(const Tensor& x);
 Tensor layer_norm(const Tensor& x, std::size_t rank, const Tensor& weight, const Tensor& bias,
                   double eps, bool centres = true);
 
+/// Of a [samples, channels, ...], over each of a sample's `groups`, or if that is 0 over each
+/// channel of all samples. `weight` and `bias` may be undefined. If `mean` and `variance` are
+/// defined, they take the place of the channels' own.
+Tensor channel_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, const Tensor& bias,
+                    double eps, const Tensor& mean = {}, const Tensor& variance = {});
+
 Tensor rotary(const Tensor& x, const Tensor& cos, const Tensor& sin);
 
 /// `mask` and `kept`, which holds dropout's factor for each score, may be undefined.

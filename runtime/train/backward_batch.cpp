@@ -2,10 +2,11 @@
 //
 // A backward pass that runs out has added to some sums and not to others. To undo that would take a
 // copy of them all, just when memory is short, so the window starts again. Parts only get smaller,
-// which keeps that rare.
+// which keeps that rare. Running statistics are small, and are put back from copies.
 #include <accrue/ops.h>
 
 #include "runtime/core/scoped_value.h"
+#include "runtime/graph/statistics_scope.h"
 #include "runtime/train/accumulator.h"
 
 namespace accrue::detail {
@@ -30,9 +31,15 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
   check_streams(op);
   ACCRUE_CHECK(samples >= 0, op, ": the number of samples is ", samples, ".");
   ACCRUE_CHECK(loss, op, ": the function is empty.");
+  StatisticsScope of_batch(StatisticsScope::Updates::Undoable);
   const auto forward = [&](std::int64_t first, std::int64_t count) {
     const ScopedValue busy(busy_, true);
-    return count > 0 ? loss(first, count) : SummedLoss();
+    SummedLoss part = count > 0 ? loss(first, count) : SummedLoss();
+    // Backward would not meet one in frozen layers.
+    if (options_.split_invariant && !of_batch.batch_norm().empty()) {
+      fail_split_invariance("forward", of_batch.batch_norm());
+    }
+    return part;
   };
   warn_of_clearing(op);
   drop_window();  // The last window's gradients would take room from the first part.
@@ -45,6 +52,7 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
     for (std::int64_t first = 0;;) {
       const std::int64_t count = std::min(most_samples_.value_or(samples), samples - first);
       bool has_begun = false;
+      StatisticsScope of_part(StatisticsScope::Updates::Undoable);
       try {
         if (count > 0 || !window_.is_open()) {
           const SummedLoss part = forward(first, count);
@@ -66,8 +74,10 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
           if (count == 0) throw;
           fail_for_memory({"sample ", first, " does not fit by itself: ", error.what()});
         }
+        of_part.undo();
         if (has_begun) {
           drop_window();
+          of_batch.undo();
           first = 0;
         }
       }
@@ -75,6 +85,7 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
   } catch (...) {
     drop_window();
     if (ranks_) fail_with_ranks(op);
+    of_batch.undo();
     rethrow_as_discarded(op);
   }
 
@@ -84,6 +95,7 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
     return close(op);
   } catch (...) {
     drop_window();
+    of_batch.undo();
     rethrow_as_discarded(op);
   }
 }

@@ -9,6 +9,7 @@
 #include "runtime/core/scoped_value.h"
 #include "runtime/device/capture.h"
 #include "runtime/graph/hooks.h"
+#include "runtime/graph/statistics_scope.h"
 #include "runtime/tensor/captured_memory.h"
 #include "runtime/tensor/pointwise.h"
 #include "runtime/tensor/stream_use.h"
@@ -122,6 +123,7 @@ class CapturedImpl final : RandomTape {
     BorrowedNumbers numbers;
     const ScopedValue<RandomTape*> tape(random_tape, &numbers);
     const SumSet::SetAside aside(sums, SumSet::SetAside::kForNothing);
+    const StatisticsScope statistics(StatisticsScope::Updates::Skipped);
     const std::uint32_t accesses = sums_accessed;
     const Tensor loss = mean_loss_();
     check_loss(kCaptureOp, loss);

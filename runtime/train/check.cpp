@@ -7,6 +7,7 @@
 #include <accrue/grad_mode.h>
 #include <accrue/train.h>
 #include "runtime/accumulate/leaf_sum.h"
+#include "runtime/graph/statistics_scope.h"
 
 namespace accrue {
 
@@ -75,7 +76,7 @@ std::vector<Tensor> gradients_of(const char* what, const std::vector<Tensor>& pa
 
 AccumulationReport compare(const std::vector<Tensor>& parameters,
                            const std::vector<Tensor>& expected, const std::vector<Tensor>& found,
-                           double tolerance) {
+                           double tolerance, const StatisticsScope& trials) {
   std::vector<double> norms;
   double squares = 0;
   for (const Tensor& each : expected) squares += std::pow(norms.emplace_back(norm_of(each)), 2);
@@ -87,6 +88,7 @@ AccumulationReport compare(const std::vector<Tensor>& parameters,
     const double error = distance == 0 ? 0 : distance / std::max(norms[i], least);
     if (error > report.error) report = {parameters[i], i, error, tolerance};
   }
+  report.batch_norm = trials.batch_norm();
   return report;
 }
 
@@ -102,6 +104,7 @@ AccumulationReport check_accumulation(const std::vector<Tensor>& parameters,
   ACCRUE_CHECK(full_batch && micro_batch, kCheck, ": a function is empty.");
   ACCRUE_CHECK(tolerance.value_or(0) >= 0, kCheck, ": the tolerance is ", *tolerance, ".");
   const std::size_t narrowest = check_parameters(parameters);
+  const StatisticsScope trials(StatisticsScope::Updates::Skipped);
   const std::vector<Tensor> expected = gradients_of(
       kFullBatchHas, parameters, {}, [&](Accumulator& accumulator, std::int64_t /*i*/) {
         return accumulator.backward(full_batch());
@@ -115,7 +118,8 @@ AccumulationReport check_accumulation(const std::vector<Tensor>& parameters,
   return compare(parameters, expected, found,
                  tolerance.value_or(narrowest == 8   ? 1e-9
                                     : narrowest == 4 ? 1e-4
-                                                     : 0.05));
+                                                     : 0.05),
+                 trials);
 }
 
 AccumulationReport check_accumulation(const std::vector<Tensor>& parameters, std::int64_t samples,
@@ -124,6 +128,7 @@ AccumulationReport check_accumulation(const std::vector<Tensor>& parameters, std
   ACCRUE_CHECK(micro_batch_size > 0 && micro_batch_size < samples, kCheck, ": micro-batches of ",
                micro_batch_size, " do not split ", samples, " samples.");
   check_parameters(parameters);
+  const StatisticsScope trials(StatisticsScope::Updates::Skipped);
   const auto in_parts = [&](const char* what, std::int64_t size) {
     return gradients_of(
         what, parameters, {.steps = (samples - 1) / size + 1, .split_invariant = true},
@@ -133,16 +138,17 @@ AccumulationReport check_accumulation(const std::vector<Tensor>& parameters, std
         });
   };
   const std::vector<Tensor> expected = in_parts(kFullBatchHas, samples);
-  return compare(parameters, expected, in_parts(kMicroBatchesHave, micro_batch_size), 0);
+  return compare(parameters, expected, in_parts(kMicroBatchesHave, micro_batch_size), 0, trials);
 }
 
 std::ostream& operator<<(std::ostream& out, const AccumulationReport& report) {
-  return out
-         << (report
-                 ? "the accumulated gradients match the full batch's; the furthest, of parameter "
+  out << (report ? "the accumulated gradients match the full batch's; the furthest, of parameter "
                  : "the accumulated gradient is not the full batch's: that of parameter ")
-         << report.index << ", " << Describe{report.parameter} << ", differs by " << report.error
-         << " of its norm, where " << report.tolerance << " is allowed";
+      << report.index << ", " << Describe{report.parameter} << ", differs by " << report.error
+      << " of its norm, where " << report.tolerance << " is allowed";
+  if (report.batch_norm.empty()) return out;
+  return out << "; " << report.batch_norm
+             << " is in training mode, so it normalises each micro-batch by its own statistics";
 }
 
 }  // namespace accrue

@@ -8,6 +8,7 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace accrue {
@@ -165,9 +166,10 @@ class Accumulator {
   /// device a replay runs none of the program's code; on the CPU it calls the function. Give it new
   /// data with `copy_`.
   ///
-  /// The function may be run up to four times here. The gradients, the window and the random state
-  /// are left as they were, also if it is refused: for a hook, a read by the host, a copy from the
-  /// CPU, a gradient for a leaf that is not listed, or a split-invariant window.
+  /// The function may be run up to four times here. The gradients, the window, the random state and
+  /// running statistics are left as they were, also if it is refused: for a hook, a read by the
+  /// host, a copy from the CPU, a gradient for a leaf that is not listed, or a split-invariant
+  /// window.
   CapturedMicroBatch capture(std::function<Tensor()> mean_loss);
 
   /// Ends a window early, with the same result. If none is open on any rank, it does nothing.
@@ -219,14 +221,17 @@ struct AccumulationReport {
   /// zero, a hundredth of a typical parameter's is used in its place.
   double error = 0;
   double tolerance = 0;
+  /// Names the first batch norm that ran in training mode, which makes the gradient depend on the
+  /// split. Empty if there was none.
+  std::string_view batch_norm{};
 };
 
 std::ostream& operator<<(std::ostream& out, const AccumulationReport& report);
 
 /// Checks on your own model that `micro_batch(0)` to `micro_batch(steps - 1)` accumulate to the
-/// gradient of `full_batch()`, a mean loss. Turn dropout off first. The parameters' gradients are
-/// left as they were. `tolerance` defaults to 1e-9, 1e-4 or 0.05 for parameters of 64, 32 or 16
-/// bits.
+/// gradient of `full_batch()`, a mean loss. Turn dropout off first. The parameters' gradients
+/// and any running statistics are left as they were. `tolerance` defaults to 1e-9, 1e-4 or 0.05 for
+/// parameters of 64, 32 or 16 bits.
 AccumulationReport check_accumulation(const std::vector<Tensor>& parameters,
                                       const std::function<Tensor()>& full_batch, std::int64_t steps,
                                       const std::function<MicroBatch(std::int64_t)>& micro_batch,
