@@ -105,6 +105,8 @@ add_library(accrue
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
+  nn/normalization.cpp
+  nn/pooling.cpp
   ops/arithmetic.cpp
   ops/attention.cpp
   ops/channel_norm.cpp
@@ -125,8 +127,8 @@ add_library(accrue
   ops/matmul.cpp
   ops/mse_loss.cpp
   ops/norm.cpp
-  ops/pooling.cpp
   ops/pad.cpp
+  ops/pooling.cpp
   ops/print.cpp
   ops/reduced_dims.cpp
   ops/rotary.cpp

@@ -9,4 +9,6 @@
 #include <accrue/nn/layers.h>
 #include <accrue/nn/losses.h>
 #include <accrue/nn/module.h>
+#include <accrue/nn/normalization.h>
+#include <accrue/nn/pooling.h>
 #include <accrue/nn/utils.h>
