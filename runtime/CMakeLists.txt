@@ -92,6 +92,7 @@ add_library(accrue
   graph/node.cpp
   graph/saved_data.cpp
   graph/saved_tensor.cpp
+  graph/statistics_scope.cpp
   io/archive.cpp
   io/checkpoint.cpp
   io/dlpack.cpp
@@ -111,11 +112,14 @@ add_library(accrue
   nn/layers.cpp
   nn/module.cpp
   ops/activations.cpp
+  nn/normalization.cpp
+  nn/pooling.cpp
   ops/arithmetic.cpp
   ops/arrange.cpp
   ops/assign.cpp
   ops/attention.cpp
   ops/blends.cpp
+  ops/channel_norm.cpp
   ops/class_loss.cpp
   ops/closeness.cpp
   ops/comparison.cpp
@@ -141,6 +145,7 @@ add_library(accrue
   ops/mse_loss.cpp
   ops/norm.cpp
   ops/pad.cpp
+  ops/pooling.cpp
   ops/print.cpp
   ops/products.cpp
   ops/reduced_dims.cpp
@@ -211,6 +216,9 @@ endif()
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
   data "^data/"
+  normalization "^(ops/channel_norm|nn/normalization)"
+  pooling "^(ops|nn)/pooling"
+  upsampling "^(ops|nn)/upsampling"
   published "^io/(load_weights|model_files)"
   pointwise "^ops/(activations|assign|blends|distributions|division|elementary|limits|losses|require)"
   arrange "^ops/(arrange|diagonals|einsum|pad|products|statistics)"
