@@ -1,7 +1,10 @@
 # Object files that become part of the one accrue library.
 add_library(accrue_kernels OBJECT
+  convolution_in_tiles.cpp
   cpu/attention/attention.cpp
   cpu/convert.cpp
+  cpu/convolution/convolution.cpp
+  cpu/convolution/f64.cpp
   cpu/cpu.cpp
   cpu/generators.cpp
   cpu/head.cpp

@@ -92,6 +92,10 @@ enum class Op : std::uint8_t {
   // families/gemm.h
   Gemm,
 
+  // families/convolution.h
+  Convolution,
+  ConvolutionWeightGrad,
+
   // families/lists.h
   Accumulate,
   Scale,

@@ -100,6 +100,7 @@ add_library(accrue
   io/window_state.cpp
   nn/clone.cpp
   nn/containers.cpp
+  nn/convolution.cpp
   nn/functional.cpp
   nn/init.cpp
   nn/layers.cpp
@@ -110,6 +111,8 @@ add_library(accrue
   ops/closeness.cpp
   ops/comparison.cpp
   ops/composites.cpp
+  ops/convolution.cpp
+  ops/convolver.cpp
   ops/copies.cpp
   ops/custom.cpp
   ops/differentiate.cpp
@@ -190,6 +193,7 @@ endif()
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
+  convolution "^(ops|nn)/convol"
   published "^io/(load_weights|model_files)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"

@@ -9,6 +9,7 @@ namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
 Family add_attention;
+Family add_convolution;
 Family add_gemm;
 Family add_generators;
 Family add_head;
@@ -20,8 +21,9 @@ Family add_rows;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_attention, add_gemm, add_generators, add_head, add_indexing,
-                                 add_lists,     add_maps, add_reductions, add_rows};
+constexpr Family* kFamilies[] = {add_attention,  add_convolution, add_gemm,  add_generators,
+                                 add_head,       add_indexing,    add_lists, add_maps,
+                                 add_reductions, add_rows};
 
 Table make_table(Tier tier) {
   Table table;

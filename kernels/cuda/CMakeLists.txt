@@ -1,9 +1,11 @@
 # Object files that become part of the CUDA back end.
 add_library(accrue_cuda_kernels OBJECT
+  ../convolution_in_tiles.cpp
   ../head_in_tiles.cpp
   ../walk.cpp
   accumulate.cu
   attention.cu
+  convolution.cu
   dispatch.cpp
   gemm.cpp
   gemm_in_blocks.cpp

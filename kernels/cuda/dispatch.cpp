@@ -5,8 +5,8 @@ namespace accrue::detail::kernel::cuda {
 const Launchers& launchers() {
   static const Launchers all = [] {
     Launchers table;
-    for (Family* add : {add_accumulation, add_attention, add_gemm, add_generators, add_head,
-                        add_indexing, add_lists, add_maps, add_reductions, add_rows}) {
+    for (Family* add : {add_accumulation, add_attention, add_convolution, add_gemm, add_generators,
+                        add_head, add_indexing, add_lists, add_maps, add_reductions, add_rows}) {
       add(table);
     }
     return table;

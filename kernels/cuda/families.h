@@ -9,6 +9,7 @@ using Family = void(Launchers& table);
 
 Family add_accumulation;
 Family add_attention;
+Family add_convolution;
 Family add_gemm;
 Family add_generators;
 Family add_indexing;

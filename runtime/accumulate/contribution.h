@@ -36,8 +36,8 @@ class Contribution {
   struct ColumnSum {
     Tensor values;
   };
-  /// A matrix of products of `values`, which `write(target, add)` computes a piece at a time. It
-  /// refers to its formula, and so cannot be stored.
+  /// Sums of products of `values`, which `write(target, add)` computes a piece at a time. It refers
+  /// to its formula, and so cannot be stored.
   struct InPieces {
     Tensor values;
     FunctionRef<void(const Tensor&, bool)> write;

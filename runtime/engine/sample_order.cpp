@@ -121,7 +121,9 @@ bool SampleOrder::take(const Edge& edge, const Contribution& contribution) {
   const auto* product = contribution.as<Contribution::Product>();
   const bool has_rows = product ? product->a.dim() == 2 && &edge == &node_->next_edge(1)
                                 : contribution.as<Contribution::Rows>() != nullptr;
-  const std::optional<Destination> end = has_rows ? follow_views(edge, true) : std::nullopt;
+  const bool sums_rows = contribution.as<Contribution::ColumnSum>() != nullptr;
+  const std::optional<Destination> end =
+      has_rows || sums_rows ? follow_views(edge, !sums_rows) : std::nullopt;
   if (!end) return false;
   const auto [leaf, is_transposed] = *end;
   Shape sizes = to_shape(expected_by(edge).sizes);

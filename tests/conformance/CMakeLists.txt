@@ -18,6 +18,7 @@ target_link_libraries(conformance_compare PRIVATE conformance_comparison)
 function(add_observer name)
   add_executable(${name} EXCLUDE_FROM_ALL
     observe/accumulation.cpp
+    observe/convolutions.cpp
     observe/differences.cpp
     observe/errors.cpp
     observe/functions.cpp
@@ -32,6 +33,7 @@ function(add_observer name)
     observe/samples.cpp
     observe/tensors.cpp
     ../ops/op_cases.cpp
+    ../ops/op_cases_convolution.cpp
     ../ops/op_cases_elementwise.cpp
     ../ops/op_cases_layer.cpp
     ../ops/op_cases_product.cpp

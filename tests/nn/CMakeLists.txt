@@ -1,6 +1,7 @@
 accrue_add_test(nn_tests
   SOURCES
     clip_test.cpp
+    convolution_layers_test.cpp
     gradcheck_test.cpp
     layers_test.cpp
     master_copy_test.cpp

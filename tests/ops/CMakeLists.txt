@@ -1,12 +1,14 @@
 accrue_add_test(op_tests
   SOURCES
     bad_input_test.cpp
+    convolution_test.cpp
     factory_test.cpp
     fused_test.cpp
     integer_types_test.cpp
     large_test.cpp
     layout_test.cpp
     op_cases.cpp
+    op_cases_convolution.cpp
     op_cases_elementwise.cpp
     op_cases_layer.cpp
     op_cases_product.cpp

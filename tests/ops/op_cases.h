@@ -63,6 +63,7 @@ OpCases elementwise_cases();
 OpCases shape_cases();
 OpCases reduction_cases();
 OpCases product_cases();
+OpCases convolution_cases();
 OpCases layer_cases();
 /// Those that libtorch lacks or refuses.
 OpCases own_layer_cases();

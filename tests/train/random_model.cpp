@@ -103,9 +103,22 @@ RandomModel::Layer RandomModel::attention_layer() {
   };
 }
 
+RandomModel::Layer RandomModel::convolution_layer() {
+  const std::int64_t groups = draw(1, 2), inner = groups * draw(1, 20), stride = draw(1, 2);
+  const Tensor down = parameter({inner, width_ / groups, 3}), bias = parameter({inner});
+  const Tensor up = draw(0, 1) == 0 ? down : parameter(down.sizes());
+  return [=, is_computed = draw(0, 2) == 0](const Tensor& x) {
+    const Tensor hidden =
+        conv1d(x.transpose(1, 2), is_computed ? down.sin() : down, bias, stride, 1, 1, groups)
+            .tanh();
+    const std::int64_t rest = (x.size(1) - 1) % stride;
+    return x + conv_transpose1d(hidden, up, {}, stride, 1, rest, groups).transpose(1, 2) / 4;
+  };
+}
+
 RandomModel::Layer RandomModel::any_layer() {
   const std::int64_t d = width_, inner = draw(1, 2 * d);
-  switch (draw(0, 8)) {
+  switch (draw(0, 9)) {
     case 0: return attention_layer();
     case 1:
       return [up = projection(d, inner), down = projection(inner, d)](const Tensor& x) {
@@ -123,6 +136,7 @@ RandomModel::Layer RandomModel::any_layer() {
       };
     case 5:
       return [layer = any_layer()](const Tensor& x) { return autograd::checkpoint(layer, x); };
+    case 6: return convolution_layer();
     default: return broadcast_layer();
   }
 }

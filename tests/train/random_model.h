@@ -31,6 +31,7 @@ class RandomModel {
   Layer projection(std::int64_t in, std::int64_t out);
   Layer broadcast_layer();
   Layer attention_layer();
+  Layer convolution_layer();
   Layer any_layer();
 
   std::mt19937 random_;

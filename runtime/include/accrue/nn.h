@@ -4,6 +4,7 @@
 #include <accrue/expanding_array.h>
 #include <accrue/nn/cloneable.h>
 #include <accrue/nn/containers.h>
+#include <accrue/nn/convolution.h>
 #include <accrue/nn/functional.h>
 #include <accrue/nn/init.h>
 #include <accrue/nn/layers.h>

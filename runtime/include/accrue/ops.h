@@ -6,6 +6,7 @@
 #pragma once
 
 #include <accrue/detail/literal.h>
+#include <accrue/ops/convolution.h>
 #include <accrue/ops/shape.h>
 #include <accrue/tensor.h>
 
