@@ -107,6 +107,7 @@ add_library(accrue
   nn/attention.cpp
   nn/clone.cpp
   nn/containers.cpp
+  nn/convolution.cpp
   nn/functional.cpp
   nn/init.cpp
   nn/layers.cpp
@@ -124,6 +125,8 @@ add_library(accrue
   ops/closeness.cpp
   ops/comparison.cpp
   ops/composites.cpp
+  ops/convolution.cpp
+  ops/convolver.cpp
   ops/copies.cpp
   ops/custom.cpp
   ops/diagonals.cpp
@@ -219,6 +222,7 @@ accrue_unity_build(accrue
   normalization "^(ops/channel_norm|nn/normalization)"
   pooling "^(ops|nn)/pooling"
   upsampling "^(ops|nn)/upsampling"
+  convolution "^(ops|nn)/convol"
   published "^io/(load_weights|model_files)"
   pointwise "^ops/(activations|assign|blends|distributions|division|elementary|limits|losses|require)"
   arrange "^ops/(arrange|diagonals|einsum|pad|products|statistics)"

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <accrue/detail/literal.h>
+#include <accrue/ops/convolution.h>
 #include <accrue/ops/losses.h>
 #include <accrue/ops/pointwise.h>
 #include <accrue/ops/products.h>
