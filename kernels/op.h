@@ -82,6 +82,16 @@ enum class Op : std::uint8_t {
   PickLogSoftmaxGrad,
   Rotary,
 
+  // families/channel_norm.h
+  ChannelNorm,
+  ChannelNormGrad,
+
+  // families/pooling.h
+  MaxPool,
+  MaxPoolGrad,
+  AvgPool,
+  AvgPoolGrad,
+
   // families/head.h
   Head,
   HeadGrad,
@@ -100,6 +110,10 @@ enum class Op : std::uint8_t {
 
   // families/gemm.h
   Gemm,
+
+  // families/convolution.h
+  Convolution,
+  ConvolutionWeightGrad,
 
   // families/lists.h
   Accumulate,

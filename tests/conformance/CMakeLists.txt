@@ -18,6 +18,8 @@ target_link_libraries(conformance_compare PRIVATE conformance_comparison)
 function(add_observer name)
   add_executable(${name} EXCLUDE_FROM_ALL
     observe/accumulation.cpp
+    observe/data.cpp
+    observe/convolutions.cpp
     observe/differences.cpp
     observe/errors.cpp
     observe/functions.cpp
@@ -33,6 +35,7 @@ function(add_observer name)
     observe/tensors.cpp
     ../ops/op_cases.cpp
     ../ops/op_cases_arrange.cpp
+    ../ops/op_cases_convolution.cpp
     ../ops/op_cases_elementwise.cpp
     ../ops/op_cases_layer.cpp
     ../ops/op_cases_loss.cpp

@@ -6,10 +6,13 @@
 #include <accrue/nn/attention.h>
 #include <accrue/nn/cloneable.h>
 #include <accrue/nn/containers.h>
+#include <accrue/nn/convolution.h>
 #include <accrue/nn/functional.h>
 #include <accrue/nn/init.h>
 #include <accrue/nn/layers.h>
 #include <accrue/nn/losses.h>
 #include <accrue/nn/module.h>
+#include <accrue/nn/normalization.h>
+#include <accrue/nn/pooling.h>
 #include <accrue/nn/shape.h>
 #include <accrue/nn/utils.h>

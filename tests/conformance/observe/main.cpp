@@ -24,8 +24,10 @@ int main(int argc, char** argv) {
   scenario("passes", [] { observe_passes(); });
   scenario("functions", [] { observe_functions(); });
   scenario("modules", [] { observe_modules(); });
+  scenario("convolutions", [] { observe_convolutions(); });
   scenario("optimizers", [] { observe_optimizers(); });
   scenario("graphs", [] { observe_graphs(); });
+  scenario("data", [] { observe_data(); });
   scenario("differences", [] { observe_differences(); });
 
   if (out.flush()) return 0;

@@ -11,8 +11,10 @@ void observe_accumulation();
 void observe_passes();
 void observe_functions();
 void observe_modules();
+void observe_convolutions();
 void observe_optimizers();
 void observe_graphs();
+void observe_data();
 void observe_differences();
 
 }  // namespace accrue::test
