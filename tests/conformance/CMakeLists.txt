@@ -24,6 +24,7 @@ function(add_observer name)
     observe/errors.cpp
     observe/functions.cpp
     observe/graphs.cpp
+    observe/layers.cpp
     observe/main.cpp
     observe/mixtures.cpp
     observe/modules.cpp

@@ -1,6 +1,9 @@
 accrue_add_test(nn_tests
   SOURCES
+    attention_test.cpp
     clip_test.cpp
+    clone_test.cpp
+    containers_test.cpp
     convolution_layers_test.cpp
     gradcheck_test.cpp
     layers_test.cpp

@@ -2,8 +2,10 @@ accrue_add_test(op_tests
   SOURCES
     bad_input_test.cpp
     convolution_test.cpp
+    composed_test.cpp
     factory_test.cpp
     fused_test.cpp
+    generator_test.cpp
     integer_types_test.cpp
     large_test.cpp
     layout_test.cpp

@@ -206,9 +206,10 @@ TEST_P(OpTable, UndefinedOperandIsAnError) {
 INSTANTIATE_TEST_SUITE_P(
     , OpTable,
     ::testing::Values(Family{"Elementwise", elementwise_cases}, Family{"Shapes", shape_cases},
-                      Family{"Reductions", reduction_cases}, Family{"Products", product_cases},
-                      Family{"Convolutions", convolution_cases}, Family{"Layers", layer_cases},
-                      Family{"OwnLayers", own_layer_cases}),
+                      Family{"Pointwise", pointwise_cases}, Family{"Arranging", arranging_cases},
+                      Family{"Losses", loss_cases}, Family{"Reductions", reduction_cases},
+                      Family{"Products", product_cases}, Family{"Convolutions", convolution_cases},
+                      Family{"Layers", layer_cases}, Family{"OwnLayers", own_layer_cases}),
     [](const auto& each) { return each.param.name; });
 
 }  // namespace

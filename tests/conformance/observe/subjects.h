@@ -11,6 +11,7 @@ void observe_accumulation();
 void observe_passes();
 void observe_functions();
 void observe_modules();
+void observe_layers();
 void observe_convolutions();
 void observe_optimizers();
 void observe_graphs();
