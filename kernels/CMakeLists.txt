@@ -3,16 +3,19 @@ add_library(accrue_kernels OBJECT
   cpu/attention/attention.cpp
   cpu/convert.cpp
   cpu/cpu.cpp
+  cpu/gather_scatter.cpp
   cpu/generators.cpp
   cpu/head.cpp
   cpu/index_list.cpp
   cpu/indexing.cpp
   cpu/integer_maps.cpp
+  cpu/lines.cpp
   cpu/list/lists.cpp
   cpu/map_driver.cpp
   cpu/maps.cpp
   cpu/max_driver.cpp
   cpu/parallel.cpp
+  cpu/recurrent.cpp
   cpu/reduce_driver.cpp
   cpu/reductions.cpp
   cpu/rows/rows.cpp

@@ -89,6 +89,19 @@ enum class Op : std::uint8_t {
   Place,
   Unique,
 
+  // families/gather_scatter.h
+  GatherElements,
+  ScatterElements,
+  Locate,
+
+  // families/lines.h
+  Scan,
+  ArgSort,
+
+  // families/recurrent.h
+  Cell,
+  CellGrad,
+
   // families/gemm.h
   Gemm,
 

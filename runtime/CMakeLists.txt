@@ -103,6 +103,9 @@ add_library(accrue
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
+  nn/packed_sequence.cpp
+  nn/recurrent.cpp
+  nn/recurrent_cells.cpp
   ops/arithmetic.cpp
   ops/attention.cpp
   ops/class_loss.cpp
@@ -110,9 +113,12 @@ add_library(accrue
   ops/comparison.cpp
   ops/composites.cpp
   ops/copies.cpp
+  ops/counting.cpp
   ops/custom.cpp
   ops/differentiate.cpp
+  ops/elements.cpp
   ops/factories.cpp
+  ops/gather_scatter.cpp
   ops/in_place.cpp
   ops/indexing.cpp
   ops/join.cpp
@@ -121,17 +127,22 @@ add_library(accrue
   ops/literal.cpp
   ops/matmul.cpp
   ops/mse_loss.cpp
+  ops/multinomial.cpp
   ops/norm.cpp
   ops/print.cpp
+  ops/recurrent.cpp
   ops/reduced_dims.cpp
   ops/rotary.cpp
   ops/sampling.cpp
+  ops/scan.cpp
   ops/search.cpp
   ops/sequences.cpp
   ops/softmax.cpp
+  ops/sort.cpp
   ops/sparse.cpp
   ops/sum.cpp
   ops/sum_to_size.cpp
+  ops/tensor_index.cpp
   ops/unary.cpp
   ops/view_history.cpp
   ops/views.cpp
@@ -187,6 +198,8 @@ endif()
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
+  indexing "^ops/(counting|elements|gather_scatter|multinomial|scan|sort|tensor_index)\\.cpp"
+  recurrent "recurrent|packed_sequence"
   published "^io/(load_weights|model_files)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"

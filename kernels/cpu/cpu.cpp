@@ -9,19 +9,23 @@ namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
 Family add_attention;
+Family add_gather_scatter;
 Family add_gemm;
 Family add_generators;
 Family add_head;
 Family add_indexing;
+Family add_lines;
 Family add_lists;
 Family add_maps;
+Family add_recurrent;
 Family add_reductions;
 Family add_rows;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_attention, add_gemm, add_generators, add_head, add_indexing,
-                                 add_lists,     add_maps, add_reductions, add_rows};
+constexpr Family* kFamilies[] = {add_attention, add_gemm,           add_generators, add_head,
+                                 add_indexing,  add_lists,          add_maps,       add_reductions,
+                                 add_rows,      add_gather_scatter, add_lines,      add_recurrent};
 
 Table make_table(Tier tier) {
   Table table;

@@ -5,13 +5,16 @@ add_library(accrue_cuda_kernels OBJECT
   accumulate.cu
   attention.cu
   dispatch.cpp
+  gather_scatter.cu
   gemm.cpp
   gemm_in_blocks.cpp
   generators.cu
   head.cpp
   indexing.cu
+  lines.cu
   lists.cu
   maps.cu
+  recurrent.cu
   reductions.cu
   rows.cu
   sort.cu

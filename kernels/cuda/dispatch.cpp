@@ -6,7 +6,8 @@ const Launchers& launchers() {
   static const Launchers all = [] {
     Launchers table;
     for (Family* add : {add_accumulation, add_attention, add_gemm, add_generators, add_head,
-                        add_indexing, add_lists, add_maps, add_reductions, add_rows}) {
+                        add_indexing, add_lists, add_maps, add_reductions, add_rows,
+                        add_gather_scatter, add_lines, add_recurrent}) {
       add(table);
     }
     return table;

@@ -9,12 +9,15 @@ using Family = void(Launchers& table);
 
 Family add_accumulation;
 Family add_attention;
+Family add_gather_scatter;
 Family add_gemm;
 Family add_generators;
 Family add_indexing;
 Family add_head;
+Family add_lines;
 Family add_lists;
 Family add_maps;
+Family add_recurrent;
 Family add_reductions;
 Family add_rows;
 

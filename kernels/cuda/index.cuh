@@ -30,26 +30,27 @@ class Index {
     return is_bad(entry) || is_skipped(entry) ? limit : entry;
   }
 
-  std::int64_t count;
-  std::int64_t limit;
-
- private:
-  ACCRUE_FN bool is_skipped(std::int64_t entry) const { return skips_ && entry == skipped_; }
-  ACCRUE_FN bool is_bad(std::int64_t entry) const {
-    return (entry < 0 || entry >= limit) && !is_skipped(entry);
-  }
-
-  /// Only the first bad entry is reported, so that the message is the same every time.
-  ACCRUE_FN void report(std::int64_t i) const {
+  /// Only the first bad entry is reported, so that the message is the same every time. Entries
+  /// from `least` up are in range.
+  ACCRUE_FN void report(std::int64_t i, std::int64_t least = 0) const {
 #pragma unroll 1
     for (std::int64_t earlier = i - 1; earlier >= 0; --earlier) {
-      if (is_bad(data_[earlier * stride_])) return;
+      if (is_bad(data_[earlier * stride_], least)) return;
     }
     if (fault_->op) return;
     fault_->index = data_[i * stride_];
     fault_->limit = limit;
     __threadfence_system();
     fault_->op = op_;
+  }
+
+  std::int64_t count;
+  std::int64_t limit;
+
+ private:
+  ACCRUE_FN bool is_skipped(std::int64_t entry) const { return skips_ && entry == skipped_; }
+  ACCRUE_FN bool is_bad(std::int64_t entry, std::int64_t least = 0) const {
+    return (entry < least || entry >= limit) && !is_skipped(entry);
   }
 
   const std::int64_t* data_;

@@ -101,10 +101,6 @@ __global__ void rank_kernel(const std::int64_t* values, std::int64_t count,
                  [&](std::int64_t i) { ranks[i] = last_at_most(distinct, *found, values[i]); });
 }
 
-Pairs scratch_pairs(std::int64_t count, Context& context) {
-  return {context.scratch_of<std::int64_t>(count), context.scratch_of<std::int64_t>(count)};
-}
-
 void scatter(const Call& call, Context& context) {
   const Cube out = call.writes[0];
   const Cube in = call.reads[0];

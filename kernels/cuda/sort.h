@@ -10,6 +10,10 @@ struct Pairs {
   std::int64_t* values;
 };
 
+inline Pairs scratch_pairs(std::int64_t count, Context& context) {
+  return {context.scratch_of<std::int64_t>(count), context.scratch_of<std::int64_t>(count)};
+}
+
 /// Sorts by the low `bits` of the keys, and keeps equal keys in order. The result is either in
 /// `pairs` or in scratch memory.
 Pairs sort_pairs(Pairs pairs, std::int64_t count, int bits, Context& context);

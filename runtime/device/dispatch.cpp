@@ -1,5 +1,6 @@
 #include "runtime/device/dispatch.h"
 
+#include "kernels/families/gather_scatter.h"
 #include "kernels/families/rows.h"
 #include "runtime/core/check.h"
 #include "runtime/device/platform.h"
@@ -9,6 +10,12 @@ namespace accrue::detail {
 void fail_kernel(const char* op, kernel::Op kernel, const kernel::Call& call,
                  kernel::Status status) {
   if (status.code == kernel::Status::BadIndex) {
+    if (kernel == kernel::Op::GatherElements || kernel == kernel::Op::ScatterElements ||
+        kernel == kernel::Op::Locate) {
+      const std::int64_t limit = call.params.as<kernel::ElementParams>().limit;
+      fail({op, ": index ", status.value, " is out of range [",
+            kernel == kernel::Op::Locate ? -limit : 0, ", ", limit, ")."});
+    }
     const bool indexes_input = kernel == kernel::Op::Gather || kernel == kernel::Op::Pick;
     const std::int64_t limit = kernel == kernel::Op::PickLogSoftmax || kernel == kernel::Op::Head
                                    ? call.params.as<kernel::LabelParams>().classes

@@ -7,4 +7,5 @@
 #include <accrue/nn/layers.h>
 #include <accrue/nn/losses.h>
 #include <accrue/nn/module.h>
+#include <accrue/nn/recurrent.h>
 #include <accrue/nn/utils.h>
