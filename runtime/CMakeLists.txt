@@ -98,6 +98,7 @@ add_library(accrue
   io/safetensors_file.cpp
   io/weights.cpp
   io/window_state.cpp
+  nn/clone.cpp
   nn/containers.cpp
   nn/functional.cpp
   nn/init.cpp
@@ -129,6 +130,7 @@ add_library(accrue
   ops/mse_loss.cpp
   ops/multinomial.cpp
   ops/norm.cpp
+  ops/pad.cpp
   ops/print.cpp
   ops/recurrent.cpp
   ops/reduced_dims.cpp
@@ -157,6 +159,7 @@ add_library(accrue
   tensor/accessors.cpp
   tensor/captured_memory.cpp
   tensor/copy.cpp
+  tensor/generator.cpp
   tensor/launch.cpp
   tensor/list_overlap.cpp
   tensor/pointwise.cpp
