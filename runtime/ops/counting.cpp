@@ -62,10 +62,12 @@ std::vector<Tensor> where(const Tensor& condition) {
 Tensor Tensor::masked_select(const Tensor& mask) const {
   constexpr const char* kOp = "masked_select";
   const TensorImpl& self = strided_impl(kOp, *this);
-  ACCRUE_CHECK(strided_impl(kOp, mask).dtype == kBool, kOp, ": the mask must be bool, not ", Describe{mask}, ".");
+  ACCRUE_CHECK(strided_impl(kOp, mask).dtype == kBool, kOp, ": the mask must be bool, not ",
+               Describe{mask}, ".");
   const Shape both = broadcast_sizes(kOp, self.sizes, mask.sizes());
   const Tensor positions = nonzero_positions(kOp, mask.expand(both));
-  return gather_elements(kOp, "MaskedSelectBackward0", sizes() == both ? *this : expand(both), 0, positions, positions.sizes());
+  return gather_elements(kOp, "MaskedSelectBackward0", sizes() == both ? *this : expand(both), 0,
+                         positions, positions.sizes());
 }
 
 Tensor Tensor::bincount(const std::optional<Tensor>& weights, std::int64_t minlength) const {
@@ -84,14 +86,16 @@ Tensor Tensor::bincount(const std::optional<Tensor>& weights, std::int64_t minle
   check_not_negative(kOp, "the numbers", bins);
   const std::int64_t greatest = self.count > 0 ? bins.max().item<std::int64_t>() : -1;
   ACCRUE_CHECK(greatest < INT64_MAX, kOp, ": the number ", greatest, " needs too many bins.");
-  const Tensor counts = allocate(kOp, std::max(greatest + 1, minlength), terms.dtype(), self.device);
+  const Tensor counts =
+      allocate(kOp, std::max(greatest + 1, minlength), terms.dtype(), self.device);
   fill(kOp, counts, 0);
   return scatter_elements(kOp, "ScatterAddBackward0", counts, 0, bins, terms, true);
 }
 
 Tensor repeat_interleave(const Tensor& repeats, std::optional<std::int64_t> output_size) {
   constexpr const char* kOp = "repeat_interleave";
-  ACCRUE_CHECK(index_impl(kOp, repeats).rank() == 1, kOp, ": the repeats must be a vector, not ", Describe{repeats}, ".");
+  ACCRUE_CHECK(index_impl(kOp, repeats).rank() == 1, kOp, ": the repeats must be a vector, not ",
+               Describe{repeats}, ".");
   check_not_negative(kOp, "the repeats", repeats);
   const Tensor ends = repeats.cumsum(0);
   check_not_negative(kOp, "sums of the repeats, which must fit int64,", ends);
@@ -101,7 +105,8 @@ Tensor repeat_interleave(const Tensor& repeats, std::optional<std::int64_t> outp
   // The result goes up by one for each run that has ended.
   const Tensor steps = allocate(kOp, total + 1, kInt64, ends.device());
   fill(kOp, steps, 0);
-  scatter_elements(kOp, nullptr, steps, 0, ends, number_like(kOp, steps, 1).expand(ends.sizes()), true);
+  scatter_elements(kOp, nullptr, steps, 0, ends, number_like(kOp, steps, 1).expand(ends.sizes()),
+                   true);
   return steps.slice(0, 0, total).cumsum(0).to(repeats.dtype());
 }
 
@@ -112,11 +117,13 @@ Tensor Tensor::repeat_interleave(const Tensor& repeats, std::optional<std::int64
   const Tensor x = dim ? at_least_1d(*this) : flatten();
   const std::size_t axis = wrap_dim(kOp, dim.value_or(0), impl(x).rank());
   Shape list = impl(x).sizes;
-  ACCRUE_CHECK(broadcasts_to(index_impl(kOp, repeats).sizes, list[axis]), kOp, ": repeats of shape ",
-               repeats.sizes(), " do not suit the ", list[axis], " slices of shape ", sizes(), ".");
+  ACCRUE_CHECK(broadcasts_to(index_impl(kOp, repeats).sizes, list[axis]), kOp,
+               ": repeats of shape ", repeats.sizes(), " do not suit the ", list[axis],
+               " slices of shape ", sizes(), ".");
   const Tensor sources = accrue::repeat_interleave(repeats.expand(list[axis]), output_size);
   list[axis] = sources.numel();
-  return gather_elements(kOp, "IndexSelectBackward0", x, axis, along(sources, axis, list.size()), list);
+  return gather_elements(kOp, "IndexSelectBackward0", x, axis, along(sources, axis, list.size()),
+                         list);
 }
 
 Tensor Tensor::repeat_interleave(std::int64_t repeats, std::optional<std::int64_t> dim,

@@ -103,7 +103,8 @@ Tensor gather_elements(const char* op, const char* name, const Tensor& table, st
   launch(op, Op::GatherElements, {operand(out)}, {operand(table), operand(entries)},
          kernel::ElementParams{place_count(source.sizes, dim, index), static_cast<int>(dim)});
   if (Recorder rec{out, table}) {
-    Node& node = rec.attach(name, GatherBackward{op, source.sizes, dim, rec.save_constant(entries)});
+    Node& node =
+        rec.attach(name, GatherBackward{op, source.sizes, dim, rec.save_constant(entries)});
     state(node).reads_data = true;
   }
   return out;
@@ -118,15 +119,18 @@ Tensor& scatter_elements(const char* op, const char* name, const Tensor& table, 
   const Tensor entries = apart(compact_index(op, index));
   const Tensor values = apart(list);
   launch(op, Op::ScatterElements, {operand(table)}, {operand(values), operand(entries)},
-         kernel::ElementParams{place_count(target.sizes, dim, index), static_cast<int>(dim), accumulate});
+         kernel::ElementParams{place_count(target.sizes, dim, index), static_cast<int>(dim),
+                               accumulate});
   if (Recorder rec{table, table, values, entries}) {
-    rec.attach_in_place(name, ScatterBackward{op, impl(values).sizes, dim, accumulate, rec.save_constant(entries)});
+    rec.attach_in_place(
+        name, ScatterBackward{op, impl(values).sizes, dim, accumulate, rec.save_constant(entries)});
   }
   target.storage->bump_version();
   return const_cast<Tensor&>(table);
 }
 
-Tensor locate(const char* op, const Tensor& index, IntArrayRef sizes, std::int64_t limit, Tensor outer) {
+Tensor locate(const char* op, const Tensor& index, IntArrayRef sizes, std::int64_t limit,
+              Tensor outer) {
   const kernel::ElementParams params{.limit = limit, .accumulate = outer.defined()};
   if (!outer.defined()) outer = allocate(op, sizes, kInt64, index.device());
   const Tensor entries = packed(op, index.sizes() == sizes ? index : index.expand(sizes), kInt64);

@@ -1,7 +1,7 @@
 // The two differentiable operations that all indexing by tensors is made of, and their helpers.
 //
-// kernels/families/gather_scatter.h says how `dim` and `index` pair the elements of a list with those
-// of a table. Callers have checked the shapes. `name` is that of the gradient's node.
+// kernels/families/gather_scatter.h says how `dim` and `index` pair the elements of a list with
+// those of a table. Callers have checked the shapes. `name` is that of the gradient's node.
 #pragma once
 
 #include <accrue/ops/indexing.h>
@@ -24,7 +24,8 @@ Tensor& scatter_elements(const char* op, const char* name, const Tensor& table, 
 /// A new int64 tensor of `sizes`, with the entries of `index`, which broadcasts to it, checked
 /// against `limit` and counted from the start. With `outer`, a result for the dimensions before, it
 /// is that tensor, and counts through those dimensions too.
-Tensor locate(const char* op, const Tensor& index, IntArrayRef sizes, std::int64_t limit, Tensor outer = {});
+Tensor locate(const char* op, const Tensor& index, IntArrayRef sizes, std::int64_t limit,
+              Tensor outer = {});
 
 /// The elements of `index` along dimension `dim` of `rank`, whose others have size 1.
 Tensor along(const Tensor& index, std::size_t dim, std::size_t rank);

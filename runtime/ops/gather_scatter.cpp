@@ -9,7 +9,8 @@ using namespace detail;
 namespace {
 
 /// Checks an index of gather or scatter against `x`, and returns the dimension.
-std::size_t check_element_index(const char* op, const Tensor& x, std::int64_t dim, const Tensor& index) {
+std::size_t check_element_index(const char* op, const Tensor& x, std::int64_t dim,
+                                const Tensor& index) {
   const std::size_t axis = wrap_dim(op, dim, strided_impl(op, x).rank());
   index_impl(op, index);
   const auto sizes_of = [](const Tensor& t) { return t.dim() == 0 ? Shape{1} : impl(t).sizes; };
@@ -39,7 +40,8 @@ Tensor& scatter_tensor(const char* op, const Tensor& x, std::int64_t dim, const 
                           entries, list, accumulate);
 }
 
-Tensor& scatter_number(const char* op, const Tensor& x, std::int64_t dim, const Tensor& index, const Scalar& value) {
+Tensor& scatter_number(const char* op, const Tensor& x, std::int64_t dim, const Tensor& index,
+                       const Scalar& value) {
   const Tensor source = number_like(op, x, value).expand(index_impl(op, index).sizes);
   return scatter_tensor(op, x, dim, index, source, false);
 }
@@ -48,7 +50,8 @@ Tensor& scatter_number(const char* op, const Tensor& x, std::int64_t dim, const 
 struct Slices {
   Slices(const char* op, const Tensor& x, std::int64_t dim, const Tensor& index)
       : axis(wrap_dim(op, dim, strided_impl(op, x).rank())), sizes(impl(x).sizes) {
-    ACCRUE_CHECK(index_impl(op, index).rank() <= 1, op, ": the index must be a vector, not ", Describe{index}, ".");
+    ACCRUE_CHECK(index_impl(op, index).rank() <= 1, op, ": the index must be a vector, not ",
+                 Describe{index}, ".");
     if (sizes.empty()) sizes.push_back(1);
     limit = std::exchange(sizes[axis], index.numel());
     entries = along(index, axis, sizes.size());
@@ -65,15 +68,17 @@ Tensor& write_slices(const char* op, const Tensor& x, std::int64_t dim, const Te
   const Slices slices(op, x, dim, index);
   strided_impl(op, source);
   Tensor list = at_least_1d(source);
-  ACCRUE_CHECK(list.sizes() == slices.sizes, op, ": the source has shape ", source.sizes(), ", but ",
-               index.numel(), " slices of shape ", x.sizes(), " along dimension ", slices.axis,
-               " have shape ", slices.sizes, ".");
-  if (alpha.toDouble() != 1) list = list.is_floating_point() ? list * alpha : list * number_like(op, list, alpha);
+  ACCRUE_CHECK(list.sizes() == slices.sizes, op, ": the source has shape ", source.sizes(),
+               ", but ", index.numel(), " slices of shape ", x.sizes(), " along dimension ",
+               slices.axis, " have shape ", slices.sizes, ".");
+  if (alpha.toDouble() != 1)
+    list = list.is_floating_point() ? list * alpha : list * number_like(op, list, alpha);
   return scatter_elements(op, accumulate ? "IndexAddBackward0" : "IndexCopyBackward0", x,
                           slices.axis, slices.entries, list, accumulate);
 }
 
-Tensor& fill_slices(const char* op, const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& value) {
+Tensor& fill_slices(const char* op, const Tensor& x, std::int64_t dim, const Tensor& index,
+                    const Tensor& value) {
   const Slices slices(op, x, dim, index);
   ACCRUE_CHECK(strided_impl(op, value).rank() == 0, op,
                ": the value must have no dimensions, not shape ", value.sizes(), ".");
@@ -98,10 +103,12 @@ Tensor Tensor::take_along_dim(const Tensor& indices, std::optional<std::int64_t>
   const TensorImpl& self = strided_impl(kOp, *this);
   const TensorImpl& given = index_impl(kOp, indices);
   if (!dim) {
-    return gather_elements(kOp, "GatherBackward0", *this, 0, indices.reshape({given.count}), given.count);
+    return gather_elements(kOp, "GatherBackward0", *this, 0, indices.reshape({given.count}),
+                           given.count);
   }
   ACCRUE_CHECK(self.rank() > 0 && given.rank() == self.rank(), kOp, ": shape ", self.sizes,
-               " and the indices' shape ", given.sizes, " need the same number of dimensions, and at least one.");
+               " and the indices' shape ", given.sizes,
+               " need the same number of dimensions, and at least one.");
   const std::size_t axis = wrap_dim(kOp, *dim, self.rank());
   Shape table = self.sizes;
   table[axis] = given.sizes[axis];
@@ -117,7 +124,8 @@ Tensor Tensor::take(const Tensor& index) const {
   const TensorImpl& self = strided_impl(kOp, *this);
   const TensorImpl& given = index_impl(kOp, index);
   const Tensor entries = locate(kOp, index, given.sizes, self.count).view({given.count});
-  return with_sizes(gather_elements(kOp, "TakeBackward0", *this, 0, entries, given.count), given.sizes);
+  return with_sizes(gather_elements(kOp, "TakeBackward0", *this, 0, entries, given.count),
+                    given.sizes);
 }
 
 Tensor Tensor::scatter(std::int64_t dim, const Tensor& index, const Tensor& source) const {
@@ -135,16 +143,20 @@ Tensor& Tensor::scatter_(std::int64_t dim, const Tensor& index, const Scalar& va
 }
 
 Tensor Tensor::scatter_add(std::int64_t dim, const Tensor& index, const Tensor& source) const {
-  return scatter_tensor("scatter_add", row_major_copy("scatter_add", *this), dim, index, source, true);
+  return scatter_tensor("scatter_add", row_major_copy("scatter_add", *this), dim, index, source,
+                        true);
 }
 Tensor& Tensor::scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& source) const {
   return scatter_tensor("scatter_add_", *this, dim, index, source, true);
 }
 
-Tensor Tensor::index_add(std::int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) const {
-  return write_slices("index_add", row_major_copy("index_add", *this), dim, index, source, true, alpha);
+Tensor Tensor::index_add(std::int64_t dim, const Tensor& index, const Tensor& source,
+                         const Scalar& alpha) const {
+  return write_slices("index_add", row_major_copy("index_add", *this), dim, index, source, true,
+                      alpha);
 }
-Tensor& Tensor::index_add_(std::int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) const {
+Tensor& Tensor::index_add_(std::int64_t dim, const Tensor& index, const Tensor& source,
+                           const Scalar& alpha) const {
   return write_slices("index_add_", *this, dim, index, source, true, alpha);
 }
 
@@ -156,7 +168,8 @@ Tensor& Tensor::index_copy_(std::int64_t dim, const Tensor& index, const Tensor&
 }
 
 Tensor Tensor::index_fill(std::int64_t dim, const Tensor& index, const Scalar& value) const {
-  return fill_slices("index_fill", checked_clone("index_fill", *this), dim, index, number_like("index_fill", *this, value));
+  return fill_slices("index_fill", checked_clone("index_fill", *this), dim, index,
+                     number_like("index_fill", *this, value));
 }
 Tensor& Tensor::index_fill_(std::int64_t dim, const Tensor& index, const Scalar& value) const {
   return fill_slices("index_fill_", *this, dim, index, number_like("index_fill_", *this, value));

@@ -11,22 +11,28 @@ namespace {
 Tensor scaled_weights(const Tensor& weights) {
   const Tensor wide = weights.detach().to(kFloat64);
   const Tensor greatest = std::get<0>(wide.max(-1, true));
-  if (const Tensor usable = greatest.isfinite() & (greatest > 0); !(usable & (wide >= 0)).all().item<bool>()) {
+  if (const Tensor usable = greatest.isfinite() & (greatest > 0);
+      !(usable & (wide >= 0)).all().item<bool>()) {
     const Tensor bad = wide.masked_select(~(wide.isfinite() & (wide >= 0)));
-    ACCRUE_CHECK(bad.numel() == 0, "multinomial: a probability is ", bad[0].item(), ". All must be finite and not negative.");
-    fail({"multinomial: the probabilities of row ", nonzero_positions("multinomial", ~usable)[0].item(), " are all zero."});
+    ACCRUE_CHECK(bad.numel() == 0, "multinomial: a probability is ", bad[0].item(),
+                 ". All must be finite and not negative.");
+    fail({"multinomial: the probabilities of row ",
+          nonzero_positions("multinomial", ~usable)[0].item(), " are all zero."});
   }
   return wide / greatest;
 }
 
 }  // namespace
 
-Tensor Tensor::multinomial(std::int64_t num_samples, bool replacement, std::optional<Generator> generator) const {
+Tensor Tensor::multinomial(std::int64_t num_samples, bool replacement,
+                           std::optional<Generator> generator) const {
   constexpr const char* kOp = "multinomial";
   const TensorImpl& self = floating_impl(kOp, *this);
   ACCRUE_CHECK((self.rank() == 1 || self.rank() == 2) && size(-1) > 0, kOp,
-               ": needs a vector or a matrix with at least one category, not ", Describe{*this}, ".");
-  ACCRUE_CHECK(num_samples > 0, kOp, ": the number of samples is ", num_samples, ". It must be positive.");
+               ": needs a vector or a matrix with at least one category, not ", Describe{*this},
+               ".");
+  ACCRUE_CHECK(num_samples > 0, kOp, ": the number of samples is ", num_samples,
+               ". It must be positive.");
   ACCRUE_CHECK(replacement || num_samples <= size(-1), kOp, ": cannot draw ", num_samples,
                " samples from ", size(-1), " categories without replacement.");
   const Tensor weights = scaled_weights(*this);

@@ -18,7 +18,17 @@ namespace accrue::detail {
 namespace {
 
 /// The node's edges.
-enum Edges : std::uint8_t { kInput, kFirstH, kFirstC, kInputWeight, kHiddenWeight, kInputBias, kHiddenBias, kProjection, kEdges };
+enum Edges : std::uint8_t {
+  kInput,
+  kFirstH,
+  kFirstC,
+  kInputWeight,
+  kHiddenWeight,
+  kInputBias,
+  kHiddenBias,
+  kProjection,
+  kEdges
+};
 
 /// The rows of one step.
 struct StepRows {
@@ -63,7 +73,8 @@ struct Workspace {
     constexpr std::size_t kFewSteps = 4;
     constexpr std::int64_t kPadding = 16;
     if (steps < kFewSteps || !device.is_cpu()) return wide(weight);
-    Tensor result = allocate_strided(op, weight.sizes(), {weight.size(1) + kPadding, 1}, type, device);
+    Tensor result =
+        allocate_strided(op, weight.sizes(), {weight.size(1) + kPadding, 1}, type, device);
     copy(op, result, weight);
     return result;
   }
@@ -76,9 +87,10 @@ struct Workspace {
 struct RecurrentBackward {
   /// `given` has the gradients of the output, the last h and any last c.
   void operator()(std::span<Tensor> given, InputGrads& grads) const {
-    ACCRUE_CHECK(!grads.keeps_order(), "backward: the gradients of ", how.op,
-                 " cannot be split-invariant, because it sums over steps and samples together. Call ",
-                 how.op, "Cell in a loop instead.");
+    ACCRUE_CHECK(
+        !grads.keeps_order(), "backward: the gradients of ", how.op,
+        " cannot be split-invariant, because it sums over steps and samples together. Call ",
+        how.op, "Cell in a loop instead.");
     for (std::size_t i = 0; i < given.size(); ++i) {
       if (!given[i].defined()) given[i] = zero_gradient(state(grads.node()).inputs[i]);
     }
@@ -109,7 +121,8 @@ struct RecurrentBackward {
     const Tensor old_h = grads.load(h_before);
     const Tensor old_state = how.kind == CellKind::Gru ? old_h : grads.load(c_before);
     const Workspace room{op, cells.dtype(), cells.device()};
-    const Tensor weight = room.step_factor(grads.load(operands[kHiddenWeight]), how.batch_sizes.size());
+    const Tensor weight =
+        room.step_factor(grads.load(operands[kHiddenWeight]), how.batch_sizes.size());
     const Tensor projection = room.wide(grads.load(operands[kProjection]));
     const std::int64_t rows = cells.size(0);
     const bool is_gru = how.kind == CellKind::Gru;
@@ -130,7 +143,8 @@ struct RecurrentBackward {
       }
       const Tensor gates = step.of(of_hidden);
       launch(op, Op::CellGrad,
-             {operand(step.of(of_input)), is_gru ? operand(gates) : Operand(), operand(is_gru ? now : step.active(c))},
+             {operand(step.of(of_input)), is_gru ? operand(gates) : Operand(),
+              operand(is_gru ? now : step.active(c))},
              {operand(step.active(of_cell)), operand(step.of(cells)), operand(step.of(old_state))},
              kernel::CellParams{how.kind});
       if (is_last && !grads.needs(kFirstH)) return;
@@ -140,7 +154,8 @@ struct RecurrentBackward {
     if (grads.needs(kFirstH)) grads[kFirstH] = h;
     if (grads.needs(kFirstC)) grads[kFirstC] = c;
     const auto product = [&](Edges edge, const Factor& a, const Tensor& b) {
-      if (grads.add_at_source(edge, {op, Contribution::Product{a.tensor, a.flipped, b, false}})) return;
+      if (grads.add_at_source(edge, {op, Contribution::Product{a.tensor, a.flipped, b, false}}))
+        return;
       grads[edge] = room.matrix(a.rows(), b.size(1));
       gemm(op, grads[edge], a, {b, false});
     };
@@ -148,10 +163,12 @@ struct RecurrentBackward {
     if (grads.needs(kInput)) product(kInput, {of_input, false}, operand_at(kInputWeight));
     if (grads.needs(kInputWeight)) product(kInputWeight, {of_input, true}, operand_at(kInput));
     if (grads.needs(kHiddenWeight)) product(kHiddenWeight, {of_hidden, true}, old_h);
-    if (grads.needs(kProjection)) product(kProjection, {of_projected, true}, grads.load(unprojected));
+    if (grads.needs(kProjection))
+      product(kProjection, {of_projected, true}, grads.load(unprojected));
     if (grads.needs(kInputBias)) grads[kInputBias] = of_input.sum(0);
     if (grads.needs(kHiddenBias)) {
-      grads[kHiddenBias] = grads[kInputBias].defined() && !is_gru ? grads[kInputBias] : of_hidden.sum(0);
+      grads[kHiddenBias] =
+          grads[kInputBias].defined() && !is_gru ? grads[kInputBias] : of_hidden.sum(0);
     }
   }
 
@@ -163,8 +180,8 @@ struct RecurrentBackward {
 
 }  // namespace
 
-RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input, const RecurrentState& first,
-                                const RecurrentWeights& weights) {
+RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input,
+                                const RecurrentState& first, const RecurrentWeights& weights) {
   const char* const op = how.op;
   const ScalarType type = input.dtype();
   const Workspace room{op, compute_type(type), input.device()};
@@ -173,8 +190,14 @@ RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input, cons
   const std::int64_t width = gates / gate_count(how.kind);
   const bool projects = weights.projection.defined();
 
-  const std::array<Tensor, kEdges> operands = {input, first.h, first.c, weights.input, weights.hidden,
-                                               weights.input_bias, weights.hidden_bias, weights.projection};
+  const std::array<Tensor, kEdges> operands = {input,
+                                               first.h,
+                                               first.c,
+                                               weights.input,
+                                               weights.hidden,
+                                               weights.input_bias,
+                                               weights.hidden_bias,
+                                               weights.projection};
   const Tensor output = allocate(op, {rows, first.h.size(1)}, type, room.device);
   Recorder rec(output, TensorList(operands));
   const bool records = static_cast<bool>(rec);
@@ -201,23 +224,29 @@ RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input, cons
     gemm(op, product, {now, false}, {weight, false}, bias);
     const Tensor next = projects ? step.of(unprojected) : now;
     launch(op, Op::Cell, {operand(next), operand(step.of(saved)), operand(cell)},
-           {operand(product), operand(how.kind == CellKind::Gru ? now : cell)}, kernel::CellParams{how.kind});
+           {operand(product), operand(how.kind == CellKind::Gru ? now : cell)},
+           kernel::CellParams{how.kind});
     if (projects) gemm(op, now, {next, false}, {projection, true});
     copy(op, step.of(output), now);
   });
 
   const std::array results = {output, packed(op, h, type), packed(op, c, type)};
   if (records) {
-    RecurrentBackward backward{how, {}, rec.save_constant(saved), rec.save_constant(h_before),
-                               rec.save_constant(c_before), rec.save_constant(unprojected)};
-    for (std::uint32_t i = 0; i < kEdges; ++i) backward.operands[i] = rec.save_if(operands[i].defined(), i);
+    RecurrentBackward backward{how,
+                               {},
+                               rec.save_constant(saved),
+                               rec.save_constant(h_before),
+                               rec.save_constant(c_before),
+                               rec.save_constant(unprojected)};
+    for (std::uint32_t i = 0; i < kEdges; ++i)
+      backward.operands[i] = rec.save_if(operands[i].defined(), i);
     rec.attach_all({results.data(), c.defined() ? 3U : 2U}, how.node_name, std::move(backward));
   }
   return {output, {results[1], results[2]}};
 }
 
-RecurrentState composite::recurrent_cell(CellKind kind, const Tensor& of_input, const Tensor& of_hidden,
-                                         const RecurrentState& old) {
+RecurrentState composite::recurrent_cell(CellKind kind, const Tensor& of_input,
+                                         const Tensor& of_hidden, const RecurrentState& old) {
   if (kind == CellKind::Gru) {
     const std::vector<Tensor> x = of_input.chunk(3, -1);
     const std::vector<Tensor> h = of_hidden.chunk(3, -1);
@@ -231,19 +260,23 @@ RecurrentState composite::recurrent_cell(CellKind kind, const Tensor& of_input, 
   return {gates[3].sigmoid() * c.tanh(), c};
 }
 
-RecurrentResult composite::recurrent_layer(const Recurrence& how, const Tensor& input, RecurrentState state,
-                                           const RecurrentWeights& weights) {
+RecurrentResult composite::recurrent_layer(const Recurrence& how, const Tensor& input,
+                                           RecurrentState state, const RecurrentWeights& weights) {
   // Each step's product gives way to its output.
-  std::vector<Tensor> steps = linear(input, weights.input, weights.input_bias).split(IntArrayRef(how.batch_sizes));
+  std::vector<Tensor> steps =
+      linear(input, weights.input, weights.input_bias).split(IntArrayRef(how.batch_sizes));
   for (std::size_t done = 0; done < steps.size(); ++done) {
     Tensor& step = steps[how.reverse ? steps.size() - 1 - done : done];
     const std::int64_t count = step.size(0);
-    const auto active = [&](const Tensor& all) { return all.defined() ? all.slice(0, 0, count) : all; };
+    const auto active = [&](const Tensor& all) {
+      return all.defined() ? all.slice(0, 0, count) : all;
+    };
     const auto updated = [&](const Tensor& all, const Tensor& part) {
       return all.defined() ? cat({part, all.slice(0, count)}) : all;
     };
     const RecurrentState old{active(state.h), active(state.c)};
-    const RecurrentState next = recurrent_cell(how.kind, step, linear(old.h, weights.hidden, weights.hidden_bias), old);
+    const RecurrentState next =
+        recurrent_cell(how.kind, step, linear(old.h, weights.hidden, weights.hidden_bias), old);
     step = weights.projection.defined() ? linear(next.h, weights.projection) : next.h;
     state = {updated(state.h, step), updated(state.c, next.c)};
   }

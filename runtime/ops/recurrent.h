@@ -34,14 +34,15 @@ struct Recurrence {
   bool reverse;
 };
 
-RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input, const RecurrentState& first,
-                                const RecurrentWeights& weights);
+RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input,
+                                const RecurrentState& first, const RecurrentWeights& weights);
 
 namespace composite {
 
 /// The next state, from the products of the input and of the old h with their weights. See
 /// composites.h.
-RecurrentState recurrent_cell(CellKind kind, const Tensor& of_input, const Tensor& of_hidden, const RecurrentState& old);
+RecurrentState recurrent_cell(CellKind kind, const Tensor& of_input, const Tensor& of_hidden,
+                              const RecurrentState& old);
 
 RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input, RecurrentState state,
                                 const RecurrentWeights& weights);

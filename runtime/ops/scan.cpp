@@ -1,5 +1,5 @@
-// Running sums and products. Both are cases of y[i] = a[i] * y[i - 1] + b[i], whose gradient is such
-// a recurrence again, in the other direction. No derivative divides, so zeros need no care.
+// Running sums and products. Both are cases of y[i] = a[i] * y[i - 1] + b[i], whose gradient is
+// such a recurrence again, in the other direction. No derivative divides, so zeros need no care.
 #include <accrue/ops/indexing.h>
 
 #include "kernels/families/lines.h"
@@ -21,14 +21,16 @@ struct Scan {
            {operand(as_lines(op, factors, dim)), operand(as_lines(op, terms, dim))},
            kernel::ScanParams{reverse});
     if (Recorder rec{out, factors, terms}) {
-      rec.attach(factors.defined() ? "CumprodBackward0" : "CumsumBackward0",
-                 [forward = *this, start = terms.defined() ? 0 : 1, a = rec.save_if(factors.defined(), 0),
-                  y = rec.needs(0) ? rec.save_result() : SavedTensor()](const Tensor& grad, InputGrads& grads) {
-                   const Scan back{forward.op, forward.dim, !forward.reverse};
-                   const Tensor total = back(back.previous(grads.load(a), 0), grad);
-                   if (grads.needs(0)) grads[0] = total * forward.previous(grads.load(y), start);
-                   if (grads.needs(1)) grads[1] = total;
-                 });
+      rec.attach(
+          factors.defined() ? "CumprodBackward0" : "CumsumBackward0",
+          [forward = *this, start = terms.defined() ? 0 : 1, a = rec.save_if(factors.defined(), 0),
+           y = rec.needs(0) ? rec.save_result() : SavedTensor()](const Tensor& grad,
+                                                                 InputGrads& grads) {
+            const Scan back{forward.op, forward.dim, !forward.reverse};
+            const Tensor total = back(back.previous(grads.load(a), 0), grad);
+            if (grads.needs(0)) grads[0] = total * forward.previous(grads.load(y), start);
+            if (grads.needs(1)) grads[1] = total;
+          });
     }
     return out;
   }
@@ -46,7 +48,8 @@ struct Scan {
   bool reverse = false;
 };
 
-Tensor run_scan(const char* op, const Tensor& x, std::int64_t dim, std::optional<ScalarType> asked, bool multiplies) {
+Tensor run_scan(const char* op, const Tensor& x, std::int64_t dim, std::optional<ScalarType> asked,
+                bool multiplies) {
   const TensorImpl& self = strided_impl(op, x);
   const Scan scan{op, wrap_dim(op, dim, self.rank())};
   const ScalarType type = asked.value_or(isFloatingType(self.dtype) ? self.dtype : kInt64);

@@ -17,12 +17,15 @@ using indexing::TensorIndex;
 
 namespace {
 
-bool is_mask(const Tensor& index) { return impl(index).dtype == kBool || impl(index).dtype == kUInt8; }
+bool is_mask(const Tensor& index) {
+  return impl(index).dtype == kBool || impl(index).dtype == kUInt8;
+}
 
 /// How many dimensions a tensor of positions or a mask covers.
 std::size_t span_of(const char* op, const Tensor& index) {
   const TensorImpl& self = strided_impl(op, index);
-  ACCRUE_CHECK(!isFloatingType(self.dtype), op, ": indices must be integers or bools, not ", Describe{index}, ".");
+  ACCRUE_CHECK(!isFloatingType(self.dtype), op, ": indices must be integers or bools, not ",
+               Describe{index}, ".");
   return is_mask(index) ? self.rank() : 1;
 }
 
@@ -43,10 +46,12 @@ struct Selection {
   std::size_t add(const char* op, const Tensor& index, std::size_t first) {
     const std::size_t span = span_of(op, index);
     check_index_count(op, view, first + span);
-    if (!index.is_cpu() && index.device() != view.device()) fail_devices(op, view.device(), index.device());
+    if (!index.is_cpu() && index.device() != view.device())
+      fail_devices(op, view.device(), index.device());
     if (is_mask(index)) {
       ACCRUE_CHECK(index.sizes() == view.sizes().slice(first, span), op, ": a mask of shape ",
-                   index.sizes(), " does not match shape ", view.sizes(), " from dimension ", first, " on.");
+                   index.sizes(), " does not match shape ", view.sizes(), " from dimension ", first,
+                   " on.");
     } else {
       index_impl(op, index);
     }
@@ -74,10 +79,12 @@ Selection select_by(const char* op, const Tensor& x, ArrayRef<std::optional<Tens
 std::size_t ellipsis_span(const char* op, const Tensor& x, ArrayRef<TensorIndex> indices) {
   ACCRUE_CHECK(!indices.empty(), op, ": the list of indices is empty.");
   const auto ellipses = std::ranges::count_if(indices, &TensorIndex::is_ellipsis);
-  ACCRUE_CHECK(ellipses <= 1, op, ": the indices have ", ellipses, " ellipses. Only one is allowed.");
+  ACCRUE_CHECK(ellipses <= 1, op, ": the indices have ", ellipses,
+               " ellipses. Only one is allowed.");
   std::size_t covered = 0;
   for (const TensorIndex& each : indices) {
-    covered += each.is_tensor() ? span_of(op, each.tensor()) : std::size_t{each.is_integer() || each.is_slice()};
+    covered += each.is_tensor() ? span_of(op, each.tensor())
+                                : std::size_t{each.is_integer() || each.is_slice()};
   }
   check_index_count(op, x, covered);
   return impl(x).rank() - covered;
@@ -104,7 +111,8 @@ Selection select_by(const char* op, const Tensor& x, ArrayRef<TensorIndex> indic
       pick_one(each.integer());
     } else if (each.is_slice()) {
       const indexing::Slice& range = each.slice();
-      ACCRUE_CHECK(range.step() > 0, op, ": a slice's step must be positive, not ", range.step(), ". Use flip.");
+      ACCRUE_CHECK(range.step() > 0, op, ": a slice's step must be positive, not ", range.step(),
+                   ". Use flip.");
       if (range.start() != 0 || range.stop() < impl(view).sizes[dim] || range.step() != 1) {
         view = view.slice(dim, range.start(), range.stop(), range.step());
       }
@@ -123,7 +131,8 @@ Selection select_by(const char* op, const Tensor& x, ArrayRef<TensorIndex> indic
 /// A selection in the terms of gather_elements. If the tensors cover neighbouring dimensions, their
 /// shape takes the place of those in the result. Otherwise it comes first.
 struct Addressed {
-  Addressed(const char* op, Selection selection) : table(selection.view), dim(selection.terms[0].first) {
+  Addressed(const char* op, Selection selection)
+      : table(selection.view), dim(selection.terms[0].first) {
     const IntArrayRef sizes = selection.view.sizes();
     Shape shape;
     Shape order;
@@ -237,12 +246,14 @@ Tensor& Tensor::index_put_(std::initializer_list<TensorIndex> indices, const Sca
   return index_put_(ArrayRef<TensorIndex>(indices), value);
 }
 
-Tensor& Tensor::index_put_(ArrayRef<std::optional<Tensor>> indices, const Tensor& values, bool accumulate) const {
+Tensor& Tensor::index_put_(ArrayRef<std::optional<Tensor>> indices, const Tensor& values,
+                           bool accumulate) const {
   write_selection("index_put_", select_by("index_put_", *this, indices), values, accumulate);
   return const_cast<Tensor&>(*this);
 }
 
-Tensor Tensor::index_put(ArrayRef<std::optional<Tensor>> indices, const Tensor& values, bool accumulate) const {
+Tensor Tensor::index_put(ArrayRef<std::optional<Tensor>> indices, const Tensor& values,
+                         bool accumulate) const {
   Tensor out = checked_clone("index_put", *this);
   write_selection("index_put", select_by("index_put", out, indices), values, accumulate);
   return out;
@@ -259,8 +270,9 @@ Slice::Slice(std::optional<std::int64_t> start_index, std::optional<std::int64_t
 }
 
 TensorIndex::TensorIndex(const char* text) : TensorIndex(Ellipsis) {
-  ACCRUE_CHECK(text && std::string_view(text) == "...", "TensorIndex: the only text that is an index is \"...\", not \"",
-               text ? text : "", "\".");
+  ACCRUE_CHECK(text && std::string_view(text) == "...",
+               "TensorIndex: the only text that is an index is \"...\", not \"", text ? text : "",
+               "\".");
 }
 
 std::ostream& operator<<(std::ostream& out, const Slice& slice) {

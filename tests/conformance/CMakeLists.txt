@@ -22,6 +22,7 @@ function(add_observer name)
     observe/errors.cpp
     observe/functions.cpp
     observe/graphs.cpp
+    observe/indexing.cpp
     observe/main.cpp
     observe/mixtures.cpp
     observe/modules.cpp
@@ -29,10 +30,12 @@ function(add_observer name)
     observe/optimizers.cpp
     observe/passes.cpp
     observe/record.cpp
+    observe/recurrent.cpp
     observe/samples.cpp
     observe/tensors.cpp
     ../ops/op_cases.cpp
     ../ops/op_cases_elementwise.cpp
+    ../ops/op_cases_indexing.cpp
     ../ops/op_cases_layer.cpp
     ../ops/op_cases_product.cpp
     ../ops/op_cases_reduction.cpp

@@ -8,6 +8,7 @@ accrue_add_test(nn_tests
     optimizer_test.cpp
     overlap_test.cpp
     raw_kernels_test.cpp
+    recurrent_test.cpp
   LIBRARIES test_support
 )
 

@@ -3,11 +3,13 @@ accrue_add_test(op_tests
     bad_input_test.cpp
     factory_test.cpp
     fused_test.cpp
+    indexing_test.cpp
     integer_types_test.cpp
     large_test.cpp
     layout_test.cpp
     op_cases.cpp
     op_cases_elementwise.cpp
+    op_cases_indexing.cpp
     op_cases_layer.cpp
     op_cases_product.cpp
     op_cases_reduction.cpp

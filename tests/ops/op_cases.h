@@ -62,6 +62,7 @@ using OpCases = std::vector<OpCase>;
 OpCases elementwise_cases();
 OpCases shape_cases();
 OpCases reduction_cases();
+OpCases indexing_cases();
 OpCases product_cases();
 OpCases layer_cases();
 /// Those that libtorch lacks or refuses.

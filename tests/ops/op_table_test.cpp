@@ -207,7 +207,8 @@ INSTANTIATE_TEST_SUITE_P(
     , OpTable,
     ::testing::Values(Family{"Elementwise", elementwise_cases}, Family{"Shapes", shape_cases},
                       Family{"Reductions", reduction_cases}, Family{"Products", product_cases},
-                      Family{"Layers", layer_cases}, Family{"OwnLayers", own_layer_cases}),
+                      Family{"Indexing", indexing_cases}, Family{"Layers", layer_cases},
+                      Family{"OwnLayers", own_layer_cases}),
     [](const auto& each) { return each.param.name; });
 
 }  // namespace

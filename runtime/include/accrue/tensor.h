@@ -223,17 +223,22 @@ class Tensor {
 
   // Indexing, scans and sorting. ops/indexing.h describes those that are free functions too.
   /// Python's `x[...]`. Integers, slices, None and Ellipsis give a view. With a tensor or a bool
-  /// among them, the result is a copy. A mask, or a tensor without dimensions, waits for its stream.
+  /// among them, the result is a copy. A mask, or a tensor without dimensions, waits for its
+  /// stream.
   Tensor index(std::initializer_list<indexing::TensorIndex> indices) const;
   Tensor index(ArrayRef<indexing::TensorIndex> indices) const;
   Tensor index(ArrayRef<std::optional<Tensor>> indices) const;
   /// Python's `x[...] = values`.
-  Tensor& index_put_(std::initializer_list<indexing::TensorIndex> indices, const Tensor& values) const;
-  Tensor& index_put_(std::initializer_list<indexing::TensorIndex> indices, const Scalar& value) const;
+  Tensor& index_put_(std::initializer_list<indexing::TensorIndex> indices,
+                     const Tensor& values) const;
+  Tensor& index_put_(std::initializer_list<indexing::TensorIndex> indices,
+                     const Scalar& value) const;
   Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values) const;
   Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Scalar& value) const;
-  Tensor& index_put_(ArrayRef<std::optional<Tensor>> indices, const Tensor& values, bool accumulate = false) const;
-  Tensor index_put(ArrayRef<std::optional<Tensor>> indices, const Tensor& values, bool accumulate = false) const;
+  Tensor& index_put_(ArrayRef<std::optional<Tensor>> indices, const Tensor& values,
+                     bool accumulate = false) const;
+  Tensor index_put(ArrayRef<std::optional<Tensor>> indices, const Tensor& values,
+                   bool accumulate = false) const;
   Tensor gather(std::int64_t dim, const Tensor& index, bool sparse_grad = false) const;
   Tensor take_along_dim(const Tensor& indices, std::optional<std::int64_t> dim = {}) const;
   Tensor take(const Tensor& index) const;
@@ -243,8 +248,10 @@ class Tensor {
   Tensor& scatter_(std::int64_t dim, const Tensor& index, const Scalar& value) const;
   Tensor scatter_add(std::int64_t dim, const Tensor& index, const Tensor& source) const;
   Tensor& scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
-  Tensor index_add(std::int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1) const;
-  Tensor& index_add_(std::int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1) const;
+  Tensor index_add(std::int64_t dim, const Tensor& index, const Tensor& source,
+                   const Scalar& alpha = 1) const;
+  Tensor& index_add_(std::int64_t dim, const Tensor& index, const Tensor& source,
+                     const Scalar& alpha = 1) const;
   Tensor index_copy(std::int64_t dim, const Tensor& index, const Tensor& source) const;
   Tensor& index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
   Tensor index_fill(std::int64_t dim, const Tensor& index, const Scalar& value) const;
@@ -254,18 +261,23 @@ class Tensor {
   Tensor masked_select(const Tensor& mask) const;
   Tensor nonzero() const;
   Tensor bincount(const std::optional<Tensor>& weights = {}, std::int64_t minlength = 0) const;
-  Tensor repeat_interleave(const Tensor& repeats, std::optional<std::int64_t> dim = {}, std::optional<std::int64_t> output_size = {}) const;
-  Tensor repeat_interleave(std::int64_t repeats, std::optional<std::int64_t> dim = {}, std::optional<std::int64_t> output_size = {}) const;
+  Tensor repeat_interleave(const Tensor& repeats, std::optional<std::int64_t> dim = {},
+                           std::optional<std::int64_t> output_size = {}) const;
+  Tensor repeat_interleave(std::int64_t repeats, std::optional<std::int64_t> dim = {},
+                           std::optional<std::int64_t> output_size = {}) const;
   Tensor cumsum(std::int64_t dim, std::optional<ScalarType> type = {}) const;
   Tensor cumprod(std::int64_t dim, std::optional<ScalarType> type = {}) const;
   std::tuple<Tensor, Tensor> sort(std::int64_t dim = -1, bool descending = false) const;
-  std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, std::int64_t dim = -1, bool descending = false) const;
+  std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, std::int64_t dim = -1,
+                                  bool descending = false) const;
   Tensor argsort(std::int64_t dim = -1, bool descending = false) const;
   Tensor argsort(bool stable, std::int64_t dim = -1, bool descending = false) const;
-  std::tuple<Tensor, Tensor> topk(std::int64_t k, std::int64_t dim = -1, bool largest = true, bool sorted = true) const;
+  std::tuple<Tensor, Tensor> topk(std::int64_t k, std::int64_t dim = -1, bool largest = true,
+                                  bool sorted = true) const;
   Tensor median() const;
   std::tuple<Tensor, Tensor> median(std::int64_t dim, bool keepdim = false) const;
-  Tensor multinomial(std::int64_t num_samples, bool replacement = false, std::optional<Generator> generator = {}) const;
+  Tensor multinomial(std::int64_t num_samples, bool replacement = false,
+                     std::optional<Generator> generator = {}) const;
 
   // Reductions.
   Tensor sum(std::optional<ScalarType> type = {}) const;

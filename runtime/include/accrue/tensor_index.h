@@ -24,10 +24,12 @@ struct EllipsisIndexType {};
 /// All the dimensions that the other indices leave. "..." means the same.
 inline constexpr EllipsisIndexType Ellipsis;
 
-/// start:stop:step. Negative positions count from the end. To index with, the step must be positive.
+/// start:stop:step. Negative positions count from the end. To index with, the step must be
+/// positive.
 class Slice {
  public:
-  Slice(std::optional<std::int64_t> start_index = None, std::optional<std::int64_t> stop_index = None,
+  Slice(std::optional<std::int64_t> start_index = None,
+        std::optional<std::int64_t> stop_index = None,
         std::optional<std::int64_t> step_index = None);
 
   std::int64_t start() const { return start_; }

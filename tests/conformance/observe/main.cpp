@@ -24,6 +24,8 @@ int main(int argc, char** argv) {
   scenario("passes", [] { observe_passes(); });
   scenario("functions", [] { observe_functions(); });
   scenario("modules", [] { observe_modules(); });
+  scenario("indexing", [] { observe_indexing(); });
+  scenario("recurrent", [] { observe_recurrent(); });
   scenario("optimizers", [] { observe_optimizers(); });
   scenario("graphs", [] { observe_graphs(); });
   scenario("differences", [] { observe_differences(); });

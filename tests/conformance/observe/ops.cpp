@@ -110,8 +110,8 @@ void observe_saving(const OpCase& op) {
 }  // namespace
 
 void observe_ops() {
-  for (const OpCases& table :
-       {elementwise_cases(), shape_cases(), reduction_cases(), product_cases(), layer_cases()}) {
+  for (const OpCases& table : {elementwise_cases(), shape_cases(), reduction_cases(),
+                               product_cases(), layer_cases(), indexing_cases()}) {
     for (const OpCase& op : table) {
       scenario(op.title(), [&] {
         for (const Variant& variant : kVariants) {

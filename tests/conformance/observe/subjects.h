@@ -11,6 +11,8 @@ void observe_accumulation();
 void observe_passes();
 void observe_functions();
 void observe_modules();
+void observe_indexing();
+void observe_recurrent();
 void observe_optimizers();
 void observe_graphs();
 void observe_differences();

@@ -1,8 +1,8 @@
 // Gathering and scattering, scans, sorting and searching.
 //
-// Indices are int64 or int32. One that is out of range is an error, and negative ones count from the
-// end only where that is said. If an index is repeated, a write keeps the last value, which alone
-// gets a gradient, and a sum takes the values in order. Both hold on every device.
+// Indices are int64 or int32. One that is out of range is an error, and negative ones count from
+// the end only where that is said. If an index is repeated, a write keeps the last value, which
+// alone gets a gradient, and a sum takes the values in order. Both hold on every device.
 #pragma once
 
 #include <accrue/ops.h>
@@ -19,50 +19,62 @@ namespace accrue {
 // Reading.
 
 /// For dim 1, result[i][j] = x[i][index[i][j]]. `sparse_grad` must be false.
-inline Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, bool sparse_grad = false) {
+inline Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index,
+                     bool sparse_grad = false) {
   return x.gather(dim, index, sparse_grad);
 }
 /// gather, where both broadcast in the other dimensions and indices may be negative. Without `dim`,
 /// both are flattened.
-inline Tensor take_along_dim(const Tensor& x, const Tensor& indices, std::optional<std::int64_t> dim = {}) {
+inline Tensor take_along_dim(const Tensor& x, const Tensor& indices,
+                             std::optional<std::int64_t> dim = {}) {
   return x.take_along_dim(indices, dim);
 }
 /// Elements by their positions in row-major order, which may be negative.
 inline Tensor take(const Tensor& x, const Tensor& index) { return x.take(index); }
 /// Tensor::index, with a tensor of positions, a mask or nothing for each dimension.
-inline Tensor index(const Tensor& x, ArrayRef<std::optional<Tensor>> indices) { return x.index(indices); }
+inline Tensor index(const Tensor& x, ArrayRef<std::optional<Tensor>> indices) {
+  return x.index(indices);
+}
 
 // Writing to a copy. Each has a method that works in place, such as `scatter_`.
 
 /// For dim 1, result[i][index[i][j]] = source[i][j].
-inline Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
+inline Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index,
+                      const Tensor& source) {
   return x.scatter(dim, index, source);
 }
 inline Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Scalar& value) {
   return x.scatter(dim, index, value);
 }
-inline Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
+inline Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index,
+                          const Tensor& source) {
   return x.scatter_add(dim, index, source);
 }
 /// Adds `alpha` times slice i of `source` to slice index[i].
-inline Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1) {
+inline Tensor index_add(const Tensor& x, std::int64_t dim, const Tensor& index,
+                        const Tensor& source, const Scalar& alpha = 1) {
   return x.index_add(dim, index, source, alpha);
 }
-inline Tensor index_copy(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& source) {
+inline Tensor index_copy(const Tensor& x, std::int64_t dim, const Tensor& index,
+                         const Tensor& source) {
   return x.index_copy(dim, index, source);
 }
 /// Indices may be negative.
-inline Tensor index_fill(const Tensor& x, std::int64_t dim, const Tensor& index, const Scalar& value) {
+inline Tensor index_fill(const Tensor& x, std::int64_t dim, const Tensor& index,
+                         const Scalar& value) {
   return x.index_fill(dim, index, value);
 }
-inline Tensor index_fill(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& value) {
+inline Tensor index_fill(const Tensor& x, std::int64_t dim, const Tensor& index,
+                         const Tensor& value) {
   return x.index_fill(dim, index, value);
 }
 /// Writes or adds `values` to the elements that `index` would read.
-inline Tensor index_put(const Tensor& x, ArrayRef<std::optional<Tensor>> indices, const Tensor& values, bool accumulate = false) {
+inline Tensor index_put(const Tensor& x, ArrayRef<std::optional<Tensor>> indices,
+                        const Tensor& values, bool accumulate = false) {
   return x.index_put(indices, values, accumulate);
 }
-inline Tensor& index_put_(Tensor& x, ArrayRef<std::optional<Tensor>> indices, const Tensor& values, bool accumulate = false) {
+inline Tensor& index_put_(Tensor& x, ArrayRef<std::optional<Tensor>> indices, const Tensor& values,
+                          bool accumulate = false) {
   return x.index_put_(indices, values, accumulate);
 }
 
@@ -75,17 +87,22 @@ inline Tensor nonzero(const Tensor& x) { return x.nonzero(); }
 /// The same as a vector for each dimension.
 std::vector<Tensor> where(const Tensor& condition);
 /// How often each number occurs in the vector `x`, or the sum of its `weights`.
-inline Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights = {}, std::int64_t minlength = 0) {
+inline Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights = {},
+                       std::int64_t minlength = 0) {
   return x.bincount(weights, minlength);
 }
 /// Each number i, repeats[i] times. `output_size` must be their sum.
 Tensor repeat_interleave(const Tensor& repeats, std::optional<std::int64_t> output_size = {});
 /// Slice i along `dim`, repeats[i] times. Without `dim`, `x` is flattened.
-inline Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<std::int64_t> dim = {}, std::optional<std::int64_t> output_size = {}) {
+inline Tensor repeat_interleave(const Tensor& x, const Tensor& repeats,
+                                std::optional<std::int64_t> dim = {},
+                                std::optional<std::int64_t> output_size = {}) {
   return x.repeat_interleave(repeats, dim, output_size);
 }
 /// This form does not wait.
-inline Tensor repeat_interleave(const Tensor& x, std::int64_t repeats, std::optional<std::int64_t> dim = {}, std::optional<std::int64_t> output_size = {}) {
+inline Tensor repeat_interleave(const Tensor& x, std::int64_t repeats,
+                                std::optional<std::int64_t> dim = {},
+                                std::optional<std::int64_t> output_size = {}) {
   return x.repeat_interleave(repeats, dim, output_size);
 }
 
@@ -102,20 +119,24 @@ inline Tensor cumprod(const Tensor& x, std::int64_t dim, std::optional<ScalarTyp
 // Sorting. Equal elements always keep their order, and NaN is greater than any number. A pair of
 // results holds the values and their positions.
 
-inline std::tuple<Tensor, Tensor> sort(const Tensor& x, std::int64_t dim = -1, bool descending = false) {
+inline std::tuple<Tensor, Tensor> sort(const Tensor& x, std::int64_t dim = -1,
+                                       bool descending = false) {
   return x.sort(dim, descending);
 }
-inline std::tuple<Tensor, Tensor> sort(const Tensor& x, std::optional<bool> stable, std::int64_t dim = -1, bool descending = false) {
+inline std::tuple<Tensor, Tensor> sort(const Tensor& x, std::optional<bool> stable,
+                                       std::int64_t dim = -1, bool descending = false) {
   return x.sort(stable, dim, descending);
 }
 inline Tensor argsort(const Tensor& x, std::int64_t dim = -1, bool descending = false) {
   return x.argsort(dim, descending);
 }
-inline Tensor argsort(const Tensor& x, bool stable, std::int64_t dim = -1, bool descending = false) {
+inline Tensor argsort(const Tensor& x, bool stable, std::int64_t dim = -1,
+                      bool descending = false) {
   return x.argsort(stable, dim, descending);
 }
 /// The first `k` of a sort. They are in order even if `sorted` does not ask for it.
-inline std::tuple<Tensor, Tensor> topk(const Tensor& x, std::int64_t k, std::int64_t dim = -1, bool largest = true, bool sorted = true) {
+inline std::tuple<Tensor, Tensor> topk(const Tensor& x, std::int64_t k, std::int64_t dim = -1,
+                                       bool largest = true, bool sorted = true) {
   return x.topk(k, dim, largest, sorted);
 }
 /// The middle element, or the lower of the two, or NaN if there is one. Ties share the gradient.
@@ -127,18 +148,23 @@ inline std::tuple<Tensor, Tensor> median(const Tensor& x, std::int64_t dim, bool
 /// For each value, how many elements of `sorted` are less than it, or with `right` not greater.
 /// `sorted` is a vector, or has a row for each row of `values`. `side` is "left" or "right". If the
 /// rows are not in order, `sorter` is their argsort.
-Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool out_int32 = false, bool right = false,
-                    std::optional<std::string_view> side = {}, const std::optional<Tensor>& sorter = {});
-Tensor searchsorted(const Tensor& sorted, const Scalar& value, bool out_int32 = false, bool right = false,
-                    std::optional<std::string_view> side = {}, const std::optional<Tensor>& sorter = {});
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool out_int32 = false,
+                    bool right = false, std::optional<std::string_view> side = {},
+                    const std::optional<Tensor>& sorter = {});
+Tensor searchsorted(const Tensor& sorted, const Scalar& value, bool out_int32 = false,
+                    bool right = false, std::optional<std::string_view> side = {},
+                    const std::optional<Tensor>& sorter = {});
 /// searchsorted in the vector `boundaries`.
-Tensor bucketize(const Tensor& values, const Tensor& boundaries, bool out_int32 = false, bool right = false);
-Tensor bucketize(const Scalar& value, const Tensor& boundaries, bool out_int32 = false, bool right = false);
+Tensor bucketize(const Tensor& values, const Tensor& boundaries, bool out_int32 = false,
+                 bool right = false);
+Tensor bucketize(const Scalar& value, const Tensor& boundaries, bool out_int32 = false,
+                 bool right = false);
 
 /// Draws positions from a vector of weights, or from each row of a matrix. Weights must be finite
 /// and not negative, and a row needs a positive one: checking that waits for the current stream.
 /// Without `replacement`, a position of weight 0 is drawn only when no other is left.
-inline Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement = false, std::optional<Generator> generator = {}) {
+inline Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement = false,
+                          std::optional<Generator> generator = {}) {
   return weights.multinomial(num_samples, replacement, std::move(generator));
 }
 
