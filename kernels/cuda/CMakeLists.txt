@@ -8,14 +8,17 @@ add_library(accrue_cuda_kernels OBJECT
   channel_norm.cu
   convolution.cu
   dispatch.cpp
+  gather_scatter.cu
   gemm.cpp
   gemm_in_blocks.cpp
   generators.cu
   head.cpp
   indexing.cu
+  lines.cu
   lists.cu
   maps.cu
   pooling.cu
+  recurrent.cu
   reductions.cu
   rows.cu
   sort.cu

@@ -25,6 +25,7 @@ function(add_observer name)
     observe/functions.cpp
     observe/graphs.cpp
     observe/layers.cpp
+    observe/indexing.cpp
     observe/main.cpp
     observe/mixtures.cpp
     observe/modules.cpp
@@ -32,12 +33,14 @@ function(add_observer name)
     observe/optimizers.cpp
     observe/passes.cpp
     observe/record.cpp
+    observe/recurrent.cpp
     observe/samples.cpp
     observe/tensors.cpp
     ../ops/op_cases.cpp
     ../ops/op_cases_arrange.cpp
     ../ops/op_cases_convolution.cpp
     ../ops/op_cases_elementwise.cpp
+    ../ops/op_cases_indexing.cpp
     ../ops/op_cases_layer.cpp
     ../ops/op_cases_loss.cpp
     ../ops/op_cases_pointwise.cpp

@@ -6,6 +6,7 @@ accrue_add_test(op_tests
     factory_test.cpp
     fused_test.cpp
     generator_test.cpp
+    indexing_test.cpp
     integer_types_test.cpp
     large_test.cpp
     layout_test.cpp
@@ -13,6 +14,7 @@ accrue_add_test(op_tests
     op_cases_arrange.cpp
     op_cases_convolution.cpp
     op_cases_elementwise.cpp
+    op_cases_indexing.cpp
     op_cases_layer.cpp
     op_cases_loss.cpp
     op_cases_pointwise.cpp

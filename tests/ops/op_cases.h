@@ -67,6 +67,7 @@ OpCases arranging_cases();
 OpCases loss_cases();
 OpCases shape_cases();
 OpCases reduction_cases();
+OpCases indexing_cases();
 OpCases product_cases();
 OpCases convolution_cases();
 OpCases layer_cases();

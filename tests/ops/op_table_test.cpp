@@ -209,7 +209,8 @@ INSTANTIATE_TEST_SUITE_P(
                       Family{"Pointwise", pointwise_cases}, Family{"Arranging", arranging_cases},
                       Family{"Losses", loss_cases}, Family{"Reductions", reduction_cases},
                       Family{"Products", product_cases}, Family{"Convolutions", convolution_cases},
-                      Family{"Layers", layer_cases}, Family{"OwnLayers", own_layer_cases}),
+                      Family{"Layers", layer_cases}, Family{"OwnLayers", own_layer_cases},
+                      Family{"Indexing", indexing_cases}),
     [](const auto& each) { return each.param.name; });
 
 }  // namespace

@@ -26,6 +26,8 @@ int main(int argc, char** argv) {
   scenario("modules", [] { observe_modules(); });
   scenario("convolutions", [] { observe_convolutions(); });
   scenario("layers", [] { observe_layers(); });
+  scenario("indexing", [] { observe_indexing(); });
+  scenario("recurrent", [] { observe_recurrent(); });
   scenario("optimizers", [] { observe_optimizers(); });
   scenario("graphs", [] { observe_graphs(); });
   scenario("data", [] { observe_data(); });
