@@ -143,7 +143,7 @@ Tensor Tensor::rot90(std::int64_t k, IntArrayRef dims) const {
 
 Tensor Tensor::roll(IntArrayRef shifts, IntArrayRef dims) const {
   strided_impl("roll", *this);
-  if (dims.empty() && shifts.size() == 1) return flatten().roll(shifts, 0).view(sizes());
+  if (dims.empty() && shifts.size() == 1) return with_sizes(flatten().roll(shifts, 0), sizes());
   ACCRUE_CHECK(!shifts.empty() && shifts.size() == dims.size(), "roll: the shifts ", shifts,
                " need one dimension each, not ", dims, ".");
   Tensor out = *this;

@@ -70,11 +70,11 @@ Tensor Tensor::trace() const {
 }
 
 Tensor Tensor::tril(std::int64_t diagonal) const {
-  return accrue::where(diagonal_numbers("tril", *this) <= diagonal, *this, false);
+  return accrue::where(diagonal_numbers("tril", *this) <= diagonal, *this, false).contiguous();
 }
 
 Tensor Tensor::triu(std::int64_t diagonal) const {
-  return accrue::where(diagonal_numbers("triu", *this) >= diagonal, *this, false);
+  return accrue::where(diagonal_numbers("triu", *this) >= diagonal, *this, false).contiguous();
 }
 
 }  // namespace accrue

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "runtime/ops/internal.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue {
@@ -103,6 +104,7 @@ Term contract(Term a, Term b, const Labels& needed) {
   if (inner.empty()) return {a.arranged(result) * b.arranged(result), result};
 
   const auto as_matrices = [&](const Term& term, const Labels& down, const Labels& across) {
+    floating_impl("einsum", term.tensor);
     const Tensor ordered = term.arranged(batch + down + across);
     Shape sizes = to_shape(ordered.sizes().slice(0, batch.size()));
     sizes.push_back(product(ordered.sizes().slice(batch.size(), down.size())));
@@ -188,7 +190,10 @@ Tensor einsum(std::string_view equation, TensorList operands) {
     total = contract(total, terms[i], needed);
   }
   total.keep([&](char label) { return has(result, label); });
-  return total.arranged(result);
+  // Of one tensor, a new order or a diagonal is a view. Anything that was computed is row-major.
+  const Tensor out = total.arranged(result);
+  if (out.is_alias_of(operands[0])) return out;
+  return with_sizes(out.contiguous(), out.sizes());
 }
 
 }  // namespace accrue

@@ -1,6 +1,7 @@
 // Real functions beyond those of unary.cpp, and rounding.
 #include <accrue/grad_mode.h>
 
+#include <cmath>
 #include <numbers>
 
 #include "runtime/graph/recorder.h"
@@ -15,12 +16,17 @@ namespace {
 
 using Formula = Tensor (*)(const Tensor&);
 
-/// value(x) as one node, whose gradient is grad * slope(x). Both get a wide tensor.
-Tensor elementary(const char* op, const char* name, const Tensor& x, Formula value, Formula slope) {
+/// What a slope is a function of.
+enum class Of : std::uint8_t { Input, Result };
+
+/// value(x) as one node, whose gradient is grad * slope(...). Both get a wide tensor.
+Tensor elementary(const char* op, const char* name, const Tensor& x, Formula value, Of source,
+                  Formula slope) {
   const ScalarType type = floating(strided_impl(op, x).dtype);
   Tensor out = value(x.detach().to(compute_type(type))).to(type);
   if (Recorder rec{out, x}) {
-    rec.attach(name, [slope, saved = rec.save(0)](const Tensor& grad, InputGrads& grads) {
+    rec.attach(name, [slope, saved = source == Of::Input ? rec.save(0) : rec.save_result()](
+                         const Tensor& grad, InputGrads& grads) {
       grads[0] = grad * slope(widen(grads.load(saved)));
     });
   }
@@ -43,6 +49,13 @@ Tensor by_kernel(const char* op, Op kernel, const Tensor& x) {
   return map(op, kernel, x.dtype(), x.dtype(), impl(x));
 }
 
+/// A logarithm to another base. For a power of that base it is whole, as `ceil(log2(n))` needs.
+Tensor log_over(const Tensor& x, double base) {
+  const Tensor wide = x.to(kFloat64);
+  const Tensor near = wide.log() / std::log(base);
+  return where(pow(base, near.round()) == wide, near.round(), near);
+}
+
 /// sqrt(1 - x * x), without cancellation near 1.
 Tensor other_side(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
 
@@ -55,25 +68,24 @@ Tensor half_exp(const Tensor& x) {
 }  // namespace
 
 // clang-format off
-#define ACCRUE_ELEMENTARY(name, node, value, slope)                                             \
-  Tensor Tensor::name() const {                                                                 \
-    return elementary(#name, #node "Backward0", *this, [](const Tensor& x) { return value; },   \
-                      [](const Tensor& x) { return slope; });                                   \
+#define ACCRUE_ELEMENTARY(name, node, value, source, slope)                                   \
+  Tensor Tensor::name() const {                                                               \
+    return elementary(#name, #node "Backward0", *this, [](const Tensor& x) { return value; }, \
+                      Of::source, [](const Tensor& x) { return slope; });                     \
   }
-ACCRUE_ELEMENTARY(reciprocal, Reciprocal, 1 / x, -x.pow(-2))
-ACCRUE_ELEMENTARY(rsqrt, Rsqrt, 1 / x.sqrt(), x.rsqrt().pow(3) * -0.5)
-ACCRUE_ELEMENTARY(log1p, Log1P, by_kernel("log1p", Op::Log1p, x), 1 / (x + 1))
-ACCRUE_ELEMENTARY(expm1, Expm1, by_kernel("expm1", Op::Expm1, x), x.exp())
-// In float64, so that a power of the base gives a whole number in the narrower types.
-ACCRUE_ELEMENTARY(log2, Log2, x.to(kFloat64).log() / std::numbers::ln2, std::numbers::log2e / x)
-ACCRUE_ELEMENTARY(log10, Log10, x.to(kFloat64).log() / std::numbers::ln10, std::numbers::log10e / x)
-ACCRUE_ELEMENTARY(tan, Tan, x.sin() / x.cos(), x.cos().pow(-2))
-ACCRUE_ELEMENTARY(asin, Asin, x.atan2(other_side(x)), 1 / other_side(x))
-ACCRUE_ELEMENTARY(acos, Acos, other_side(x).atan2(x), -1 / other_side(x))
-ACCRUE_ELEMENTARY(atan, Atan, pointwise("atan", Op::Atan2, x, Scalar(1.0)), 1 / (x * x + 1))
-ACCRUE_ELEMENTARY(sinh, Sinh, x.sign() * half_exp(x) * -(x.abs() * -2).expm1(), x.cosh())
-ACCRUE_ELEMENTARY(cosh, Cosh, half_exp(x) * ((x.abs() * -2).exp() + 1), x.sinh())
-ACCRUE_ELEMENTARY(atanh, Atanh, (x.log1p() - (-x).log1p()) / 2, 1 / ((1 - x) * (1 + x)))
+ACCRUE_ELEMENTARY(reciprocal, Reciprocal, 1 / x, Result, -(x * x))
+ACCRUE_ELEMENTARY(rsqrt, Rsqrt, 1 / x.sqrt(), Result, x.pow(3) * -0.5)
+ACCRUE_ELEMENTARY(log1p, Log1P, by_kernel("log1p", Op::Log1p, x), Input, 1 / (x + 1))
+ACCRUE_ELEMENTARY(expm1, Expm1, by_kernel("expm1", Op::Expm1, x), Result, x + 1)
+ACCRUE_ELEMENTARY(log2, Log2, log_over(x, 2), Input, std::numbers::log2e / x)
+ACCRUE_ELEMENTARY(log10, Log10, log_over(x, 10), Input, std::numbers::log10e / x)
+ACCRUE_ELEMENTARY(tan, Tan, x.sin() / x.cos(), Result, x * x + 1)
+ACCRUE_ELEMENTARY(asin, Asin, x.atan2(other_side(x)), Input, 1 / other_side(x))
+ACCRUE_ELEMENTARY(acos, Acos, other_side(x).atan2(x), Input, -1 / other_side(x))
+ACCRUE_ELEMENTARY(atan, Atan, pointwise("atan", Op::Atan2, x, Scalar(1.0)), Input, 1 / (x * x + 1))
+ACCRUE_ELEMENTARY(sinh, Sinh, x.sign() * half_exp(x) * -(x.abs() * -2).expm1(), Input, x.cosh())
+ACCRUE_ELEMENTARY(cosh, Cosh, half_exp(x) * ((x.abs() * -2).exp() + 1), Input, x.sinh())
+ACCRUE_ELEMENTARY(atanh, Atanh, (x.log1p() - (-x).log1p()) / 2, Input, 1 / ((1 - x) * (1 + x)))
 #undef ACCRUE_ELEMENTARY
 // clang-format on
 

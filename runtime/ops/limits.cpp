@@ -89,14 +89,14 @@ Tensor Tensor::masked_fill(const Tensor& mask, const Scalar& value) const {
   check_mask(*this, mask);
   const Tensor filler = allocate("masked_fill", {}, dtype(), kCPU);
   fill("masked_fill", filler, value);
-  return accrue::where(mask, filler, *this);
+  return accrue::where(mask, filler, *this).contiguous();
 }
 
 Tensor Tensor::masked_fill(const Tensor& mask, const Tensor& value) const {
   check_mask(*this, mask);
   ACCRUE_CHECK(strided_impl("masked_fill", value).rank() == 0,
                "masked_fill: the value must have no dimensions, not shape ", value.sizes(), ".");
-  return accrue::where(mask, value.to(dtype()), *this);
+  return accrue::where(mask, value.to(dtype()), *this).contiguous();
 }
 
 Tensor Tensor::nan_to_num(std::optional<double> nan, std::optional<double> posinf,

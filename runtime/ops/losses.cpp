@@ -57,7 +57,7 @@ Tensor smooth_distance(const Tensor& difference, double beta) {
 Tensor binary_entropy(const Tensor& x, const Tensor& y) {
   const Tensor p = x.detach();
   Tensor out =
-      (y.detach() - 1) * (-p).log1p().clamp_min(-100) - y.detach() * p.log().clamp_min(-100);
+      (-p).log1p().clamp_min(-100) * (y.detach() - 1) - p.log().clamp_min(-100) * y.detach();
   if (Recorder rec{out, x, y}) {
     rec.attach("BinaryCrossEntropyBackward0",
                [input = rec.save(0), target = rec.save(1)](const Tensor& grad, InputGrads& grads) {

@@ -69,7 +69,10 @@ Tensor Tensor::flip(IntArrayRef dims) const {
     const Tensor source = std::exchange(out, allocate("flip", self.sizes, self.dtype, self.device));
     gather_rows("flip", out, source, along, arange(self.sizes[along] - 1, -1, -1, self.device));
   }
-  if (out.is_same(x)) out = duplicate("flip", x, self.dtype);
+  if (out.is_same(x) || !self.contiguous) {
+    const Tensor flipped = std::exchange(out, allocate_like("flip", self, self.dtype));
+    copy("flip", out, flipped);
+  }
   if (Recorder rec{out, x}) {
     rec.attach("FlipBackward0", [list = to_shape(dims)](const Tensor& grad, InputGrads& grads) {
       grads[0] = grad.flip(list);

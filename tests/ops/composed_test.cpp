@@ -54,6 +54,7 @@ TEST_F(Composed, RoundingIsExact) {
               Holds({-2, 0, 0, 2, 8388609, 0}));
   EXPECT_THAT(floor_divide(constant({1}, kFloat64), 0.1), Holds({9}));
   EXPECT_THAT(log2(constant({8, 1024, 0.125})), Holds({3, 10, -3}));
+  EXPECT_THAT(log10(constant({1000, 1e15}, kFloat64)), Holds({3, 15}));
   const Tensor line = linspace(0.1, 0.7, 7, options(kFloat64));
   EXPECT_THAT(line, Holds({0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7}, 1e-15));
   EXPECT_EQ(line[-1].item<double>(), 0.7);

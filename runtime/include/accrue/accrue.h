@@ -8,7 +8,6 @@
 #include <accrue/kernels.h>
 #include <accrue/nn.h>
 #include <accrue/ops.h>
-#include <accrue/ops/indexing.h>
 #include <accrue/optim.h>
 #include <accrue/sim.h>
 #include <accrue/stream.h>

@@ -7,6 +7,7 @@
 
 #include <accrue/detail/literal.h>
 #include <accrue/ops/convolution.h>
+#include <accrue/ops/indexing.h>
 #include <accrue/ops/losses.h>
 #include <accrue/ops/pointwise.h>
 #include <accrue/ops/products.h>

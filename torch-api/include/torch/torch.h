@@ -3,6 +3,7 @@
 
 #include <accrue/autograd.h>
 #include <accrue/cuda.h>
+#include <accrue/data.h>
 #include <accrue/nn.h>
 #include <accrue/ops.h>
 #include <accrue/optim.h>
