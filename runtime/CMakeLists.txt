@@ -88,6 +88,7 @@ add_library(accrue
   graph/saved_data.cpp
   graph/saved_tensor.cpp
   io/archive.cpp
+  io/archive_file.cpp
   io/checkpoint.cpp
   io/dlpack.cpp
   io/header.cpp
@@ -104,6 +105,8 @@ add_library(accrue
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
+  nn/module_archive.cpp
+  nn/parameter_vector.cpp
   ops/arithmetic.cpp
   ops/attention.cpp
   ops/class_loss.cpp
@@ -137,11 +140,19 @@ add_library(accrue
   ops/unary.cpp
   ops/view_history.cpp
   ops/views.cpp
+  optim/composed.cpp
+  optim/fields.cpp
+  optim/fused.cpp
+  optim/lbfgs.cpp
+  optim/line_search.cpp
   optim/master_copy.cpp
   optim/optimizer.cpp
+  optim/optimizer_archive.cpp
+  optim/schedulers.cpp
   optim/stepper.cpp
   raw/accumulate.cpp
   raw/kernels.cpp
+  serialize/archives.cpp
   support/files.cpp
   support/spawn.cpp
   support/text.cpp
@@ -191,6 +202,9 @@ endif()
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
   published "^io/(load_weights|model_files)"
+  saving "^io/archive_file"
+  archives "^serialize/|_archive|^optim/fields"
+  optimizers "^optim/(composed|lbfgs|line_search|schedulers)|parameter_vector"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"
   device "^(support|core|device|backends)/"

@@ -4,6 +4,7 @@
 #include <accrue/accrue.h>
 #include <accrue/mpi.h>
 #include <accrue/nccl.h>
+#include <accrue/serialize.h>
 
 #include <filesystem>
 #include <fstream>
@@ -55,6 +56,12 @@ extern const BFloat16 *grad, *weight_grad, *bias_grad;
 extern std::int64_t count;
 }  // namespace kernels_page
 
+namespace saving_page {
+extern nn::Linear model;
+extern optim::SGD optimizer;
+extern std::int64_t epoch;
+}  // namespace saving_page
+
 namespace split_invariance_page {
 extern nn::Linear model;
 extern optim::SGD optimizer;
@@ -74,6 +81,7 @@ extern std::vector<std::pair<Tensor, Tensor>> batches;
 extern optim::AdamW optimizer;
 extern std::vector<Tensor> biases;
 extern Tensor weight, bias, flat;
+extern Tensor x, y, kept;
 extern double rate;
 extern std::int64_t offset;
 }  // namespace training_page

@@ -1,10 +1,13 @@
+// An optimizer in a checkpoint.
 #include "runtime/io/parts.h"
+#include "runtime/optim/fields.h"
 #include "runtime/optim/stepper.h"
 
 namespace accrue::detail {
 namespace {
 
 using optim::OptimizerOptions;
+using optim::OptimizerParamState;
 
 constexpr const char* kOptimizerPrefix = "accrue/optimizer/";
 constexpr const char* kKind = "accrue/optimizer/kind";
@@ -18,78 +21,110 @@ std::string state_prefix(const std::string& name) {
 
 Stepper& checked_stepper(const std::string& op, optim::Optimizer& optimizer) {
   Stepper& stepper = Stepper::of(optimizer);
-  ACCRUE_CHECK(stepper.rule_reader(), op, ": the state of an optimizer of your own is unknown. ",
-               "Leave it out, and keep its tensors as buffers of the model.");
-  stepper.check(optimizer.param_groups());
+  ACCRUE_CHECK(stepper.kind(), op, ": the state of an optimizer of your own is unknown. ",
+               "Leave it out, and keep it in a file of its own with accrue::save.");
+  stepper.check(optimizer);
   return stepper;
 }
 
-/// PyTorch's names for ParameterState::buffers.
-struct BufferNames {
-  explicit BufferNames(const Stepper& stepper) {
-    if (stepper.name() != "SGD") return;
-    all = {"momentum_buffer"};
-    required = 1;
+/// An undefined tensor and an option without a value are left out.
+void save_fields(ArchiveWriter& out, const std::string& prefix, const std::vector<Field>& fields) {
+  for (const Field& field : fields) {
+    const std::string key = prefix + field.name;
+    const auto save = [&]<class T>(const T* member) {
+      if constexpr (std::is_same_v<T, std::deque<Tensor>>) {
+        for (std::size_t i = 0; i < member->size(); ++i) {
+          out.add(key + '/' + std::to_string(i), (*member)[i]);
+        }
+      } else if constexpr (std::is_same_v<T, Tensor>) {
+        if (member->defined()) out.add(key, *member);
+      } else if constexpr (std::is_same_v<T, std::optional<std::int64_t>>) {
+        if (*member) out.add_number(key, **member);
+      } else {
+        out.add_number(key, +*member);
+      }
+    };
+    std::visit(save, field.member);
   }
+}
 
-  std::vector<const char*> all = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
-  std::size_t required = 2;  ///< How many of them exist once a step has been counted.
-};
-
-/// Calls `visit(name, setting)` with a reference to each double or bool of checked options.
-template <class Visit>
-void for_each_setting(OptimizerOptions& any, const Visit& visit) {
-  const auto visit_adam = [&](auto& options) {
-    visit("lr", options.lr());
-    visit("beta1", std::get<0>(options.betas()));
-    visit("beta2", std::get<1>(options.betas()));
-    visit("eps", options.eps());
-    visit("weight_decay", options.weight_decay());
-    visit("amsgrad", options.amsgrad());
+void load_fields(ArchiveReader& in, const std::string& prefix, const std::vector<Field>& fields) {
+  const auto tensor = [&](const std::string& key) {
+    return in.has_tensor(key) ? in.tensor(key, in.dtype(key), in.entry(key).sizes) : Tensor();
   };
-  if (auto* adam = dynamic_cast<optim::AdamOptions*>(&any)) return visit_adam(*adam);
-  if (auto* adamw = dynamic_cast<optim::AdamWOptions*>(&any)) return visit_adam(*adamw);
-  auto& sgd = static_cast<optim::SGDOptions&>(any);
-  visit("lr", sgd.lr());
-  visit("momentum", sgd.momentum());
-  visit("dampening", sgd.dampening());
-  visit("weight_decay", sgd.weight_decay());
-  visit("nesterov", sgd.nesterov());
+  for (const Field& field : fields) {
+    const std::string key = prefix + field.name;
+    const auto load = [&]<class T>(T* member) {
+      if constexpr (std::is_same_v<T, std::deque<Tensor>>) {
+        const auto next = [&] { return key + '/' + std::to_string(member->size()); };
+        while (in.has_tensor(next())) member->push_back(tensor(next()));
+      } else if constexpr (std::is_same_v<T, Tensor>) {
+        *member = tensor(key);
+      } else if constexpr (std::is_same_v<T, std::optional<std::int64_t>>) {
+        *member = in.has_text(key) ? T(in.count(key, INT64_MAX)) : T();
+      } else if constexpr (std::is_same_v<T, bool>) {
+        *member = in.count(key, 1) == 1;
+      } else if constexpr (std::is_same_v<T, double>) {
+        *member = in.real(key);
+      } else {
+        *member = in.count(key, INT64_MAX);
+      }
+    };
+    std::visit(load, field.member);
+  }
 }
 
-void read_settings(ArchiveReader& in, const std::string& prefix, OptimizerOptions& options) {
-  for_each_setting(options, [&]<class T>(const char* name, T& setting) {
-    if constexpr (std::is_same_v<T, bool>) {
-      setting = in.count(prefix + name, 1) == 1;
-    } else {
-      setting = in.real(prefix + name);
-    }
-  });
+/// The tensors among an entry's fields, which are in the order of Moments::buffers.
+std::vector<Field> buffer_fields(OptimizerParamState& state) {
+  std::vector<Field> fields = fields_of(state);
+  std::erase_if(fields,
+                [](const Field& each) { return !std::holds_alternative<Tensor*>(each.member); });
+  return fields;
 }
 
-ParameterState read_state(ArchiveReader& in, const std::string& name, const ParameterState& old,
-                          const BufferNames& buffers) {
-  const std::string prefix = state_prefix(name);
-  const auto group = static_cast<std::size_t>(in.count(prefix + "group"));
-  ACCRUE_CHECK(group == old.group, in.op(), ": the parameter ", excerpt(name), " is in group ",
-               group, " in the file, but in group ", old.group, " of this optimizer.");
+/// A parameter without an entry is saved as one with a new entry.
+void save_state(ArchiveWriter& out, const std::string& prefix, const Stepper& stepper,
+                ParameterSlot& slot, OptimizerParamState* state) {
+  const OptimizerKind& kind = *stepper.kind();
+  if (!kind.moments && &slot != stepper.slots().front()) return;
+  const std::unique_ptr<OptimizerParamState> blank = kind.make_state();
+  if (!state) state = blank.get();
+  stepper.conform(out.op().c_str(), slot, *state);
+  if (!kind.moments) return save_fields(out, prefix, fields_of(*state));
+  out.add_number(prefix + "step", *kind.moments(kind.name, slot, *state).steps);
+  save_fields(out, prefix, buffer_fields(*state));
+}
 
-  ParameterState state = old;
-  state.buffers = {};
-  state.steps = in.count(prefix + "step");
-  const ScalarType wide = compute_type(old.parameter.dtype());
-  for (std::size_t k = 0; k < buffers.all.size(); ++k) {
-    const std::string key = prefix + buffers.all[k];
-    if (in.has_tensor(key) || (state.steps > 0 && k < buffers.required)) {
-      state.buffers[k] = read_like(in, key, old.parameter, wide);
+/// Null if the parameter had no entry. It sets the count in `slot`, which is a copy.
+std::unique_ptr<OptimizerParamState> load_state(ArchiveReader& in, const std::string& prefix,
+                                                const Stepper& stepper, ParameterSlot& slot) {
+  const OptimizerKind& kind = *stepper.kind();
+  std::unique_ptr<OptimizerParamState> state = kind.make_state();
+  if (!kind.moments) {
+    if (!slot.parameter.is_same(stepper.slots().front()->parameter)) return nullptr;
+    load_fields(in, prefix, fields_of(*state));
+    stepper.conform(in.op().c_str(), slot, *state);
+    return state;
+  }
+
+  const Moments moments = kind.moments(kind.name, slot, *state);
+  *moments.steps = in.count(prefix + "step");
+  const std::vector<Field> buffers = buffer_fields(*state);
+  for (std::size_t k = 0; k < buffers.size(); ++k) {
+    const std::string key = prefix + buffers[k].name;
+    if (in.has_tensor(key) || (*moments.steps > 0 && k < kind.required)) {
+      *moments.buffers[k] =
+          read_like(in, key, slot.parameter, compute_type(slot.parameter.dtype()));
     }
   }
-  return state;
+  // Some files hold a velocity of SGD that a failed step made, and no gradient has reached.
+  const bool is_unused_velocity = moments.steps == &slot.velocity_steps && *moments.steps == 0;
+  return moments.buffers[0]->defined() && !is_unused_velocity ? std::move(state) : nullptr;
 }
 
 /// Undefined if the file has none, or the parameter needs none.
-Tensor read_master(ArchiveReader& in, const std::string& name, const Tensor& parameter) {
-  const std::string key = state_prefix(name) + "master";
+Tensor load_master(ArchiveReader& in, const std::string& prefix, const Tensor& parameter) {
+  const std::string key = prefix + "master";
   const ScalarType wide = compute_type(parameter.dtype());
   if (wide == parameter.dtype() || !in.has_tensor(key)) return {};
   return read_like(in, key, parameter, wide);
@@ -101,30 +136,15 @@ void save_optimizer(ArchiveWriter& out, optim::Optimizer& optimizer, const Weigh
   const Stepper& stepper = checked_stepper(out.op(), optimizer);
   out.add_metadata(kKind, stepper.name());
   for (std::size_t i = 0; i < optimizer.param_groups().size(); ++i) {
-    for_each_setting(optimizer.param_groups()[i].options(), [&](const char* name, double setting) {
-      out.add_number(group_prefix(i) + name, setting);
-    });
+    save_fields(out, group_prefix(i), fields_of(optimizer.param_groups()[i].options()));
   }
-
-  const BufferNames buffers(stepper);
-  for (const ParameterState* each : stepper.states()) {
-    const ParameterState& state = *each;
-    const std::string prefix = state_prefix(weights.name_of(state.parameter));
-    out.add_number(prefix + "group", state.group);
-    out.add_number(prefix + "step", state.steps);
-    // The parameter's type or sizes may have changed since its last step.
-    const ScalarType wide = compute_type(state.parameter.dtype());
-    const auto add = [&](const char* name, const Tensor& kept) {
-      if (!kept.defined()) return;
-      ACCRUE_CHECK(kept.sizes() == state.parameter.sizes(), out.op(), ": the parameter ",
-                   Describe{state.parameter}, " had sizes ", kept.sizes(),
-                   " in earlier steps. Make a new optimizer for it.");
-      out.add(prefix + name, kept.to(wide));
-    };
-    for (std::size_t k = 0; k < buffers.all.size(); ++k) add(buffers.all[k], state.buffers[k]);
-    if (wide == state.parameter.dtype() || !state.master->values().defined()) continue;
-    state.master->follow("save_checkpoint");
-    add("master", state.master->values());
+  for (ParameterSlot* slot : stepper.slots()) {
+    const std::string prefix = state_prefix(weights.name_of(slot->parameter));
+    out.add_number(prefix + "group", slot->group);
+    save_state(out, prefix, stepper, *slot, find_state(optimizer, slot->parameter));
+    if (const Tensor master = slot->master->to_save("save_checkpoint"); master.defined()) {
+      out.add(prefix + "master", master);
+    }
   }
 }
 
@@ -137,19 +157,24 @@ void load_optimizer(ArchiveReader& in, optim::Optimizer& optimizer, const Weight
   for (std::size_t i = 0; i < optimizer.param_groups().size(); ++i) {
     OptimizerOptions& options = optimizer.param_groups()[i].options();
     const std::unique_ptr<OptimizerOptions> trial = options.clone();
-    read_settings(in, group_prefix(i), *trial);
-    stepper.rule_reader()(concat({in.op(), ": group ", i}).c_str(), *trial);
+    load_fields(in, group_prefix(i), fields_of(*trial));
+    stepper.kind()->read_rule(concat({in.op(), ": group ", i}).c_str(), *trial);
     // In place, since a scheduler may hold a reference to the options.
-    in.defer([&in, &options, i] { read_settings(in, group_prefix(i), options); });
+    in.defer([&in, &options, i] { load_fields(in, group_prefix(i), fields_of(options)); });
   }
 
-  const BufferNames buffers(stepper);
-  for (ParameterState* state : stepper.states()) {
-    const std::string& name = weights.name_of(state->parameter);
-    in.defer([state, saved = read_state(in, name, *state, buffers),
-              master = read_master(in, name, state->parameter)] {
-      *state = saved;
-      state->master->restore("load_checkpoint", master);
+  for (ParameterSlot* slot : stepper.slots()) {
+    const std::string& name = weights.name_of(slot->parameter);
+    const std::string prefix = state_prefix(name);
+    const auto group = static_cast<std::size_t>(in.count(prefix + "group"));
+    ACCRUE_CHECK(group == slot->group, in.op(), ": the parameter ", excerpt(name), " is in group ",
+                 group, " in the file, but in group ", slot->group, " of this optimizer.");
+    ParameterSlot saved = *slot;
+    const std::shared_ptr<OptimizerParamState> state = load_state(in, prefix, stepper, saved);
+    in.defer([&optimizer, slot, saved, state, master = load_master(in, prefix, slot->parameter)] {
+      *slot = saved;
+      set_state(optimizer, slot->parameter, state ? state->clone() : nullptr);
+      slot->master->restore("load_checkpoint", master);
     });
   }
   in.check_all_read(kOptimizerPrefix, "optimizer");

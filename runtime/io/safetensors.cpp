@@ -35,12 +35,40 @@ std::optional<std::int64_t> bytes_of(const HeaderEntry& entry, ScalarType type) 
   return std::ranges::count(entry.sizes, 0) > 0 ? 0 : bytes;
 }
 
+constexpr const char* kTorchScriptAdvice =
+    "It is a TorchScript archive, as libtorch's torch::save and Python's torch.jit.save write. "
+    "Convert it with PyTorch, if it holds a module or tensors:\n"
+    "  python -c \"import sys, torch, safetensors.torch as st; "
+    "x = torch.jit.load(sys.argv[1], 'cpu').state_dict(); "
+    "st.save_file({k: v.contiguous().clone() for k, v in x.items()}, sys.argv[2])\" OLD NEW";
+constexpr const char* kPickleAdvice =
+    "It looks like what Python's torch.save writes. "
+    "Convert it with PyTorch, if it holds a state dict, a tensor or a list of tensors:\n"
+    "  python -c \"import sys, torch, safetensors.torch as st; "
+    "x = torch.load(sys.argv[1], 'cpu', weights_only=True); "
+    "x = x.items() if isinstance(x, dict) else enumerate([x] if torch.is_tensor(x) else x); "
+    "st.save_file({str(k): v.contiguous().clone() for k, v in x}, sys.argv[2])\" OLD NEW";
+
+/// A zip archive ends with a list of its files, and TorchScript adds this one among the last.
+bool is_torchscript(const ByteSource& source) {
+  std::string tail(std::min<std::uint64_t>(source.size, 1 << 16), '\0');
+  source.read(tail.data(), tail.size(), source.size - tail.size());
+  return tail.find("/constants.pkl") != tail.npos;
+}
+
+ByteSource open_file(const std::string& op, std::string_view path) {
+  const auto file = std::make_shared<const InputFile>(op, path);
+  return {file->size(), [file](void* data, std::size_t bytes, std::uint64_t offset) {
+            file->read(data, bytes, offset);
+          }};
+}
+
 /// Says what a file is from its first bytes, if it is often mistaken for a safetensors file.
-const char* lookalike(std::string_view start) {
-  if (start.starts_with("PK\3\4")) {
-    return "It is a zip archive, as torch.save writes. Convert it in Python with "
-           "safetensors.torch.save_file.";
-  }
+const char* lookalike(std::string_view start, const ByteSource& source) {
+  const bool is_zip = start.starts_with("PK\3\4");
+  if (is_zip && is_torchscript(source)) return kTorchScriptAdvice;
+  // PyTorch before 1.6 wrote a bare pickle, which starts with a magic number.
+  if (is_zip || start.starts_with("\x80\x02\x8A\x0A\x6C\xFC")) return kPickleAdvice;
   if (start.starts_with("version ")) return "It looks like a Git LFS pointer: run git lfs pull.";
   if (start.starts_with("\x1F\x8B")) return "It is gzipped.";
   if (start.starts_with("GGUF")) return "It is a GGUF file. Use the model's safetensors files.";
@@ -55,7 +83,10 @@ const char* lookalike(std::string_view start) {
 }  // namespace
 
 SafetensorsReader::SafetensorsReader(const char* op, std::string_view path)
-    : op_(concat({op, ": ", path})), file_(op_, path) {
+    : SafetensorsReader(op, path, open_file(concat({op, ": ", path}), path)) {}
+
+SafetensorsReader::SafetensorsReader(const char* op, std::string_view name, ByteSource source)
+    : op_(concat({op, ": ", name})), source_(std::move(source)) {
   const std::string text = read_header();
   data_start_ = kLengthBytes + text.size();
   header_ = parse_header(op_, text);
@@ -63,26 +94,26 @@ SafetensorsReader::SafetensorsReader(const char* op, std::string_view path)
 }
 
 std::string SafetensorsReader::read_header() const {
-  ACCRUE_CHECK(file_.size() >= kLengthBytes, op_, ": it is cut off, with only ", file_.size(),
+  ACCRUE_CHECK(source_.size >= kLengthBytes, op_, ": it is cut off, with only ", source_.size,
                " bytes.");
   std::array<char, kLengthBytes> start{};
-  file_.read(start.data(), start.size(), 0);
+  source_.read(start.data(), start.size(), 0);
   const auto length = std::bit_cast<std::uint64_t>(start);
   if (length > kLongestHeader) {
-    const char* known = lookalike({start.data(), start.size()});
+    const char* known = lookalike({start.data(), start.size()}, source_);
     ACCRUE_CHECK(!known, op_, ": it is not a safetensors file. ", known);
     fail({op_, ": it is not a safetensors file: its header would have ", length,
           " bytes, and the limit is ", kLongestHeader, "."});
   }
-  ACCRUE_CHECK(length <= file_.size() - kLengthBytes, op_, ": it is cut off: it has ", file_.size(),
+  ACCRUE_CHECK(length <= source_.size - kLengthBytes, op_, ": it is cut off: it has ", source_.size,
                " bytes, but its header alone needs ", length, ".");
   std::string text(length, '\0');
-  file_.read(text.data(), length, kLengthBytes);
+  source_.read(text.data(), length, kLengthBytes);
   return text;
 }
 
 void SafetensorsReader::check_layout() const {
-  const auto available = static_cast<std::int64_t>(file_.size() - data_start_);
+  const auto available = static_cast<std::int64_t>(source_.size - data_start_);
   std::vector<const decltype(Header::tensors)::value_type*> order;
   order.reserve(header_.tensors.size());
   for (const auto& each : header_.tensors) order.push_back(&each);
@@ -125,8 +156,9 @@ Tensor SafetensorsReader::read(std::string_view name, std::int64_t first, IntArr
   const std::string subject = op_ + ": tensor " + excerpt(name);
   Tensor result = allocate(subject.c_str(), sizes, dtype(name), kCPU);
   const std::span bytes(impl(result).data, result.nbytes());
-  file_.read(bytes.data(), bytes.size(),
-             data_start_ + entry(name).begin + first * result.element_size());
+  if (bytes.empty()) return result;
+  source_.read(bytes.data(), bytes.size(),
+               data_start_ + entry(name).begin + first * result.element_size());
   ACCRUE_CHECK(result.dtype() != kBool ||
                    std::ranges::all_of(bytes, [](std::byte each) { return each <= std::byte{1}; }),
                subject, " is bool, but holds bytes other than 0 and 1.");
@@ -152,7 +184,7 @@ void SafetensorsWriter::add_metadata(std::string_view key, std::string_view valu
   ACCRUE_CHECK(added, op_, ": two values are named ", excerpt(key), ".");
 }
 
-void SafetensorsWriter::commit() {
+std::string SafetensorsWriter::lay_out() {
   // Widest first, after a padded header, so that all are aligned for readers that map the file.
   std::ranges::stable_sort(tensors_, std::greater(),
                            [](const auto& each) { return each.second.element_size(); });
@@ -163,17 +195,25 @@ void SafetensorsWriter::commit() {
   }
   std::string text = format_header(op_, header_);
   text.append(-text.size() % kLengthBytes, ' ');
-  const std::uint64_t length = text.size();
-  ACCRUE_CHECK(length <= kLongestHeader, op_, ": the names and metadata need ", length,
+  ACCRUE_CHECK(text.size() <= kLongestHeader, op_, ": the names and metadata need ", text.size(),
                " bytes, and the limit is ", kLongestHeader, ".");
+  return text;
+}
 
-  AtomicFile file(op_, path_);
-  file.write(&length, kLengthBytes);
-  file.write(text.data(), text.size());
+void SafetensorsWriter::write(const std::string& header, Sink sink) const {
+  const std::uint64_t length = header.size();
+  sink(&length, kLengthBytes);
+  sink(header.data(), header.size());
   for (const auto& each : tensors_) {
     const Tensor host = each.second.detach().contiguous().cpu();
-    file.write(impl(host).data, host.nbytes());
+    if (host.numel() > 0) sink(impl(host).data, host.nbytes());
   }
+}
+
+void SafetensorsWriter::commit() {
+  const std::string header = lay_out();
+  AtomicFile file(op_, path_);
+  write(header, [&](const void* data, std::size_t bytes) { file.write(data, bytes); });
   file.commit();
 }
 

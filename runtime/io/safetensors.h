@@ -3,14 +3,26 @@
 
 #include <accrue/tensor.h>
 
+#include <functional>
+
+#include "runtime/core/function_ref.h"
 #include "runtime/io/header.h"
 #include "runtime/support/files.h"
 
 namespace accrue::detail {
 
+/// Bytes that can be read at any offset.
+struct ByteSource {
+  std::uint64_t size;
+  /// Gives all that it is asked for, which lies within `size`, or throws.
+  std::function<void(void* data, std::size_t bytes, std::uint64_t offset)> read;
+};
+
 class SafetensorsReader {
  public:
   SafetensorsReader(const char* op, std::string_view path);
+  /// `name` stands for the path in messages.
+  SafetensorsReader(const char* op, std::string_view name, ByteSource source);
 
   /// The operation and the path, to start a message with.
   const std::string& op() const { return op_; }
@@ -27,7 +39,7 @@ class SafetensorsReader {
   void check_layout() const;
 
   std::string op_;
-  InputFile file_;
+  ByteSource source_;
   Header header_;
   std::uint64_t data_start_ = 0;
 };
@@ -40,9 +52,17 @@ class SafetensorsWriter {
   /// The tensor is not read until `commit`.
   void add(std::string_view name, const Tensor& tensor);
   void add_metadata(std::string_view key, std::string_view value);
+  /// Replaces the file at the path atomically.
   void commit();
+  /// In place of `commit`, hands the same bytes to `sink`, in pieces.
+  using Sink = FunctionRef<void(const void* data, std::size_t bytes)>;
+  void write(Sink sink) { write(lay_out(), sink); }
 
  private:
+  /// Gives each tensor its place, and returns the header's text.
+  std::string lay_out();
+  void write(const std::string& header, Sink sink) const;
+
   std::string op_;
   std::string path_;
   Header header_;

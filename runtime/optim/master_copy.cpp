@@ -112,6 +112,18 @@ void MasterCopy::refresh(const char* op) {
   mark_in_sync();
 }
 
+Tensor MasterCopy::to_save(const char* op) {
+  if (values_.defined()) follow(op);
+  return values_;
+}
+
+void MasterCopy::change(const char* op, FunctionRef<void(const Tensor&)> write) {
+  write(current(op));
+  if (!values_.defined()) return;
+  parameter_.copy_(values_);
+  mark_in_sync();
+}
+
 void MasterCopy::add_rows(const char* op, const Tensor& rows, double alpha) {
   if (!values_.defined()) {
     parameter_.add_(rows, alpha);

@@ -14,6 +14,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/core/function_ref.h"
 #include "runtime/core/mutex.h"
 #include "runtime/tensor/revision.h"
 
@@ -46,9 +47,18 @@ class MasterCopy {
   void mark_in_sync() {
     if (values_.defined()) synced_ = Revision::of(parameter_);
   }
+  /// The values after a `refresh`, or the parameter itself if it needs none.
+  const Tensor& current(const char* op) {
+    refresh(op);
+    return values_.defined() ? values_ : parameter_;
+  }
+  /// Lets `write` change `current` in place, and rounds the result into the parameter.
+  void change(const char* op, FunctionRef<void(const Tensor&)> write);
   /// After `follow`: adds `alpha` times a sparse tensor to the parameter, and touches no other row.
   void add_rows(const char* op, const Tensor& rows, double alpha);
 
+  /// The values, on the parameter's present device. Undefined if there are none, or it needs none.
+  Tensor to_save(const char* op);
   /// Takes over saved values in the parameter's layout, for tied tensors too. If they are
   /// undefined, the next update starts from a tied tensor's, or else from the parameter.
   void restore(const char* op, const Tensor& saved);

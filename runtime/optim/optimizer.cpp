@@ -1,55 +1,38 @@
-// Parameter groups, and how each optimizer's options become an update rule.
-#include <accrue/optim.h>
+// The base of every optimizer: its groups, and what a user's classes get by default.
+#include <accrue/optim/optimizer.h>
 
 #include "runtime/accumulate/leaf_sum.h"
+#include "runtime/optim/fields.h"
 #include "runtime/optim/stepper.h"
-#include "runtime/support/text.h"
-#include "runtime/tensor/step_settings.h"
 
 namespace accrue::optim {
 namespace {
 
+using detail::fail_override;
 using detail::Stepper;
-using detail::UpdateRule;
-
-template <class Options>
-const Options& options_as(const char* op, const OptimizerOptions& options) {
-  const auto* typed = dynamic_cast<const Options*>(&options);
-  ACCRUE_CHECK(typed, op, ": a parameter group has ", detail::type_name(typeid(options)),
-               ", but needs ", detail::type_name(typeid(Options)), ".");
-  return *typed;
-}
-
-UpdateRule sgd_rule(const char* op, const OptimizerOptions& any) {
-  const auto& options = options_as<SGDOptions>(op, any);
-  const kernels::SgdStep step{.lr = options.lr(),
-                              .momentum = options.momentum(),
-                              .dampening = options.dampening(),
-                              .weight_decay = options.weight_decay(),
-                              .nesterov = options.nesterov()};
-  detail::check_settings(op, step);
-  return {.kernel = detail::Op::Sgd, .buffers = step.momentum != 0 ? 1U : 0U, .sgd = step};
-}
-
-template <class Options>
-UpdateRule adam_rule(const char* op, const OptimizerOptions& any) {
-  const auto& options = options_as<Options>(op, any);
-  const kernels::AdamStep step{.lr = options.lr(),
-                               .beta1 = std::get<0>(options.betas()),
-                               .beta2 = std::get<1>(options.betas()),
-                               .eps = options.eps(),
-                               .weight_decay = options.weight_decay(),
-                               .decoupled = std::is_same_v<Options, AdamWOptions>};
-  detail::check_settings(op, step);
-  return {.kernel = detail::Op::Adam, .buffers = options.amsgrad() ? 3U : 2U, .adam = step};
-}
 
 OptimizerParamGroup with_options(OptimizerParamGroup group, const OptimizerOptions& defaults) {
   if (!group.has_options()) group.set_options(defaults.clone());
   return group;
 }
 
+constexpr const char* kOldInterface =
+    ": libtorch says that it will be removed. Use param_groups().";
+
 }  // namespace
+
+std::unique_ptr<OptimizerOptions> OptimizerOptions::clone() const {
+  fail_override("OptimizerOptions::clone", typeid(*this));
+}
+double OptimizerOptions::get_lr() const {
+  fail_override("OptimizerOptions::get_lr", typeid(*this));
+}
+void OptimizerOptions::set_lr(double /*rate*/) {
+  fail_override("OptimizerOptions::set_lr", typeid(*this));
+}
+std::unique_ptr<OptimizerParamState> OptimizerParamState::clone() const {
+  fail_override("OptimizerParamState::clone", typeid(*this));
+}
 
 OptimizerOptions& OptimizerParamGroup::checked_options() const {
   ACCRUE_CHECK(options_, "OptimizerParamGroup::options: this group has no options. ",
@@ -64,7 +47,7 @@ Optimizer::Optimizer(const std::vector<OptimizerParamGroup>& groups,
   for (const OptimizerParamGroup& group : groups) {
     param_groups_.push_back(with_options(group, *defaults_));
   }
-  stepper_->check(param_groups_);
+  stepper_->check(*this);
 }
 
 Optimizer::Optimizer(Optimizer&&) noexcept = default;
@@ -74,7 +57,7 @@ Optimizer::~Optimizer() = default;
 void Optimizer::add_param_group(const OptimizerParamGroup& group) {
   param_groups_.push_back(with_options(group, *defaults_));
   try {
-    stepper_->check_last(param_groups_);
+    stepper_->check_last(*this);
   } catch (...) {
     param_groups_.pop_back();
     throw;
@@ -90,23 +73,38 @@ void Optimizer::zero_grad(bool set_to_none) {
   }
 }
 
-SGD::SGD(const std::vector<OptimizerParamGroup>& groups, const SGDOptions& defaults)
-    : Optimizer(groups, defaults.clone()) {
-  Stepper::of(*this).set_rule("SGD", sgd_rule, *this);
+void Optimizer::add_parameters(const std::vector<Tensor>& added) {
+  constexpr const char* kOp = "Optimizer::add_parameters";
+  ACCRUE_WARN_ONCE(kOp, kOldInterface);
+  ACCRUE_CHECK(!param_groups_.empty(), kOp, ": there is no group. Call add_param_group.");
+  std::vector<Tensor>& first = param_groups_[0].params();
+  std::vector<Tensor> other = first;
+  other.insert(other.end(), added.begin(), added.end());
+  first.swap(other);
+  try {
+    stepper_->check(*this);
+  } catch (...) {
+    first.swap(other);
+    throw;
+  }
 }
 
-Adam::Adam(const std::vector<OptimizerParamGroup>& groups, const AdamOptions& defaults)
-    : Optimizer(groups, defaults.clone()) {
-  Stepper::of(*this).set_rule("Adam", adam_rule<AdamOptions>, *this);
+const std::vector<Tensor>& Optimizer::parameters() const {
+  constexpr const char* kOp = "Optimizer::parameters";
+  ACCRUE_WARN_ONCE(kOp, kOldInterface);
+  ACCRUE_CHECK(!param_groups_.empty(), kOp, ": there is no group. Call add_param_group.");
+  return param_groups_[0].params();
 }
 
-AdamW::AdamW(const std::vector<OptimizerParamGroup>& groups, const AdamWOptions& defaults)
-    : Optimizer(groups, defaults.clone()) {
-  Stepper::of(*this).set_rule("AdamW", adam_rule<AdamWOptions>, *this);
+std::vector<Tensor>& Optimizer::parameters() {
+  return const_cast<std::vector<Tensor>&>(std::as_const(*this).parameters());
 }
 
-Tensor SGD::step(LossClosure closure) { return Stepper::of(*this).step(*this, closure); }
-Tensor Adam::step(LossClosure closure) { return Stepper::of(*this).step(*this, closure); }
-Tensor AdamW::step(LossClosure closure) { return Stepper::of(*this).step(*this, closure); }
+std::size_t Optimizer::size() const {
+  ACCRUE_WARN_ONCE("Optimizer::size", kOldInterface);
+  std::size_t count = 0;
+  for (const OptimizerParamGroup& group : param_groups_) count += group.params().size();
+  return count;
+}
 
 }  // namespace accrue::optim

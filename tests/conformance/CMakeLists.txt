@@ -26,10 +26,12 @@ function(add_observer name)
     observe/mixtures.cpp
     observe/modules.cpp
     observe/ops.cpp
+    observe/optimizer_state.cpp
     observe/optimizers.cpp
     observe/passes.cpp
     observe/record.cpp
     observe/samples.cpp
+    observe/saving.cpp
     observe/tensors.cpp
     ../ops/op_cases.cpp
     ../ops/op_cases_elementwise.cpp

@@ -1,5 +1,6 @@
 accrue_add_test(io_tests
   SOURCES checkpoint_test.cpp dlpack_test.cpp load_weights_test.cpp safetensors_test.cpp
+          resume_test.cpp serialize_test.cpp
   LIBRARIES test_support dlpack::dlpack
 )
 

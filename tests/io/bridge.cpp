@@ -2,6 +2,7 @@
 #include <accrue/accrue.h>
 #include <accrue/checkpoint.h>
 #include <accrue/dlpack.h>
+#include <accrue/serialize.h>
 
 namespace {
 
@@ -67,6 +68,22 @@ const char* train_three_steps(const char* weights, const char* checkpoint) {
       optimizer.step();
     }
     save_checkpoint(checkpoint, {&model, &optimizer});
+  });
+}
+
+const char* load_and_save_model(const char* from, const char* to) {
+  return guarded([&] {
+    const auto model = std::make_shared<TiedModel>();
+    load(model, from);
+    save(model, to);
+  });
+}
+
+const char* load_and_save_list(const char* from, const char* to) {
+  return guarded([&] {
+    std::vector<Tensor> list;
+    load(list, from);
+    save(list, to);
   });
 }
 

@@ -68,6 +68,45 @@ TEST(Version1, OpenWindowHasNoMeanLoss) {
   EXPECT_TRUE(run.accumulator.mean_loss());
 }
 
+constexpr const char* kArchive1 = ACCRUE_IO_DATA "/archive_version1.safetensors";
+
+TEST(Archive, Version1OpensWithTheValuesThatWereSaved) {
+  FrozenArchive run;
+  run.load(kArchive1);
+  // SGD and RMSprop moved `w` by 0.5 each, and the others by 0.25. L-BFGS halved `v` twice.
+  EXPECT_THAT(run.w, Holds({2.25, 6.25}));
+  EXPECT_THAT(run.v, Holds({0.25}));
+  const auto value = [&](const char* kind) { return run.values.at(std::string("value ") + kind); };
+  EXPECT_TRUE(value("none").isNone());
+  EXPECT_TRUE(value("bool").toBool());
+  EXPECT_EQ(value("int").toInt(), -7);
+  EXPECT_EQ(value("double").toDouble(), 0.1);
+  EXPECT_EQ(value("string").toStringRef(), "caf\u00e9 \"1\"");
+  EXPECT_THAT(value("ints").toIntVector(), ::testing::ElementsAre(1, -2));
+  EXPECT_THAT(value("doubles").toDoubleVector(), ::testing::ElementsAre(0.1));
+  EXPECT_THAT(value("tensors").toTensorVector(), ::testing::ElementsAre(Holds(3), Holds({true})));
+  EXPECT_FALSE(value("undefined").toTensor().defined());
+  EXPECT_THAT(value("sparse").toTensor(), Holds({0, 3, 0}));
+  EXPECT_EQ(value("sparse").toTensor()._nnz(), 2);
+  EXPECT_TRUE(value("coalesced").toTensor().is_coalesced());
+
+  const Scratch scratch;
+  run.save(scratch / "again");
+  EXPECT_EQ(read_file(scratch / "again"), read_file(kArchive1));
+
+  run.step();
+  const double moved = 0.75 + 0.25 + 0.25 + 0.25 * (1 + 2 / std::sqrt(1.75)) + 0.25 / std::sqrt(2);
+  EXPECT_THAT(run.w, Holds({2.25 - moved, 6.25 - moved}, 1e-2));
+  EXPECT_THAT(run.v, Holds({0.0625}));
+}
+
+TEST(Archive, ANewerVersionIsRefused) {
+  const Scratch scratch;
+  safetensors::save(scratch / "new", {{"0", ones({})}}, {{"accrue/archive/version", "2"}});
+  Tensor x;
+  EXPECT_ERROR(load(x, scratch / "new"), "version 2", "newer accrue");
+}
+
 std::string mutate(const std::string& file, std::mt19937& random) {
   constexpr const char* kTokens[] = {
       "-1", "0", "1",  "2",  "3",   "1e999", "nan",  "4294967296",          "9223372036854775807",
@@ -105,6 +144,25 @@ TEST(Fuzz, ADamagedFileEitherTrainsOrIsRefusedWithoutAChange) {
   }
   EXPECT_GT(loaded, kSeeds / 50);
   EXPECT_LT(loaded, kSeeds / 2);
+}
+
+TEST(Fuzz, ADamagedArchiveEitherTrainsOrIsRefused) {
+  const Scratch scratch;
+  const std::string file = read_file(kArchive1);
+  int refused = 0;
+  for (int seed = 0; seed < 1000; ++seed) {
+    std::mt19937 random(seed);
+    write_file(scratch / "damaged", mutate(file, random));
+    FrozenArchive run;
+    try {
+      run.load(scratch / "damaged");
+    } catch (const Error&) {
+      ++refused;
+    }
+    ASSERT_NO_THROW(run.step()) << "seed " << seed;
+  }
+  EXPECT_GT(refused, 500);
+  EXPECT_LT(refused, 990);
 }
 
 TEST(Fuzz, DamagedWaitingRowsEitherTrainOrAreRefused) {

@@ -5,6 +5,9 @@ ACCRUE_BRIDGE names the library built from bridge.cpp.
 
 import ctypes
 import os
+import shlex
+import subprocess
+import sys
 import tempfile
 import unittest
 from collections.abc import Iterator
@@ -157,3 +160,33 @@ class Exchange(unittest.TestCase):
                 torch.testing.assert_close(
                     saved[f"accrue/optimizer/state/{name}/{moment}"], expected
                 )
+
+    def convert_as_advised(self, loader: str, kind: str) -> None:
+        """Runs the command in accrue's error on `theirs`, which `loader` then saves as `ours`."""
+        with self.assertRaisesRegex(RuntimeError, kind) as refusal:
+            call(loader, self.theirs, self.ours)
+        words = {"python": sys.executable, "OLD": self.theirs, "NEW": self.ours}
+        command = shlex.split(str(refusal.exception).splitlines()[-1])
+        subprocess.run([words.get(word, word) for word in command], check=True)
+        call(loader, self.ours, self.ours)
+
+    def test_the_advised_conversion_gives_a_model_that_both_load(self) -> None:
+        model = tied_model()
+        for kind in ("TorchScript", "torch.save"):
+            if kind == "TorchScript":
+                torch.jit.save(torch.jit.script(model), self.theirs)
+            else:
+                torch.save(model.state_dict(), self.theirs)
+            self.convert_as_advised("load_and_save_model", kind)
+            loaded = tied_model()
+            safetensors.torch.load_model(loaded, self.ours)
+            torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+    def test_the_advised_conversion_takes_tensors_and_the_format_before_zip(self) -> None:
+        whole = torch.randn(2, 3, requires_grad=True)
+        for saved, zipped in ((whole, True), ([whole, whole.t()], False)):
+            torch.save(saved, self.theirs, _use_new_zipfile_serialization=zipped)
+            self.convert_as_advised("load_and_save_list", "torch.save")
+            loaded = safetensors.torch.load_file(self.ours)
+            assert_same(loaded["0"], whole.detach())
+            self.assertEqual(len(loaded), 1 if zipped else 2)

@@ -1,13 +1,18 @@
 accrue_add_test(nn_tests
   SOURCES
     clip_test.cpp
+    composed_optimizer_test.cpp
     gradcheck_test.cpp
     layers_test.cpp
+    lbfgs_test.cpp
     master_copy_test.cpp
     module_test.cpp
+    optimizer_state_test.cpp
     optimizer_test.cpp
     overlap_test.cpp
+    parameter_vector_test.cpp
     raw_kernels_test.cpp
+    scheduler_test.cpp
   LIBRARIES test_support
 )
 

@@ -58,7 +58,7 @@ class SavedValue {
 ///     if (std::filesystem::exists(path)) load_checkpoint(path, state);
 struct TrainingState {
   nn::Module* model = nullptr;
-  optim::Optimizer* optimizer = nullptr;  ///< SGD, Adam or AdamW.
+  optim::Optimizer* optimizer = nullptr;  ///< One of the built-in ones.
   Accumulator* accumulator = nullptr;     ///< Its window may be open.
   std::vector<SavedValue> values = {};
   bool random = true;  ///< The state of the random number generator.

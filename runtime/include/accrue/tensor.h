@@ -64,6 +64,8 @@ class Tensor {
   void reset() noexcept { body_.reset(); }
   bool is_same(const Tensor& other) const noexcept { return body_ == other.body_; }
   std::size_t use_count() const noexcept { return body_.use_count(); }
+  /// An address that all copies of this handle share, and no other live tensor: a key for maps.
+  void* unsafeGetTensorImpl() const noexcept { return body_.get(); }
   IntArrayRef sizes() const;
   IntArrayRef strides() const;
   std::int64_t size(std::int64_t dim) const;

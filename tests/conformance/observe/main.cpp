@@ -25,6 +25,8 @@ int main(int argc, char** argv) {
   scenario("functions", [] { observe_functions(); });
   scenario("modules", [] { observe_modules(); });
   scenario("optimizers", [] { observe_optimizers(); });
+  scenario("optimizer state", [] { observe_optimizer_state(); });
+  scenario("saving", [] { observe_saving(); });
   scenario("graphs", [] { observe_graphs(); });
   scenario("differences", [] { observe_differences(); });
 

@@ -12,6 +12,8 @@ void observe_passes();
 void observe_functions();
 void observe_modules();
 void observe_optimizers();
+void observe_optimizer_state();
+void observe_saving();
 void observe_graphs();
 void observe_differences();
 

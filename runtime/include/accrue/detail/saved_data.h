@@ -38,6 +38,9 @@ class SavedValue {
   bool isDouble() const { return kind_ == Double; }
   bool isString() const { return kind_ == String; }
   bool isTensor() const { return kind_ == OneTensor; }
+  bool isTensorList() const { return kind_ == Tensors; }
+  bool isIntList() const { return kind_ == Ints; }
+  bool isDoubleList() const { return kind_ == Doubles; }
 
   bool toBool() const { return as(Bool).numbers_[0].toBool(); }
   std::int64_t toInt() const { return as(Int).numbers_[0].toLong(); }

@@ -225,6 +225,7 @@ class FunctionalImpl : public Cloneable<FunctionalImpl> {
 
   Tensor forward(Tensor input) const { return function_(std::move(input)); }
   void reset() override {}
+  bool is_serializable() const override { return false; }
 
  private:
   std::function<Tensor(Tensor)> function_;

@@ -20,6 +20,11 @@ namespace detail {
 struct ModuleState;
 }
 
+namespace serialize {
+class InputArchive;
+class OutputArchive;
+}  // namespace serialize
+
 namespace nn {
 
 /// Derive from this, register the parts in the constructor, and write a `forward` of any signature.
@@ -128,6 +133,15 @@ class Module : public std::enable_shared_from_this<Module> {
 
   /// Makes the parameters' gradients undefined, or else writes zeros to them.
   virtual void zero_grad(bool set_to_none = true);
+
+  /// Writes the module's own tensors by name, and an archive for each child. See
+  /// <accrue/serialize.h>.
+  virtual void save(serialize::OutputArchive& archive) const;
+  /// Checks the whole tree's names, shapes and types before it changes anything. Handles to the
+  /// tensors, such as an optimizer's, stay valid. Entries that the tree lacks are passed over.
+  virtual void load(serialize::InputArchive& archive);
+  /// Whether a parent's `save` and `load` include this module.
+  virtual bool is_serializable() const { return true; }
 
   /// The name given to the constructor, or else the class's.
   std::string name() const {

@@ -1,4 +1,4 @@
-// Gradient clipping.
+// Gradient clipping, and parameters as one vector.
 #pragma once
 
 #include <accrue/tensor.h>
@@ -16,5 +16,13 @@ double clip_grad_norm_(TensorList parameters, double max_norm, double norm_type 
 
 /// Limits each element of the gradients to [-clip_value, clip_value], in place.
 void clip_grad_value_(TensorList parameters, double clip_value);
+
+/// A new vector of the parameters' elements, each in row-major order, with history. The parameters
+/// must be on one device, and their types are promoted as by `cat`.
+Tensor parameters_to_vector(TensorList parameters);
+
+/// Makes each parameter use its part of `vector` as by `set_data`, so they share its memory and
+/// take its type and device. Elements beyond the parameters' total are left over.
+void vector_to_parameters(const Tensor& vector, TensorList parameters);
 
 }  // namespace accrue::nn::utils
