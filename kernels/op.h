@@ -26,6 +26,13 @@ enum class Op : std::uint8_t {
   Sin,
   Cos,
   Erf,
+  Log1p,
+  Expm1,
+  Atan2,
+  Floor,
+  Round,
+  Fmod,
+  Quotient,
   Tanh,
   Sigmoid,
   Relu,
@@ -33,6 +40,8 @@ enum class Op : std::uint8_t {
   GeluTanh,
   Silu,
   Swiglu,
+  Leak,
+  LogSigmoid,
   TanhGrad,
   SigmoidGrad,
   ReluGrad,
@@ -73,6 +82,16 @@ enum class Op : std::uint8_t {
   PickLogSoftmaxGrad,
   Rotary,
 
+  // families/channel_norm.h
+  ChannelNorm,
+  ChannelNormGrad,
+
+  // families/pooling.h
+  MaxPool,
+  MaxPoolGrad,
+  AvgPool,
+  AvgPoolGrad,
+
   // families/head.h
   Head,
   HeadGrad,
@@ -91,6 +110,10 @@ enum class Op : std::uint8_t {
 
   // families/gemm.h
   Gemm,
+
+  // families/convolution.h
+  Convolution,
+  ConvolutionWeightGrad,
 
   // families/lists.h
   Accumulate,

@@ -51,6 +51,11 @@ add_library(accrue
   core/stack.cpp
   core/text.cpp
   core/values.cpp
+  data/datasets.cpp
+  data/prefetcher.cpp
+  data/samplers.cpp
+  data/stack.cpp
+  data/workers.cpp
   device/block_pool.cpp
   device/caching_allocator.cpp
   device/cuda.cpp
@@ -87,6 +92,7 @@ add_library(accrue
   graph/node.cpp
   graph/saved_data.cpp
   graph/saved_tensor.cpp
+  graph/statistics_scope.cpp
   io/archive.cpp
   io/archive_file.cpp
   io/checkpoint.cpp
@@ -99,42 +105,64 @@ add_library(accrue
   io/safetensors_file.cpp
   io/weights.cpp
   io/window_state.cpp
+  nn/attention.cpp
   nn/clone.cpp
   nn/containers.cpp
+  nn/convolution.cpp
   nn/functional.cpp
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
   nn/module_archive.cpp
   nn/parameter_vector.cpp
+  ops/activations.cpp
+  nn/normalization.cpp
+  nn/pooling.cpp
   ops/arithmetic.cpp
+  ops/arrange.cpp
+  ops/assign.cpp
   ops/attention.cpp
+  ops/blends.cpp
+  ops/channel_norm.cpp
   ops/class_loss.cpp
   ops/closeness.cpp
   ops/comparison.cpp
   ops/composites.cpp
+  ops/convolution.cpp
+  ops/convolver.cpp
   ops/copies.cpp
   ops/custom.cpp
+  ops/diagonals.cpp
   ops/differentiate.cpp
+  ops/distributions.cpp
+  ops/division.cpp
+  ops/einsum.cpp
+  ops/elementary.cpp
   ops/factories.cpp
   ops/in_place.cpp
   ops/indexing.cpp
   ops/join.cpp
   ops/layer_norm.cpp
+  ops/limits.cpp
   ops/linear_cross_entropy.cpp
   ops/literal.cpp
+  ops/losses.cpp
   ops/matmul.cpp
   ops/mse_loss.cpp
   ops/norm.cpp
   ops/pad.cpp
+  ops/pooling.cpp
   ops/print.cpp
+  ops/products.cpp
   ops/reduced_dims.cpp
+  ops/require.cpp
   ops/rotary.cpp
   ops/sampling.cpp
   ops/search.cpp
   ops/sequences.cpp
   ops/softmax.cpp
   ops/sparse.cpp
+  ops/statistics.cpp
   ops/sum.cpp
   ops/sum_to_size.cpp
   ops/unary.cpp
@@ -201,10 +229,17 @@ endif()
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
+  data "^data/"
+  normalization "^(ops/channel_norm|nn/normalization)"
+  pooling "^(ops|nn)/pooling"
+  upsampling "^(ops|nn)/upsampling"
+  convolution "^(ops|nn)/convol"
   published "^io/(load_weights|model_files)"
   saving "^io/archive_file"
   archives "^serialize/|_archive|^optim/fields"
   optimizers "^optim/(composed|lbfgs|line_search|schedulers)|parameter_vector"
+  pointwise "^ops/(activations|assign|blends|distributions|division|elementary|limits|losses|require)"
+  arrange "^ops/(arrange|diagonals|einsum|pad|products|statistics)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"
   device "^(support|core|device|backends)/"

@@ -2,6 +2,7 @@ accrue_add_test(nn_tests
   SOURCES
     clip_test.cpp
     composed_optimizer_test.cpp
+    convolution_layers_test.cpp
     gradcheck_test.cpp
     layers_test.cpp
     lbfgs_test.cpp

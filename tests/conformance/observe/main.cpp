@@ -24,10 +24,12 @@ int main(int argc, char** argv) {
   scenario("passes", [] { observe_passes(); });
   scenario("functions", [] { observe_functions(); });
   scenario("modules", [] { observe_modules(); });
+  scenario("convolutions", [] { observe_convolutions(); });
   scenario("optimizers", [] { observe_optimizers(); });
   scenario("optimizer state", [] { observe_optimizer_state(); });
   scenario("saving", [] { observe_saving(); });
   scenario("graphs", [] { observe_graphs(); });
+  scenario("data", [] { observe_data(); });
   scenario("differences", [] { observe_differences(); });
 
   if (out.flush()) return 0;
