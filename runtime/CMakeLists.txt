@@ -94,6 +94,7 @@ add_library(accrue
   graph/saved_tensor.cpp
   graph/statistics_scope.cpp
   io/archive.cpp
+  io/archive_file.cpp
   io/checkpoint.cpp
   io/dlpack.cpp
   io/header.cpp
@@ -112,6 +113,8 @@ add_library(accrue
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
+  nn/module_archive.cpp
+  nn/parameter_vector.cpp
   ops/activations.cpp
   nn/normalization.cpp
   nn/pooling.cpp
@@ -176,11 +179,19 @@ add_library(accrue
   ops/unary.cpp
   ops/view_history.cpp
   ops/views.cpp
+  optim/composed.cpp
+  optim/fields.cpp
+  optim/fused.cpp
+  optim/lbfgs.cpp
+  optim/line_search.cpp
   optim/master_copy.cpp
   optim/optimizer.cpp
+  optim/optimizer_archive.cpp
+  optim/schedulers.cpp
   optim/stepper.cpp
   raw/accumulate.cpp
   raw/kernels.cpp
+  serialize/archives.cpp
   support/files.cpp
   support/spawn.cpp
   support/text.cpp
@@ -237,6 +248,9 @@ accrue_unity_build(accrue
   indexing "^ops/(counting|elements|gather_scatter|multinomial|scan|sort|tensor_index)\\.cpp"
   recurrent "recurrent|packed_sequence"
   published "^io/(load_weights|model_files)"
+  saving "^io/archive_file"
+  archives "^serialize/|_archive|^optim/fields"
+  optimizers "^optim/(composed|lbfgs|line_search|schedulers)|parameter_vector"
   pointwise "^ops/(activations|assign|blends|distributions|division|elementary|limits|losses|require)"
   arrange "^ops/(arrange|diagonals|einsum|pad|products|statistics)"
   raw "^raw/|^backends/sim/frontend/"

@@ -29,6 +29,8 @@ int main(int argc, char** argv) {
   scenario("indexing", [] { observe_indexing(); });
   scenario("recurrent", [] { observe_recurrent(); });
   scenario("optimizers", [] { observe_optimizers(); });
+  scenario("optimizer state", [] { observe_optimizer_state(); });
+  scenario("saving", [] { observe_saving(); });
   scenario("graphs", [] { observe_graphs(); });
   scenario("data", [] { observe_data(); });
   scenario("differences", [] { observe_differences(); });

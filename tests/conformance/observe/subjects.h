@@ -16,6 +16,8 @@ void observe_convolutions();
 void observe_indexing();
 void observe_recurrent();
 void observe_optimizers();
+void observe_optimizer_state();
+void observe_saving();
 void observe_graphs();
 void observe_data();
 void observe_differences();
