@@ -9,7 +9,9 @@
 #include <accrue/ops/convolution.h>
 #include <accrue/ops/indexing.h>
 #include <accrue/ops/losses.h>
+#include <accrue/ops/normalization.h>
 #include <accrue/ops/pointwise.h>
+#include <accrue/ops/pooling.h>
 #include <accrue/ops/products.h>
 #include <accrue/ops/reductions.h>
 #include <accrue/ops/shape.h>

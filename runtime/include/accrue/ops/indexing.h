@@ -5,7 +5,7 @@
 // alone gets a gradient, and a sum takes the values in order. Both hold on every device.
 #pragma once
 
-#include <accrue/ops.h>
+#include <accrue/tensor.h>
 #include <accrue/tensor_index.h>
 
 #include <cstdint>
