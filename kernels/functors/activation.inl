@@ -146,13 +146,5 @@ struct Leak : Map<Op::Leak, 3> {
   }
 };
 
-struct LogSigmoid : Map<Op::LogSigmoid, 1, kCostly> {
-  template <class V>
-  ACCRUE_FN V operator()(V x) const {
-    return select(x > V(0), V(0), x) - Log1p()(exp(-abs(x)));
-  }
-};
-
-using Activations =
-    OpList<Relu, ReluGrad, Tanh, TanhGrad, Sigmoid, SigmoidGrad, Gelu, GeluGrad, GeluTanh,
-           GeluTanhGrad, Silu, SiluGrad, Swiglu, SwigluGrad, Leak, LogSigmoid>;
+using Activations = OpList<Relu, ReluGrad, Tanh, TanhGrad, Sigmoid, SigmoidGrad, Gelu, GeluGrad,
+                           GeluTanh, GeluTanhGrad, Silu, SiluGrad, Swiglu, SwigluGrad, Leak>;

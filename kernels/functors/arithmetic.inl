@@ -116,6 +116,13 @@ struct Log1p : Map<Op::Log1p, 1, kCostly> {
   }
 };
 
+struct LogSigmoid : Map<Op::LogSigmoid, 1, kCostly> {
+  template <class V>
+  ACCRUE_FN V operator()(V x) const {
+    return select(x > V(0), V(0), x) - Log1p()(exp(-abs(x)));
+  }
+};
+
 /// Near zero, the quotient cancels the error of rounding exp(x).
 struct Expm1 : Map<Op::Expm1, 1, kCostly> {
   template <class V>
@@ -165,4 +172,4 @@ struct Quotient : Map<Op::Quotient, 2, kIntegers> {
 };
 
 using Arithmetic = OpList<Add, Mul, Div, Maximum, Minimum, Neg, Abs, Sign, Pow, Sqrt, Exp, Log, Sin,
-                          Cos, Erf, Log1p, Expm1, Atan2, Floor, Round, Fmod, Quotient>;
+                          Cos, Erf, Log1p, LogSigmoid, Expm1, Atan2, Floor, Round, Fmod, Quotient>;

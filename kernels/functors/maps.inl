@@ -1,8 +1,7 @@
 // Every family of map functors. A new family is listed here, and each back end then has it.
 
-#include "kernels/functors/arithmetic.inl"
-// After arithmetic.inl, whose functors they use.
 #include "kernels/functors/activation.inl"
+#include "kernels/functors/arithmetic.inl"
 #include "kernels/functors/comparison.inl"
 
 /// Calls visit(Functor()) for each functor of the list.

@@ -26,6 +26,10 @@ foreach(abi IN ITEMS 0 1)
   add_test(NAME Consumer.WorksWithStringAbi${abi} COMMAND consumer_abi${abi})
 endforeach()
 
+add_executable(linked_by_name ported/main.cpp)
+target_link_libraries(linked_by_name PRIVATE accrue::torch)
+add_test(NAME Consumer.LibtorchProgramLearns COMMAND linked_by_name)
+
 add_executable(count_gpus count_gpus.cpp)
 target_link_libraries(count_gpus PRIVATE accrue::accrue)
 
