@@ -32,6 +32,7 @@ endforeach()
 accrue_forward_headers(torch/nn/modules/container any functional moduledict modulelist sequential)
 accrue_forward_headers(torch/nn/utils clip_grad convert_parameters rnn)
 accrue_forward_headers(torch/optim adagrad adam adamw lbfgs optimizer rmsprop sgd)
+accrue_forward_headers(torch/optim serialize)
 accrue_forward_headers(torch/optim/schedulers lr_scheduler reduce_on_plateau_scheduler step_lr)
 accrue_forward_headers(torch/serialize archive input-archive output-archive tensor)
 accrue_forward_headers(ATen ATen CPUGeneratorImpl Context Functions Tensor TensorIndexing
@@ -39,4 +40,5 @@ accrue_forward_headers(ATen ATen CPUGeneratorImpl Context Functions Tensor Tenso
 accrue_forward_headers(ATen/core Generator Reduction Tensor TensorBody grad_mode)
 accrue_forward_headers(c10/core Device DeviceType GradMode InferenceMode Scalar ScalarType
                        TensorOptions)
+accrue_forward_headers(c10/util flat_hash_map)
 accrue_forward_headers(c10/util ArrayRef BFloat16 Exception Half Optional StringUtil irange)

@@ -16,8 +16,9 @@ OptimizerParamGroup with_options(OptimizerParamGroup group, const OptimizerOptio
   return group;
 }
 
-constexpr const char* kOldInterface =
-    ": libtorch says that it will be removed. Use param_groups().";
+void warn_of_old_interface(const char* op) {
+  detail::warn({op, ": libtorch says that it will be removed. Use param_groups()."});
+}
 
 }  // namespace
 
@@ -75,7 +76,7 @@ void Optimizer::zero_grad(bool set_to_none) {
 
 void Optimizer::add_parameters(const std::vector<Tensor>& added) {
   constexpr const char* kOp = "Optimizer::add_parameters";
-  ACCRUE_WARN_ONCE(kOp, kOldInterface);
+  warn_of_old_interface(kOp);
   ACCRUE_CHECK(!param_groups_.empty(), kOp, ": there is no group. Call add_param_group.");
   std::vector<Tensor>& first = param_groups_[0].params();
   std::vector<Tensor> other = first;
@@ -91,7 +92,7 @@ void Optimizer::add_parameters(const std::vector<Tensor>& added) {
 
 const std::vector<Tensor>& Optimizer::parameters() const {
   constexpr const char* kOp = "Optimizer::parameters";
-  ACCRUE_WARN_ONCE(kOp, kOldInterface);
+  warn_of_old_interface(kOp);
   ACCRUE_CHECK(!param_groups_.empty(), kOp, ": there is no group. Call add_param_group.");
   return param_groups_[0].params();
 }
@@ -101,7 +102,7 @@ std::vector<Tensor>& Optimizer::parameters() {
 }
 
 std::size_t Optimizer::size() const {
-  ACCRUE_WARN_ONCE("Optimizer::size", kOldInterface);
+  warn_of_old_interface("Optimizer::size");
   std::size_t count = 0;
   for (const OptimizerParamGroup& group : param_groups_) count += group.params().size();
   return count;

@@ -6,6 +6,7 @@
 #include <accrue/nn.h>
 #include <accrue/ops.h>
 #include <accrue/optim.h>
+#include <accrue/serialize.h>
 #include <torch/detail/macros.h>
 #include <torch/detail/spellings.h>
 

@@ -152,7 +152,7 @@ class Optimizer {
   virtual void save(serialize::OutputArchive& archive) const;
   virtual void load(serialize::InputArchive& archive);
 
-  // libtorch's interface from before there were groups. Each of these warns once.
+  // libtorch's interface from before there were groups. As there, each call warns.
 
   /// Adds to the first group.
   void add_parameters(const std::vector<Tensor>& added);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <accrue/cuda.h>
+#include <accrue/detail/saved_data.h>
 #include <accrue/ops.h>
 
 #include <cstdint>
@@ -10,9 +11,16 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <unordered_map>
 
 namespace caffe2 {
 using TypeMeta = accrue::ScalarType;
+}
+
+// The type of Optimizer::state().
+namespace ska {
+template <class Key, class Value>
+using flat_hash_map = std::unordered_map<Key, Value>;
 }
 
 namespace accrue::detail {
@@ -52,6 +60,7 @@ using std::optional;
 using std::string_view;
 
 using DeviceIndex = std::int8_t;
+using IValue = accrue::detail::SavedValue;
 
 inline constexpr ScalarType kU8 = kUInt8;
 inline constexpr ScalarType kI8 = kInt8;
