@@ -45,7 +45,7 @@ constexpr const char* kPickleAdvice =
     "It looks like what Python's torch.save writes. "
     "Convert it with PyTorch, if it holds a state dict, a tensor or a list of tensors:\n"
     "  python -c \"import sys, torch, safetensors.torch as st; "
-    "x = torch.load(sys.argv[1], 'cpu', weights_only=True); "
+    "x = torch.load(open(sys.argv[1], 'rb'), 'cpu', weights_only=True); "
     "x = x.items() if isinstance(x, dict) else enumerate([x] if torch.is_tensor(x) else x); "
     "st.save_file({str(k): v.contiguous().clone() for k, v in x}, sys.argv[2])\" OLD NEW";
 

@@ -56,13 +56,9 @@ Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
 Optimizer::~Optimizer() = default;
 
 void Optimizer::add_param_group(const OptimizerParamGroup& group) {
-  param_groups_.push_back(with_options(group, *defaults_));
-  try {
-    stepper_->check_last(*this);
-  } catch (...) {
-    param_groups_.pop_back();
-    throw;
-  }
+  OptimizerParamGroup added = with_options(group, *defaults_);
+  stepper_->check_added(*this, added);
+  param_groups_.push_back(std::move(added));
 }
 
 void Optimizer::zero_grad(bool set_to_none) {

@@ -30,8 +30,8 @@ kernel::Params step_params(UpdateRule rule, std::int64_t steps) {
   return rule.kernel == Op::Sgd ? detail::step_params(rule.sgd) : detail::step_params(rule.adam);
 }
 
-/// The program may have replaced the buffer, or converted the parameter since the last step.
-void conform_buffer(const char* op, const Tensor& parameter, Tensor& buffer) {
+/// For a buffer that the program has replaced, or whose parameter it has converted.
+[[gnu::cold]] void conform_buffer(const char* op, const Tensor& parameter, Tensor& buffer) {
   const TensorImpl& owner = impl(parameter);
   const TensorImpl& kept = defined_impl(op, buffer);
   ACCRUE_CHECK(IntArrayRef(kept.sizes) == owner.sizes && !kept.sparse && isFloatingType(kept.dtype),
@@ -39,33 +39,38 @@ void conform_buffer(const char* op, const Tensor& parameter, Tensor& buffer) {
                ", which must be dense, floating and of its shape. If the parameter had sizes ",
                kept.sizes, " in earlier steps, replace or erase its entry in state().");
   keep_on_current_stream(buffer);
-  const ScalarType wide = compute_type(owner.dtype);
-  if (kept.dtype != wide || kept.device != owner.device ||
-      (!kept.dense && overlaps_itself(kept.sizes, kept.strides))) {
-    buffer = allocate_like(op, owner, wide).copy_(buffer.detach());
-  }
+  buffer = allocate_like(op, owner, compute_type(owner.dtype)).copy_(buffer.detach());
 }
 
-void conform_moments(const char* op, const Tensor& parameter, const Moments& state,
-                     std::size_t required) {
+ACCRUE_ALWAYS_INLINE void conform_moments(const char* op, const Tensor& parameter,
+                                          const Moments& state, std::size_t required) {
   constexpr std::int64_t kMostSteps = std::int64_t{1} << 62;
-  ACCRUE_CHECK(*state.steps >= 0 && *state.steps <= kMostSteps, op, ": the parameter ",
-               Describe{parameter}, " has a state whose step is ", *state.steps,
-               ", but it must be from 0 to ", kMostSteps, ".");
+  const std::int64_t steps = *state.steps;
+  ACCRUE_CHECK(steps >= 0 && steps <= kMostSteps, op, ": the parameter ", Describe{parameter},
+               " has a state whose step is ", *state.steps, ", but it must be from 0 to 2^62.");
+  const TensorImpl& owner = impl(parameter);
+  const ScalarType wide = compute_type(owner.dtype);
   const std::byte* previous = nullptr;
   for (std::size_t k = 0; k < state.buffers.size() && state.buffers[k]; ++k) {
     Tensor& buffer = *state.buffers[k];
     if (!buffer.defined()) {
-      ACCRUE_CHECK(*state.steps == 0 || k >= required, op, ": the parameter ", Describe{parameter},
+      ACCRUE_CHECK(steps == 0 || k >= required, op, ": the parameter ", Describe{parameter},
                    " has a state whose step is ", *state.steps,
                    ", but whose tensors are undefined. Set them, or set the step to 0.");
       continue;
     }
-    conform_buffer(op, parameter, buffer);
-    ACCRUE_CHECK(
-        std::exchange(previous, impl(buffer).data) != impl(buffer).data || impl(buffer).count == 0,
-        op, ": the parameter ", Describe{parameter},
-        " has a state that holds one tensor twice. Clone it.");
+    const TensorImpl& kept = impl(buffer);
+    ACCRUE_CHECK(std::exchange(previous, kept.data) != kept.data || !kept.data || kept.count == 0,
+                 op, ": the parameter ", Describe{parameter},
+                 " has a state that holds one tensor twice. Clone it.");
+    if (kept.dtype == wide && kept.device == owner.device && !kept.sparse &&
+        IntArrayRef(kept.sizes) == owner.sizes &&
+        (kept.dense || !overlaps_itself(kept.sizes, kept.strides))) {
+      kept.catch_up();
+      keep_on_current_stream(buffer);
+    } else {
+      conform_buffer(op, parameter, buffer);
+    }
   }
 }
 
@@ -109,7 +114,7 @@ void Stepper::check(const optim::Optimizer& optimizer) {
   rules_.clear();
   std::size_t count = 0;
   for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
-    check_group(optimizer, group, count);
+    check_group(optimizer.param_groups()[group], group, count);
   }
   listed_.resize(count);
   if (slots_.size() == count) return;
@@ -119,22 +124,21 @@ void Stepper::check(const optim::Optimizer& optimizer) {
   });
 }
 
-void Stepper::check_last(const optim::Optimizer& optimizer) {
+void Stepper::check_added(const optim::Optimizer& optimizer,
+                          const optim::OptimizerParamGroup& added) {
   // The program may have edited the other groups, so only they can tell where a known parameter is.
   const auto is_known = [&](const Tensor& each) {
     return slots_.contains(each.unsafeGetTensorImpl());
   };
-  const auto& groups = optimizer.param_groups();
-  if (std::ranges::any_of(groups.back().params(), is_known)) return check(optimizer);
+  if (std::ranges::any_of(added.params(), is_known)) check(optimizer);
   std::size_t count = listed_.size();
-  check_group(optimizer, groups.size() - 1, count);
+  check_group(added, optimizer.param_groups().size(), count);
 }
 
 /// Enters the group's parameters in `listed_` from position `count` on, and advances that.
-void Stepper::check_group(const optim::Optimizer& optimizer, std::size_t group,
+void Stepper::check_group(const optim::OptimizerParamGroup& own, std::size_t group,
                           std::size_t& count) {
   const char* op = name();
-  const optim::OptimizerParamGroup& own = optimizer.param_groups()[group];
   if (kind_) rules_.push_back(kind_->read_rule(op, own.options()));
   for (const Tensor& parameter : own.params()) {
     strided_impl(op, parameter);
@@ -208,7 +212,9 @@ void Stepper::apply(std::span<const Update> batch) {
   const std::size_t count = batch.size();
   const std::size_t buffers = std::ranges::count(rule.uses, true);
   const std::size_t writes = count * (rule.kernel == Op::Sgd ? 3 : 5);
-  operands_.assign(writes + count, Operand());
+  operands_.resize(writes + count);
+  // The lists of unused buffers and of rounded results start out absent.
+  std::fill_n(operands_.begin() + (buffers + 1) * count, writes - (buffers + 1) * count, Operand());
   for (std::size_t i = 0; i < count; ++i) {
     operands_[i] = operand(batch[i].slot->parameter);
     for (std::size_t k = 0; k < buffers; ++k) {

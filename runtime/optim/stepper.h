@@ -86,8 +86,8 @@ class Stepper {
 
   /// Checks the groups' parameters and options.
   void check(const optim::Optimizer& optimizer);
-  /// The same where the last group has just been added.
-  void check_last(const optim::Optimizer& optimizer);
+  /// The same for a group that is about to be added.
+  void check_added(const optim::Optimizer& optimizer, const optim::OptimizerParamGroup& added);
   /// Checks an entry, and brings its tensors to the parameter's device and to the type of the sums.
   void conform(const char* op, ParameterSlot& slot, optim::OptimizerParamState& state) const;
   /// The same for the parameter's own entry, which first gets the buffers that its rule uses.
@@ -96,7 +96,7 @@ class Stepper {
   Tensor step(optim::Optimizer& optimizer, const optim::Optimizer::LossClosure& closure);
 
  private:
-  void check_group(const optim::Optimizer& optimizer, std::size_t group, std::size_t& count);
+  void check_group(const optim::OptimizerParamGroup& own, std::size_t group, std::size_t& count);
   void prepare(optim::Optimizer& optimizer, Update& update) const;
   void apply(std::span<const Update> batch);
   void apply_fused();

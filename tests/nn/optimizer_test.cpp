@@ -219,10 +219,12 @@ TEST_F(Optimizer, BadOptionsAndParametersAreErrors) {
   EXPECT_ERROR(optim::SGD({Tensor()}, 1), "undefined");
 
   optim::Adam adam({w});
+  const OptimizerParamGroup* const first = adam.param_groups().data();
   EXPECT_ERROR(adam.add_param_group(OptimizerParamGroup({w})), "group 0", "group 1");
   EXPECT_ERROR(adam.add_param_group({{leaf(1)}, std::make_unique<SGDOptions>(1)}), "SGDOptions",
                "AdamOptions");
   EXPECT_EQ(adam.param_groups().size(), 1);
+  EXPECT_EQ(adam.param_groups().data(), first) << "references to the groups must stay valid";
 }
 
 TEST_F(Optimizer, AddingAGroupDoesNotReadTheOthersAgain) {
