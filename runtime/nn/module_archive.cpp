@@ -197,7 +197,7 @@ void nn::Module::load(serialize::InputArchive& archive) {
   // A child that does not fit may have a `load` of its own that copes. If it has none, it throws.
   // So such children go first, while nothing has been written.
   detail::NamedModules below = detail::stored_children(*this);
-  std::ranges::stable_partition(below, [&](const auto& each) {
+  std::stable_partition(below.begin(), below.end(), [&](const auto& each) {
     return !detail::tree_fits(*each.second, scope.nested(each.first));
   });
   for (const auto& [key, child] : below) {

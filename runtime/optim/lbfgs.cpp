@@ -175,7 +175,7 @@ Tensor descent_direction(const LBFGSParamState& state, const Tensor& gradient) {
   return direction;
 }
 
-/// One call of LBFGS::step. It works on its own copies of the options and the state.
+/// One call of LBFGS::step. It copies the options, since a closure may change them.
 class LbfgsStep {
  public:
   LbfgsStep(std::span<ParameterSlot* const> slots, LBFGSOptions options, LBFGSParamState& state,

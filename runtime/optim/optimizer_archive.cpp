@@ -2,7 +2,6 @@
 #include <accrue/grad_mode.h>
 #include <accrue/serialize.h>
 
-#include <algorithm>
 #include <string>
 
 #include "runtime/core/text.h"
@@ -68,8 +67,10 @@ std::vector<Field> known_fields(const char* op, const Base& object) {
   return fields;
 }
 
-std::int64_t group_size(const Stepper& stepper, std::size_t group) {
-  return std::ssize(std::ranges::equal_range(stepper.slots(), group, {}, &ParameterSlot::group));
+std::vector<std::int64_t> group_sizes(const optim::Optimizer& optimizer) {
+  std::vector<std::int64_t> sizes(optimizer.param_groups().size());
+  for (const ParameterSlot* slot : Stepper::of(optimizer).slots()) ++sizes[slot->group];
+  return sizes;
 }
 
 std::string group_key(std::size_t group) { return "param_groups." + std::to_string(group); }
@@ -92,8 +93,7 @@ std::vector<InputArchive> check_groups(InputArchive& archive, const optim::Optim
   const auto& groups = optimizer.param_groups();
   const std::vector<std::int64_t> saved =
       scope.value("group_sizes", &SavedValue::isIntList, "list of integers").toIntVector();
-  std::vector<std::int64_t> own(groups.size());
-  for (std::size_t i = 0; i < own.size(); ++i) own[i] = group_size(stepper, i);
+  const std::vector<std::int64_t> own = group_sizes(optimizer);
   ACCRUE_CHECK(saved == own, scope.op(), ": it has groups of ", IntArrayRef(saved),
                " parameters, but this optimizer has groups of ", IntArrayRef(own), ".");
 
@@ -154,12 +154,10 @@ void write_optimizer(OutputArchive& archive, const optim::Optimizer& optimizer) 
   };
 
   archive.write("optimizer", stepper.name());
-  std::vector<std::int64_t> sizes;
   for (std::size_t i = 0; i < optimizer.param_groups().size(); ++i) {
-    sizes.push_back(group_size(stepper, i));
     write_nested(group_key(i), optimizer.param_groups()[i].options());
   }
-  archive.write("group_sizes", sizes);
+  archive.write("group_sizes", group_sizes(optimizer));
   for (std::size_t i = 0; i < stepper.slots().size(); ++i) {
     ParameterSlot& slot = *stepper.slots()[i];
     if (optim::OptimizerParamState* state = find_state(optimizer, slot.parameter)) {
