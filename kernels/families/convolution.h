@@ -38,13 +38,20 @@ struct ConvolutionShape {
         samples(x.sizes[0]),
         groups(weight.sizes[0]),
         filters(weight.sizes[1]),
-        channels(weight.sizes[2]),
-        in{x.sizes[2], x.sizes[3], x.sizes[4]},
-        out{y.sizes[2], y.sizes[3], y.sizes[4]},
-        kernel{weight.sizes[3], weight.sizes[4], weight.sizes[5]},
-        plane(in[0] * in[1] * in[2]),
-        positions(out[0] * out[1] * out[2]),
-        taps(kernel[0] * kernel[1] * kernel[2]) {}
+        channels(weight.sizes[2]) {
+    set_sides(x.sizes + 2, y.sizes + 2, weight.sizes + 3);
+  }
+
+  /// Each has three sizes.
+  void set_sides(const std::int64_t* of_x, const std::int64_t* of_y,
+                 const std::int64_t* of_weight) {
+    plane = positions = taps = 1;
+    for (int d = 0; d < 3; ++d) {
+      plane *= in[d] = of_x[d];
+      positions *= out[d] = of_y[d];
+      taps *= kernel[d] = of_weight[d];
+    }
+  }
 
   static ConvolutionShape of_convolution(const Call& call) {
     return {call.reads[0], call.writes[0], call.reads[1], call.params.as<ConvolutionParams>()};

@@ -87,10 +87,11 @@ std::vector<double> fill_with_digits(Array& array, std::mt19937& engine) {
 
 class ConvolutionKernels : public KernelTest {
  protected:
-  static void check(ConvolutionCase c, ScalarType type, std::mt19937& engine) {
+  static void check(ConvolutionCase c, ScalarType type, std::mt19937& engine,
+                    bool scatters_y = true) {
     SCOPED_TRACE(toString(type));
     Array x(type, c.x_sizes()), dy(type, c.y_sizes()), bias(type, {c.groups * c.filters}, {2});
-    Array y(type, c.y_sizes(), random_strides(engine, c.y_sizes()));
+    Array y(type, c.y_sizes(), scatters_y ? random_strides(engine, c.y_sizes()) : Sizes());
     Array weight(type, c.weight_sizes(), random_strides(engine, c.weight_sizes()));
     Array dw(engine() % 2 == 0 ? type : compute_type(type), c.weight_sizes());
     const bool has_bias = engine() % 2 == 0;
@@ -141,6 +142,21 @@ TEST_P(ConvolutionKernels, MatchPlainLoopsOverSeveralBlocks) {
       const UseKernel use(kernel);
       if (c.filters >= 16 || !kernel) check(c, kBFloat16, engine);
     }
+  }
+}
+
+// Halving whole numbers is exact too.
+TEST_P(ConvolutionKernels, MatchPlainLoopsWhereWinogradServes) {
+  const ConvolutionCase cases[] = {
+      {1, 1, 16, 16, {1, 8, 8}, {1, 8, 8}, {1, 3, 3}, {.padding = {0, 1, 1}}},
+      {7, 1, 17, 19, {1, 11, 13}, {1, 9, 11}, {1, 3, 3}},
+      {1, 1, 16, 17, {1, 7, 39}, {1, 9, 41}, {1, 3, 3}, {.dilation = {1, -1, -1}}},
+      {1, 1, 70, 67, {1, 8, 9}, {1, 8, 9}, {1, 3, 3}, {.padding = {0, 1, 1}}},
+  };
+  std::mt19937 engine(2);
+  for (const ConvolutionCase& c : cases) {
+    SCOPED_TRACE(&c - cases);
+    for (int i = 0; i < 2; ++i) check(c, kFloat32, engine, /*scatters_y=*/false);
   }
 }
 

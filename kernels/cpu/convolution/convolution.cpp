@@ -9,20 +9,31 @@
 
 #include "kernels/cpu/convolution/forward.inl"
 #include "kernels/cpu/convolution/weight_grad.inl"
+#include "kernels/cpu/convolution/winograd.inl"
 
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
 
-template <Op op, class Work>
 Status convolution(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? convolution_f64(op, call) : Work(call).run();
+  if (call.reads[0].dtype == kFloat64) return convolution_f64(Op::Convolution, call);
+  const auto shape = ConvolutionShape::of_convolution(call);
+  return suits_winograd(shape, call.writes[0]) ? WinogradForward(call, shape).run()
+                                               : Forward(call, shape).run();
+}
+
+Status convolution_weight_grad(const Call& call) noexcept {
+  if (call.reads[0].dtype == kFloat64) return convolution_f64(Op::ConvolutionWeightGrad, call);
+  const auto shape = ConvolutionShape::of_weight_grad(call);
+  return suits_winograd(shape, call.reads[1]) && shape.params.dilation[1] > 0
+             ? WinogradWeightGrad(call, shape).run()
+             : WeightGrad(call, shape).run();
 }
 
 }  // namespace
 
 void add_convolution(Table& table) {
-  table[Op::Convolution] = convolution<Op::Convolution, Forward>;
-  table[Op::ConvolutionWeightGrad] = convolution<Op::ConvolutionWeightGrad, WeightGrad>;
+  table[Op::Convolution] = convolution;
+  table[Op::ConvolutionWeightGrad] = convolution_weight_grad;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE

@@ -13,8 +13,8 @@ namespace {
 
 class Forward {
  public:
-  explicit Forward(const Call& call)
-      : s_(ConvolutionShape::of_convolution(call)),
+  Forward(const Call& call, const ConvolutionShape& shape)
+      : s_(shape),
         y_(call.writes[0]),
         x_(call.reads[0]),
         weight_(call.reads[1]),
@@ -22,11 +22,8 @@ class Forward {
         kernel_(kernel_for(s_, x_.dtype)),
         padded_filters_(round_up(s_.filters, kernel_.row_unit)) {
     // A block of channels is a whole number of the kernel's steps.
-    const Index most = std::max<Index>(kSteps * kernel_.terms / s_.taps, 1);
-    const Index unit = kernel_.k_unit() / std::gcd(kernel_.k_unit(), s_.taps);
-    channels_ = gemm::even_block(s_.channels, most);
-    channels_ =
-        std::min(round_up(channels_, std::max<Index>(unit, most >= 8 ? 8 : 1)), s_.channels);
+    channels_ = channels_in_block(s_, kSteps * kernel_.terms,
+                                  kernel_.k_unit() / std::gcd(kernel_.k_unit(), s_.taps));
     groups_ = std::clamp<Index>(kGroupSteps / s_.depth(), 1, s_.groups);
     if (channels_ < s_.channels) groups_ = 1;
 
@@ -102,6 +99,10 @@ class Forward {
       }
       Index row = 0;
       for (Index c = 0; c < s_.channels; ++c) {
+        // In a transposed weight, the channels lie too far apart for the hardware to fetch them.
+        for (Index i = 0; strides[2] > strides[1] && i < filters * strides[1]; i += 16) {
+          hwy::Prefetch(from + (c + 4) * strides[2] + first * strides[1] + i);
+        }
         for (Index i = 0; i < s_.kernel[0]; ++i) {
           for (Index j = 0; j < s_.kernel[1]; ++j) {
             for (Index k = 0; k < s_.kernel[2]; ++k, ++row) {
@@ -131,14 +132,14 @@ class Forward {
     const Index groups = std::min(groups_, s_.groups - group);
 
     const Padded columns{count, round_up(count, gemm::kColumnUnit)};
-    const Patches patches(s_, x_, first, columns);
+    const Patches patches(s_, x_, {first, count}, gemm::kColumnUnit);
     const bool pairs = kernel_.terms == 2;
     const Panels tile = pairs ? Panels{room, columns_} : Panels{room, kPanel, panel_stride_};
     const Panels sums{room + sums_at_, spaced(columns_)};
     for (Index channel = 0; channel < s_.channels; channel += channels_) {
       const Index channels = std::min(channels_, s_.channels - channel);
       const Index k = channels * s_.taps, steps = kernel_.steps(k);
-      patches.gather(group * s_.channels + channel, groups * channels, tile, term_type(kernel_));
+      patches.gather({group * s_.channels + channel, groups * channels}, tile, term_type(kernel_));
       for (Index g = 0; g < groups; ++g) {
         const RightOperand right = pairs
                                        ? right_operand(kernel_, room + pairs_at_, steps)
@@ -171,7 +172,7 @@ class Forward {
   void write(const Panels& sums, Index filter, Index filters, Index first, Index count) const {
     const Index spacing = y_.kind == Operand::Kind::Contiguous ? 1 : y_.strides[4];
     const T* const biases = static_cast<const T*>(bias_.data);
-    for_each_run(s_, y_, first, count, [&](Index column, Index offset, Index length) HWY_ATTR {
+    for_each_run(s_, y_, {first, count}, [&](Index column, Index offset, Index length) HWY_ATTR {
       for (Index f = filter; f < filter + filters; ++f) {
         const float bias = biases ? static_cast<float>(biases[f * bias_.strides[0]]) : 0.0F;
         const float* const from = sums.data + (f - filter) * sums.row_stride + column;
@@ -189,7 +190,7 @@ class Forward {
     });
   }
 
-  const ConvolutionShape s_;
+  const ConvolutionShape& s_;
   const Operand &y_, &x_, &weight_, &bias_;
   const BlockKernel& kernel_;
   const Index padded_filters_;

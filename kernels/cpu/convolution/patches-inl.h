@@ -19,6 +19,25 @@
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 
+struct Range {
+  Index first, count;
+};
+
+/// Range `index` of those of `length` that cover `total`.
+inline Range range_of(Index index, Index length, Index total) {
+  return {index * length, std::min(length, total - index * length)};
+}
+
+/// The channels in each of some equal blocks of about `rows` rows. It is all, or a multiple of
+/// `unit`.
+inline Index channels_in_block(const ConvolutionShape& shape, Index rows, Index unit) {
+  const Index most = std::max<Index>(rows / shape.taps, 1);
+  // Eight are gathered fastest.
+  return std::min(
+      round_up(gemm::even_block(shape.channels, most), std::max<Index>(unit, most >= 8 ? 8 : 1)),
+      shape.channels);
+}
+
 /// Returns visit(T()), where T is the element type of `type`, which is not kFloat64.
 template <class Visit>
 HWY_INLINE auto with_narrow_type(ScalarType type, const Visit& visit) {
@@ -41,12 +60,13 @@ class Patches {
  public:
   static constexpr Index kMostColumns = 512;
 
-  /// The `count` columns from `first` on, and then zeros up to `padded`, a multiple of kLanes.
-  Patches(const ConvolutionShape& shape, const Operand& x, Index first, Padded count)
+  /// Some columns, and then zeros up to a multiple of `unit`, which is whole vectors.
+  Patches(const ConvolutionShape& shape, const Operand& x, Range columns, Index unit)
       : shape_(shape),
         x_(x),
         span_(x.count - (x.sizes[1] - 1) * shape.plane),
-        vectors_(count.padded / kLanes) {
+        vectors_(round_up(columns.count, unit) / kLanes) {
+    const auto [first, count] = columns;
     const ConvolutionParams& p = shape.params;
     const auto steps = hn::Mul(hn::Iota(Tag(), 0), all(p.stride[2]));
     Index sample = first / shape.positions;
@@ -55,12 +75,13 @@ class Patches {
     Index windows = 0;
     // Each turn takes a run of columns that share a row of y, a vector and a window. Its stores
     // reach beyond the run, into what the next one overwrites.
-    for (Index i = 0, run = 0; i < count.size; i += run) {
+    for (Index i = 0, run = 0; i < count; i += run) {
       Index offset = sample * x.sizes[1];
       for (int d = 0; d < 3; ++d) {
         const Index corner = at[d] * p.stride[d] - p.padding[d];
         offset = offset * shape.in[d] + corner;
-        hn::StoreU(d == 2 ? hn::Add(all(corner), steps) : all(corner), Tag(), corners_[d] + i);
+        const Ints biased = all(corner + kBias);
+        hn::StoreU(d == 2 ? hn::Add(biased, steps) : biased, Tag(), corners_[d] + i);
       }
       if (i % kLanes == 0) first_windows_[i / kLanes] = windows;
       if (i % kLanes == 0 || offset < starts_[windows - 1] ||
@@ -69,9 +90,9 @@ class Patches {
       }
       const Index lane = offset - starts_[windows - 1];
       hn::StoreU(hn::Add(all(lane), steps), Tag(), lanes_ + i);
-      hn::StoreU(all(windows - 1), Tag(), windows_ + i);
+      hn::StoreU(all(windows - 1 - first_windows_[i / kLanes]), Tag(), windows_ + i);
 
-      run = std::min({shape.out[2] - at[2], count.size - i, kLanes - i % kLanes});
+      run = std::min({shape.out[2] - at[2], count - i, kLanes - i % kLanes});
       if (lane + (run - 1) * p.stride[2] >= kLanes) run = ceil_div(kLanes - lane, p.stride[2]);
       at[2] += run;
       for (int d = 2; d >= 0 && at[d] == shape.out[d]; --d) {
@@ -79,73 +100,84 @@ class Patches {
         ++(d == 0 ? sample : at[d - 1]);
       }
     }
-    hn::StoreU(all(-1), Tag(), windows_ + count.size);
-    std::fill(first_windows_ + ceil_div(count.size, kLanes), first_windows_ + vectors_ + 1,
-              windows);
+    hn::StoreU(all(-1), Tag(), windows_ + count);
+    std::fill(first_windows_ + ceil_div(count, kLanes), first_windows_ + vectors_ + 1, windows);
+    const Index reach = starts_[windows - 1] - starts_[0];
+    ahead_ = x.count < TUNE(kCachedElements) ? 0
+             : reach < shape.plane           ? reach + kLanes
+                                             : 8 * shape.plane;
   }
 
   /// Writes the rows of some of x's channels. If `type` is kBFloat16, x's is too, and the strides
   /// of `to` count such elements.
-  void gather(Index channel, Index channels, const Panels& to, ScalarType type) const {
-    if (type == kBFloat16) return gather_as<BFloat16, BFloat16>(channel, channels, to);
-    with_narrow_type(x_.dtype, [&]<class In>(In) { gather_as<In, float>(channel, channels, to); });
+  void gather(Range channels, const Panels& to, ScalarType type) const {
+    if (type == kBFloat16) return gather_as<BFloat16, BFloat16>(channels, to);
+    with_narrow_type(x_.dtype, [&]<class In>(In) { gather_as<In, float>(channels, to); });
   }
 
  private:
   using Tag = hn::RebindToSigned<Floats::Tag>;
   using Ints = hn::Vec<Tag>;
 
+  static constexpr Index kCachedElements = 128 << 10;
+
+  /// Added to a position, it makes negative ones wrap round to the top, so that one comparison
+  /// checks both ends.
+  static constexpr Index kBias = INT32_MIN;
+
   static HWY_INLINE Ints all(Index value) {
     return hn::Set(Tag(), static_cast<std::int32_t>(value));
   }
 
   template <class In, class Out>
-  void gather_as(Index channel, Index channels, const Panels& to) const {
-    for (Index c = 0; c < channels;) {
-      const In* const from = static_cast<const In*>(x_.data) + (channel + c) * shape_.plane;
+  void gather_as(Range channels, const Panels& to) const {
+    for (Index c = 0; c < channels.count;) {
+      const In* const from = static_cast<const In*>(x_.data) + (channels.first + c) * shape_.plane;
       Out* const rows = reinterpret_cast<Out*>(to.data) + c * shape_.taps * to.row_stride;
-      const Index left = span_ < kLanes ? 1 : channels - c;
+      const Index left = span_ < kLanes ? 1 : channels.count - c;
       c += left >= 8   ? gather_some<8>(from, rows, to)
            : left >= 3 ? gather_some<3>(from, rows, to)
                        : gather_some<1>(from, rows, to);
     }
   }
 
-  /// The lanes of a vector whose position along dimension `d` is in x, after a shift.
-  HWY_INLINE hn::Mask<Tag> inside(int d, Index column, Index shift) const {
-    const Ints at = hn::Add(hn::LoadU(Tag(), corners_[d] + column), all(shift));
-    return hn::And(hn::Gt(at, all(-1)), hn::Lt(at, all(shape_.in[d])));
-  }
-
   template <Index Channels, class In, class Out>
   HWY_NOINLINE Index gather_some(const In* from, Out* rows, const Panels& layout) const {
     const ConvolutionShape s = shape_;  // vector stores may alias anything, but not a local
     const Index row_stride = layout.row_stride, channel_stride = s.taps * row_stride;
-    const Index span = span_, last_start = std::max<Index>(span - kLanes, 0);
+    const Index ahead = ahead_, span = span_, last_start = std::max<Index>(span - kLanes, 0);
+    const std::int32_t* const dilation = s.params.dilation;
+    const Ints ends[] = {all(s.in[0] + kBias), all(s.in[1] + kBias), all(s.in[2] + kBias)};
+    const Ints steps[] = {all(dilation[0]), all(dilation[1]), all(dilation[2])};
     for (Index column = 0; column < vectors_ * kLanes; column += kLanes) {
       Out* to = rows + column / kPanel * layout.panel_stride + column % kPanel;
-      const Index begin = first_windows_[column / kLanes],
-                  end = first_windows_[column / kLanes + 1];
+      const Index* const begin = starts_ + first_windows_[column / kLanes];
+      const Index* const end = starts_ + first_windows_[column / kLanes + 1];
       const Ints lanes = hn::LoadU(Tag(), lanes_ + column);
       const Ints windows = hn::LoadU(Tag(), windows_ + column);
       const auto gather_tap = [&](hn::Mask<Tag> is_in_x, Index shift) HWY_ATTR {
         TileSum values[Channels];
         ACCRUE_UNROLL
         for (Index c = 0; c < Channels; ++c) values[c] = Floats().raw;
-        for (Index window = begin; window < end; ++window) {
-          // A window that would leave x's memory moves back into it, and keeps every lane in use.
-          const Index wanted = starts_[window] + shift;
-          const Index start = std::clamp<Index>(wanted, 0, last_start);
-          const auto order = hn::IndicesFromVec(
-              Floats::Tag(), hn::And(hn::Add(lanes, all(wanted - start)), all(kLanes - 1)));
+        Ints window = all(0);
+        for (const Index* each = begin; each < end; ++each, window = hn::Add(window, all(1))) {
+          Index start = *each + shift;
+          Ints places = lanes;
+          if (HWY_UNLIKELY(static_cast<std::uint64_t>(start) >
+                           static_cast<std::uint64_t>(last_start))) {
+            // A window that would leave x's memory moves back into it, and keeps every lane in use.
+            const Index wanted = std::exchange(start, start < 0 ? 0 : last_start);
+            places = hn::Add(lanes, all(wanted - start));
+          }
+          const auto order = hn::IndicesFromVec(Floats::Tag(), hn::And(places, all(kLanes - 1)));
           const auto takes =
-              hn::RebindMask(Floats::Tag(), hn::And(is_in_x, hn::Eq(windows, all(window))));
+              hn::RebindMask(Floats::Tag(), hn::And(is_in_x, hn::Eq(windows, window)));
           const In* source = from + start;
           ACCRUE_UNROLL
           for (Index c = 0; c < Channels; ++c) {
             if (c > 0) source = opaque(source + s.plane);
             const Floats loaded =
-                Channels == 1 && span < kLanes ? load(source, span) : load(source);
+                Channels == 1 && HWY_UNLIKELY(span < kLanes) ? load(source, span) : load(source);
             values[c] = hn::IfThenElse(takes, hn::TableLookupLanes(loaded.raw, order), values[c]);
           }
         }
@@ -157,15 +189,25 @@ class Patches {
         }
         to += row_stride;
       };
-      const std::int32_t* const dilation = s.params.dilation;
-      for (Index i = 0; i < s.kernel[0]; ++i) {
-        const auto in_depth = inside(0, column, i * dilation[0]);
-        for (Index j = 0; j < s.kernel[1]; ++j) {
-          const auto in_height = hn::And(in_depth, inside(1, column, j * dilation[1]));
-          const Index line = (i * dilation[0] * s.in[1] + j * dilation[1]) * s.in[2];
-          for (Index k = 0; k < s.kernel[2]; ++k) {
-            gather_tap(hn::And(in_height, inside(2, column, k * dilation[2])),
-                       line + k * dilation[2]);
+
+      Ints z = hn::LoadU(Tag(), corners_[0] + column);
+      const Ints top = hn::LoadU(Tag(), corners_[1] + column);
+      const Ints left = hn::LoadU(Tag(), corners_[2] + column);
+      for (Index i = 0; i < s.kernel[0]; ++i, z = hn::Add(z, steps[0])) {
+        Ints y = top;
+        for (Index j = 0; j < s.kernel[1]; ++j, y = hn::Add(y, steps[1])) {
+          const auto has_line = hn::And(hn::Lt(z, ends[0]), hn::Lt(y, ends[1]));
+          Index shift = (i * dilation[0] * s.in[1] + j * dilation[1]) * s.in[2];
+          for (const Index* each = begin; ahead != 0 && each < end; ++each) {
+            ACCRUE_UNROLL
+            for (Index c = 0; c < Channels; ++c) {
+              __builtin_prefetch(from + *each + shift + ahead + c * s.plane, /*rw=*/0,
+                                 /*locality=*/2);
+            }
+          }
+          Ints x = left;
+          for (Index k = 0; k < s.kernel[2]; ++k, x = hn::Add(x, steps[2]), shift += dilation[2]) {
+            gather_tap(hn::And(has_line, hn::Lt(x, ends[2])), shift);
           }
         }
       }
@@ -177,7 +219,9 @@ class Patches {
   const Operand& x_;
   const Index span_;  // From a channel's first element to its last, in the last sample.
   const Index vectors_;
-  // For each column: where its first tap lies, its window, and its lane in that.
+  Index ahead_;  // To what is prefetched: the next tile, or later channels. If 0, nothing is.
+  // For each column: where its first tap lies, which of its vector's windows it is in, and its lane
+  // in that.
   HWY_ALIGN std::int32_t corners_[3][kMostColumns + kLanes];
   HWY_ALIGN std::int32_t windows_[kMostColumns + kLanes];
   HWY_ALIGN std::int32_t lanes_[kMostColumns + kLanes];
@@ -185,11 +229,12 @@ class Patches {
   Index first_windows_[kMostColumns / kLanes + 1];  // For each vector.
 };
 
-/// Calls visit(i, offset, length) for each run of `count` columns, from `first` on, that lies
-/// evenly spaced in y. `i` counts from `first`, and the offset is that of y's first filter.
+/// Calls visit(i, offset, length) for each run of the columns that lies
+/// evenly spaced in y. `i` counts from the first, and the offset is that of y's first filter.
 template <class Visit>
-HWY_INLINE void for_each_run(const ConvolutionShape& shape, const Operand& y, Index first,
-                             Index count, const Visit& visit) {
+HWY_INLINE void for_each_run(const ConvolutionShape& shape, const Operand& y, Range columns,
+                             const Visit& visit) {
+  const auto [first, count] = columns;
   const Index line = y.kind == Operand::Kind::Contiguous ? shape.positions : shape.out[2];
   for (Index i = 0, length = 0; i < count; i += length) {
     const Index position = (first + i) % shape.positions, row = position / shape.out[2];
