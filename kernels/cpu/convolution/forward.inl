@@ -67,11 +67,11 @@ class Forward {
  private:
   static constexpr Index kUnit = 64;  // Of columns: whole panels, for every kernel.
   static constexpr Index kSteps = 288;
-  static constexpr Index kGroupSteps = 72;
+  static constexpr Index kGroupSteps = 27;
   static constexpr Index kMostFilters = 256;
   // With few filters, gathering is much of the work, and a tile should stay in the L1 cache.
   static constexpr Index kFewFilters = 32;
-  static constexpr Index kNearWords = 8 << 10;
+  static constexpr Index kNearWords = 11 << 10;
   static constexpr Index kFarWords = 144 << 10;
 
   Index tasks() const {

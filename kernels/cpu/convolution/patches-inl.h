@@ -235,10 +235,17 @@ template <class Visit>
 HWY_INLINE void for_each_run(const ConvolutionShape& shape, const Operand& y, Range columns,
                              const Visit& visit) {
   const auto [first, count] = columns;
-  const Index line = y.kind == Operand::Kind::Contiguous ? shape.positions : shape.out[2];
+  if (y.kind == Operand::Kind::Contiguous) {
+    Index sample = first / shape.positions, position = first % shape.positions;
+    for (Index i = 0, length = 0; i < count; i += length, position = 0) {
+      length = std::min(count - i, shape.positions - position);
+      visit(i, sample++ * y.strides[0] + position, length);
+    }
+    return;
+  }
   for (Index i = 0, length = 0; i < count; i += length) {
     const Index position = (first + i) % shape.positions, row = position / shape.out[2];
-    length = std::min(count - i, line - position % line);
+    length = std::min(count - i, shape.out[2] - position % shape.out[2]);
     visit(i,
           (first + i) / shape.positions * y.strides[0] + row / shape.out[1] * y.strides[2] +
               row % shape.out[1] * y.strides[3] + position % shape.out[2] * y.strides[4],

@@ -32,7 +32,7 @@ class WeightGrad {
 
  private:
   static constexpr Index kRows = 288;
-  static constexpr Index kGroupRows = 72;
+  static constexpr Index kGroupRows = 27;
   static constexpr Index kFilters = 256;
   static constexpr Index kColumns = 256;
   static constexpr Index kFewFilters = 8;  // They would leave most lanes of a BlockKernel idle.
