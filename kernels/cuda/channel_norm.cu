@@ -96,30 +96,14 @@ struct RunShares : Statistics<T> {
   Elements grad, x;
 };
 
-/// What reaches x through the statistics is shift + slope * (x normalised).
-template <class T>
-struct Correction {
-  T shift;
-  T slope;
-};
-
 template <class T>
 __global__ void __launch_bounds__(kThreads, 2)
-    corrections_kernel(Correction<T>* corrections, const __grid_constant__ RunShares<T> shares) {
+    corrections_kernel(NormCorrection<T>* corrections,
+                       const __grid_constant__ RunShares<T> shares) {
   const NormSets& sets = shares.sets;
   for_each_index(sets.count, [&](std::int64_t set) {
-    double plain = 0;
-    double aligned = 0;
-#pragma unroll 1
-    for (std::int64_t k = 0; k < sets.runs_per_set; ++k) {
-      const std::int64_t run = sets.run(set, k);
-      const double weight = shares.weight(run);
-      plain += shares.of_bias[run] * weight;
-      aligned += shares.of_weight[run] * weight;
-    }
-    const T inverse = sets.inverse_deviation(shares.variances[set]);
-    corrections[set] = {static_cast<T>(-sets.mean_of(plain) * inverse),
-                        static_cast<T>(-sets.mean_of(aligned) * inverse)};
+    corrections[set] = sets.correction(set, sets.inverse_deviation(shares.variances[set]),
+                                       shares.weights, shares.of_weight, shares.of_bias);
   });
 }
 
@@ -134,14 +118,14 @@ struct InputGradient : Statistics<T> {
         part.write(dx, each([&](T g) { return g * scale; }, part.of(grad)));
       });
     }
-    const Correction<T> correction = corrections[this->sets.set_of(run.number)];
+    const NormCorrection<T> correction = corrections[this->sets.set_of(run.number)];
     const auto result = [&](T g, T value) {
       return fma((value - mean) * inverse, correction.slope, fma(g, scale, correction.shift));
     };
     run.for_each([&](RowPart<T> part) { part.write(dx, each(result, part.of(grad), part.of(x))); });
   }
 
-  const Correction<T>* corrections;  ///< Null for fixed statistics.
+  const NormCorrection<T>* corrections;  ///< Null for fixed statistics.
   Elements dx, grad, x;
 };
 
@@ -180,9 +164,9 @@ void channel_norm_grad(const Call& call, Context& context) {
     const RunShares<T> shares{statistics, data_of<T>(out[1]), data_of<T>(out[2]), in[0], in[1]};
     if (out[1].present()) for_rows_in<T>(shares, sets.runs, sets.length, context);
     if (out[0].count == 0) return;
-    Correction<T>* corrections = nullptr;
+    NormCorrection<T>* corrections = nullptr;
     if (!params.is_fixed) {
-      corrections = context.scratch_of<Correction<T>>(sets.count);
+      corrections = context.scratch_of<NormCorrection<T>>(sets.count);
       start(context, grid_for(sets.count, context), corrections_kernel<T>, corrections, shares);
     }
     for_rows_in<T>(InputGradient<T>{statistics, corrections, out[0], in[0], in[1]}, sets.runs,
