@@ -10,6 +10,7 @@ using Family = void(Launchers& table);
 Family add_accumulation;
 Family add_attention;
 Family add_channel_norm;
+Family add_convolution;
 Family add_gemm;
 Family add_generators;
 Family add_indexing;
