@@ -103,9 +103,7 @@ class Patches {
     hn::StoreU(all(-1), Tag(), windows_ + count);
     std::fill(first_windows_ + ceil_div(count, kLanes), first_windows_ + vectors_ + 1, windows);
     const Index reach = starts_[windows - 1] - starts_[0];
-    ahead_ = x.count < TUNE(kCachedElements) ? 0
-             : reach < shape.plane           ? reach + kLanes
-                                             : 8 * shape.plane;
+    ahead_ = x.count < kCachedElements ? 0 : reach < shape.plane ? reach + kLanes : 8 * shape.plane;
   }
 
   /// Writes the rows of some of x's channels. If `type` is kBFloat16, x's is too, and the strides

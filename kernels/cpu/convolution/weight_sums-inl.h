@@ -44,9 +44,8 @@ class WeightSums {
         group_words_(round_up(block.channels * s_.taps, block.row_unit) * pitch_),
         block_words_(block.groups * group_words_) {
     // A part must have enough positions to repay storing its sums.
-    const Index least = TUNE(kPartPositions) * std::min<Index>(blocks_, 4);
-    const Index wanted =
-        std::clamp<Index>(s_.columns() / least, 1, ceil_div(TUNE(kTasks), blocks_));
+    const Index least = kPartPositions * std::min<Index>(blocks_, 4);
+    const Index wanted = std::clamp<Index>(s_.columns() / least, 1, ceil_div(kTasks, blocks_));
     part_columns_ = round_up(ceil_div(columns, wanted), kColumnUnit);
     parts_ = ceil_div(columns, part_columns_);
   }
