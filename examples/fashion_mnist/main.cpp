@@ -36,12 +36,23 @@ struct Arguments {
 void add_flags(CLI::App& app, Arguments& arguments) {
   auto& [settings, folder, device, threads, min_accuracy] = arguments;
   const CLI::Validator count = within(1, 1e9, "a whole number from 1 to 1000000000");
-  app.description("Trains a 784-256-128-10 MLP on Fashion-MNIST, accumulating over micro-batches.");
+  app.description("Trains a classifier on Fashion-MNIST, accumulating over micro-batches.");
   app.footer(
       "Exit status: 0 on success, 1 below --min-accuracy, 2 for any error, 77 if the GPU is too "
       "old, 130 after Ctrl-C.");
   app.add_option("--max-steps", settings.max_steps, "Stop after this many optimizer steps")
       ->check(count);
+  // Flags take effect in the order of these calls, so the later ones override a model's defaults.
+  app.add_option_function<std::string>(
+         "--model",
+         [&arguments](const std::string& name) {
+           if (name != "conv") return;
+           arguments.settings.model = fashion_mnist::Model::Conv;
+           arguments.settings.epochs = 4;
+           arguments.settings.learning_rate = 4e-3;
+         },
+         "mlp, the default, or conv, whose defaults are 4 epochs and a rate of 0.004")
+      ->check(CLI::IsMember({"mlp", "conv"}));
   app.option_defaults()->always_capture_default();
   app.add_option("--micro-batch-size", settings.micro_batch_size, "Samples per backward pass")
       ->check(count);

@@ -44,9 +44,28 @@ std::string describe(const Settings& settings, int64_t steps) {
   return text.str();
 }
 
+nn::Sequential make_convolutional_model() {
+  nn::Sequential model;
+  model->push_back(nn::Unflatten(nn::UnflattenOptions(1, {1, kSide, kSide})));
+  int64_t channels = 1;
+  for (const int64_t filters : {16, 32}) {
+    model->push_back(nn::Conv2d(nn::Conv2dOptions(channels, filters, 3).padding(1)));
+    // After pooling, ReLU gives the same result and has a quarter of the work.
+    model->push_back(nn::MaxPool2d(2));
+    model->push_back(nn::ReLU());
+    channels = filters;
+  }
+  model->push_back(nn::Flatten());
+  model->push_back(nn::Linear(channels * kPixels / 16, 128));
+  model->push_back(nn::ReLU());
+  model->push_back(nn::Linear(128, kClasses));
+  return model;
+}
+
 }  // namespace
 
-nn::Sequential make_model() {
+nn::Sequential make_model(Model kind) {
+  if (kind == Model::Conv) return make_convolutional_model();
   nn::Sequential model;
   model->push_back(nn::Linear(kPixels, 256));
   model->push_back(nn::ReLU());
@@ -79,7 +98,7 @@ std::optional<double> train(const Dataset& on_host, const Settings& settings, st
   };
   const Dataset data{moved(on_host.train), moved(on_host.test)};
   accrue::manual_seed(settings.seed);
-  nn::Sequential model = make_model();
+  nn::Sequential model = make_model(settings.model);
   model->to(settings.device);
   accrue::optim::AdamW optimizer(model->parameters(),
                                  accrue::optim::AdamWOptions(settings.learning_rate));

@@ -13,7 +13,10 @@
 
 namespace fashion_mnist {
 
+enum class Model { Mlp, Conv };
+
 struct Settings {
+  Model model = Model::Mlp;
   int micro_batch_size = 32;
   int micro_batches = 4;
   int epochs = 5;
@@ -24,7 +27,7 @@ struct Settings {
   std::string checkpoint = "fashion-mnist.safetensors";
 };
 
-accrue::nn::Sequential make_model();
+accrue::nn::Sequential make_model(Model kind = Model::Mlp);
 
 // Runs the samples that `window` lists, at most `micro_batch_size` at a time, and leaves the
 // gradient of their mean loss in the parameters. Returns that loss, or nothing if the gradient is

@@ -83,6 +83,17 @@ TEST_F(ExampleTraining, LearnsAndStepsOnTheShortLastWindowToo) {
                                     HasSubstr("samples/s"), Not(HasSubstr("\r"))));
 }
 
+TEST_F(ExampleTraining, TheConvolutionalModelLearnsToo) {
+  const std::string flags = "--micro-batch-size 4 --micro-batches 2 --epochs 10 --lr 2e-3 ";
+  const Outcome outcome = run(flags + "--model conv --min-accuracy 100");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_THAT(outcome.output, HasSubstr("epoch 10/10"));
+  const auto first_loss = [](const std::string& output) {
+    return output.substr(output.find("loss"), 11);
+  };
+  EXPECT_NE(first_loss(outcome.output), first_loss(run(flags).output));
+}
+
 TEST_F(ExampleTraining, SeedDecidesTheResult) {
   const auto first_loss = [&](const std::string& flags) {
     const std::string output = run("--epochs 1 --micro-batch-size 2 " + flags).output;
@@ -148,7 +159,7 @@ TEST_F(ExampleTraining, MissedAccuracySetsTheExitStatus) {
 TEST_F(ExampleTraining, BadFlagsAreNamed) {
   for (const std::string flag :
        {"--micro-batch-size=0", "--micro-batches=-1", "--epochs=1.5", "--max-steps=x",
-        "--learning-rate=nan", "--threads=0", "--min-accuracy=101", "--unknown=1"}) {
+        "--learning-rate=nan", "--threads=0", "--min-accuracy=101", "--model=rnn", "--unknown=1"}) {
     const Outcome outcome = run(flag);
     EXPECT_EQ(outcome.status, 2) << flag;
     EXPECT_THAT(outcome.output, HasSubstr(flag.substr(0, flag.find('='))));
