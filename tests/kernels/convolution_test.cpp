@@ -178,6 +178,22 @@ TEST_P(ConvolutionKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+TEST_P(ConvolutionKernels, ASampleHasTheSameBitsAlone) {
+  ConvolutionCase c{3,         1,         18,        20,
+                    {1, 9, 9}, {1, 9, 9}, {1, 3, 3}, {.padding = {0, 1, 1}, .invariant = true}};
+  for (const ScalarType type : kFloatingTypes) {
+    c.samples = 3;
+    Array x(type, c.x_sizes()), weight(type, c.weight_sizes()), y(type, c.y_sizes());
+    run(Op::Convolution, {y}, {x.randomize(1), weight.randomize(2), {}}, c.params);
+    c.samples = 1;
+    Array last(type, c.x_sizes()), alone(type, c.y_sizes());
+    const std::vector<double> xs = x.values(), ys = y.values();
+    run(Op::Convolution, {alone}, {last.assign({xs.end() - last.count(), xs.end()}), weight, {}},
+        c.params);
+    EXPECT_EQ(alone.values(), std::vector(ys.end() - alone.count(), ys.end())) << toString(type);
+  }
+}
+
 TEST_P(ConvolutionKernels, ANanReachesOnlyTheSumsThatReadIt) {
   const ConvolutionCase c{2, 1, 1, 1, {1, 3, 5}, {1, 3, 5}, {1, 1, 3}, {.padding = {0, 0, 1}}};
   Array x(kFloat32, c.x_sizes()), weight(kFloat32, c.weight_sizes());
