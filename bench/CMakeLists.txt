@@ -6,7 +6,8 @@ add_library(accrue_bench_worker STATIC
   own/precision.cpp own/streams.cpp own/transformer.cpp
   worker/compare.cpp worker/contents.cpp worker/layout.cpp
   worker/memory_probe.cpp worker/mlp.cpp worker/protocol.cpp worker/serve.cpp workloads/engine.cpp
-  workloads/families.cpp workloads/operands.cpp workloads/products.cpp workloads/steps.cpp)
+  workloads/families.cpp workloads/networks.cpp workloads/operands.cpp workloads/products.cpp
+  workloads/steps.cpp)
 accrue_configure_target(accrue_bench_worker)
 target_link_libraries(accrue_bench_worker PUBLIC accrue::accrue
                       PRIVATE ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)

@@ -48,8 +48,8 @@ std::string add_libtorch(Peers& peers, const std::string& place, Toolchain& tool
   const std::string program = toolchain.peer_program(
       "libtorch",
       {"peers/libtorch.cpp", "worker/contents.cpp", "worker/layout.cpp", "workloads/engine.cpp",
-       "workloads/families.cpp", "workloads/operands.cpp", "workloads/products.cpp",
-       "workloads/steps.cpp"},
+       "workloads/families.cpp", "workloads/networks.cpp", "workloads/operands.cpp",
+       "workloads/products.cpp", "workloads/steps.cpp"},
       flags, library);
   std::string version = ask_once(workers, {.command = {program}}, {"describe"}).at(0);
   peers.libtorch = {program};

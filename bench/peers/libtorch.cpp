@@ -32,9 +32,16 @@ Job fused_by_hand(const Arguments& arguments) {
   });
 }
 
+Tensor channels_last(const Tensor& x) {
+  return x.dim() == 4 ? torch::empty_like(x, torch::MemoryFormat::ChannelsLast).copy_(x) : x;
+}
+
 Job make_libtorch_job(const Arguments& arguments) {
   if (arguments.text("family") == "_foreach_add_") return foreach_adds(arguments);
   if (arguments.text("family") == "addmm_") return fused_by_hand(arguments);
+  if (arguments.text("family") == "channels-last network") {
+    return network_step(arguments, channels_last);
+  }
   return make_common_job(arguments);
 }
 

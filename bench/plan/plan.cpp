@@ -28,6 +28,7 @@ const std::vector<Suite>& suites() {
       {"precision", plan_precision, true, false, false, "size types micro-batches", ""},
       {"node", plan_node, true, true, true, "", "libtorch"},
       {"step", plan_step, true, true, true, "batch", "libtorch ggml"},
+      {"networks", plan_networks, false, true, true, "", "libtorch"},
       {"transformer", plan_transformer, false, true, true, "types tokens width", "pytorch"},
       {"gpu", plan_gpu, false, false, false, "tokens width", "pytorch"},
       {"memory", plan_memory, false, true, false, "", "libtorch"},

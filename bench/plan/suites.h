@@ -37,6 +37,8 @@ void plan_precision(const Planner& planner);
 void plan_node(const Planner& planner);
 void plan_step(const Planner& planner);
 
+void plan_networks(const Planner& planner);
+
 void plan_transformer(const Planner& planner);
 void plan_gpu(const Planner& planner);
 /// Throws unless a transformer can be that wide.

@@ -11,6 +11,7 @@ Job make_common_job(const Arguments& arguments) {
   if (family == "products") return Products(arguments).through_backward();
   if (family == "mlp") return mlp_step(arguments);
   if (family == "embedding") return embedding_step(arguments);
+  if (family == "network") return network_step(arguments, [](const Tensor& x) { return x; });
   throw std::invalid_argument("there is no family of jobs called '" + family + "'");
 }
 

@@ -44,6 +44,10 @@ Job mlp_step(const Arguments& arguments,
 /// Clears a dense gradient, and sums into it 8 micro-batches of 128 tokens.
 Job embedding_step(const Arguments& arguments);
 
+/// A step of the "network" convnet, resnet18 or lstm, in micro-batches of "batch". `lay_out` may
+/// copy each parameter, and the inputs, to other strides.
+Job network_step(const Arguments& arguments, const std::function<Tensor(const Tensor&)>& lay_out);
+
 /// Returns a scalar whose backward pass hands `x` the tensor that `source` then returns.
 Tensor hand_over(const Tensor& x, std::function<Tensor()> source);
 

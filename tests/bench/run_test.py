@@ -79,6 +79,11 @@ class Suites(Program):
     def test_the_engine_and_whole_steps_pass_their_checks(self):
         self.assert_statuses(self.measure("--suite engine node step --size 300"), "measured")
 
+    def test_the_small_networks_pass_their_checks(self):
+        cases = self.measure("--suite networks --filter convnet.batch=64|lstm --samples 1")
+        self.assertEqual([case["axes"]["work"] for case in cases], ["convnet", "lstm"])
+        self.assert_statuses(cases, "measured")
+
     def test_errors_are_those_of_each_way_of_rounding(self):
         (case,) = self.measure("--micro-batches 4096 --size 256")
         errors = {name: row["error"] for name, row in case["rows"].items()}
