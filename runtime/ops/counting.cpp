@@ -1,6 +1,5 @@
 // Operations that count elements to learn the size of their result.
 #include "runtime/ops/elements.h"
-#include "runtime/ops/internal.h"
 #include "runtime/tensor/launch.h"
 
 namespace accrue {
@@ -135,10 +134,8 @@ Tensor Tensor::repeat_interleave(std::int64_t repeats, std::optional<std::int64_
   const std::size_t axis = wrap_dim(kOp, dim.value_or(0), impl(x).rank());
   Shape copies = impl(x).sizes;
   copies.insert(axis + 1, repeats);
-  Shape joined = impl(x).sizes;
-  joined[axis] = checked_count(kOp, {joined[axis], repeats});
-  check_output_size(output_size, joined[axis]);
-  return with_sizes(row_major_copy(kOp, x.unsqueeze(axis + 1).expand(copies)), joined);
+  check_output_size(output_size, checked_count(kOp, {copies[axis], repeats}));
+  return row_major_copy(kOp, x.unsqueeze(axis + 1).expand(copies)).flatten(axis, axis + 1);
 }
 
 }  // namespace accrue

@@ -78,6 +78,7 @@ Tensor search_checked(const char* op, const Tensor& sorted, const Tensor& values
   ACCRUE_CHECK(!out_int32 || sorted.size(-1) <= INT32_MAX, op, ": int32 cannot count ",
                sorted.size(-1), " elements.");
   const ScalarType type = result_type(table, wanted);
+  if (type == kBool) check_numbers(op, sorted);
   Tensor rows = sorted.detach().to(type);
   if (sorter.defined()) {
     ACCRUE_CHECK(sorted.sizes() == index_impl(op, sorter).sizes, op, ": the sorter has shape ",

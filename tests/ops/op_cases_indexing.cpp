@@ -118,9 +118,9 @@ OpCases gathers_and_scatters() {
        written({2, 2}, false, by_slice, source)},
       {"index_copy_ with repeats", {matrix, slices, matrix}, [](In x) { return x[0].clone().index_copy_(1, x[1], x[2]); },
        written({2, 3}, false, by_slice, source)},
-      {"index_fill", {matrix, integers({3}, {-1, 0, -1}), real({})}, [](In x) { return x[0].index_fill(1, x[1], x[2]); },
+      {"index_fill", {matrix, slices, real({})}, [](In x) { return x[0].index_fill(1, x[1], x[2]); },
        written({2, 3}, false, by_slice, source)},
-      {"index_fill_ a number", {matrix, slices}, [](In x) { return x[0].clone().index_fill_(-1, x[1], 3); },
+      {"index_fill_ a number", {matrix, integers({3}, {-1, 0, -1})}, [](In x) { return x[0].clone().index_fill_(-1, x[1], 3); },
        written({2, 3}, false, by_slice, three)},
   };
 }
