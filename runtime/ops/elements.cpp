@@ -25,6 +25,19 @@ std::int64_t place_count(IntArrayRef table, std::size_t dim, const Tensor& index
   return product(table.slice(dim, table.size() + 1 - impl(index).rank()));
 }
 
+void launch_scatter(const char* op, const Tensor& table, const Tensor& list, const Tensor& index,
+                    const kernel::ElementParams& params) {
+  // The CPU's kernel sorts the index to round half-precision sums only once. Unless the table is
+  // much larger than the list, a float32 copy gives the same bits sooner.
+  if (params.accumulate && table.element_size() == 2 && table.is_cpu() &&
+      table.numel() / 8 <= list.numel()) {
+    const Tensor wide = duplicate(op, table, kFloat32);
+    launch_scatter(op, wide, duplicate(op, list, kFloat32), index, params);
+    return copy(op, table, wide);
+  }
+  launch(op, Op::ScatterElements, {operand(table)}, {operand(list), operand(index)}, params);
+}
+
 /// Whether the list is made of whole slices of the table, as from index_select.
 bool takes_slices(Shape table, std::size_t dim, const Tensor& index, IntArrayRef list) {
   if (table.size() != list.size()) return false;
@@ -118,9 +131,8 @@ Tensor& scatter_elements(const char* op, const char* name, const Tensor& table, 
   const auto apart = [&](const Tensor& x) { return may_overlap(target, impl(x)) ? x.clone() : x; };
   const Tensor entries = apart(compact_index(op, index));
   const Tensor values = apart(list);
-  launch(op, Op::ScatterElements, {operand(table)}, {operand(values), operand(entries)},
-         kernel::ElementParams{place_count(target.sizes, dim, index), static_cast<int>(dim),
-                               accumulate});
+  launch_scatter(op, table, values, entries,
+                 {place_count(target.sizes, dim, index), static_cast<int>(dim), accumulate});
   if (Recorder rec{table, table, values, entries}) {
     rec.attach_in_place(
         name, ScatterBackward{op, impl(values).sizes, dim, accumulate, rec.save_constant(entries)});

@@ -70,7 +70,12 @@ TEST_F(Indexing, HalfPrecisionSumsAreRoundedOnce) {
   // One by one, bfloat16 would stop at 256.
   const Tensor units = ones({300, 2}, options(kBFloat16));
   const Tensor index = zeros({300}, options(kInt64));
-  EXPECT_THAT(zeros({1, 2}, units.options()).index_add_(0, index, units), IsAll(300));
+  for (const std::int64_t rows : {2, 4000}) {
+    const Tensor sums = zeros({rows, 2}, units.options());
+    EXPECT_THAT(sums.index_add_(0, index, units)[0], IsAll(300));
+    EXPECT_THAT(sums.scatter_add_(0, index.unsqueeze(1) + indices({0, 1}), units).slice(0, 0, 2),
+                Holds({{600, 300}, {0, 300}}));
+  }
   EXPECT_THAT(units.cumsum(0)[-1], IsAll(300));
 }
 
