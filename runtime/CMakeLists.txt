@@ -51,6 +51,11 @@ add_library(accrue
   core/stack.cpp
   core/text.cpp
   core/values.cpp
+  data/datasets.cpp
+  data/prefetcher.cpp
+  data/samplers.cpp
+  data/stack.cpp
+  data/workers.cpp
   device/block_pool.cpp
   device/caching_allocator.cpp
   device/cuda.cpp
@@ -87,6 +92,7 @@ add_library(accrue
   graph/node.cpp
   graph/saved_data.cpp
   graph/saved_tensor.cpp
+  graph/statistics_scope.cpp
   io/archive.cpp
   io/checkpoint.cpp
   io/dlpack.cpp
@@ -98,25 +104,41 @@ add_library(accrue
   io/safetensors_file.cpp
   io/weights.cpp
   io/window_state.cpp
+  nn/attention.cpp
   nn/clone.cpp
   nn/containers.cpp
+  nn/convolution.cpp
   nn/functional.cpp
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
+  nn/normalization.cpp
   nn/packed_sequence.cpp
+  nn/pooling.cpp
   nn/recurrent.cpp
   nn/recurrent_cells.cpp
+  ops/activations.cpp
   ops/arithmetic.cpp
+  ops/arrange.cpp
+  ops/assign.cpp
   ops/attention.cpp
+  ops/blends.cpp
+  ops/channel_norm.cpp
   ops/class_loss.cpp
   ops/closeness.cpp
   ops/comparison.cpp
   ops/composites.cpp
+  ops/convolution.cpp
+  ops/convolver.cpp
   ops/copies.cpp
   ops/counting.cpp
   ops/custom.cpp
+  ops/diagonals.cpp
   ops/differentiate.cpp
+  ops/distributions.cpp
+  ops/division.cpp
+  ops/einsum.cpp
+  ops/elementary.cpp
   ops/elements.cpp
   ops/factories.cpp
   ops/gather_scatter.cpp
@@ -124,16 +146,21 @@ add_library(accrue
   ops/indexing.cpp
   ops/join.cpp
   ops/layer_norm.cpp
+  ops/limits.cpp
   ops/linear_cross_entropy.cpp
   ops/literal.cpp
+  ops/losses.cpp
   ops/matmul.cpp
   ops/mse_loss.cpp
   ops/multinomial.cpp
   ops/norm.cpp
   ops/pad.cpp
+  ops/pooling.cpp
   ops/print.cpp
+  ops/products.cpp
   ops/recurrent.cpp
   ops/reduced_dims.cpp
+  ops/require.cpp
   ops/rotary.cpp
   ops/sampling.cpp
   ops/scan.cpp
@@ -142,6 +169,7 @@ add_library(accrue
   ops/softmax.cpp
   ops/sort.cpp
   ops/sparse.cpp
+  ops/statistics.cpp
   ops/sum.cpp
   ops/sum_to_size.cpp
   ops/tensor_index.cpp
@@ -201,9 +229,16 @@ endif()
 # A program links a whole group or none of it, so what few programs call has a group of its own.
 accrue_unity_build(accrue
   extras "^engine/(checkpoint|dot|gradcheck|spot|trace)|attention|closeness|print|dlpack|^train/check"
+  data "^data/"
+  normalization "^(ops/channel_norm|nn/normalization)"
+  pooling "^(ops|nn)/pooling"
+  upsampling "^(ops|nn)/upsampling"
+  convolution "^(ops|nn)/convol"
   indexing "^ops/(counting|elements|gather_scatter|multinomial|scan|sort|tensor_index)\\.cpp"
   recurrent "recurrent|packed_sequence"
   published "^io/(load_weights|model_files)"
+  pointwise "^ops/(activations|assign|blends|distributions|division|elementary|limits|losses|require)"
+  arrange "^ops/(arrange|diagonals|einsum|pad|products|statistics)"
   raw "^raw/|^backends/sim/frontend/"
   sim "^backends/sim/"
   device "^(support|core|device|backends)/"

@@ -9,6 +9,8 @@ namespace accrue::detail::kernel::cpu {
 
 using Family = void(Tier, Table&);
 Family add_attention;
+Family add_channels;
+Family add_convolution;
 Family add_gather_scatter;
 Family add_gemm;
 Family add_generators;
@@ -23,9 +25,10 @@ Family add_rows;
 
 namespace {
 
-constexpr Family* kFamilies[] = {add_attention, add_gemm,           add_generators, add_head,
-                                 add_indexing,  add_lists,          add_maps,       add_reductions,
-                                 add_rows,      add_gather_scatter, add_lines,      add_recurrent};
+constexpr Family* kFamilies[] = {
+    add_attention, add_channels,       add_convolution, add_gemm,     add_generators,
+    add_head,      add_indexing,       add_lists,       add_maps,     add_reductions,
+    add_rows,      add_gather_scatter, add_lines,       add_recurrent};
 
 Table make_table(Tier tier) {
   Table table;

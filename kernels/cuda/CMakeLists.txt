@@ -1,9 +1,12 @@
 # Object files that become part of the CUDA back end.
 add_library(accrue_cuda_kernels OBJECT
+  ../convolution_in_tiles.cpp
   ../head_in_tiles.cpp
   ../walk.cpp
   accumulate.cu
   attention.cu
+  channel_norm.cu
+  convolution.cu
   dispatch.cpp
   gather_scatter.cu
   gemm.cpp
@@ -14,6 +17,7 @@ add_library(accrue_cuda_kernels OBJECT
   lines.cu
   lists.cu
   maps.cu
+  pooling.cu
   recurrent.cu
   reductions.cu
   rows.cu

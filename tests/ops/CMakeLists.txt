@@ -1,6 +1,7 @@
 accrue_add_test(op_tests
   SOURCES
     bad_input_test.cpp
+    convolution_test.cpp
     factory_test.cpp
     fused_test.cpp
     indexing_test.cpp
@@ -8,6 +9,7 @@ accrue_add_test(op_tests
     large_test.cpp
     layout_test.cpp
     op_cases.cpp
+    op_cases_convolution.cpp
     op_cases_elementwise.cpp
     op_cases_indexing.cpp
     op_cases_layer.cpp

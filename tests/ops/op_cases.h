@@ -64,6 +64,7 @@ OpCases shape_cases();
 OpCases reduction_cases();
 OpCases indexing_cases();
 OpCases product_cases();
+OpCases convolution_cases();
 OpCases layer_cases();
 /// Those that libtorch lacks or refuses.
 OpCases own_layer_cases();

@@ -11,10 +11,12 @@ void observe_accumulation();
 void observe_passes();
 void observe_functions();
 void observe_modules();
+void observe_convolutions();
 void observe_indexing();
 void observe_recurrent();
 void observe_optimizers();
 void observe_graphs();
+void observe_data();
 void observe_differences();
 
 }  // namespace accrue::test
