@@ -112,9 +112,12 @@ add_library(accrue
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
-  ops/activations.cpp
   nn/normalization.cpp
+  nn/packed_sequence.cpp
   nn/pooling.cpp
+  nn/recurrent.cpp
+  nn/recurrent_cells.cpp
+  ops/activations.cpp
   ops/arithmetic.cpp
   ops/arrange.cpp
   ops/assign.cpp
@@ -128,6 +131,7 @@ add_library(accrue
   ops/convolution.cpp
   ops/convolver.cpp
   ops/copies.cpp
+  ops/counting.cpp
   ops/custom.cpp
   ops/diagonals.cpp
   ops/differentiate.cpp
@@ -135,7 +139,9 @@ add_library(accrue
   ops/division.cpp
   ops/einsum.cpp
   ops/elementary.cpp
+  ops/elements.cpp
   ops/factories.cpp
+  ops/gather_scatter.cpp
   ops/in_place.cpp
   ops/indexing.cpp
   ops/join.cpp
@@ -146,22 +152,27 @@ add_library(accrue
   ops/losses.cpp
   ops/matmul.cpp
   ops/mse_loss.cpp
+  ops/multinomial.cpp
   ops/norm.cpp
   ops/pad.cpp
   ops/pooling.cpp
   ops/print.cpp
   ops/products.cpp
+  ops/recurrent.cpp
   ops/reduced_dims.cpp
   ops/require.cpp
   ops/rotary.cpp
   ops/sampling.cpp
+  ops/scan.cpp
   ops/search.cpp
   ops/sequences.cpp
   ops/softmax.cpp
+  ops/sort.cpp
   ops/sparse.cpp
   ops/statistics.cpp
   ops/sum.cpp
   ops/sum_to_size.cpp
+  ops/tensor_index.cpp
   ops/unary.cpp
   ops/view_history.cpp
   ops/views.cpp
@@ -223,6 +234,8 @@ accrue_unity_build(accrue
   pooling "^(ops|nn)/pooling"
   upsampling "^(ops|nn)/upsampling"
   convolution "^(ops|nn)/convol"
+  indexing "^ops/(counting|elements|gather_scatter|multinomial|scan|sort|tensor_index)\\.cpp"
+  recurrent "recurrent|packed_sequence"
   published "^io/(load_weights|model_files)"
   pointwise "^ops/(activations|assign|blends|distributions|division|elementary|limits|losses|require)"
   arrange "^ops/(arrange|diagonals|einsum|pad|products|statistics)"

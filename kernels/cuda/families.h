@@ -11,13 +11,16 @@ Family add_accumulation;
 Family add_attention;
 Family add_channel_norm;
 Family add_convolution;
+Family add_gather_scatter;
 Family add_gemm;
 Family add_generators;
 Family add_indexing;
 Family add_head;
+Family add_lines;
 Family add_lists;
 Family add_maps;
 Family add_pooling;
+Family add_recurrent;
 Family add_reductions;
 Family add_rows;
 

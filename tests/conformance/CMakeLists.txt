@@ -24,6 +24,7 @@ function(add_observer name)
     observe/errors.cpp
     observe/functions.cpp
     observe/graphs.cpp
+    observe/indexing.cpp
     observe/main.cpp
     observe/mixtures.cpp
     observe/modules.cpp
@@ -31,11 +32,13 @@ function(add_observer name)
     observe/optimizers.cpp
     observe/passes.cpp
     observe/record.cpp
+    observe/recurrent.cpp
     observe/samples.cpp
     observe/tensors.cpp
     ../ops/op_cases.cpp
     ../ops/op_cases_convolution.cpp
     ../ops/op_cases_elementwise.cpp
+    ../ops/op_cases_indexing.cpp
     ../ops/op_cases_layer.cpp
     ../ops/op_cases_product.cpp
     ../ops/op_cases_reduction.cpp

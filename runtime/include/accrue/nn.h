@@ -14,5 +14,6 @@
 #include <accrue/nn/module.h>
 #include <accrue/nn/normalization.h>
 #include <accrue/nn/pooling.h>
+#include <accrue/nn/recurrent.h>
 #include <accrue/nn/shape.h>
 #include <accrue/nn/utils.h>
