@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
 
-#include "kernels/functors/activation.inl"
+#include "kernels/functors/maps.inl"
 #include "kernels/functors/recurrent.inl"
 
 /// One vector of a sample's units.

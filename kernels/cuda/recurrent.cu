@@ -6,7 +6,7 @@
 namespace accrue::detail::kernel::cuda {
 namespace {
 
-#include "kernels/functors/activation.inl"
+#include "kernels/functors/maps.inl"
 #include "kernels/functors/recurrent.inl"
 
 template <class T, class Step>

@@ -1,5 +1,5 @@
 // The recurrent cells of families/recurrent.h, written as the functors of families/maps.h are.
-// Include activation.inl first.
+// Include maps.inl first.
 //
 // `at.load(k, block)` and `at.store(k, block, value)` reach the same units of one sample, in a
 // block of operand k. Operands are counted from out[0] to the last of `in`.
