@@ -5,6 +5,7 @@
 #include <accrue/cuda.h>
 #include <accrue/nn.h>
 #include <accrue/ops.h>
+#include <accrue/ops/indexing.h>
 #include <accrue/optim.h>
 #include <torch/detail/macros.h>
 #include <torch/detail/spellings.h>

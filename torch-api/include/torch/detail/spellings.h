@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 namespace caffe2 {
 using TypeMeta = accrue::ScalarType;
@@ -52,6 +53,9 @@ using std::optional;
 using std::string_view;
 
 using DeviceIndex = std::int8_t;
+/// For the list forms of `index` and `index_put`.
+template <class T>
+using List = std::vector<T>;
 
 inline constexpr ScalarType kU8 = kUInt8;
 inline constexpr ScalarType kI8 = kInt8;
