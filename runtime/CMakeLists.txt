@@ -117,10 +117,11 @@ add_library(accrue
   nn/parameter_vector.cpp
   ops/activations.cpp
   nn/normalization.cpp
-  nn/pooling.cpp
   nn/packed_sequence.cpp
+  nn/pooling.cpp
   nn/recurrent.cpp
   nn/recurrent_cells.cpp
+  ops/activations.cpp
   ops/arithmetic.cpp
   ops/arrange.cpp
   ops/assign.cpp

@@ -87,10 +87,11 @@ std::vector<double> fill_with_digits(Array& array, std::mt19937& engine) {
 
 class ConvolutionKernels : public KernelTest {
  protected:
-  static void check(ConvolutionCase c, ScalarType type, std::mt19937& engine) {
+  static void check(ConvolutionCase c, ScalarType type, std::mt19937& engine,
+                    bool scatters_y = true) {
     SCOPED_TRACE(toString(type));
     Array x(type, c.x_sizes()), dy(type, c.y_sizes()), bias(type, {c.groups * c.filters}, {2});
-    Array y(type, c.y_sizes(), random_strides(engine, c.y_sizes()));
+    Array y(type, c.y_sizes(), scatters_y ? random_strides(engine, c.y_sizes()) : Sizes());
     Array weight(type, c.weight_sizes(), random_strides(engine, c.weight_sizes()));
     Array dw(engine() % 2 == 0 ? type : compute_type(type), c.weight_sizes());
     const bool has_bias = engine() % 2 == 0;
@@ -144,6 +145,21 @@ TEST_P(ConvolutionKernels, MatchPlainLoopsOverSeveralBlocks) {
   }
 }
 
+// Halving whole numbers is exact too.
+TEST_P(ConvolutionKernels, MatchPlainLoopsWhereWinogradServes) {
+  const ConvolutionCase cases[] = {
+      {1, 1, 16, 16, {1, 8, 8}, {1, 8, 8}, {1, 3, 3}, {.padding = {0, 1, 1}}},
+      {7, 1, 17, 19, {1, 11, 13}, {1, 9, 11}, {1, 3, 3}},
+      {1, 1, 16, 17, {1, 7, 39}, {1, 9, 41}, {1, 3, 3}, {.dilation = {1, -1, -1}}},
+      {1, 1, 70, 67, {1, 8, 9}, {1, 8, 9}, {1, 3, 3}, {.padding = {0, 1, 1}}},
+  };
+  std::mt19937 engine(2);
+  for (const ConvolutionCase& c : cases) {
+    SCOPED_TRACE(&c - cases);
+    for (int i = 0; i < 2; ++i) check(c, kFloat32, engine, /*scatters_y=*/false);
+  }
+}
+
 TEST_P(ConvolutionKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
   const ConvolutionCase c{5,           1,           70,        20,
                           {1, 13, 13}, {1, 13, 13}, {1, 3, 3}, {.padding = {0, 1, 1}}};
@@ -159,6 +175,22 @@ TEST_P(ConvolutionKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
       return std::pair(y.bytes(), dw.bytes());
     };
     EXPECT_TRUE(bits(1) == bits(9)) << toString(type);
+  }
+}
+
+TEST_P(ConvolutionKernels, ASampleHasTheSameBitsAlone) {
+  ConvolutionCase c{3,         1,         18,        20,
+                    {1, 9, 9}, {1, 9, 9}, {1, 3, 3}, {.padding = {0, 1, 1}, .invariant = true}};
+  for (const ScalarType type : kFloatingTypes) {
+    c.samples = 3;
+    Array x(type, c.x_sizes()), weight(type, c.weight_sizes()), y(type, c.y_sizes());
+    run(Op::Convolution, {y}, {x.randomize(1), weight.randomize(2), {}}, c.params);
+    c.samples = 1;
+    Array last(type, c.x_sizes()), alone(type, c.y_sizes());
+    const std::vector<double> xs = x.values(), ys = y.values();
+    run(Op::Convolution, {alone}, {last.assign({xs.end() - last.count(), xs.end()}), weight, {}},
+        c.params);
+    EXPECT_EQ(alone.values(), std::vector(ys.end() - alone.count(), ys.end())) << toString(type);
   }
 }
 

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <type_traits>
 #include <unordered_map>
+#include <vector>
 
 namespace caffe2 {
 using TypeMeta = accrue::ScalarType;
@@ -61,6 +62,9 @@ using std::string_view;
 
 using DeviceIndex = std::int8_t;
 using IValue = accrue::detail::SavedValue;
+/// For the list forms of `index` and `index_put`.
+template <class T>
+using List = std::vector<T>;
 
 inline constexpr ScalarType kU8 = kUInt8;
 inline constexpr ScalarType kI8 = kInt8;
