@@ -112,6 +112,7 @@ add_library(accrue
   nn/init.cpp
   nn/layers.cpp
   nn/module.cpp
+  nn/upsampling.cpp
   ops/activations.cpp
   nn/normalization.cpp
   nn/pooling.cpp
@@ -163,6 +164,7 @@ add_library(accrue
   ops/sum.cpp
   ops/sum_to_size.cpp
   ops/unary.cpp
+  ops/upsampling.cpp
   ops/view_history.cpp
   ops/views.cpp
   optim/master_copy.cpp

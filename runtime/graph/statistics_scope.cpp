@@ -19,13 +19,13 @@ StatisticsScope::StatisticsScope(Updates updates)
 StatisticsScope::~StatisticsScope() { innermost_scope = outer_; }
 
 // Last to first, since two of the tensors may be views of the same elements.
-void StatisticsScope::undo() {
+void StatisticsScope::undo(const char* op) {
   for (; !originals_.empty(); originals_.pop_back()) {
-    const auto& [statistic, values] = originals_.back();
+    const auto& [place, statistic, values] = originals_.back();
     claim(statistic);
     claim(values);
     before_write(impl(statistic));
-    copy("backward_batch", statistic, values);
+    copy(op, statistic, values);
     impl(statistic).storage->bump_version();
   }
 }
@@ -38,12 +38,12 @@ bool StatisticsScope::allows_update(const char* op, TensorList statistics) {
   }
   for (const Tensor& statistic : statistics) {
     if (!statistic.defined()) continue;
-    const auto is_it = [&](const Original& each) { return each.statistic.is_same(statistic); };
+    const Revision place = Revision::of(statistic).place();
     Tensor values;
     for (StatisticsScope* scope = innermost_scope; scope; scope = scope->outer_) {
-      if (std::ranges::any_of(scope->originals_, is_it)) continue;
+      if (std::ranges::count(scope->originals_, place, &Original::place) > 0) continue;
       if (!values.defined()) values = duplicate(op, statistic, statistic.dtype());
-      scope->originals_.push_back({statistic, values});
+      scope->originals_.push_back({place, alias(impl(statistic)), values});
     }
   }
   return true;
@@ -56,9 +56,8 @@ void StatisticsScope::note_batch_norm(std::string_view name) {
 }
 
 void fail_split_invariance(const char* op, std::string_view batch_norm) {
-  fail({op, ": the gradient cannot be split-invariant: ", batch_norm,
-        " is in training mode, so it normalises each micro-batch by its own statistics. Put it in "
-        "eval mode, or use group norm."});
+  fail({op, ": the gradient cannot be split-invariant: ", batch_norm, kMixesSamples,
+        ". Put it in eval mode, or use group norm."});
 }
 
 }  // namespace accrue::detail

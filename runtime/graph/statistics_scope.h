@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/tensor/tensor_impl.h"
+#include "runtime/tensor/revision.h"
 
 namespace accrue::detail {
 
@@ -24,7 +24,7 @@ class StatisticsScope {
   ~StatisticsScope();
 
   /// Gives the statistics the values that they had when the scope began. It allocates nothing.
-  void undo();
+  void undo(const char* op);
   /// The first batch norm that has used a batch's own statistics in the scope, or else empty.
   std::string_view batch_norm() const { return batch_norm_; }
 
@@ -38,6 +38,7 @@ class StatisticsScope {
 
  private:
   struct Original {
+    Revision place;
     Tensor statistic;
     Tensor values;
   };
@@ -47,6 +48,11 @@ class StatisticsScope {
   std::vector<Original> originals_;
   std::string_view batch_norm_;
 };
+
+/// Follows a batch norm's name in messages.
+inline constexpr const char* kMixesSamples =
+    " is in training mode or has no running statistics, so it normalises each micro-batch by its "
+    "own statistics";
 
 /// The error for a batch norm of this name in a split-invariant window.
 [[noreturn]] void fail_split_invariance(const char* op, std::string_view batch_norm);

@@ -74,10 +74,10 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
           if (count == 0) throw;
           fail_for_memory({"sample ", first, " does not fit by itself: ", error.what()});
         }
-        of_part.undo();
+        of_part.undo(op);
         if (has_begun) {
           drop_window();
-          of_batch.undo();
+          of_batch.undo(op);
           first = 0;
         }
       }
@@ -85,7 +85,7 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
   } catch (...) {
     drop_window();
     if (ranks_) fail_with_ranks(op);
-    of_batch.undo();
+    of_batch.undo(op);
     rethrow_as_discarded(op);
   }
 
@@ -95,7 +95,7 @@ bool AccumulatorImpl::backward_batch(const char* op, std::int64_t samples, const
     return close(op);
   } catch (...) {
     drop_window();
-    of_batch.undo();
+    of_batch.undo(op);
     rethrow_as_discarded(op);
   }
 }

@@ -147,8 +147,7 @@ std::ostream& operator<<(std::ostream& out, const AccumulationReport& report) {
       << report.index << ", " << Describe{report.parameter} << ", differs by " << report.error
       << " of its norm, where " << report.tolerance << " is allowed";
   if (report.batch_norm.empty()) return out;
-  return out << "; " << report.batch_norm
-             << " is in training mode, so it normalises each micro-batch by its own statistics";
+  return out << "; " << report.batch_norm << kMixesSamples;
 }
 
 }  // namespace accrue

@@ -24,6 +24,7 @@ function(add_observer name)
     observe/errors.cpp
     observe/functions.cpp
     observe/graphs.cpp
+    observe/images.cpp
     observe/main.cpp
     observe/mixtures.cpp
     observe/modules.cpp
@@ -36,6 +37,7 @@ function(add_observer name)
     ../ops/op_cases.cpp
     ../ops/op_cases_convolution.cpp
     ../ops/op_cases_elementwise.cpp
+    ../ops/op_cases_image.cpp
     ../ops/op_cases_layer.cpp
     ../ops/op_cases_product.cpp
     ../ops/op_cases_reduction.cpp

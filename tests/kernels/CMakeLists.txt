@@ -8,6 +8,7 @@ target_link_libraries(bfloat16_models PRIVATE GTest::gtest)
 accrue_add_test(kernel_tests
   SOURCES
     attention_test.cpp
+    channels_test.cpp
     convolution_test.cpp
     gemm_test.cpp
     generators_test.cpp

@@ -3,6 +3,7 @@ accrue_add_test(nn_tests
     clip_test.cpp
     convolution_layers_test.cpp
     gradcheck_test.cpp
+    image_layers_test.cpp
     layers_test.cpp
     master_copy_test.cpp
     module_test.cpp

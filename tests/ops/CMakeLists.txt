@@ -10,6 +10,7 @@ accrue_add_test(op_tests
     op_cases.cpp
     op_cases_convolution.cpp
     op_cases_elementwise.cpp
+    op_cases_image.cpp
     op_cases_layer.cpp
     op_cases_product.cpp
     op_cases_reduction.cpp

@@ -64,6 +64,9 @@ OpCases shape_cases();
 OpCases reduction_cases();
 OpCases product_cases();
 OpCases convolution_cases();
+OpCases pooling_cases();
+OpCases channel_norm_cases();
+OpCases resizing_cases();
 OpCases layer_cases();
 /// Those that libtorch lacks or refuses.
 OpCases own_layer_cases();

@@ -208,7 +208,8 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(Family{"Elementwise", elementwise_cases}, Family{"Shapes", shape_cases},
                       Family{"Reductions", reduction_cases}, Family{"Products", product_cases},
                       Family{"Convolutions", convolution_cases}, Family{"Layers", layer_cases},
-                      Family{"OwnLayers", own_layer_cases}),
+                      Family{"Pooling", pooling_cases}, Family{"ChannelNorms", channel_norm_cases},
+                      Family{"Resizing", resizing_cases}, Family{"OwnLayers", own_layer_cases}),
     [](const auto& each) { return each.param.name; });
 
 }  // namespace

@@ -8,7 +8,7 @@ include_directories("${CMAKE_CURRENT_BINARY_DIR}/page")
 
 accrue_add_test(train_tests SOURCES backward_batch_test.cpp capture_test.cpp invariance_test.cpp
                         micro_batch_test.cpp precision_test.cpp random_model.cpp recipes_test.cpp
-                        window_test.cpp
+                        batch_norm_test.cpp window_test.cpp
                 LIBRARIES test_support)
 
 if(TARGET accrue_nccl)

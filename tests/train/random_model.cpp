@@ -137,6 +137,12 @@ RandomModel::Layer RandomModel::any_layer() {
     case 5:
       return [layer = any_layer()](const Tensor& x) { return autograd::checkpoint(layer, x); };
     case 6: return convolution_layer();
+    case 7:
+      return [w = parameter({length_}), b = parameter({length_})](const Tensor& x) {
+        const Tensor mean = zeros({x.size(1)}, x.options());
+        const Tensor fixed = batch_norm(x, w, b, mean, mean + 2, false, 0.1, 1e-5, true);
+        return x + max_pool1d(group_norm(x, 1, w, b), 3, 1, 1) + avg_pool1d(fixed, 3, 1, 1);
+      };
     default: return broadcast_layer();
   }
 }

@@ -49,6 +49,7 @@ void from_lanes(const Operand& to, Strip strip, const T* lanes, void* spare) {
                                                kLanes, count);
     }
   } else if (to.dtype == scalar_type_of<T>()) {
+    // This only moves bits, so it serves for positions too.
     kMovers.transpose_floats(element(to, offset), plane_size, lanes, kLanes, planes, count);
   } else {
     converter(to.dtype, kFloat32)(spare, 1, lanes, 1, count * kLanes);
@@ -61,24 +62,23 @@ void from_lanes(const Operand& to, Strip strip, const T* lanes, void* spare) {
 class Windows {
  public:
   /// With `is_gradient`, the input's plane is the one that is written.
-  Windows(const PoolShape& shape, bool is_gradient) {
+  Windows(const PoolShape& shape, bool is_gradient)
+      : rows_(shape.axes[0]), is_gradient_(is_gradient) {
     for (int d = 0; d < kMaxPoolRank; ++d) {
       const PoolAxis& axis = shape.axes[d];
       read_[d] = is_gradient ? axis.outputs : axis.inputs;
       written_[d] = is_gradient ? axis.inputs : axis.outputs;
       steps_[d] = axis.window.dilation;
     }
-    const Scratch<PoolRange> scratch(written_[0] + written_[1] + written_[2]);
+    const Scratch<PoolRange> scratch(written_[1] + written_[2]);
     if (!scratch) {
       status = scratch.failure();
       return;
     }
+    within_row_ = scratch.data();
     PoolRange* next = scratch.data();
-    for (int d = 0; d < kMaxPoolRank; ++d) {
-      ranges_[d] = next;
-      for (std::int64_t i = 0; i < written_[d]; ++i) {
-        *next++ = is_gradient ? shape.axes[d].readers(i) : shape.axes[d].reads(i);
-      }
+    for (int d = 1; d < kMaxPoolRank; ++d) {
+      for (std::int64_t i = 0; i < written_[d]; ++i) *next++ = range(shape.axes[d], i);
     }
   }
 
@@ -88,11 +88,9 @@ class Windows {
   std::int64_t written_row_size() const { return written_[1] * written_[2]; }
 
   PoolRange rows_read_for(PoolRange rows) const {
-    PoolRange all = ranges_[0][rows.first];
-    for (const PoolRange* each = ranges_[0] + rows.first; each < ranges_[0] + rows.end; ++each) {
-      all = {std::min(all.first, each->first), std::max(all.end, each->end)};
-    }
-    return all;
+    // After a dilated window that starts in the padding, the next may read an earlier row.
+    const std::int64_t first = range(rows_, rows.first).first;
+    return {first < steps_[0] ? 0 : first, range(rows_, rows.end - 1).end};
   }
 
   /// Calls visit(window) for the elements of these rows, in order.
@@ -100,9 +98,10 @@ class Windows {
   HWY_INLINE void for_each(PoolRange rows, const Visit& visit) const {
     const Windows self = *this;  // A copy, which the stores cannot alias.
     for (std::int64_t a = rows.first; a < rows.end; ++a) {
+      const PoolRange deep = range(rows_, a);
       for (std::int64_t b = 0; b < self.written_[1]; ++b) {
         for (std::int64_t c = 0; c < self.written_[2]; ++c) {
-          visit(Window{self, self.ranges_[0][a], self.ranges_[1][b], self.ranges_[2][c]});
+          visit(Window{self, deep, self.within_row_[b], self.within_row_[self.written_[1] + c]});
         }
       }
     }
@@ -134,10 +133,16 @@ class Windows {
   Status status;
 
  private:
+  PoolRange range(const PoolAxis& axis, std::int64_t i) const {
+    return is_gradient_ ? axis.readers(i) : axis.reads(i);
+  }
+
+  PoolAxis rows_;
+  bool is_gradient_;
   std::int64_t read_[kMaxPoolRank];
   std::int64_t written_[kMaxPoolRank];
   std::int64_t steps_[kMaxPoolRank];
-  const PoolRange* ranges_[kMaxPoolRank] = {};
+  const PoolRange* within_row_ = nullptr;  // Those of the second dimension, then of the third.
 };
 
 /// Some rows of the planes that one vector holds.

@@ -15,4 +15,5 @@
 #include <accrue/nn/normalization.h>
 #include <accrue/nn/pooling.h>
 #include <accrue/nn/shape.h>
+#include <accrue/nn/upsampling.h>
 #include <accrue/nn/utils.h>

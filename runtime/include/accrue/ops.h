@@ -8,10 +8,13 @@
 #include <accrue/detail/literal.h>
 #include <accrue/ops/convolution.h>
 #include <accrue/ops/losses.h>
+#include <accrue/ops/normalization.h>
 #include <accrue/ops/pointwise.h>
+#include <accrue/ops/pooling.h>
 #include <accrue/ops/products.h>
 #include <accrue/ops/reductions.h>
 #include <accrue/ops/shape.h>
+#include <accrue/ops/upsampling.h>
 #include <accrue/tensor.h>
 
 #include <cstdint>

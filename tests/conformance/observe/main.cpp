@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
   scenario("functions", [] { observe_functions(); });
   scenario("modules", [] { observe_modules(); });
   scenario("convolutions", [] { observe_convolutions(); });
+  scenario("images", [] { observe_images(); });
   scenario("optimizers", [] { observe_optimizers(); });
   scenario("graphs", [] { observe_graphs(); });
   scenario("data", [] { observe_data(); });

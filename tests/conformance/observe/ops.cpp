@@ -110,8 +110,9 @@ void observe_saving(const OpCase& op) {
 }  // namespace
 
 void observe_ops() {
-  for (const OpCases& table : {elementwise_cases(), shape_cases(), reduction_cases(),
-                               product_cases(), convolution_cases(), layer_cases()}) {
+  for (const OpCases& table :
+       {elementwise_cases(), shape_cases(), reduction_cases(), product_cases(), convolution_cases(),
+        pooling_cases(), channel_norm_cases(), resizing_cases(), layer_cases()}) {
     for (const OpCase& op : table) {
       scenario(op.title(), [&] {
         for (const Variant& variant : kVariants) {

@@ -12,6 +12,7 @@ void observe_passes();
 void observe_functions();
 void observe_modules();
 void observe_convolutions();
+void observe_images();
 void observe_optimizers();
 void observe_graphs();
 void observe_data();

@@ -1,0 +1,135 @@
+// Interpolation and pixel shuffling as modules, and as functions that take options.
+#pragma once
+
+#include <accrue/detail/setting.h>
+#include <accrue/nn/cloneable.h>
+#include <accrue/nn/init.h>
+#include <accrue/ops/upsampling.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace accrue {
+
+/// How new elements are made from old ones.
+class InterpolationMode {
+ public:
+  enum Kind : std::uint8_t { Nearest, Linear, Bilinear, Trilinear, Area };
+
+  constexpr explicit InterpolationMode(Kind kind) : kind_(kind) {}
+  /// For `kLinear`, which also names a nonlinearity. Any other is an error.
+  InterpolationMode(nn::init::NonlinearityType linear);
+
+  constexpr Kind kind() const { return kind_; }
+  friend bool operator==(InterpolationMode, InterpolationMode) = default;
+
+ private:
+  Kind kind_;
+};
+inline constexpr InterpolationMode kNearest{InterpolationMode::Nearest};
+/// Linear in two or three dimensions, as `kLinear` is in one.
+inline constexpr InterpolationMode kBilinear{InterpolationMode::Bilinear};
+inline constexpr InterpolationMode kTrilinear{InterpolationMode::Trilinear};
+/// Adaptive average pooling.
+inline constexpr InterpolationMode kArea{InterpolationMode::Area};
+
+namespace nn {
+
+/// Set either `size` or `scale_factor`, with a value for each dimension after the channels.
+struct UpsampleOptions {
+  using mode_t = InterpolationMode;
+
+  ACCRUE_SETTING(std::optional<std::vector<std::int64_t>>, size);
+  ACCRUE_SETTING(std::optional<std::vector<double>>, scale_factor);
+  ACCRUE_SETTING(mode_t, mode, kNearest);
+  /// For the linear modes only, where it defaults to false.
+  ACCRUE_SETTING(std::optional<bool>, align_corners);
+};
+
+struct PixelShuffleOptions {
+  PixelShuffleOptions(std::int64_t factor) : upscale_factor_(factor) {}
+
+  ACCRUE_SETTING(std::int64_t, upscale_factor);
+};
+
+struct PixelUnshuffleOptions {
+  PixelUnshuffleOptions(std::int64_t factor) : downscale_factor_(factor) {}
+
+  ACCRUE_SETTING(std::int64_t, downscale_factor);
+};
+
+namespace functional {
+
+using PixelShuffleFuncOptions = PixelShuffleOptions;
+using PixelUnshuffleFuncOptions = PixelUnshuffleOptions;
+
+/// As UpsampleOptions.
+struct InterpolateFuncOptions {
+  using mode_t = InterpolationMode;
+
+  ACCRUE_SETTING(std::optional<std::vector<std::int64_t>>, size);
+  ACCRUE_SETTING(std::optional<std::vector<double>>, scale_factor);
+  ACCRUE_SETTING(mode_t, mode, kNearest);
+  ACCRUE_SETTING(std::optional<bool>, align_corners);
+  /// If true, `scale_factor` only decides the sizes, and their ratio then places the elements.
+  ACCRUE_SETTING(std::optional<bool>, recompute_scale_factor);
+  /// It is an error if this is true.
+  ACCRUE_SETTING(bool, antialias, false);
+};
+
+/// Resizes the one to three dimensions of `input` that follow its samples and channels.
+Tensor interpolate(const Tensor& input, const InterpolateFuncOptions& options = {});
+
+inline Tensor pixel_shuffle(const Tensor& input, const PixelShuffleFuncOptions& options) {
+  return accrue::pixel_shuffle(input, options.upscale_factor());
+}
+inline Tensor pixel_unshuffle(const Tensor& input, const PixelUnshuffleFuncOptions& options) {
+  return accrue::pixel_unshuffle(input, options.downscale_factor());
+}
+
+}  // namespace functional
+
+class UpsampleImpl : public Cloneable<UpsampleImpl> {
+ public:
+  explicit UpsampleImpl(UpsampleOptions settings = {})
+      : Cloneable("Upsample"), options(std::move(settings)) {}
+
+  Tensor forward(const Tensor& input) const;
+  void reset() override {}
+  void pretty_print(std::ostream& out) const override;
+
+  UpsampleOptions options;
+};
+ACCRUE_MODULE(Upsample);
+
+class PixelShuffleImpl : public Cloneable<PixelShuffleImpl> {
+ public:
+  explicit PixelShuffleImpl(const PixelShuffleOptions& settings)
+      : Cloneable("PixelShuffle"), options(settings) {}
+
+  Tensor forward(const Tensor& input) const { return functional::pixel_shuffle(input, options); }
+  void reset() override {}
+  void pretty_print(std::ostream& out) const override;
+
+  PixelShuffleOptions options;
+};
+ACCRUE_MODULE(PixelShuffle);
+
+class PixelUnshuffleImpl : public Cloneable<PixelUnshuffleImpl> {
+ public:
+  explicit PixelUnshuffleImpl(const PixelUnshuffleOptions& settings)
+      : Cloneable("PixelUnshuffle"), options(settings) {}
+
+  Tensor forward(const Tensor& input) const { return functional::pixel_unshuffle(input, options); }
+  void reset() override {}
+  void pretty_print(std::ostream& out) const override;
+
+  PixelUnshuffleOptions options;
+};
+ACCRUE_MODULE(PixelUnshuffle);
+
+}  // namespace nn
+}  // namespace accrue
