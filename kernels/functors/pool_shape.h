@@ -19,7 +19,7 @@ struct PoolAxis {
     if (window.size == 0) return share(output, outputs, inputs);
     std::int64_t first = output * window.stride - window.padding;
     const std::int64_t end = first + reach();
-    if (first < 0) first += divide_up(-first, window.dilation) * window.dilation;
+    if (first < 0) first += ceil_div(-first, window.dilation) * window.dilation;
     return clipped(first, end, inputs);
   }
 
@@ -48,9 +48,6 @@ struct PoolAxis {
   ACCRUE_SCALAR_FN std::int64_t reach() const {
     return std::int64_t{window.size - 1} * window.dilation + 1;
   }
-  static ACCRUE_SCALAR_FN std::int64_t divide_up(std::int64_t a, std::int64_t b) {
-    return (a + b - 1) / b;
-  }
   static ACCRUE_SCALAR_FN PoolRange clipped(std::int64_t first, std::int64_t end,
                                             std::int64_t limit) {
     if (end > limit) end = limit;
@@ -58,7 +55,7 @@ struct PoolAxis {
   }
   /// The places among `total` that part `i` of `parts` equal ones touches.
   static ACCRUE_SCALAR_FN PoolRange share(std::int64_t i, std::int64_t parts, std::int64_t total) {
-    return {i * total / parts, divide_up((i + 1) * total, parts)};
+    return {i * total / parts, ceil_div((i + 1) * total, parts)};
   }
 };
 

@@ -1,4 +1,5 @@
 // Batch norm under accumulation, and its running statistics where a forward pass is run again.
+#include <map>
 #include <sstream>
 
 #include "tests/support/device_test.h"
@@ -20,7 +21,7 @@ class BatchNormTraining : public DeviceTest {
     model.register_module("stem", nn::Sequential(norm));
     scale = model.register_parameter("scale", ones({1}));
     model.to(device());
-    // Sample i is (i, i + 2), so its mean is i + 1.
+    // Sample i is (i, i + 2), counting from 1, so its mean is i + 1.
     x = (arange(1, 9, options()).view({8, 1, 1}) + constant({0, 2}));
   }
 
@@ -127,6 +128,27 @@ TEST_F(BatchNormTraining, BatchThatStartsAgainCountsOnce) {
     return loss;
   }));
   expect_statistics(5.5, 4);
+}
+
+TEST_F(BatchNormTraining, EachPartCountsOnceUnderAnyMemoryLimit) {
+  norm->options.momentum(std::nullopt);
+  x = x.repeat({1, 1, 512});
+  for (const std::int64_t kibibytes : {40, 70, 100, 130}) {
+    norm->reset_running_stats();
+    Accumulator acc(model.parameters());
+    std::map<std::int64_t, double> means;  // Of the parts that have not been tried again.
+    set_memory_limit(device(), memory_stats(device()).in_use + (kibibytes << 10));
+    EXPECT_NO_THROW(acc.backward_batch(8, [&](std::int64_t first, std::int64_t count) {
+      means.erase(means.lower_bound(first), means.end());
+      means[first] = static_cast<double>(2 * first + count + 3) / 2;
+      return part(first, count);
+    }));
+    set_memory_limit(device(), 0);
+    double sum = 0;
+    for (const auto& each : means) sum += each.second;
+    EXPECT_TRUE(kibibytes > 70 || means.size() > 1);
+    expect_statistics(sum / static_cast<double>(means.size()), std::ssize(means));
+  }
 }
 
 TEST_F(BatchNormTraining, BatchThatIsDiscardedDoesNotCount) {
