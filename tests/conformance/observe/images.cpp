@@ -12,8 +12,8 @@ namespace F = nn::functional;
 
 /// Two batches in training mode and one in eval mode, and the state after each.
 template <class Layer>
-void run_image_layer(Layer layer, const Sizes& sizes,
-                     ScalarType type = kFloat32) {  // NOLINT(*-value-param)
+// NOLINTNEXTLINE(*-value-param)
+void run_image_layer(Layer layer, const Sizes& sizes, ScalarType type = kFloat32) {
   int salt = 0;
   for (const auto& each : layer->named_parameters()) {
     note(each.key(), each.value());
