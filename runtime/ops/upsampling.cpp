@@ -126,13 +126,19 @@ Tensor detail::interpolate(const char* op, const Tensor& x, IntArrayRef sizes,
                            ArrayRef<double> scales, std::optional<bool> align_corners) {
   if (align_corners || x.dtype() != kUInt8) floating_impl(op, x);
   Tensor y = align_corners ? widen(x) : x;
-  // The last dimension moves element by element, so it goes first, while an image is still small.
   for (std::size_t d = sizes.size(); d-- > 0;) {
+    // index_select is slow along the last dimension, so that one is transposed. It goes first,
+    // while an image that grows is still small.
+    const bool is_last = d + 1 == sizes.size();
     const auto dim = static_cast<std::int64_t>(d + 2);
-    const Resizing resizing{dim, x.size(dim), sizes[d], scales.empty() ? 0 : scales[d]};
-    if (resizing.new_size == resizing.old_size && (align_corners || resizing.step(kFloat32) == 1))
+    const Resizing resizing{is_last ? dim - 1 : dim, x.size(dim), sizes[d],
+                            scales.empty() ? 0 : scales[d]};
+    if (resizing.new_size == resizing.old_size && (align_corners || resizing.step(kFloat32) == 1)) {
       continue;
+    }
+    if (is_last) y = y.transpose(-2, -1).contiguous();
     y = align_corners ? linear_along(y, resizing, *align_corners) : nearest_along(y, resizing);
+    if (is_last) y = row_major_copy(y.transpose(-2, -1));
   }
   y = y.to(x.dtype());
   return y.is_same(x) ? row_major_copy(x) : y.contiguous();
