@@ -59,6 +59,9 @@ Tensor functional::interpolate(const Tensor& input, const InterpolateFuncOptions
       is_linear ? std::optional(options.align_corners().value_or(false)) : std::nullopt);
 }
 
+UpsampleImpl::UpsampleImpl(UpsampleOptions settings)
+    : Cloneable("Upsample"), options(std::move(settings)) {}
+
 Tensor UpsampleImpl::forward(const Tensor& input) const {
   return functional::interpolate(input, functional::InterpolateFuncOptions()
                                             .size(options.size())
@@ -79,9 +82,15 @@ void UpsampleImpl::pretty_print(std::ostream& out) const {
   out << ", mode=" << mode_name(options.mode()) << ')';
 }
 
+PixelShuffleImpl::PixelShuffleImpl(const PixelShuffleOptions& settings)
+    : Cloneable("PixelShuffle"), options(settings) {}
+
 void PixelShuffleImpl::pretty_print(std::ostream& out) const {
   out << "PixelShuffle(upscale_factor=" << options.upscale_factor() << ')';
 }
+
+PixelUnshuffleImpl::PixelUnshuffleImpl(const PixelUnshuffleOptions& settings)
+    : Cloneable("PixelUnshuffle"), options(settings) {}
 
 void PixelUnshuffleImpl::pretty_print(std::ostream& out) const {
   out << "PixelUnshuffle(downscale_factor=" << options.downscale_factor() << ')';

@@ -94,8 +94,7 @@ inline Tensor pixel_unshuffle(const Tensor& input, const PixelUnshuffleFuncOptio
 
 class UpsampleImpl : public Cloneable<UpsampleImpl> {
  public:
-  explicit UpsampleImpl(UpsampleOptions settings = {})
-      : Cloneable("Upsample"), options(std::move(settings)) {}
+  explicit UpsampleImpl(UpsampleOptions settings = {});
 
   Tensor forward(const Tensor& input) const;
   void reset() override {}
@@ -107,8 +106,7 @@ ACCRUE_MODULE(Upsample);
 
 class PixelShuffleImpl : public Cloneable<PixelShuffleImpl> {
  public:
-  explicit PixelShuffleImpl(const PixelShuffleOptions& settings)
-      : Cloneable("PixelShuffle"), options(settings) {}
+  explicit PixelShuffleImpl(const PixelShuffleOptions& settings);
 
   Tensor forward(const Tensor& input) const { return functional::pixel_shuffle(input, options); }
   void reset() override {}
@@ -120,8 +118,7 @@ ACCRUE_MODULE(PixelShuffle);
 
 class PixelUnshuffleImpl : public Cloneable<PixelUnshuffleImpl> {
  public:
-  explicit PixelUnshuffleImpl(const PixelUnshuffleOptions& settings)
-      : Cloneable("PixelUnshuffle"), options(settings) {}
+  explicit PixelUnshuffleImpl(const PixelUnshuffleOptions& settings);
 
   Tensor forward(const Tensor& input) const { return functional::pixel_unshuffle(input, options); }
   void reset() override {}
