@@ -115,6 +115,7 @@ add_library(accrue
   nn/module.cpp
   nn/module_archive.cpp
   nn/parameter_vector.cpp
+  nn/upsampling.cpp
   ops/activations.cpp
   nn/normalization.cpp
   nn/packed_sequence.cpp
@@ -178,6 +179,7 @@ add_library(accrue
   ops/sum_to_size.cpp
   ops/tensor_index.cpp
   ops/unary.cpp
+  ops/upsampling.cpp
   ops/view_history.cpp
   ops/views.cpp
   optim/composed.cpp

@@ -26,6 +26,7 @@ function(add_observer name)
     observe/graphs.cpp
     observe/layers.cpp
     observe/indexing.cpp
+    observe/images.cpp
     observe/main.cpp
     observe/mixtures.cpp
     observe/modules.cpp
@@ -43,6 +44,7 @@ function(add_observer name)
     ../ops/op_cases_convolution.cpp
     ../ops/op_cases_elementwise.cpp
     ../ops/op_cases_indexing.cpp
+    ../ops/op_cases_image.cpp
     ../ops/op_cases_layer.cpp
     ../ops/op_cases_loss.cpp
     ../ops/op_cases_pointwise.cpp

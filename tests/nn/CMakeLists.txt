@@ -7,6 +7,7 @@ accrue_add_test(nn_tests
     composed_optimizer_test.cpp
     convolution_layers_test.cpp
     gradcheck_test.cpp
+    image_layers_test.cpp
     layers_test.cpp
     lbfgs_test.cpp
     master_copy_test.cpp

@@ -15,6 +15,7 @@ accrue_add_test(op_tests
     op_cases_convolution.cpp
     op_cases_elementwise.cpp
     op_cases_indexing.cpp
+    op_cases_image.cpp
     op_cases_layer.cpp
     op_cases_loss.cpp
     op_cases_pointwise.cpp

@@ -16,4 +16,5 @@
 #include <accrue/nn/pooling.h>
 #include <accrue/nn/recurrent.h>
 #include <accrue/nn/shape.h>
+#include <accrue/nn/upsampling.h>
 #include <accrue/nn/utils.h>

@@ -15,6 +15,7 @@
 #include <accrue/ops/products.h>
 #include <accrue/ops/reductions.h>
 #include <accrue/ops/shape.h>
+#include <accrue/ops/upsampling.h>
 #include <accrue/tensor.h>
 
 #include <cstdint>

@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
   scenario("layers", [] { observe_layers(); });
   scenario("indexing", [] { observe_indexing(); });
   scenario("recurrent", [] { observe_recurrent(); });
+  scenario("images", [] { observe_images(); });
   scenario("optimizers", [] { observe_optimizers(); });
   scenario("optimizer state", [] { observe_optimizer_state(); });
   scenario("saving", [] { observe_saving(); });

@@ -112,7 +112,8 @@ void observe_saving(const OpCase& op) {
 void observe_ops() {
   for (const OpCases& table :
        {elementwise_cases(), pointwise_cases(), arranging_cases(), loss_cases(), shape_cases(),
-        reduction_cases(), product_cases(), convolution_cases(), layer_cases(), indexing_cases()}) {
+        reduction_cases(), product_cases(), convolution_cases(), layer_cases(), indexing_cases(),
+        pooling_cases(), channel_norm_cases(), resizing_cases()}) {
     for (const OpCase& op : table) {
       scenario(op.title(), [&] {
         for (const Variant& variant : kVariants) {

@@ -15,6 +15,7 @@ void observe_layers();
 void observe_convolutions();
 void observe_indexing();
 void observe_recurrent();
+void observe_images();
 void observe_optimizers();
 void observe_optimizer_state();
 void observe_saving();
