@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "kernels/table.h"
+#include "runtime/core/function_ref.h"
 
 namespace accrue::detail {
 
@@ -32,6 +33,12 @@ inline void run_on_cpu(const char* op, kernel::Op kernel, const kernel::Call& ca
   const kernel::Status status = cpu_table()[kernel](call);
   if (status.code != kernel::Status::Ok) fail_kernel(op, kernel, call, status);
 }
+
+/// Cuts [0, count) into a range of at least `least` for each of the CPU's threads, and calls
+/// body(begin, end) on them. Kernels then stay on the thread of their range. The cuts depend on the
+/// thread count, so results must not depend on them. The CPU back end defines it.
+void share_among_threads(std::int64_t count, std::int64_t least,
+                         FunctionRef<void(std::int64_t, std::int64_t)> body);
 
 /// Runs a call on memory that is no tensor's, on any stream, the CPU's included.
 void run_on_stream(const char* op, kernel::Op kernel, const kernel::Call& call, Stream stream);

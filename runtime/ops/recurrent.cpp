@@ -4,15 +4,17 @@
 // Half-precision operands are widened first, so that the state is not rounded at every step.
 #include "runtime/ops/recurrent.h"
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 
+#include "kernels/walk.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/ops/differentiate.h"
 #include "runtime/ops/internal.h"
 #include "runtime/ops/rows.h"
 #include "runtime/ops/wide.h"
 #include "runtime/tensor/matrix.h"
-#include "runtime/tensor/pointwise.h"
 
 namespace accrue::detail {
 namespace {
@@ -30,26 +32,78 @@ enum Edges : std::uint8_t {
   kEdges
 };
 
-/// The rows of one step.
-struct StepRows {
-  /// Of a matrix with a row for each row of the input. It may be undefined.
-  Tensor of(const Tensor& all) const { return all.defined() ? row_range(all, first, count) : all; }
-  /// Of one with a row for each sample.
-  Tensor active(const Tensor& samples) const { return StepRows{0, count}.of(samples); }
+/// Some rows of a matrix, which may be undefined. Unlike an alias, it writes no reference count
+/// that threads would fight over. It must outlive its operand.
+class RowBlock {
+ public:
+  RowBlock(const Tensor& matrix, std::int64_t first, std::int64_t count) : whole_(operand(matrix)) {
+    if (!matrix.defined()) return;
+    sizes_ = {count, whole_.sizes[1]};
+    whole_.count = count * sizes_[1];
+    whole_.data = kernel::element(whole_, first * whole_.strides[0]);
+  }
 
-  std::int64_t first;
-  std::int64_t count;
+  operator Operand() const {
+    Operand result = whole_;
+    result.sizes = sizes_.data();
+    return result;
+  }
+
+ private:
+  Operand whole_;
+  std::array<std::int64_t, 2> sizes_{};
 };
 
-/// Calls visit(rows, whether it is the last call) for each step.
-template <class Visit>
-void for_each_step(IntArrayRef batch_sizes, std::int64_t rows, bool reverse, const Visit& visit) {
-  std::int64_t done = 0;
-  for (std::size_t t = 0; t < batch_sizes.size(); ++t) {
-    const std::int64_t count = batch_sizes[reverse ? batch_sizes.size() - 1 - t : t];
-    visit(StepRows{reverse ? rows - done - count : done, count}, t + 1 == batch_sizes.size());
-    done += count;
+/// One step of some samples.
+struct Step {
+  /// Its rows of a matrix with a row for each row of the input.
+  RowBlock of(const Tensor& all) const { return {all, first_row, count}; }
+  /// Those of one with a row for each sample.
+  RowBlock active(const Tensor& samples) const { return {samples, first_sample, count}; }
+
+  void copy(const RowBlock& to, const RowBlock& from) const {
+    launch(op, Op::Copy, {to}, {from}, {}, type);
   }
+  void multiply(const RowBlock& out, const RowBlock& a, const Tensor& b, const Tensor& bias = {},
+                bool accumulate = false) const {
+    launch(op, Op::Gemm, {out}, {a, operand(b), operand(bias)},
+           kernel::GemmParams{.accumulate = accumulate, .invariant = is_invariant});
+  }
+
+  const char* op;
+  ScalarType type;
+  bool is_invariant;
+  std::int64_t first_row, first_sample, count;
+  bool is_last;
+};
+
+/// Calls `visit` for each step. `weight` is the factor of a step's product.
+///
+/// A step with a weight that fits a core's cache is too short for threads to meet after it. Each
+/// then takes some samples through all the steps, with products whose bits do not depend on the
+/// cut.
+void for_each_step(const Recurrence& how, const Tensor& weight, bool reverse,
+                   FunctionRef<void(const Step&)> visit) {
+  constexpr std::int64_t kMostWeights = 1 << 18;
+  constexpr std::int64_t kLeastWork = 1 << 20;
+  constexpr std::int64_t kLeastSamples = 4;
+  const Shape& sizes = how.batch_sizes;
+  const std::int64_t rows = std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0});
+  const bool by_samples = weight.is_cpu() && weight.dtype() == kFloat32 &&
+                          sizes[0] >= 2 * kLeastSamples && weight.numel() <= kMostWeights &&
+                          rows * weight.numel() >= kLeastWork;
+  const auto run = [&](std::int64_t begin, std::int64_t end) {
+    std::int64_t done = 0;
+    for (std::size_t t = 0; t < sizes.size(); ++t) {
+      const std::int64_t batch = sizes[reverse ? sizes.size() - 1 - t : t];
+      const std::int64_t first = reverse ? rows - done - batch : done;
+      done += batch;
+      if (batch <= begin) continue;
+      visit({how.op, weight.dtype(), by_samples || Invariance::is_on(), first + begin, begin,
+             std::min(batch, end) - begin, done == rows});
+    }
+  };
+  by_samples ? share_among_threads(sizes[0], kLeastSamples, run) : run(0, sizes[0]);
 }
 
 /// Makes the matrices of one layer, in the type of its arithmetic and without history.
@@ -134,21 +188,21 @@ struct RecurrentBackward {
     const Tensor of_hidden = is_gru ? room.matrix(rows, weight.size(0)) : of_input;
     const Tensor of_projected = room.matrix(rows, h.size(1), projects);
     const Tensor of_cell = projects ? room.matrix(h.size(0), c.size(1)) : h;
-    for_each_step(how.batch_sizes, rows, !how.reverse, [&](StepRows step, bool is_last) {
-      const Tensor now = step.active(h);
-      map_into(op, Op::Add, impl(now), room.type, impl(now), impl(step.of(given[0])), Scalar(1.0));
+    const bool needs_first_h = grads.needs(kFirstH);
+    for_each_step(how, weight, !how.reverse, [&](const Step& step) {
+      const RowBlock now = step.active(h);
+      launch(op, Op::Add, {now}, {now, step.of(given[0]), kernel::constant_operand(1)}, {},
+             room.type);
       if (projects) {
-        copy(op, step.of(of_projected), now);
-        gemm(op, step.active(of_cell), {now, false}, {projection, false});
+        step.copy(step.of(of_projected), now);
+        step.multiply(step.active(of_cell), now, projection);
       }
-      const Tensor gates = step.of(of_hidden);
+      const RowBlock gates = step.of(of_hidden);
       launch(op, Op::CellGrad,
-             {operand(step.of(of_input)), is_gru ? operand(gates) : Operand(),
-              operand(is_gru ? now : step.active(c))},
-             {operand(step.active(of_cell)), operand(step.of(cells)), operand(step.of(old_state))},
+             {step.of(of_input), is_gru ? gates : Operand(), is_gru ? now : step.active(c)},
+             {step.active(of_cell), step.of(cells), step.of(old_state)},
              kernel::CellParams{how.kind});
-      if (is_last && !grads.needs(kFirstH)) return;
-      gemm(op, now, {gates, false}, {weight, false}, {}, {.accumulate = is_gru});
+      if (!step.is_last || needs_first_h) step.multiply(now, gates, weight, {}, is_gru);
     });
 
     if (grads.needs(kFirstH)) grads[kFirstH] = h;
@@ -208,26 +262,27 @@ RecurrentResult recurrent_layer(const Recurrence& how, const Tensor& input,
 
   const Tensor weight = room.step_factor(transposed_alias(weights.hidden), how.batch_sizes.size());
   const Tensor bias = room.wide(weights.hidden_bias);
-  const Tensor projection = room.wide(weights.projection);
+  const Tensor projection =
+      projects ? room.step_factor(transposed_alias(weights.projection), how.batch_sizes.size())
+               : Tensor();
   const Tensor h = room.copy_of(first.h);
   const Tensor c = room.copy_of(first.c);
   const Tensor of_hidden = room.matrix(h.size(0), gates);
   const Tensor h_before = room.matrix(rows, h.size(1), records);
   const Tensor c_before = room.matrix(rows, width, records && c.defined());
   const Tensor unprojected = room.matrix(rows, width, projects);
-  for_each_step(how.batch_sizes, rows, how.reverse, [&](StepRows step, bool /*is_last*/) {
-    const Tensor now = step.active(h);
-    const Tensor cell = step.active(c);
-    if (h_before.defined()) copy(op, step.of(h_before), now);
-    if (c_before.defined()) copy(op, step.of(c_before), cell);
-    const Tensor product = step.active(of_hidden);
-    gemm(op, product, {now, false}, {weight, false}, bias);
-    const Tensor next = projects ? step.of(unprojected) : now;
-    launch(op, Op::Cell, {operand(next), operand(step.of(saved)), operand(cell)},
-           {operand(product), operand(how.kind == CellKind::Gru ? now : cell)},
+  for_each_step(how, weight, how.reverse, [&](const Step& step) {
+    const RowBlock now = step.active(h);
+    const RowBlock cell = step.active(c);
+    if (h_before.defined()) step.copy(step.of(h_before), now);
+    if (c_before.defined()) step.copy(step.of(c_before), cell);
+    step.multiply(step.active(of_hidden), now, weight, bias);
+    const RowBlock next = projects ? step.of(unprojected) : now;
+    launch(op, Op::Cell, {next, step.of(saved), cell},
+           {step.active(of_hidden), how.kind == CellKind::Gru ? now : cell},
            kernel::CellParams{how.kind});
-    if (projects) gemm(op, now, {next, false}, {projection, true});
-    copy(op, step.of(output), now);
+    if (projects) step.multiply(now, next, projection);
+    step.copy(step.of(output), now);
   });
 
   const std::array results = {output, packed(op, h, type), packed(op, c, type)};

@@ -315,5 +315,30 @@ TEST_F(Recurrent, BadArgumentsAreNamed) {
   }
 }
 
+// These layers are large enough for threads to share out their samples.
+TEST(RecurrentThreads, TheCountChangesNoBit) {
+  manual_seed(2);
+  const Tensor x = randn({9, 13, 5}, requires_grad());
+  const Tensor lengths = randint(5, 10, {13});
+  const auto check = [&](const auto& layer) {
+    const auto results = [&](int threads, ScalarType type) {
+      const int before = get_num_threads();
+      set_num_threads(threads);
+      layer->to(type);
+      const auto packed = rnn::pack_padded_sequence(x.to(type), lengths, false, false);
+      const Tensor output = std::get<0>(layer->forward_with_packed_input(packed)).data();
+      const Tensors grads = autograd::grad({output.pow(2).sum()}, {x, layer->all_weights()[1]});
+      set_num_threads(before);
+      return cat({output.flatten(), grads[0].flatten(), grads[1].flatten()});
+    };
+    const Tensor alone = results(1, kFloat32);
+    EXPECT_TRUE(equal(results(2, kFloat32), alone));
+    EXPECT_TRUE(equal(results(3, kFloat32), alone));
+    EXPECT_THAT(alone, IsCloseTo(results(1, kFloat64), 1e-5));
+  };
+  check(nn::LSTM(nn::LSTMOptions(5, 75).proj_size(60).bidirectional(true)));
+  check(nn::GRU(nn::GRUOptions(5, 75).bidirectional(true)));
+}
+
 }  // namespace
 }  // namespace accrue::test

@@ -3,6 +3,11 @@
 
 #include <accrue/device.h>
 
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#include "kernels/cpu/parallel.h"
 #include "runtime/core/check.h"
 #include "runtime/core/mutex.h"
 #include "runtime/device/dispatch.h"
@@ -39,6 +44,21 @@ int get_num_threads() { return cpu::thread_count(); }
 void set_num_threads(int count) {
   ACCRUE_CHECK(count > 0, "set_num_threads: the count must be positive, not ", count, ".");
   cpu::set_thread_count(count);
+}
+
+void detail::share_among_threads(std::int64_t count, std::int64_t least,
+                                 FunctionRef<void(std::int64_t, std::int64_t)> body) {
+  const auto parts = std::clamp<std::int64_t>(count / least, 1, cpu::thread_count());
+  std::atomic_flag has_failed;
+  std::exception_ptr failure;
+  cpu::parallel_for(parts, 1, [&](std::int64_t part, std::int64_t /*end*/) {
+    try {
+      body(count * part / parts, count * (part + 1) / parts);
+    } catch (...) {
+      if (!has_failed.test_and_set()) failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace accrue
