@@ -43,6 +43,16 @@ function(accrue_configure_target target)
   endif()
 endfunction()
 
+# For the library's own code. A static library exports only what kernels/shared.h describes.
+function(accrue_hide_symbols target)
+  if(NOT BUILD_SHARED_LIBS)
+    set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden
+                          VISIBILITY_INLINES_HIDDEN ON)
+  endif()
+  # GCC's unique symbols are shared even under RTLD_LOCAL, and keep dlclose from unloading.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>")
+endfunction()
+
 # accrue_unity_build(<target> [<group> <regex>]...), after accrue_configure_target.
 #
 # Compiles the target's .cpp files as one, because most of a file's time goes on its headers. With

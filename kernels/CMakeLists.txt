@@ -18,11 +18,14 @@ add_library(accrue_kernels OBJECT
   cpu/rows/rows.cpp
   cpu/scratch.cpp
   head_in_tiles.cpp
+  per_thread.cpp
+  unload.cpp
   walk.cpp
 )
 accrue_configure_target(accrue_kernels)
+accrue_hide_symbols(accrue_kernels)
 target_include_directories(accrue_kernels PUBLIC "${PROJECT_SOURCE_DIR}/kernels/include")
-target_link_libraries(accrue_kernels PRIVATE hwy::hwy Eigen3::Eigen Threads::Threads)
+target_link_libraries(accrue_kernels PRIVATE hwy::hwy Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})
 
 # Multiplies and adds fuse only where the source says so; otherwise a loop and its tail could
 # round differently. Nothing reads errno, and keeping it would stop square roots being inlined.

@@ -1,52 +1,48 @@
 // Objects that each thread keeps between calls.
 #pragma once
 
-#include <pthread.h>
-
-#include <utility>
+#include "kernels/shared.h"
 
 namespace accrue::detail {
 
 /// Keeps the thread's CPU kernels from starting a team, where other threads already use the cores.
-inline constinit thread_local bool works_alone = false;
+ACCRUE_THREAD_LOCAL inline bool works_alone = false;
 
-/// Whether the thread has begun to run its destructors since the first call. That call also keeps
-/// the library mapped until then, as the loader does for any pending thread_local destructor.
-inline bool thread_is_ending() {
-  static constinit thread_local bool ending = false;
-  struct Sentinel {
-    ~Sentinel() { ending = true; }
-  };
-  if (ending) return true;
-  [[maybe_unused]] thread_local const Sentinel sentinel;
-  return false;
-}
+/// Whether the thread has begun to destroy its pthread keys' values since the first call.
+bool thread_is_ending();
+
+struct ThreadObject {
+  virtual ~ThreadObject() = default;
+  /// Has the object deleted when the calling thread ends, or when the library is unloaded.
+  void keep();
+
+  ThreadObject* next = nullptr;
+};
 
 template <class T>
-class PerThread {
+class PerThread final : ThreadObject {
  public:
-  static T& get() { return object_ ? *object_ : make(); }
+  static T& get() { return own_ ? own_->value_ : make(); }
 
  private:
-  [[gnu::noinline]] static T& make() {
-    thread_is_ending();  // Keeps the key's destructor mapped.
-    pthread_once(&once_, [] {
-      has_key_ = !pthread_key_create(&key_, [](void*) { delete std::exchange(object_, nullptr); });
-    });
-    object_ = new T;
-    if (has_key_) pthread_setspecific(key_, object_);
-    return *object_;
+  ~PerThread() override {
+    if (own_ == this) own_ = nullptr;
   }
 
-  static constinit inline thread_local T* object_ = nullptr;
-  static constinit inline pthread_once_t once_ = PTHREAD_ONCE_INIT;
-  static constinit inline pthread_key_t key_{};
-  static constinit inline bool has_key_ = false;
+  [[gnu::noinline]] static T& make() {
+    own_ = new PerThread;
+    own_->keep();
+    return own_->value_;
+  }
+
+  static constinit inline thread_local PerThread* own_ = nullptr;
+  T value_;
 };
 
 /// The calling thread's `T`, made on first use. Give each use a type of its own. Unlike a
 /// thread_local object, it can be used from any destructor: it is destroyed after the thread's
-/// thread_local objects, made again if it is needed after that, and left alone by `exit`.
+/// thread_local objects, made again if it is needed after that, and left alone by `exit`. Nor does
+/// it keep a plug-in loaded. The thread that calls dlclose then destroys every thread's `T`.
 template <class T>
 T& per_thread() {
   return PerThread<T>::get();

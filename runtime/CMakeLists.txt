@@ -44,6 +44,7 @@ add_library(accrue
   backends/sim/symbols.cpp
   core/check.cpp
   core/intern.cpp
+  core/lasting.cpp
   core/mutex.cpp
   core/paths.cpp
   core/pool.cpp
@@ -177,6 +178,7 @@ add_library(accrue
 )
 add_library(accrue::accrue ALIAS accrue)
 accrue_configure_target(accrue)
+accrue_hide_symbols(accrue)
 target_include_directories(accrue PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/bench/include>"
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/kernels/include>"

@@ -8,7 +8,9 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/float_mode.h"
+#include "kernels/cpu/scratch.h"
 #include "kernels/per_thread.h"
+#include "kernels/unload.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -18,9 +20,10 @@
 #endif
 
 namespace accrue::detail::kernel::cpu {
-namespace {
 
-std::atomic<int> chosen_count{0};  // 0 until it is set or first read
+ACCRUE_SHARED std::atomic<int> chosen_count = 0;  // 0 until it is set or first read
+
+namespace {
 
 #ifdef _OPENMP
 int default_count() { return omp_get_max_threads(); }
@@ -57,6 +60,7 @@ class Backoff {
 class Deputy {
  public:
   Deputy() {
+    stay_loaded();
     for (sem_t* each : {&start_, &done_}) sem_init(each, 0, 0);
     std::thread([this] {
       for (;; sem_post(&done_)) {
@@ -94,6 +98,11 @@ constinit thread_local Deputy* deputy = nullptr;
       backoff = {};
     });
 
+/// OpenMP's idle workers wait in its library, so that must not be unloaded with a plug-in.
+[[gnu::constructor]] void keep_openmp_loaded() {
+  stay_loaded(reinterpret_cast<const void*>(&omp_in_parallel));
+}
+
 /// Calls run(k) for each tile on a team of threads, or returns false if that would not pay now.
 template <class Run>
 bool run_on_team(std::int64_t tiles, const Run& run) {
@@ -105,11 +114,13 @@ bool run_on_team(std::int64_t tiles, const Run& run) {
 
   Clock::duration own_share{};
   const femode_t mode = current_float_mode();
+  TeamScratch& scratch = TeamScratch::reserve(threads);
   const auto lead = [&] {
   // Always the whole team, because libgomp allocates and starts threads when its size changes.
 #pragma omp parallel num_threads(threads)
     {
       const FloatModeGuard as_the_caller(mode);
+      const TeamScratch::Loan memory(scratch, omp_get_thread_num());
       const Clock::time_point began = Clock::now();
       // The static schedule sends a tile to the core that had it in the previous call.
 #pragma omp for schedule(static) nowait

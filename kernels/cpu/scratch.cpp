@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <deque>
 
 #include "kernels/per_thread.h"
 
@@ -20,10 +21,30 @@ struct Block {
   std::int64_t bytes = 0;
 };
 
+using Blocks = std::array<Block, 2>;
+
+struct TeamBlocks : TeamScratch {
+  std::deque<Blocks> of_workers;
+};
+
+constinit thread_local Blocks* lent_blocks = nullptr;
+
 }  // namespace
 
+TeamScratch& TeamScratch::reserve(int threads) {
+  auto& team = per_thread<TeamBlocks>();
+  while (std::ssize(team.of_workers) + 1 < threads) team.of_workers.emplace_back();
+  return team;
+}
+
+TeamScratch::Loan::Loan(TeamScratch& team, int member) {
+  if (member > 0) lent_blocks = &static_cast<TeamBlocks&>(team).of_workers[member - 1];
+}
+
+TeamScratch::Loan::~Loan() { lent_blocks = nullptr; }
+
 void* scratch_bytes(ScratchUse use, std::int64_t bytes) noexcept {
-  Block& block = per_thread<std::array<Block, 2>>()[static_cast<int>(use)];
+  Block& block = (lent_blocks ? *lent_blocks : per_thread<Blocks>())[static_cast<int>(use)];
   if (block.data != nullptr && bytes <= block.bytes) return block.data;
   if (bytes > kLargest) return nullptr;
   // Headroom keeps slowly growing requests from allocating every time.

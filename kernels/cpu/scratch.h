@@ -16,6 +16,23 @@ enum class ScratchUse : std::uint8_t {
 /// Null if memory is short.
 void* scratch_bytes(ScratchUse use, std::int64_t bytes) noexcept;
 
+/// The blocks of a team's workers. The thread that leads the team owns them, since nothing can wait
+/// for a worker to end, and it must not then run the destructors of a plug-in that is unloading.
+class TeamScratch {
+ public:
+  /// The calling thread's.
+  static TeamScratch& reserve(int threads);
+
+  /// While it lives, the thread uses the blocks of that member. Member 0 keeps its own.
+  class Loan {
+   public:
+    Loan(TeamScratch& team, int member);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+  };
+};
+
 /// Uninitialised room for `count` elements, aligned to 64 bytes. It lasts until this thread next
 /// asks for the same use.
 template <class T>

@@ -24,6 +24,6 @@ struct WindowScope {
 ACCRUE_THREAD_LOCAL inline WindowScope* current_window = nullptr;
 
 /// With only one, no leaf can be another Accumulator's.
-inline constinit std::atomic<int> living_sum_sets = 0;
+ACCRUE_SHARED inline std::atomic<int> living_sum_sets = 0;
 
 }  // namespace accrue::detail

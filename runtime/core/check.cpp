@@ -4,28 +4,27 @@
 #include <sstream>
 #include <utility>
 
+#include "runtime/core/lasting.h"
 #include "runtime/core/mutex.h"
 
 namespace accrue {
-namespace {
+namespace detail {
 
-constinit std::atomic<bool> warn_always = false;
-constinit detail::Mutex handler_mutex;
+struct WarningState {
+  std::atomic<bool> always = false;
+  Mutex mutex;
+  Lasting<WarningHandler> handler;
+};
+ACCRUE_SHARED WarningState warning_state;
 
-/// The caller holds the mutex.
-WarningHandler& warning_handler() {
-  static auto* const handler = new WarningHandler;  // It outlives the program's static objects.
-  return *handler;
-}
-
-}  // namespace
+}  // namespace detail
 
 WarningHandler set_warning_handler(WarningHandler handler) {
-  const std::lock_guard lock(handler_mutex);
-  return std::exchange(warning_handler(), std::move(handler));
+  const std::lock_guard lock(detail::warning_state.mutex);
+  return std::exchange(*detail::warning_state.handler, std::move(handler));
 }
 
-void set_warn_always(bool on) { warn_always = on; }
+void set_warn_always(bool on) { detail::warning_state.always = on; }
 
 namespace detail {
 
@@ -43,8 +42,8 @@ void fail_for_memory(std::initializer_list<Piece> pieces) {
 
 void warn(std::initializer_list<Piece> pieces) {
   const std::string text = concat(pieces);
-  std::unique_lock lock(handler_mutex);
-  const WarningHandler handler = warning_handler();
+  std::unique_lock lock(warning_state.mutex);
+  const WarningHandler handler = *warning_state.handler;
   lock.unlock();
   if (handler) {
     handler(text);
@@ -54,7 +53,7 @@ void warn(std::initializer_list<Piece> pieces) {
 }
 
 bool warning_due(std::atomic<bool>& given) {
-  return warn_always || (!given.load(std::memory_order_relaxed) && !given.exchange(true));
+  return warning_state.always || (!given.load(std::memory_order_relaxed) && !given.exchange(true));
 }
 
 }  // namespace detail

@@ -8,6 +8,8 @@
 #include <ostream>
 #include <string>
 
+#include "kernels/shared.h"
+
 namespace accrue::detail {
 
 /// A reference to anything printable, so that formatting is compiled once and out of line.
@@ -55,8 +57,3 @@ bool warning_due(std::atomic<bool>& given);
 /// For a step of the work that is done for every tensor or node, where a call would cost as much as
 /// the step.
 #define ACCRUE_ALWAYS_INLINE [[gnu::always_inline]] inline
-
-/// For hot, trivially destructible thread state: reading it is one instruction, in a shared library
-/// too. Such variables come out of a small budget when the library is loaded late, so keep them
-/// few.
-#define ACCRUE_THREAD_LOCAL [[gnu::tls_model("initial-exec")]] constinit thread_local

@@ -7,37 +7,41 @@
 #include <thread>
 
 #include "kernels/per_thread.h"
+#include "kernels/unload.h"
 
 namespace accrue::detail {
 namespace locks {
 
 ACCRUE_THREAD_LOCAL Count* own_count = nullptr;
-constinit std::atomic<bool> forking = false;
-constinit std::uint32_t generation = 1;
-
-namespace {
+ACCRUE_SHARED std::atomic<bool> forking = false;
+ACCRUE_SHARED std::uint32_t generation = 1;
 
 struct Member;
-constinit std::mutex members_mutex;  // Held across fork().
-constinit Member* members = nullptr;
+struct Members {
+  std::mutex mutex;  // Held across fork().
+  Member* first = nullptr;
+  bool watched = false;
+};
+ACCRUE_SHARED Members members;
 
 /// A thread that has taken a lock. It has a cache line to itself.
-struct alignas(64) Member {
-  Member() {
-    const std::lock_guard lock(members_mutex);
-    next = std::exchange(members, this);
+struct alignas(64) Member : Count {
+  Member() : Count(0) {
+    const std::lock_guard lock(members.mutex);
+    next = std::exchange(members.first, this);
   }
   ~Member() {
-    own_count = nullptr;
-    const std::lock_guard lock(members_mutex);
-    Member** link = &members;
+    if (own_count == this) own_count = nullptr;
+    const std::lock_guard lock(members.mutex);
+    Member** link = &members.first;
     while (*link != this) link = &(*link)->next;
     *link = next;
   }
 
-  Count count = 0;
   Member* next;
 };
+
+namespace {
 
 /// Waits for longer, the more often the caller has tried in vain.
 void back_off(std::int64_t tries) {
@@ -48,8 +52,8 @@ void back_off(std::int64_t tries) {
 
 bool others_let_go(std::chrono::milliseconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  for (const Member* each = members; each; each = each->next) {
-    for (std::int64_t tries = 0; &each->count != own_count && each->count > 0; ++tries) {
+  for (const Member* each = members.first; each; each = each->next) {
+    for (std::int64_t tries = 0; each != own_count && *each > 0; ++tries) {
       if (std::chrono::steady_clock::now() > deadline) return false;
       back_off(tries);
     }
@@ -60,13 +64,13 @@ bool others_let_go(std::chrono::milliseconds patience) {
 void before_fork() {
   Count& own = held();
   for (std::chrono::milliseconds patience(10);; patience += patience / 2) {
-    members_mutex.lock();
+    members.mutex.lock();
     forking = true;
     // If this thread holds a lock, the others may be waiting for it.
     if (others_let_go(patience) || own > 0) break;
     // A holder may need something from a thread that has been stopped, so let all go on a little.
     forking = false;
-    members_mutex.unlock();
+    members.mutex.unlock();
     std::this_thread::sleep_for(patience / 4);
   }
   ++own;  // Other fork handlers may call the library.
@@ -75,22 +79,24 @@ void before_fork() {
 void after_fork() {
   --held();
   forking = false;
-  members_mutex.unlock();
+  members.mutex.unlock();
 }
 
 // Early, because handlers prepare in reverse order: the program's own locks are taken before ours.
 [[gnu::constructor(101)]] void watch_for_fork() {
+  // Another copy of the library has the same state, which may come to point into this one's code.
+  if (std::exchange(members.watched, true)) return stay_loaded();
   pthread_atfork(before_fork, after_fork, [] {
     ++generation;
-    members = &per_thread<Member>();
-    members->next = nullptr;
+    members.first = static_cast<Member*>(own_count);
+    members.first->next = nullptr;
     after_fork();
   });
 }
 
 }  // namespace
 
-Count& enrol() noexcept { return *(own_count = &per_thread<Member>().count); }
+Count& enrol() noexcept { return *(own_count = &per_thread<Member>()); }
 
 }  // namespace locks
 

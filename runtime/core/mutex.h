@@ -21,9 +21,9 @@ ACCRUE_THREAD_LOCAL extern Count* own_count;
 Count& enrol() noexcept;
 inline Count& held() noexcept { return own_count ? *own_count : enrol(); }
 
-extern constinit std::atomic<bool> forking;
+ACCRUE_SHARED extern std::atomic<bool> forking;
 /// One more in a child than in its parent, and never zero.
-extern constinit std::uint32_t generation;
+ACCRUE_SHARED extern std::uint32_t generation;
 
 }  // namespace locks
 

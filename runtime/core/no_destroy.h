@@ -3,8 +3,9 @@
 
 namespace accrue::detail {
 
-/// Declare it `constinit` at namespace scope. A function's static would need a guard, and a child
-/// that is forked while another thread holds a guard waits for it for ever.
+/// For a `T` that owns no memory, or else see Lasting. Declare it `constinit` at namespace scope. A
+/// function's static would need a guard, and a child that is forked while another thread holds a
+/// guard waits for it for ever.
 template <class T>
 union NoDestroy {
   constexpr NoDestroy() : value() {}

@@ -1,17 +1,18 @@
 // Blocks move between threads in batches, through a depot, so that memory freed by one thread is
-// found again by another. Slabs are never returned to the system.
+// found again by another. Slabs go back to the system only when the library is unloaded.
 #include "runtime/core/pool.h"
 
 #include <array>
+#include <map>
 #include <new>
 #include <utility>
 
 #include "kernels/per_thread.h"
+#include "kernels/unload.h"
 #include "runtime/core/mutex.h"
 
 namespace accrue::detail {
 namespace pool {
-namespace {
 
 constexpr std::size_t kSlabBytes = std::size_t{32} << 10;
 constexpr std::align_val_t kPoolAlignment{kGrain};
@@ -23,6 +24,16 @@ struct Batch : Block {
   Batch* next_batch;
   std::uint32_t count;
 };
+
+struct alignas(kGrain) Slab {
+  std::byte* begin() { return reinterpret_cast<std::byte*>(this + 1); }
+  std::byte* end() { return begin() + kSlabBytes; }
+
+  Slab* next;
+  std::uint32_t blocks;
+};
+
+namespace {
 
 void* allocate_aligned(std::size_t bytes) {
   void* memory = ::operator new(bytes, kPoolAlignment, std::nothrow);
@@ -36,6 +47,8 @@ Batch* make_batch(Block* head, std::uint32_t count) {
   return ::new (head) Batch{{rest}, nullptr, count};
 }
 
+}  // namespace
+
 class Depot {
  public:
   void put(std::size_t index, Batch* batch) {
@@ -48,7 +61,7 @@ class Depot {
       const std::lock_guard lock(mutex_);
       if (Batch* batch = batches_[index]) return std::exchange(batches_[index], batch->next_batch);
     }
-    auto* slab = static_cast<std::byte*>(allocate_aligned(kSlabBytes));
+    auto* slab = add_slab(batch_size(index));
     Block* head = nullptr;
     for (std::size_t i = batch_size(index); i-- > 0;) {
       head = ::new (slab + i * index * kGrain) Block{head};
@@ -56,12 +69,46 @@ class Depot {
     return make_batch(head, batch_size(index));
   }
 
+  /// The last use. A slab stays if one of its blocks is missing: the host may still hold a tensor.
+  void free_idle_slabs() {
+    std::map<void*, Slab*, std::greater<>> slab_before;
+    for (Slab* slab = slabs_; slab; slab = slab->next) slab_before[slab] = slab;
+    const auto count = [&](void* block) {
+      const auto found = slab_before.lower_bound(block);
+      if (found != slab_before.end() && std::less<>()(block, found->second->end()))
+        --found->second->blocks;
+    };
+    for (Batch* batch : batches_) {
+      for (; batch; batch = batch->next_batch) {
+        for (Block* block = batch; block; block = block->next) count(block);
+      }
+    }
+    for (const auto& [address, slab] : slab_before) {
+      if (slab->blocks == 0) ::operator delete(address, kPoolAlignment);
+    }
+  }
+
  private:
+  std::byte* add_slab(std::uint32_t blocks) {
+    void* const memory = allocate_aligned(sizeof(Slab) + kSlabBytes);
+    const std::lock_guard lock(mutex_);
+    slabs_ = ::new (memory) Slab{slabs_, blocks};
+    return slabs_->begin();
+  }
+
   Mutex mutex_;
   std::array<Batch*, kClasses> batches_{};
+  Slab* slabs_ = nullptr;
 };
 
-constinit Depot depot;
+ACCRUE_SHARED Depot depot;
+
+namespace {
+
+[[gnu::destructor(kFreeCaches)]] void free_slabs() {
+  if (is_being_unloaded()) depot.free_idle_slabs();
+}
+
 constinit FreeList closed_lists[kClasses];
 
 struct ThreadCache {
@@ -70,7 +117,7 @@ struct ThreadCache {
     lists = own.data();
   }
   ~ThreadCache() {
-    lists = closed_lists;
+    if (lists == own.data()) lists = closed_lists;
     for (std::size_t i = 1; i < kClasses; ++i) {
       if (own[i].head) depot.put(i, make_batch(own[i].head, batch_size(i) - own[i].room));
       if (spare[i]) depot.put(i, spare[i]);
@@ -84,7 +131,7 @@ struct ThreadCache {
 
 }  // namespace
 
-ACCRUE_THREAD_LOCAL FreeList* lists = closed_lists;
+constinit thread_local FreeList* lists = closed_lists;
 
 void* allocate_slowly(std::size_t bytes) {
   if (!kCachesMemory || bytes > kLargest) return allocate_aligned(bytes);

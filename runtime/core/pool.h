@@ -42,7 +42,7 @@ struct FreeList {
 
 /// One list per size class. Until a thread first allocates, and again once it has ended, this
 /// points to lists that are both empty and full, which sends every call down the slow path.
-ACCRUE_THREAD_LOCAL extern FreeList* lists;
+extern constinit thread_local FreeList* lists;
 
 void* allocate_slowly(std::size_t bytes);
 void free_slowly(void* block, std::size_t bytes) noexcept;

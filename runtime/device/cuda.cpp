@@ -2,14 +2,12 @@
 #include <accrue/cuda.h>
 
 #include <atomic>
+#include "kernels/shared.h"
 #include "runtime/device/registry.h"
 
 namespace accrue::cuda {
-namespace {
 
-constinit std::atomic<bool> tf32_allowed = false;
-
-}  // namespace
+ACCRUE_SHARED std::atomic<bool> tf32_allowed = false;
 
 std::string_view why_unavailable() {
   return is_available() ? std::string_view() : detail::why_no_devices(kCUDA);

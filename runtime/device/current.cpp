@@ -11,11 +11,11 @@ namespace accrue {
 
 using detail::Platform;
 
-namespace {
-
 // The innermost of this thread's guards. Each links to the one around it.
 ACCRUE_THREAD_LOCAL const DeviceGuard* innermost_device = nullptr;
 ACCRUE_THREAD_LOCAL const StreamGuard* innermost_stream = nullptr;
+
+namespace {
 
 /// Guards held in containers or on the heap need not die innermost first.
 template <class Guard>

@@ -7,13 +7,13 @@
 #include <cstdlib>
 #include <utility>
 
+#include "kernels/unload.h"
 #include "runtime/core/mutex.h"
 #include "runtime/core/pool.h"
 #include "runtime/device/memory_limit.h"
 #include "runtime/device/size_class.h"
 
 namespace accrue::detail::host_memory {
-namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
@@ -41,7 +41,13 @@ struct Cache {
   std::int64_t most_ever = 0;
 };
 
-constinit Cache cache;
+ACCRUE_SHARED Cache cache;
+
+namespace {
+
+[[gnu::destructor(kFreeCaches)]] void free_cached_blocks() {
+  if (is_being_unloaded()) cache.trim(INT64_MIN);
+}
 
 void* allocate_from_system(std::size_t bytes) {
   const bool huge = bytes >= 2 * kHugePage;

@@ -13,10 +13,11 @@
 #include "runtime/device/trace_log.h"
 
 namespace accrue::detail {
-namespace {
 
-constinit std::array<std::atomic<Platform*>, 3> platforms{};
-constinit std::atomic<std::uint32_t> last_epoch = 0;
+ACCRUE_SHARED std::array<std::atomic<Platform*>, 3> platforms{};
+ACCRUE_SHARED std::atomic<std::uint32_t> last_epoch = 0;
+
+namespace {
 
 std::atomic<Platform*>& slot(DeviceType type) { return platforms[static_cast<int>(type)]; }
 

@@ -8,9 +8,10 @@
 #include "runtime/core/mutex.h"
 
 namespace accrue::detail {
-namespace {
 
-constinit Mutex log_mutex;
+ACCRUE_SHARED Mutex log_mutex;
+
+namespace {
 
 /// Each waiting stream, and the stream that it waited for.
 struct RecentWaits : std::vector<std::pair<Stream, Stream>> {};

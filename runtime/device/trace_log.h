@@ -49,7 +49,7 @@ class TraceLog {
 
 namespace trace {
 
-inline constinit std::atomic<TraceLog*> recording = nullptr;
+ACCRUE_SHARED inline std::atomic<TraceLog*> recording = nullptr;
 
 inline bool is_on() { return recording.load(std::memory_order_relaxed) != nullptr; }
 

@@ -14,12 +14,13 @@
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
+
+ACCRUE_THREAD_LOCAL Pass* current_pass = nullptr;
+
 namespace {
 
 /// Enough for one more pass, its kernels, and unwinding out of them.
 constexpr std::size_t kStackPerPass = std::size_t{96} << 10;
-
-ACCRUE_THREAD_LOCAL Pass* current_pass = nullptr;
 
 }  // namespace
 

@@ -3,6 +3,8 @@
 
 #include <atomic>
 
+#include "kernels/shared.h"
+
 namespace accrue::detail {
 
 struct EngineSwitches {
@@ -13,6 +15,6 @@ struct EngineSwitches {
   std::atomic<int> nan_checks = 0;
 };
 
-inline constinit EngineSwitches switches;
+ACCRUE_SHARED inline EngineSwitches switches;
 
 }  // namespace accrue::detail

@@ -15,6 +15,9 @@ Task* TaskGraph::find_shared(const Node& node) const {
 }
 
 Task& TaskGraph::add(Node& node) {
+  ACCRUE_CHECK(!NodeAccess::is_foreign(node), "backward: ", name_of(node),
+               " was recorded by a separate copy of accrue, in a plug-in or its host. To share one "
+               "runtime, link the program with -rdynamic, and do not hide accrue's symbols.");
   Task& task = *(*last_ = new Task(node));
   last_ = &task.next;
   void* unclaimed = nullptr;

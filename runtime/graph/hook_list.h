@@ -14,7 +14,7 @@
 namespace accrue::detail {
 
 /// Shared by all lists, so that a key never names a second hook.
-inline constinit std::atomic<std::uintptr_t> last_hook_key = 0;
+ACCRUE_SHARED inline std::atomic<std::uintptr_t> last_hook_key = 0;
 
 template <class Hook>
 class HookList {

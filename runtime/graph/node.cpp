@@ -14,16 +14,20 @@ namespace accrue {
 
 using namespace detail;
 
-namespace {
+namespace detail {
 
 ACCRUE_THREAD_LOCAL std::uint64_t next_sequence_nr = 0;
 
 /// What the user's node that this thread is running has to fill in.
-ACCRUE_THREAD_LOCAL const InputGrads* running = nullptr;
+ACCRUE_THREAD_LOCAL const InputGrads* running_grads = nullptr;
+
+}  // namespace detail
+
+namespace {
 
 /// Nodes that died while this thread was deleting another, linked through their stamps.
-ACCRUE_THREAD_LOCAL Node* doomed = nullptr;
-ACCRUE_THREAD_LOCAL bool deleting = false;
+constinit thread_local Node* doomed = nullptr;
+constinit thread_local bool deleting = false;
 
 std::string default_name(const Node& node) {
   const char* label = state(node).label;
@@ -56,7 +60,7 @@ Node::Node(edge_list&& next_edges, bool shares_strings) : Node(detail::Builtin{}
   set_next_edges(std::move(next_edges));
 }
 
-Node::Node(detail::Builtin builtin) noexcept {
+Node::Node(detail::Builtin builtin) noexcept : runtime_(runtime_id()) {
   state_.sequence_nr = next_sequence_nr++;
   state_.label = builtin.label;
 }
@@ -101,7 +105,7 @@ void Node::set_next_edges(edge_list&& edges) {
 
 bool Node::task_should_compute_output(std::size_t index) const {
   return should_compute_output(index) &&
-         (!running || &running->node() != this || running->needs(index));
+         (!running_grads || &running_grads->node() != this || running_grads->needs(index));
 }
 
 std::optional<Stream> Node::stream() const {
@@ -112,7 +116,7 @@ std::optional<Stream> Node::stream() const {
 }
 
 void Node::run(Tensor* grads, InputGrads& results) {
-  const ScopedValue scope(running, &results);
+  const ScopedValue scope(running_grads, &results);
   variable_list list =
       apply({std::make_move_iterator(grads), std::make_move_iterator(grads + num_inputs())});
   ACCRUE_CHECK(list.size() == num_outputs(), "backward: ", name_of(*this),

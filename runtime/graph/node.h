@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "runtime/core/mutex.h"
 #include "runtime/tensor/tensor_impl.h"
 
 namespace accrue::detail {
@@ -16,7 +17,13 @@ using autograd::variable_list;
 
 ACCRUE_THREAD_LOCAL extern bool grad_mode;
 
+/// The same for copies of the library that share their state, and for no others.
+inline std::uint32_t runtime_id() {
+  return reinterpret_cast<std::uintptr_t>(&locks::generation) / sizeof locks::generation;
+}
+
 struct NodeAccess {
+  static bool is_foreign(const Node& node) { return node.runtime_ != runtime_id(); }
   static NodeState& state(Node& node) { return node.state_; }
   static const NodeState& state(const Node& node) { return node.state_; }
   static void run(Node& node, Tensor* grads, InputGrads& results) { node.run(grads, results); }

@@ -3,6 +3,7 @@
 #include <exception>
 #include <thread>
 
+#include "kernels/unload.h"
 #include "runtime/core/check.h"
 #include "runtime/core/no_destroy.h"
 
@@ -49,6 +50,7 @@ Library::Lock Library::lock(const char* op) {
 }
 
 void Library::start() {
+  stay_loaded();  // MPI_Finalize calls back.
   int initialized = 0;
   int provided = 0;
   MPI_Initialized(&initialized);

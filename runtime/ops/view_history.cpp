@@ -96,11 +96,12 @@ void rewrite_history(const Tensor& tensor, NodePtr node) {
   }
 }
 
+/// Threads that only read a view may all find it stale at once.
+ACCRUE_SHARED Mutex stale_views_mutex;
+
 void follow_base(const Tensor& view) {
-  // Threads that only read a view may all find it stale at once.
-  static constinit Mutex mutex;
   NodePtr previous;  // Dies after the lock is released.
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(stale_views_mutex);
   TensorImpl& self = impl(view);
   const std::uint32_t latest = impl(self.base).history;
   if (self.history == latest) return;

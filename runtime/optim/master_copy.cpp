@@ -2,17 +2,18 @@
 
 #include <accrue/ops.h>
 
+#include "runtime/core/lasting.h"
 #include "runtime/graph/grad_state.h"
 #include "runtime/tensor/launch.h"
 #include "runtime/tensor/slices.h"
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
-namespace {
 
-constinit Mutex master_mutex;
-/// Never destroyed, since a static optimizer may outlive it.
-constinit MasterCopy::Directory* master_directory = nullptr;
+ACCRUE_SHARED Mutex master_mutex;
+ACCRUE_SHARED Lasting<MasterCopy::Directory> master_directory;
+
+namespace {
 
 std::vector<std::int64_t> elements_key(const TensorImpl& tensor) {
   std::vector key = {static_cast<std::int64_t>(tensor.storage->id()), tensor.offset(),
@@ -40,7 +41,6 @@ Tensor reconciled(const Tensor& master, const Tensor& parameter) {
 std::shared_ptr<MasterCopy> MasterCopy::of(const Tensor& parameter) {
   std::weak_ptr<MasterCopy>& known = grad_state(impl(parameter)).master;
   const std::lock_guard lock(master_mutex);
-  if (!master_directory) master_directory = new Directory;
   std::shared_ptr<MasterCopy> master = known.lock();
   if (!master) known = master = std::make_shared<MasterCopy>(parameter);
   return master;

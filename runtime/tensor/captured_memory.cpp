@@ -1,6 +1,6 @@
 #include "runtime/tensor/captured_memory.h"
 
-#include "runtime/core/no_destroy.h"
+#include "runtime/core/lasting.h"
 #include "runtime/device/capture.h"
 #include "runtime/device/device_memory.h"
 #include "runtime/tensor/snapshot.h"
@@ -14,18 +14,14 @@ bool is_in_capture_pool(const TensorImpl& tensor) {
   return memory && current_capture && memory->pool() == current_capture->pool().get();
 }
 
+}  // namespace
+
 /// The living temporaries of unfinished captures. To hold them would keep them from being reused.
 struct Temporaries {
-  static Temporaries& get() {
-    static NoDestroy<Temporaries> all;
-    return *all;
-  }
-
   Mutex mutex;
   std::unordered_set<Storage*> storages;
 };
-
-}  // namespace
+ACCRUE_SHARED Lasting<Temporaries> capture_temporaries;
 
 Revision CapturedMemory::relied_on(const Tensor& tensor) {
   const Revision now = Revision::of(tensor);
@@ -55,8 +51,8 @@ void CapturedMemory::keep(Ref<Storage> storage, Device device, bool writes) {
 void CapturedMemory::note(const TensorImpl& tensor, bool writes) {
   if (tensor.count == 0) return;
   if (is_in_capture_pool(tensor)) {
-    const std::lock_guard lock(Temporaries::get().mutex);
-    Temporaries::get().storages.insert(tensor.storage.get());
+    const std::lock_guard lock(capture_temporaries->mutex);
+    capture_temporaries->storages.insert(tensor.storage.get());
     return;
   }
   watch(tensor);
@@ -69,16 +65,16 @@ void CapturedMemory::note_alias(const TensorImpl& source, const TensorImpl& resu
 }
 
 void CapturedMemory::on_free(Storage& storage) noexcept {
-  const std::lock_guard lock(Temporaries::get().mutex);
-  Temporaries::get().storages.erase(&storage);
+  const std::lock_guard lock(capture_temporaries->mutex);
+  capture_temporaries->storages.erase(&storage);
 }
 
 void CapturedMemory::seal(const char* op, const CachingAllocator& pool) {
   // What the program has kept of the graph's temporaries, each replay writes again.
   std::vector<Ref<Storage>> results;
   {
-    const std::lock_guard lock(Temporaries::get().mutex);
-    for (Storage* each : Temporaries::get().storages) {
+    const std::lock_guard lock(capture_temporaries->mutex);
+    for (Storage* each : capture_temporaries->storages) {
       if (each->device_memory()->pool() == &pool) results.push_back(Ref<Storage>::share(each));
     }
   }

@@ -3,6 +3,8 @@
 
 #include <atomic>
 
+#include "kernels/shared.h"
+
 namespace accrue::detail {
 
 /// While one lives, products and sums on every thread take their invariant kernels. It cannot be
@@ -17,7 +19,7 @@ class Invariance {
   static bool is_on() { return holders_.load(std::memory_order_relaxed) > 0; }
 
  private:
-  static inline constinit std::atomic<int> holders_ = 0;
+  ACCRUE_SHARED static inline std::atomic<int> holders_ = 0;
 };
 
 }  // namespace accrue::detail

@@ -8,19 +8,28 @@
 #include "runtime/device/capture.h"
 
 namespace accrue {
+namespace detail {
+
+struct DefaultGenerator {
+  Mutex mutex;
+  RandomTicket next{0, 0};
+  std::optional<int> job_rank;
+  std::optional<std::int64_t> unchecked_owner;  // Of a restored state.
+};
+ACCRUE_SHARED DefaultGenerator default_generator;
+
+}  // namespace detail
+
 namespace {
 
-constinit detail::Mutex generator_mutex;
-constinit detail::RandomTicket next_ticket{0, 0};
-constinit std::optional<int> known_job_rank;
-constinit std::optional<std::int64_t> unchecked_owner;  // Of a restored state.
+using detail::default_generator;
 
 /// The caller holds the mutex.
 void adapt_to_rank(int rank) {
   constexpr std::uint64_t kMix = 0x9E3779B97F4A7C15;
-  if (std::exchange(unchecked_owner, std::nullopt).value_or(rank) == rank) return;
-  next_ticket.seed =
-      static_cast<std::int64_t>((static_cast<std::uint64_t>(next_ticket.seed) + 1) * kMix + rank);
+  if (std::exchange(default_generator.unchecked_owner, std::nullopt).value_or(rank) == rank) return;
+  default_generator.next.seed = static_cast<std::int64_t>(
+      (static_cast<std::uint64_t>(default_generator.next.seed) + 1) * kMix + rank);
 }
 
 }  // namespace
@@ -34,30 +43,30 @@ void manual_seed(std::uint64_t seed) {
 }
 
 detail::RandomTicket detail::random_state() {
-  const std::lock_guard lock(generator_mutex);
-  return next_ticket;
+  const std::lock_guard lock(default_generator.mutex);
+  return default_generator.next;
 }
 
 void detail::set_random_state(RandomTicket state) {
-  const std::lock_guard lock(generator_mutex);
-  next_ticket = state;
-  unchecked_owner.reset();
+  const std::lock_guard lock(default_generator.mutex);
+  default_generator.next = state;
+  default_generator.unchecked_owner.reset();
 }
 
 std::optional<int> detail::job_rank() {
-  const std::lock_guard lock(generator_mutex);
-  return known_job_rank;
+  const std::lock_guard lock(default_generator.mutex);
+  return default_generator.job_rank;
 }
 
 void detail::set_job_rank(int rank) {
-  const std::lock_guard lock(generator_mutex);
-  if (!known_job_rank) adapt_to_rank(known_job_rank.emplace(rank));
+  const std::lock_guard lock(default_generator.mutex);
+  if (!default_generator.job_rank) adapt_to_rank(default_generator.job_rank.emplace(rank));
 }
 
 void detail::restore_random_state(RandomTicket state, std::int64_t owner, std::optional<int> rank) {
-  const std::lock_guard lock(generator_mutex);
-  next_ticket = state;
-  unchecked_owner = owner;
+  const std::lock_guard lock(default_generator.mutex);
+  default_generator.next = state;
+  default_generator.unchecked_owner = owner;
   if (rank) adapt_to_rank(*rank);
 }
 
@@ -79,8 +88,9 @@ detail::RandomTicket detail::draw_random(const char* op, Device device,
 }
 
 detail::RandomTicket detail::reserve_random(std::int64_t count) {
-  const std::lock_guard lock(generator_mutex);
-  return {next_ticket.seed, std::exchange(next_ticket.call, next_ticket.call + count)};
+  const std::lock_guard lock(default_generator.mutex);
+  return {default_generator.next.seed,
+          std::exchange(default_generator.next.call, default_generator.next.call + count)};
 }
 
 }  // namespace accrue

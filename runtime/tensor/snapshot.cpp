@@ -8,9 +8,10 @@
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
-namespace {
 
-constinit Mutex snapshots_mutex;
+ACCRUE_SHARED Mutex snapshots_mutex;
+
+namespace {
 
 Snapshot::Values values_of(Tensor tensor) {
   const std::uint64_t version = impl(tensor).storage->version();

@@ -39,9 +39,10 @@ void Storage::set_pending(std::unique_ptr<PendingWrites> writes) {
   delete std::exchange(pending_, writes.release());
 }
 
+ACCRUE_SHARED std::atomic<std::uint64_t> next_storage_id = 1;
+
 std::uint64_t Storage::draw_id() {
-  static std::atomic<std::uint64_t> next = 1;
-  const std::uint64_t drawn = next.fetch_add(1, std::memory_order_relaxed);
+  const std::uint64_t drawn = next_storage_id.fetch_add(1, std::memory_order_relaxed);
   std::uint64_t known = 0;  // Another thread may have drawn one first.
   return id_.compare_exchange_strong(known, drawn, std::memory_order_relaxed) ? drawn : known;
 }

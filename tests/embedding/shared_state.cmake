@@ -7,8 +7,8 @@ list(FILTER sources INCLUDE REGEX "\\.(h|inl|cpp)$")
 if(NOT sources)
   message(FATAL_ERROR "no sources under ${ROOT}")
 endif()
-# The first two are the remedies. The CUDA back end refuses all work in a child and after main.
-list(FILTER sources EXCLUDE REGEX "^(kernels/per_thread|runtime/core/mutex|runtime/backends/cuda/)")
+# The first three are the remedies. The CUDA back end refuses all work in a child and after main.
+list(FILTER sources EXCLUDE REGEX "^(kernels/(per_thread|shared)|runtime/core/mutex|runtime/backends/cuda/)")
 
 foreach(file IN LISTS sources)
   file(READ "${ROOT}/${file}" code)

@@ -5,9 +5,12 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <optional>
 
+#include "kernels/unload.h"
 #include "runtime/backends/cuda/plugin.h"
 #include "runtime/core/check.h"
+#include "runtime/core/lasting.h"
 #include "runtime/core/mutex.h"
 #include "runtime/core/paths.h"
 #include "runtime/core/scoped_value.h"
@@ -45,23 +48,28 @@ std::string install() {
       {.allow_tf32 = cuda::allow_tf32, .warn = [](std::string_view text) { warn({text}); }});
   if (!opened.backend) return concat({"CUDA says: ", opened.problem, "."});
   // Never destroyed, since CUDA must not be called once `main` has returned.
+  stay_loaded();
   Platform::install("cuda", kCUDA, std::unique_ptr<Backend>(opened.backend)).release();
   return {};
 }
 
 }  // namespace
 
+struct Loading {
+  Mutex mutex;
+  Lasting<std::optional<std::string>> problem;  // Empty text after a success.
+  bool starting = false;
+};
+ACCRUE_SHARED Loading loading;
+
 const std::string& load() {
-  static constinit Mutex mutex;
-  static constinit const std::string* problem = nullptr;
-  static constinit bool starting = false;
-  const std::lock_guard lock(mutex);
-  if (!problem && starting)
-    problem = new std::string("This process was forked while CUDA was starting.");
+  const std::lock_guard lock(loading.mutex);
+  std::optional<std::string>& problem = *loading.problem;
+  if (!problem && loading.starting) problem = "This process was forked while CUDA was starting.";
   if (!problem) {
-    const ScopedValue scope(starting, true);
-    const AllowFork loading;  // A library registers fork handlers, which fork() may hold up.
-    problem = new std::string(install());
+    const ScopedValue scope(loading.starting, true);
+    const AllowFork opening;  // A library registers fork handlers, which fork() may hold up.
+    problem = install();
   }
   return *problem;
 }

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "kernels/unload.h"
 #include "runtime/backends/sim/simulator.h"
 #include "runtime/core/check.h"
 #include "runtime/core/mutex.h"
@@ -51,6 +52,8 @@ sim::Options parse(std::string_view text) {
   return options;
 }
 
+}  // namespace
+
 struct Watcher {
   struct Provided {
     Ref<Platform> platform;
@@ -71,13 +74,17 @@ struct Watcher {
   std::vector<Simulator*> watched;
   std::uint64_t races = 0;
   std::uint64_t operations = 0;
+  bool has_reported = false;
 };
 
-constinit NoDestroy<Watcher> watcher;
+ACCRUE_SHARED NoDestroy<Watcher> watcher;
+
+namespace {
 
 [[gnu::destructor]] void report_at_exit() {
   if (setting().empty()) return;
   const std::lock_guard lock(watcher->mutex);
+  if (std::exchange(watcher->has_reported, true)) return;  // By another copy of the library.
   while (!watcher->watched.empty()) watcher->report(*watcher->watched.front());
   const std::string summary =
       watcher->operations == 0
@@ -94,6 +101,7 @@ constinit NoDestroy<Watcher> watcher;
 
 bool install_from_environment(DeviceType type) {
   if (setting().empty()) return false;
+  stay_loaded();  // These devices are never taken down.
   const std::lock_guard lock(watcher->mutex);
   if (Platform::installed(type)) return true;
   auto simulator = std::make_unique<Simulator>(parse(setting()));

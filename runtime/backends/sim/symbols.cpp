@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "runtime/core/check.h"
+#include "runtime/core/lasting.h"
 #include "runtime/core/mutex.h"
 #include "runtime/core/paths.h"
 #include "runtime/support/files.h"
@@ -104,8 +105,7 @@ std::string Frame::text() const {
 std::vector<Frame> symbolize(std::span<void* const> stack) {
   static constinit Mutex mutex;
   const std::lock_guard lock(mutex);
-  // Never destroyed: reports are also made when the program exits.
-  static auto* const known = new Known;
+  static constinit Lasting<Known> known;
   look_up(stack, *known);
   std::vector<Frame> frames;
   for (void* address : stack) {

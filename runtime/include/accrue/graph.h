@@ -164,6 +164,7 @@ class Node : public detail::Counted {
   virtual void run(Tensor* grads, detail::InputGrads& results);
   void describe(const std::function<void(std::string_view)>& receive) const;
 
+  std::uint32_t runtime_;
   detail::NodeState state_;
 
  public:
