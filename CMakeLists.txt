@@ -33,6 +33,7 @@ endif()
 
 if(ACCRUE_INSTALL)
   include(AccrueInstall)
+  include(AccruePkgConfig)
   if(PROJECT_IS_TOP_LEVEL)
     include(AccruePackage)
   endif()
