@@ -17,6 +17,7 @@ using namespace detail;
 namespace detail {
 
 ACCRUE_THREAD_LOCAL std::uint64_t next_sequence_nr = 0;
+ACCRUE_THREAD_LOCAL bool in_inference_mode = false;
 
 /// What the user's node that this thread is running has to fill in.
 ACCRUE_THREAD_LOCAL const InputGrads* running_grads = nullptr;
@@ -40,6 +41,15 @@ ACCRUE_THREAD_LOCAL bool detail::grad_mode = true;
 
 bool GradMode::is_enabled() { return grad_mode; }
 void GradMode::set_enabled(bool on) { grad_mode = on; }
+
+InferenceMode::InferenceMode(bool enabled)
+    : grad_mode_(!enabled), previous_(std::exchange(in_inference_mode, enabled)) {}
+InferenceMode::~InferenceMode() { in_inference_mode = previous_; }
+bool InferenceMode::is_enabled() { return in_inference_mode; }
+
+std::ostream& detail::operator<<(std::ostream& out, const NodePtr& node) {
+  return out << node.get();
+}
 
 void detail::place_on_stream(NodeState& node, const TensorImpl& result) {
   Platform& platform = result.storage->device_memory()->platform("autograd");

@@ -1,5 +1,6 @@
 #include "runtime/tensor/random.h"
 
+#include <accrue/cuda.h>
 #include <accrue/ops.h>
 
 #include <utility>
@@ -41,6 +42,8 @@ void manual_seed(std::uint64_t seed) {
   const detail::RandomTicket state{static_cast<std::int64_t>(seed), 0};
   if (!detail::random_tape || !detail::random_tape->reseed(state)) detail::set_random_state(state);
 }
+
+void cuda::manual_seed(std::uint64_t seed) { accrue::manual_seed(seed); }
 
 detail::RandomTicket detail::random_state() {
   const std::lock_guard lock(default_generator.mutex);

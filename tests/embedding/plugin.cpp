@@ -20,7 +20,7 @@ double gradient() {
   own_numbers();
   set_num_threads(2);
   const Tensor w = ones({256, 256}, requires_grad());
-  (mm(full({256, 256}, 3.0 / 256), w)).sum().backward();
+  (mm(full({256, 256}, 3.0 / 256, kCPU), w)).sum().backward();
   return w.grad()[255][255].item<double>();
 }
 

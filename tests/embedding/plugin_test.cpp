@@ -116,6 +116,7 @@ TEST(Plugins, LeaveNoMemoryBehind) {
   const double warm = bytes_after_rounds(3);
   // The allocator's own caches count as used. One slab of the smallest cache is 32 KiB.
   EXPECT_LT((bytes_after_rounds(8) - warm) / 8, 16 << 10);
+  EXPECT_FALSE(plugin_is_mapped());
 }
 
 }  // namespace

@@ -13,22 +13,22 @@ namespace accrue {
 enum class ScalarType : std::uint8_t { Bool, Byte, Long, Half, BFloat16, Float, Double, Char, Int };
 using Dtype = ScalarType;
 
-inline constexpr ScalarType kBool = ScalarType::Bool;
-inline constexpr ScalarType kUInt8 = ScalarType::Byte;
-inline constexpr ScalarType kInt8 = ScalarType::Char;
-inline constexpr ScalarType kInt32 = ScalarType::Int;
-inline constexpr ScalarType kInt64 = ScalarType::Long;
-inline constexpr ScalarType kFloat16 = ScalarType::Half;
-inline constexpr ScalarType kBFloat16 = ScalarType::BFloat16;
-inline constexpr ScalarType kFloat32 = ScalarType::Float;
-inline constexpr ScalarType kFloat64 = ScalarType::Double;
-inline constexpr ScalarType kByte = kUInt8;
-inline constexpr ScalarType kChar = kInt8;
-inline constexpr ScalarType kInt = kInt32;
-inline constexpr ScalarType kLong = kInt64;
-inline constexpr ScalarType kHalf = kFloat16;
-inline constexpr ScalarType kFloat = kFloat32;
-inline constexpr ScalarType kDouble = kFloat64;
+constexpr ScalarType kBool = ScalarType::Bool;
+constexpr ScalarType kUInt8 = ScalarType::Byte;
+constexpr ScalarType kInt8 = ScalarType::Char;
+constexpr ScalarType kInt32 = ScalarType::Int;
+constexpr ScalarType kInt64 = ScalarType::Long;
+constexpr ScalarType kFloat16 = ScalarType::Half;
+constexpr ScalarType kBFloat16 = ScalarType::BFloat16;
+constexpr ScalarType kFloat32 = ScalarType::Float;
+constexpr ScalarType kFloat64 = ScalarType::Double;
+constexpr ScalarType kByte = kUInt8;
+constexpr ScalarType kChar = kInt8;
+constexpr ScalarType kInt = kInt32;
+constexpr ScalarType kLong = kInt64;
+constexpr ScalarType kHalf = kFloat16;
+constexpr ScalarType kFloat = kFloat32;
+constexpr ScalarType kDouble = kFloat64;
 
 namespace detail {
 /// The length of a table that is in the order of ScalarType.

@@ -11,9 +11,10 @@ namespace accrue {
 
 enum class DeviceType : std::int16_t { CPU, CUDA, Sim };
 
-inline constexpr DeviceType kCPU = DeviceType::CPU;
-inline constexpr DeviceType kCUDA = DeviceType::CUDA;
-inline constexpr DeviceType kSim = DeviceType::Sim;
+// Not inline, here and in dtype.h: GCC would make them symbols that keep a plug-in from unloading.
+constexpr DeviceType kCPU = DeviceType::CPU;
+constexpr DeviceType kCUDA = DeviceType::CUDA;
+constexpr DeviceType kSim = DeviceType::Sim;
 
 /// "cpu", "cuda" or "sim".
 constexpr const char* toString(DeviceType type) {
@@ -23,6 +24,8 @@ constexpr const char* toString(DeviceType type) {
 /// Names a device, which need not exist until it is used. Index -1 is the thread's current device.
 class Device {
  public:
+  using Type = DeviceType;
+
   constexpr Device(DeviceType type) : type_(type) {}
   Device(DeviceType type, int index);
   /// Parses "cpu", "cuda", "cuda:1", "sim:2" and so on.
