@@ -3,6 +3,7 @@
 #include <accrue/detail/intern.h>
 
 #include <chrono>
+#include <utility>
 
 #include "kernels/per_thread.h"
 #include "runtime/core/mutex.h"
