@@ -98,7 +98,7 @@ void StreamSampler::reset(std::optional<std::size_t> new_size) {
 
 std::optional<BatchSize> StreamSampler::next(std::size_t batch_size) {
   if (given_ >= size_) return std::nullopt;
-  const BatchSize batch(std::min(batch_size, size_ - given_));
+  BatchSize batch(std::min(batch_size, size_ - given_));
   given_ += batch;
   return batch;
 }
