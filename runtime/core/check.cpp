@@ -4,28 +4,27 @@
 #include <sstream>
 #include <utility>
 
+#include "runtime/core/lasting.h"
 #include "runtime/core/mutex.h"
 
 namespace accrue {
-namespace {
+namespace detail {
 
-constinit std::atomic<bool> warn_always = false;
-constinit detail::Mutex handler_mutex;
+struct WarningState {
+  std::atomic<bool> always = false;
+  Mutex mutex;
+  Lasting<WarningHandler> handler;
+};
+ACCRUE_SHARED WarningState warning_state;
 
-/// The caller holds the mutex.
-WarningHandler& warning_handler() {
-  static auto* const handler = new WarningHandler;  // It outlives the program's static objects.
-  return *handler;
-}
-
-}  // namespace
+}  // namespace detail
 
 WarningHandler set_warning_handler(WarningHandler handler) {
-  const std::lock_guard lock(handler_mutex);
-  return std::exchange(warning_handler(), std::move(handler));
+  const std::lock_guard lock(detail::warning_state.mutex);
+  return std::exchange(*detail::warning_state.handler, std::move(handler));
 }
 
-void set_warn_always(bool on) { warn_always = on; }
+void set_warn_always(bool on) { detail::warning_state.always = on; }
 
 namespace detail {
 
@@ -44,8 +43,8 @@ void fail_for_memory(std::initializer_list<Piece> pieces) {
 void warn(std::initializer_list<Piece> pieces) { report_warning(concat(pieces)); }
 
 void report_warning(std::string_view text) {
-  std::unique_lock lock(handler_mutex);
-  const WarningHandler handler = warning_handler();
+  std::unique_lock lock(warning_state.mutex);
+  const WarningHandler handler = *warning_state.handler;
   lock.unlock();
   if (handler) {
     handler(text);
@@ -55,7 +54,7 @@ void report_warning(std::string_view text) {
 }
 
 bool warning_due(std::atomic<bool>& given) {
-  return warn_always || (!given.load(std::memory_order_relaxed) && !given.exchange(true));
+  return warning_state.always || (!given.load(std::memory_order_relaxed) && !given.exchange(true));
 }
 
 }  // namespace detail

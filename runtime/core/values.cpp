@@ -8,17 +8,15 @@
 #include "runtime/core/check.h"
 
 namespace accrue {
-namespace {
+namespace detail {
+ACCRUE_SHARED std::atomic<ScalarType> default_dtype = kFloat32;
+}
 
-constinit std::atomic<ScalarType> default_dtype = kFloat32;
-
-}  // namespace
-
-ScalarType get_default_dtype() { return default_dtype.load(std::memory_order_relaxed); }
+ScalarType get_default_dtype() { return detail::default_dtype.load(std::memory_order_relaxed); }
 
 void set_default_dtype(ScalarType type) {
   ACCRUE_CHECK(isFloatingType(type), "set_default_dtype: ", type, " is not a floating type.");
-  default_dtype = type;
+  detail::default_dtype = type;
 }
 
 TensorOptions TensorOptions::layout(Layout kind) const {

@@ -7,11 +7,8 @@
 #include "runtime/tensor/stream_use.h"
 
 namespace accrue::detail {
-namespace {
 
 ACCRUE_THREAD_LOCAL StatisticsScope* innermost_scope = nullptr;
-
-}  // namespace
 
 StatisticsScope::StatisticsScope(Updates updates)
     : updates_(updates), outer_(std::exchange(innermost_scope, this)) {}

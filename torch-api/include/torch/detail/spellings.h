@@ -66,13 +66,13 @@ using IValue = accrue::detail::SavedValue;
 template <class T>
 using List = std::vector<T>;
 
-inline constexpr ScalarType kU8 = kUInt8;
-inline constexpr ScalarType kI8 = kInt8;
-inline constexpr ScalarType kI32 = kInt32;
-inline constexpr ScalarType kI64 = kInt64;
-inline constexpr ScalarType kF16 = kFloat16;
-inline constexpr ScalarType kF32 = kFloat32;
-inline constexpr ScalarType kF64 = kFloat64;
+constexpr ScalarType kU8 = kUInt8;
+constexpr ScalarType kI8 = kInt8;
+constexpr ScalarType kI32 = kInt32;
+constexpr ScalarType kI64 = kInt64;
+constexpr ScalarType kF16 = kFloat16;
+constexpr ScalarType kF32 = kFloat32;
+constexpr ScalarType kF64 = kFloat64;
 
 inline ScalarType typeMetaToScalarType(caffe2::TypeMeta type) { return type; }
 inline caffe2::TypeMeta scalarTypeToTypeMeta(ScalarType type) { return type; }
