@@ -54,6 +54,7 @@ add_library(accrue
   core/values.cpp
   data/datasets.cpp
   data/prefetcher.cpp
+  data/sampler_state.cpp
   data/samplers.cpp
   data/stack.cpp
   data/workers.cpp

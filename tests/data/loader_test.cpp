@@ -185,12 +185,25 @@ TEST_P(LoaderThreads, AStatefulDatasetEndsTheEpochAndIsResetForTheNext) {
     }
     std::optional<std::size_t> size() const override { return std::nullopt; }
     void reset() override { next = 0; }
+    void save(serialize::OutputArchive& archive) const override {
+      archive.write("next", tensor(std::int64_t(next)));
+    }
+    void load(serialize::InputArchive& archive) override {
+      Tensor saved;
+      archive.read("next", saved);
+      next = saved.item<std::int64_t>();
+    }
 
     std::atomic<std::size_t> next = 99;
   };
   const data::transforms::Collate<std::size_t> last(
       [](const Indices& batch) { return batch.at(1); });
   auto counter = data::datasets::make_shared_dataset<Counter>();
+  Counter restored;
+  restored.reset();
+  restore(restored, *counter);
+  EXPECT_EQ(restored.next, 99);
+
   const auto loader = make_data_loader(counter.map(last), batches_of(2));
   for (int i = 0; i < 3; ++i) {
     EXPECT_THAT(epoch_of(loader), ::testing::UnorderedElementsAreArray(first_indices(11)));

@@ -85,6 +85,51 @@ TEST(DistributedSampler, RefusesARankThatDoesNotExist) {
   EXPECT_ERROR(DistributedSequentialSampler(8, 0), "num_replicas is 0");
 }
 
+template <class Kind>
+void expect_to_resume(Kind original, Kind fresh) {
+  original.next(3);
+  restore(fresh, original);
+  const Batches rest = rest_of(original, 2);
+  EXPECT_FALSE(rest.empty());
+  EXPECT_EQ(rest_of(fresh, 2), rest);
+}
+
+TEST(Samplers, GoOnFromWhereTheyWereSaved) {
+  manual_seed(0);
+  expect_to_resume(SequentialSampler(9), SequentialSampler(9));
+  expect_to_resume(RandomSampler(9), RandomSampler(4));
+  expect_to_resume(DistributedSequentialSampler(19, 2, 1), DistributedSequentialSampler(19, 2, 1));
+  DistributedRandomSampler shuffled(19, 2, 1);
+  shuffled.set_epoch(4);
+  shuffled.reset();
+  expect_to_resume(shuffled, DistributedRandomSampler(19, 2, 1));
+
+  StreamSampler stream(9), fresh(9);
+  stream.next(7);
+  restore(fresh, stream);
+  EXPECT_EQ(fresh.next(7)->size(), 2);
+}
+
+TEST(Samplers, RefuseAStateThatDoesNotFitAndStayAsTheyWere) {
+  SequentialSampler far(9), small(2);
+  far.next(5);
+  EXPECT_ERROR(restore(small, far), "SequentialSampler::load", "is 5", "from 0 to 2");
+  EXPECT_EQ(small.index(), 0);
+  DistributedRandomSampler last_rank(9, 3, 2);
+  EXPECT_ERROR(restore(last_rank, DistributedRandomSampler(9, 3, 0)), "is 0", "from 6 to 9");
+
+  struct Damaged : SequentialSampler {
+    using SequentialSampler::SequentialSampler;
+    void save(serialize::OutputArchive& archive) const override {
+      SequentialSampler::save(archive);
+      archive.write("indices", tensor({0, 2}));
+    }
+  };
+  RandomSampler random(2);
+  EXPECT_ERROR(restore(random, Damaged(2)), "indices");
+  EXPECT_ERROR(restore(random, far), "indices");
+}
+
 TEST(StreamSampler, AsksForExactlyAnEpochOfSamples) {
   struct Zeros : data::datasets::StreamDataset<Zeros, Indices> {
     Indices get_batch(std::size_t count) override { return Indices(count); }

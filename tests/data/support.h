@@ -2,9 +2,11 @@
 #pragma once
 
 #include <accrue/data.h>
+#include <accrue/serialize.h>
 
 #include <functional>
 #include <numeric>
+#include <sstream>
 #include <vector>
 
 namespace accrue::test {
@@ -47,6 +49,14 @@ auto in_order(Dataset dataset, data::DataLoaderOptions options = {}) {
 template <class Loader>
 auto epoch_of(const Loader& loader) {
   return std::vector(loader->begin(), loader->end());
+}
+
+/// Saves `source`, and loads that into `target`.
+template <class Target, class Source>
+void restore(Target& target, const Source& source) {
+  std::stringstream file;
+  accrue::save(source, file);
+  accrue::load(target, file);
 }
 
 template <class T>

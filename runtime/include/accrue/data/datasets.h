@@ -14,6 +14,11 @@
 #include <utility>
 #include <vector>
 
+namespace accrue::serialize {
+class InputArchive;
+class OutputArchive;
+}  // namespace accrue::serialize
+
 namespace accrue::detail {
 
 template <class T>
@@ -90,7 +95,23 @@ class StatefulDataset : public BatchDataset<Self, std::optional<Batch>, BatchReq
  public:
   /// Starts an epoch.
   virtual void reset() = 0;
+
+  virtual void save(serialize::OutputArchive& archive) const = 0;
+  virtual void load(serialize::InputArchive& archive) = 0;
 };
+
+template <class Self, class Batch, class Request>
+serialize::OutputArchive& operator<<(serialize::OutputArchive& archive,
+                                     const StatefulDataset<Self, Batch, Request>& dataset) {
+  dataset.save(archive);
+  return archive;
+}
+template <class Self, class Batch, class Request>
+serialize::InputArchive& operator>>(serialize::InputArchive& archive,
+                                    StatefulDataset<Self, Batch, Request>& dataset) {
+  dataset.load(archive);
+  return archive;
+}
 
 /// What `map` returns.
 template <class SourceDataset, class AppliedTransform>

@@ -8,6 +8,11 @@
 #include <optional>
 #include <vector>
 
+namespace accrue::serialize {
+class InputArchive;
+class OutputArchive;
+}  // namespace accrue::serialize
+
 namespace accrue::detail {
 void check_sampler_rank(std::size_t rank, std::size_t num_replicas);
 }
@@ -26,7 +31,24 @@ class Sampler {
   virtual void reset(std::optional<std::size_t> new_size) = 0;
   /// The next batch, which may be short, or `std::nullopt` at the end of the epoch.
   virtual std::optional<BatchRequest> next(std::size_t batch_size) = 0;
+
+  /// These keep its place in the epoch.
+  virtual void save(serialize::OutputArchive& archive) const = 0;
+  virtual void load(serialize::InputArchive& archive) = 0;
 };
+
+template <class BatchRequest>
+serialize::OutputArchive& operator<<(serialize::OutputArchive& archive,
+                                     const Sampler<BatchRequest>& sampler) {
+  sampler.save(archive);
+  return archive;
+}
+template <class BatchRequest>
+serialize::InputArchive& operator>>(serialize::InputArchive& archive,
+                                    Sampler<BatchRequest>& sampler) {
+  sampler.load(archive);
+  return archive;
+}
 
 /// Gives 0, 1, 2 and so on.
 class SequentialSampler : public Sampler<> {
@@ -35,6 +57,8 @@ class SequentialSampler : public Sampler<> {
 
   void reset(std::optional<std::size_t> new_size = std::nullopt) override;
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
+  void save(serialize::OutputArchive& archive) const override;
+  void load(serialize::InputArchive& archive) override;
   /// How many indices it has given in this epoch.
   std::size_t index() const noexcept { return index_; }
 
@@ -50,6 +74,8 @@ class RandomSampler : public Sampler<> {
 
   void reset(std::optional<std::size_t> new_size = std::nullopt) override;
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
+  void save(serialize::OutputArchive& archive) const override;
+  void load(serialize::InputArchive& archive) override;
   /// How many indices it has given in this epoch.
   std::size_t index() const noexcept { return index_; }
 
@@ -92,6 +118,8 @@ class DistributedSequentialSampler : public DistributedSampler<> {
 
   void reset(std::optional<std::size_t> new_size = std::nullopt) override;
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
+  void save(serialize::OutputArchive& archive) const override;
+  void load(serialize::InputArchive& archive) override;
   /// Its place in the list of all processes' indices.
   std::size_t index() const noexcept { return rank_ * local_sample_count() + given_; }
 
@@ -107,6 +135,8 @@ class DistributedRandomSampler : public DistributedSampler<> {
 
   void reset(std::optional<std::size_t> new_size = std::nullopt) override;
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
+  void save(serialize::OutputArchive& archive) const override;
+  void load(serialize::InputArchive& archive) override;
   /// Its place in the list of all processes' indices.
   std::size_t index() const noexcept { return rank_ * local_sample_count() + given_; }
 
@@ -139,6 +169,8 @@ class StreamSampler : public Sampler<BatchSize> {
 
   void reset(std::optional<std::size_t> new_size = std::nullopt) override;
   std::optional<BatchSize> next(std::size_t batch_size) override;
+  void save(serialize::OutputArchive& archive) const override;
+  void load(serialize::InputArchive& archive) override;
 
  private:
   std::size_t size_;
