@@ -5,8 +5,8 @@
 #include <functional>
 
 #include "kernels/families/convolution.h"
-#include "kernels/functors/scalar_fn.h"
 #include "kernels/op.h"
+#include "kernels/scalar_fn.h"
 
 namespace accrue::detail::kernel {
 

@@ -60,8 +60,8 @@ add_library(accrue
   data/workers.cpp
   device/block_pool.cpp
   device/caching_allocator.cpp
-  device/cuda.cpp
   device/capture.cpp
+  device/cuda.cpp
   device/current.cpp
   device/device.cpp
   device/device_memory.cpp
@@ -116,14 +116,13 @@ add_library(accrue
   nn/layers.cpp
   nn/module.cpp
   nn/module_archive.cpp
-  nn/parameter_vector.cpp
-  nn/upsampling.cpp
-  ops/activations.cpp
   nn/normalization.cpp
   nn/packed_sequence.cpp
+  nn/parameter_vector.cpp
   nn/pooling.cpp
   nn/recurrent.cpp
   nn/recurrent_cells.cpp
+  nn/upsampling.cpp
   ops/activations.cpp
   ops/arithmetic.cpp
   ops/arrange.cpp

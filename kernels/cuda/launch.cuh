@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "kernels/cuda/families.h"
-#include "kernels/functors/scalar_fn.h"
+#include "kernels/scalar_fn.h"
 
 #define ACCRUE_FN __device__ __forceinline__
 

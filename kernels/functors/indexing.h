@@ -5,7 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "kernels/functors/scalar_fn.h"
+#include "kernels/scalar_fn.h"
 
 namespace accrue::detail::kernel {
 

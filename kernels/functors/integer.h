@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/functors/scalar_fn.h"
+#include "kernels/scalar_fn.h"
 
 namespace accrue::detail::kernel::wrapping {
 

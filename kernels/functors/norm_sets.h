@@ -5,7 +5,7 @@
 
 #include "kernels/api.h"
 #include "kernels/families/channel_norm.h"
-#include "kernels/functors/scalar_fn.h"
+#include "kernels/scalar_fn.h"
 
 namespace accrue::detail::kernel {
 

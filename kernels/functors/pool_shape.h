@@ -3,7 +3,7 @@
 
 #include "kernels/api.h"
 #include "kernels/families/pooling.h"
-#include "kernels/functors/scalar_fn.h"
+#include "kernels/scalar_fn.h"
 
 namespace accrue::detail::kernel {
 

@@ -7,7 +7,7 @@
 
 #include <accrue/dtype.h>
 #include "kernels/families/generators.h"
-#include "kernels/functors/scalar_fn.h"
+#include "kernels/scalar_fn.h"
 
 namespace accrue::detail::kernel::random {
 

@@ -77,30 +77,33 @@ std::shared_ptr<Module> Module::with_same_mode(std::shared_ptr<Module> copy) con
   return copy;
 }
 
-void Module::rebuild_from(const Module& original, const std::optional<Device>& device,
-                          const std::function<void()>& reset) {
-  const ModuleState& source = *original.state_;
-  *state_ = {.name = source.name, .training = source.training};
+std::shared_ptr<Module> Module::finish_clone(Module* copy, const std::optional<Device>& device,
+                                             void (*reset)(Module&)) const {
+  std::shared_ptr<Module> owner(copy);
+  const ModuleState& source = *state_;
+  ModuleState& made = *copy->state_;
+  made = {.name = source.name, .training = source.training};
   const NoGradGuard no_grad;
   {
     detail::NoNumbers numbers;
     const detail::ScopedValue<detail::RandomTape*> tape(detail::random_tape, &numbers);
-    reset();
+    reset(*copy);
   }
-  check_same_count(original, "parameters", source.parameters, state_->parameters);
-  check_same_count(original, "buffers", source.buffers, state_->buffers);
-  check_same_count(original, "children", source.children, state_->children);
-  copy_tensors(source.parameters, state_->parameters, device);
-  copy_tensors(source.buffers, state_->buffers, device);
+  check_same_count(*this, "parameters", source.parameters, made.parameters);
+  check_same_count(*this, "buffers", source.buffers, made.buffers);
+  check_same_count(*this, "children", source.children, made.children);
+  copy_tensors(source.parameters, made.parameters, device);
+  copy_tensors(source.buffers, made.buffers, device);
   for (const auto& [key, child] : source.children) {
     // The copy's members point to the children that reset() made, so those change in place.
     const Module& old = *child;
-    Module& fresh = *state_->children.at(kClone, key);
+    Module& fresh = *made.children.at(kClone, key);
     ACCRUE_CHECK(&fresh != &old && typeid(fresh) == typeid(old), kClone, ": the reset() of ",
-                 original.name(), " must register a new ", old.name(), " as \"", key, "\".");
+                 name(), " must register a new ", old.name(), " as \"", key, "\".");
     fresh.become(*detail::clone_of_same_class(old, device));
   }
-  state_->move_to({});
+  made.move_to({});
+  return owner;
 }
 
 }  // namespace nn

@@ -99,7 +99,34 @@ Tensor& regroup_in_place(const char* op, const char* name, const Tensor& self, V
       [sizes = strided_impl(op, self).sizes](const Tensor& grad) { return grad.reshape(sizes); });
 }
 
+Tensor& write_out(const char* op, Tensor& out, const Tensor& result) {
+  ACCRUE_CHECK(!grad_mode || !(needs_grad(result) || needs_grad(out)), op,
+               ": it has no gradient, but an argument requires grad. Use the form without _out.");
+  if (strided_impl(op, out).count == 0) out.set_data(out.new_empty(result.sizes()));
+  assign(op, out, [&](const Tensor& /*old*/) { return result; });
+  return out;
+}
+
 }  // namespace
+
+Tensor& add_out(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
+  return write_out("add_out", out, add(a, b, alpha));
+}
+Tensor& sub_out(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
+  return write_out("sub_out", out, sub(a, b, alpha));
+}
+Tensor& mul_out(Tensor& out, const Tensor& a, const Tensor& b) {
+  return write_out("mul_out", out, mul(a, b));
+}
+Tensor& div_out(Tensor& out, const Tensor& a, const Tensor& b) {
+  return write_out("div_out", out, div(a, b));
+}
+Tensor& mm_out(Tensor& out, const Tensor& a, const Tensor& b) {
+  return write_out("mm_out", out, mm(a, b));
+}
+Tensor& matmul_out(Tensor& out, const Tensor& a, const Tensor& b) {
+  return write_out("matmul_out", out, matmul(a, b));
+}
 
 Tensor& Tensor::squeeze_() const {
   return regroup_in_place("squeeze_", "SqueezeBackward3", *this,

@@ -50,6 +50,17 @@ Tensor Tensor::contiguous() const {
   return with_identity_gradient("CloneBackward0", std::move(out), *this);
 }
 
+Tensor Tensor::contiguous(MemoryFormat format) const {
+  ACCRUE_CHECK(format == MemoryFormat::Contiguous, "contiguous: the format must be Contiguous.");
+  return contiguous();
+}
+
+Tensor Tensor::to(TensorOptions options, bool non_blocking, bool copy,
+                  std::optional<MemoryFormat> format) const {
+  if (format != MemoryFormat::Contiguous || is_contiguous()) return to(options, non_blocking, copy);
+  return contiguous().to(options, non_blocking);
+}
+
 Tensor Tensor::detach() const { return alias(defined_impl("detach", *this)); }
 
 Tensor Tensor::to(TensorOptions options, bool /*non_blocking*/, bool copy) const {

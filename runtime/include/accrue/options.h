@@ -16,8 +16,11 @@ ScalarType get_default_dtype();
 void set_default_dtype(ScalarType type);
 
 enum class Layout : std::uint8_t { Strided, Sparse };
-inline constexpr Layout kStrided = Layout::Strided;
-inline constexpr Layout kSparse = Layout::Sparse;
+constexpr Layout kStrided = Layout::Strided;
+constexpr Layout kSparse = Layout::Sparse;
+
+/// For a copy: row-major, or with the source's order of dimensions. There is no channels-last.
+enum class MemoryFormat : std::uint8_t { Contiguous, Preserve };
 
 /// A type, a device and whether gradients are wanted. Setters return a changed copy. What is not
 /// set is the default floating type, the CPU and false, or to the source's for `to` and
@@ -28,6 +31,7 @@ class TensorOptions {
   TensorOptions(ScalarType type) : dtype_(type) {}
   template <class T, std::enable_if_t<std::is_convertible_v<T, Device>, int> = 0>
   TensorOptions(const T& where) : device_(Device(where)) {}
+  TensorOptions(DeviceType type, int index) : device_(Device(type, index)) {}
 
   [[nodiscard]] TensorOptions dtype(ScalarType type) const {
     TensorOptions copy = *this;

@@ -144,7 +144,11 @@ class Tensor {
 
   // Copies. Each returns the tensor itself where nothing would change, except `clone`.
   Tensor clone() const;
+  Tensor clone(std::optional<MemoryFormat> format) const {
+    return to(options(), false, true, format);
+  }
   Tensor contiguous() const;
+  Tensor contiguous(MemoryFormat format) const;
   /// The same memory, without history.
   Tensor detach() const;
   /// The same as `detach`: changes through it count as changes to this tensor.
@@ -155,6 +159,12 @@ class Tensor {
   }
   Tensor to(Device where, ScalarType type, bool non_blocking = false, bool copy = false) const {
     return to(TensorOptions(type).device(where), non_blocking, copy);
+  }
+  Tensor to(TensorOptions options, bool non_blocking, bool copy,
+            std::optional<MemoryFormat> format) const;
+  Tensor to(Device where, ScalarType type, bool non_blocking, bool copy,
+            std::optional<MemoryFormat> format) const {
+    return to(TensorOptions(type).device(where), non_blocking, copy, format);
   }
   Tensor to(const Tensor& like) const { return to(like.options()); }
   Tensor toType(ScalarType type) const { return to(type); }

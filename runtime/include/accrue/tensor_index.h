@@ -14,15 +14,15 @@
 namespace accrue::indexing {
 
 /// What stands for the open end of a Slice.
-inline constexpr std::int64_t INDEX_MIN = -(std::int64_t{1} << 62);
-inline constexpr std::int64_t INDEX_MAX = -(INDEX_MIN + 1);
+constexpr std::int64_t INDEX_MIN = -(std::int64_t{1} << 62);
+constexpr std::int64_t INDEX_MAX = -(INDEX_MIN + 1);
 
 /// A new dimension of size 1, or a part of a Slice that is left out.
-inline constexpr std::nullopt_t None = std::nullopt;
+constexpr std::nullopt_t None = std::nullopt;
 
 struct EllipsisIndexType {};
 /// All the dimensions that the other indices leave. "..." means the same.
-inline constexpr EllipsisIndexType Ellipsis;
+constexpr EllipsisIndexType Ellipsis;
 
 /// start:stop:step. Negative positions count from the end. To index with, the step must be
 /// positive.

@@ -126,6 +126,26 @@ void new_tensors() {
   OBSERVE(std::get<1>(nn::init::_calculate_fan_in_and_fan_out(sample({2, 3, 4}))));
 }
 
+void formats_and_outputs() {
+  using torch::MemoryFormat;
+  const Tensor x = sample({2, 2}).t();
+  OBSERVE(x.to(kCPU, kInt32, false, false, MemoryFormat::Contiguous));
+  OBSERVE(x.clone(MemoryFormat::Contiguous));
+  OBSERVE(x.clone(MemoryFormat::Preserve));
+  OBSERVE(x.contiguous(MemoryFormat::Contiguous));
+  Tensor out = torch::empty({0});
+  Tensor whole = torch::empty({2, 2}, kInt64);
+  OBSERVE(torch::mm_out(out, x, x));
+  OBSERVE(torch::add_out(out, x, out, 2));
+  OBSERVE(torch::sub_out(out, x, x[0]));
+  OBSERVE(torch::mul_out(out, x, x));
+  OBSERVE(torch::div_out(out, x, x[0]));
+  OBSERVE(torch::matmul_out(out, x, x));
+  OBSERVE(torch::add_out(whole, x, x));
+  OBSERVE(torch::add_out(out, x, sample_leaf({2})));
+  scenario("out of another shape", [&] { torch::add_out(out, x[0], x[1]); });
+}
+
 void deliberate_in_layers() {
   scenario("inference tensor", [] {
     Tensor made;
@@ -163,6 +183,7 @@ void observe_layers() {
   loss_layers();
   attention_layers();
   new_tensors();
+  formats_and_outputs();
   deliberate_in_layers();
 }
 

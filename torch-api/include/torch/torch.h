@@ -6,7 +6,6 @@
 #include <accrue/data.h>
 #include <accrue/nn.h>
 #include <accrue/ops.h>
-#include <accrue/ops/indexing.h>
 #include <accrue/optim.h>
 #include <accrue/serialize.h>
 #include <torch/detail/macros.h>

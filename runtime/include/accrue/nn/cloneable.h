@@ -20,15 +20,15 @@ class Cloneable : public Base {
 
   std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override {
     if (typeid(*this) != typeid(Derived)) return Module::clone(device);
-    const auto copy = std::make_shared<Derived>(static_cast<const Derived&>(*this));
-    Cloneable& fresh = *copy;
-    fresh.rebuild_from(*this, device, [&] { fresh.reset(); });
-    return copy;
+    // Every module's header instantiates this, so it leaves the smart pointer to the library.
+    return this->finish_clone(new Derived(static_cast<const Derived&>(*this)), device, reset_copy);
   }
 
  private:
+  static void reset_copy(Module& copy) { static_cast<Cloneable&>(copy).reset(); }
+
   void become(Module& other) override {
-    static_cast<Derived&>(*this) = std::move(static_cast<Derived&>(other));
+    static_cast<Derived&>(*this) = static_cast<Derived&&>(other);
   }
 };
 

@@ -14,8 +14,8 @@ namespace accrue {
 
 /// A convolution's padding, by name: none, or as much as keeps the input's sizes.
 enum class ConvPadding : std::uint8_t { Valid, Same };
-inline constexpr ConvPadding kValid = ConvPadding::Valid;
-inline constexpr ConvPadding kSame = ConvPadding::Same;
+constexpr ConvPadding kValid = ConvPadding::Valid;
+constexpr ConvPadding kSame = ConvPadding::Same;
 
 namespace detail {
 

@@ -22,16 +22,16 @@ enum class NonlinearityType : std::uint8_t {
 };
 }  // namespace nn::init
 
-inline constexpr auto kFanIn = nn::init::FanModeType::FanIn;
-inline constexpr auto kFanOut = nn::init::FanModeType::FanOut;
-inline constexpr auto kLinear = nn::init::NonlinearityType::Linear;
-inline constexpr auto kSigmoid = nn::init::NonlinearityType::Sigmoid;
-inline constexpr auto kTanh = nn::init::NonlinearityType::Tanh;
-inline constexpr auto kReLU = nn::init::NonlinearityType::ReLU;
-inline constexpr auto kLeakyReLU = nn::init::NonlinearityType::LeakyReLU;
-inline constexpr auto kConv1D = nn::init::NonlinearityType::Conv1D;
-inline constexpr auto kConv2D = nn::init::NonlinearityType::Conv2D;
-inline constexpr auto kConvTranspose2D = nn::init::NonlinearityType::ConvTranspose2D;
+constexpr auto kFanIn = nn::init::FanModeType::FanIn;
+constexpr auto kFanOut = nn::init::FanModeType::FanOut;
+constexpr auto kLinear = nn::init::NonlinearityType::Linear;
+constexpr auto kSigmoid = nn::init::NonlinearityType::Sigmoid;
+constexpr auto kTanh = nn::init::NonlinearityType::Tanh;
+constexpr auto kReLU = nn::init::NonlinearityType::ReLU;
+constexpr auto kLeakyReLU = nn::init::NonlinearityType::LeakyReLU;
+constexpr auto kConv1D = nn::init::NonlinearityType::Conv1D;
+constexpr auto kConv2D = nn::init::NonlinearityType::Conv2D;
+constexpr auto kConvTranspose2D = nn::init::NonlinearityType::ConvTranspose2D;
 
 namespace nn::init {
 

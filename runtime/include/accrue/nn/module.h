@@ -188,9 +188,9 @@ class Module : public std::enable_shared_from_this<Module> {
     });
   }
 
-  /// Has `reset` register new parts in this copy of `original`, and gives them its values.
-  void rebuild_from(const Module& original, const std::optional<Device>& device,
-                    const std::function<void()>& reset);
+  /// Takes over `copy`, has `reset` register new parts in it, and gives them this module's values.
+  std::shared_ptr<Module> finish_clone(Module* copy, const std::optional<Device>& device,
+                                       void (*reset)(Module&)) const;
   /// Takes over `other`, which is a clone of a module of this class.
   virtual void become(Module& other);
 

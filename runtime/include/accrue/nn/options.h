@@ -19,18 +19,18 @@ enum class LossReduction : std::uint8_t {
   Sum = Reduction::Sum,
   BatchMean,  ///< For kl_div only: the sum, over the size of the first dimension.
 };
-inline constexpr LossReduction kNone = LossReduction::None;
-inline constexpr LossReduction kMean = LossReduction::Mean;
-inline constexpr LossReduction kSum = LossReduction::Sum;
-inline constexpr LossReduction kBatchMean = LossReduction::BatchMean;
+constexpr LossReduction kNone = LossReduction::None;
+constexpr LossReduction kMean = LossReduction::Mean;
+constexpr LossReduction kSum = LossReduction::Sum;
+constexpr LossReduction kBatchMean = LossReduction::BatchMean;
 
 /// What a padded tensor holds beyond its edges. Layers say kZeros where `pad` says kConstant.
 enum class PadMode : std::uint8_t { Zeros, Constant, Reflect, Replicate, Circular };
-inline constexpr PadMode kZeros = PadMode::Zeros;
-inline constexpr PadMode kConstant = PadMode::Constant;
-inline constexpr PadMode kReflect = PadMode::Reflect;
-inline constexpr PadMode kReplicate = PadMode::Replicate;
-inline constexpr PadMode kCircular = PadMode::Circular;
+constexpr PadMode kZeros = PadMode::Zeros;
+constexpr PadMode kConstant = PadMode::Constant;
+constexpr PadMode kReflect = PadMode::Reflect;
+constexpr PadMode kReplicate = PadMode::Replicate;
+constexpr PadMode kCircular = PadMode::Circular;
 
 /// The mode as `pad` takes it.
 constexpr const char* toString(PadMode mode) {

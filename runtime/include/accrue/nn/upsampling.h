@@ -29,12 +29,12 @@ class InterpolationMode {
  private:
   Kind kind_;
 };
-inline constexpr InterpolationMode kNearest{InterpolationMode::Nearest};
+constexpr InterpolationMode kNearest{InterpolationMode::Nearest};
 /// Linear in two or three dimensions, as `kLinear` is in one.
-inline constexpr InterpolationMode kBilinear{InterpolationMode::Bilinear};
-inline constexpr InterpolationMode kTrilinear{InterpolationMode::Trilinear};
+constexpr InterpolationMode kBilinear{InterpolationMode::Bilinear};
+constexpr InterpolationMode kTrilinear{InterpolationMode::Trilinear};
 /// Adaptive average pooling.
-inline constexpr InterpolationMode kArea{InterpolationMode::Area};
+constexpr InterpolationMode kArea{InterpolationMode::Area};
 
 namespace nn {
 
