@@ -15,7 +15,7 @@ accrue_add_tool_library(accrue_bench_driver
 add_dependencies(accrue_bench_driver accrue_commit)
 accrue_embed(accrue_bench_driver bench_files
              "${PROJECT_SOURCE_DIR}" bench/peers/* "${PROJECT_SOURCE_DIR}" bench/worker/*
-             "${PROJECT_SOURCE_DIR}" bench/workloads/*
+             "${PROJECT_SOURCE_DIR}" bench/workloads/* "${PROJECT_SOURCE_DIR}" torch-api/include/*.h
              "${PROJECT_SOURCE_DIR}/bench" include/*.h "${PROJECT_SOURCE_DIR}/kernels" include/*.h
              "${PROJECT_SOURCE_DIR}/runtime" include/*.h "${PROJECT_BINARY_DIR}/runtime" include/*.h)
 target_link_libraries(accrue_bench_driver PRIVATE accrue_bench_results accrue_bench_worker

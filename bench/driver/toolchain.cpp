@@ -124,9 +124,11 @@ fs::path Toolchain::peer_program(const std::string& name, const Strings& sources
   return build(name, find_compiler(options_.compiler), concat({shared, sources}), all, dependency);
 }
 
-double Toolchain::seconds_to_compile(const std::string& source, const Strings& flags) {
+double Toolchain::seconds_to_compile(const std::string& source, const Strings& flags,
+                                     bool with_torch_api) {
   Strings argv = concat(
       {{"env", "CCACHE_DISABLE=1"}, find_compiler(options_.compiler), flags, include_flags()});
+  if (with_torch_api) argv.push_back("-I" + (files() / "torch-api/include").string());
   append(argv, {"-std=c++20", "-O2", "-c", files() / "bench" / source, "-o", scratch_ / "timed.o"});
   const double before = children_seconds();
   run_checked(argv, "cannot compile " + source);

@@ -26,7 +26,7 @@ class Toolchain {
                         const fs::path& dependency);
 
   /// The processor time that compiling `source` at -O2 takes.
-  double seconds_to_compile(const std::string& source, const Strings& flags);
+  double seconds_to_compile(const std::string& source, const Strings& flags, bool with_torch_api);
 
   /// The folder that has the peers' sources, under bench/.
   fs::path files() const;

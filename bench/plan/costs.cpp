@@ -109,6 +109,22 @@ void plan_sim(const Planner& planner) {
   }
 }
 
+/// With BENCH_LIBTORCH among `own_flags`, accrue too is included as <torch/torch.h>.
+void plan_compile_time(const Planner& planner, const char* work, const Strings& own_flags,
+                       double target) {
+  Trial& time = add_cost(planner, work, {}, Measure::Direct, Unit::Seconds);
+  planner.enter_both(time);
+  time.goals.push_back(faster_than("libtorch", target));
+  for (Entrant& entrant : time.entrants) {
+    const bool is_peer = entrant.role == Role::Peer;
+    entrant.sample = [&toolchain = planner.toolchain, is_peer,
+                      flags = is_peer ? planner.peers.libtorch_flags : own_flags] {
+      return toolchain.seconds_to_compile("workloads/one_file.cpp", flags,
+                                          /*with_torch_api=*/!is_peer);
+    };
+  }
+}
+
 void plan_build(const Planner& planner) {
   Toolchain& toolchain = planner.toolchain;
   Trial& size = add_cost(planner, "binary-size", {}, Measure::Direct, Unit::Bytes);
@@ -122,15 +138,8 @@ void plan_build(const Planner& planner) {
     return stripped_example_bytes(toolchain.scratch() / "stripped");
   };
 
-  Trial& time = add_cost(planner, "compile-time", {}, Measure::Direct, Unit::Seconds);
-  planner.enter_both(time);
-  time.goals.push_back(faster_than("libtorch", 10));
-  for (Entrant& entrant : time.entrants) {
-    entrant.sample = [&toolchain, flags = entrant.role == Role::Peer ? planner.peers.libtorch_flags
-                                                                     : Strings()] {
-      return toolchain.seconds_to_compile("workloads/one_file.cpp", flags);
-    };
-  }
+  plan_compile_time(planner, "compile-time", {}, 10);
+  plan_compile_time(planner, "compile-time-torch", {"-DBENCH_LIBTORCH"}, 5);
 }
 
 }  // namespace cli::bench

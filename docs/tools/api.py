@@ -29,10 +29,11 @@ PREFACE = """\
 Every public name, by header. What is not here is private, and may change in any release. That
 includes all in a `detail` namespace or folder: where a signature shows such a type, use `auto`.
 
-`<accrue/accrue.h>` includes the whole runtime except `mpi.h` and `nccl.h`, and defines
-`ACCRUE_VERSION_MAJOR`, `ACCRUE_VERSION_MINOR` and `ACCRUE_VERSION_PATCH`.
+`<accrue/accrue.h>` includes the whole runtime except `data.h`, `serialize.h`, `mpi.h` and `nccl.h`,
+and defines `ACCRUE_VERSION_MAJOR`, `ACCRUE_VERSION_MINOR` and `ACCRUE_VERSION_PATCH`.
 `ACCRUE_SETTING(Type, name, default)` stands for a getter `name()` and a setter `name(value)` that
 can be chained. `ACCRUE_MODULE(Name)` makes `Name` the holder of `NameImpl`.
+[Porting](porting.md) lists what `<torch/torch.h>` adds.
 """
 
 
@@ -228,8 +229,8 @@ def run_doxygen(headers: list[Path]) -> Reference:
 
 def page() -> str:
     names = {
-        header: header.relative_to(folder).as_posix()
-        for folder in ROOT.glob("*/include")
+        header: header.relative_to(folder.parent).as_posix()
+        for folder in ROOT.glob("*/include/accrue")
         for header in folder.rglob("*.h")
         if "detail" not in header.relative_to(folder).parts
     }

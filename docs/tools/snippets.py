@@ -74,9 +74,9 @@ def main() -> int:
     arguments = parser.parse_args()
     torch: Path | None = arguments.libtorch
 
-    includes = [
-        f"-I{each}" for each in (*ROOT.glob("*/include"), arguments.build / "runtime/include")
-    ]
+    # Our own <torch/torch.h> must not hide PyTorch's.
+    own = [each for each in ROOT.glob("*/include") if each.parent.name != "torch-api"]
+    includes = [f"-I{each}" for each in (*own, arguments.build / "runtime/include")]
     for folder in ("include", "include/torch/csrc/api/include") if torch else ():
         includes += ["-isystem", f"{torch}/{folder}"]
 

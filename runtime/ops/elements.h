@@ -4,7 +4,7 @@
 // those of a table. Callers have checked the shapes. `name` is that of the gradient's node.
 #pragma once
 
-#include <accrue/ops/indexing.h>
+#include <accrue/ops.h>
 
 #include "runtime/tensor/tensor_impl.h"
 

@@ -1,6 +1,6 @@
 // Running sums and products. Both are cases of y[i] = a[i] * y[i - 1] + b[i], whose gradient is
 // such a recurrence again, in the other direction. No derivative divides, so zeros need no care.
-#include <accrue/ops/indexing.h>
+#include <accrue/ops.h>
 
 #include "kernels/families/lines.h"
 #include "runtime/graph/recorder.h"

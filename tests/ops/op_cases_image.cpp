@@ -78,7 +78,7 @@ Reference pooled(const std::vector<Taps>& taps,
   };
 }
 
-struct Sliding {
+struct PoolWindow {
   std::vector<Taps> taps() const {
     std::vector<Taps> all;
     for (std::size_t d = 0; d < kernel.size(); ++d) {
@@ -97,7 +97,7 @@ struct Sliding {
   Sizes dilation{};
 };
 
-void add_max_pool(OpCases& cases, const Sliding& s) {
+void add_max_pool(OpCases& cases, const PoolWindow& s) {
   const std::size_t d = s.kernel.size() - 1;
   const auto values = std::array{max_pool1d, max_pool2d, max_pool3d}[d];
   const auto both =
@@ -118,7 +118,7 @@ void add_max_pool(OpCases& cases, const Sliding& s) {
                    kInt64});
 }
 
-void add_avg_pool(OpCases& cases, const Sliding& s, bool with_padding,
+void add_avg_pool(OpCases& cases, const PoolWindow& s, bool with_padding,
                   std::optional<std::int64_t> divisor = {}) {
   const auto run = [=](In x) {
     if (s.kernel.size() == 1)
