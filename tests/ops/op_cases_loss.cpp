@@ -42,7 +42,7 @@ double smoothed_entropy(const Arrays& x, std::int64_t row,
   return loss;
 }
 
-void add_losses(OpCases& cases, std::int64_t r) {
+void add_element_losses(OpCases& cases, std::int64_t r) {
   const auto add = [&](const std::string& name, std::vector<Input> inputs, Operation run,
                        Formula term) {
     cases.push_back({name + ", reduction " + std::to_string(r), std::move(inputs), std::move(run),
@@ -102,7 +102,7 @@ void add_smoothing(OpCases& cases, std::int64_t r) {
 OpCases loss_cases() {
   OpCases cases;
   for (const std::int64_t reduction : {Reduction::None, Reduction::Mean, Reduction::Sum}) {
-    add_losses(cases, reduction);
+    add_element_losses(cases, reduction);
     add_smoothing(cases, reduction);
   }
   return cases;
