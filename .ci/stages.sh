@@ -141,9 +141,13 @@ build_and_test() {
   ctest --preset "$1"
 }
 
-# check_consumer <build folder> <cmake flag>... builds tests/consumer and runs its tests.
+# check_project <source folder> <build folder> <cmake flag>... builds it and runs its tests.
+check_project() {
+  cmake -S "$1" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -B "${@:2}"
+  cmake --build "$2"
+  ctest --test-dir "$2" --output-on-failure --no-tests=error
+}
+
 check_consumer() {
-  cmake -S tests/consumer -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -B "$@"
-  cmake --build "$1"
-  ctest --test-dir "$1" --output-on-failure --no-tests=error
+  check_project tests/consumer "$@"
 }
