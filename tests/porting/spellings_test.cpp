@@ -82,4 +82,21 @@ TEST(Spellings, BothWaysToMakeAGeneratorAgree) {
                            torch::rand({3}, at::make_generator<at::CPUGeneratorImpl>(5))));
 }
 
+TEST(Spellings, UnqualifiedAbsKeepsTheFraction) { EXPECT_EQ(abs(-0.5), 0.5); }
+
+TEST(Spellings, ABuiltInArrayIsAList) {
+  const bool flags[] = {false, true, false};
+  std::int64_t sizes[] = {2, 3};
+  EXPECT_THAT(at::ArrayRef<bool>(flags), ElementsAre(false, true, false));
+  EXPECT_THAT(torch::ones(sizes).sizes(), ElementsAre(2, 3));
+}
+
+TEST(Spellings, MakeVariableStartsANewHistory) {
+  const torch::Tensor x = torch::ones({2}, torch::requires_grad());
+  const torch::Tensor leaf = torch::autograd::make_variable((3 * x).tensor_data(), true);
+  leaf.square().sum().backward();
+  EXPECT_TRUE(leaf.grad().equal(torch::full({2}, 6.0)));
+  EXPECT_FALSE(x.grad().defined());
+}
+
 }  // namespace

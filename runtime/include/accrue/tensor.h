@@ -153,6 +153,7 @@ class Tensor {
   Tensor detach() const;
   /// The same as `detach`: changes through it count as changes to this tensor.
   Tensor data() const { return detach(); }
+  Tensor tensor_data() const { return detach(); }
   Tensor to(TensorOptions options, bool non_blocking = false, bool copy = false) const;
   Tensor to(ScalarType type, bool non_blocking = false, bool copy = false) const {
     return to(TensorOptions(type), non_blocking, copy);

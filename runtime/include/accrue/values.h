@@ -35,6 +35,9 @@ class ArrayRef {
   ArrayRef(const std::vector<T>& list) : ArrayRef(list.data(), list.size()) {}
   template <std::size_t N>
   constexpr ArrayRef(const std::array<T, N>& list) : ArrayRef(list.data(), N) {}
+  /// From a built-in array. `Array` is deduced as a whole, so that no braced list matches it.
+  template <class Array, std::enable_if_t<std::is_same_v<Array, T[std::extent_v<Array>]>, int> = 0>
+  constexpr ArrayRef(const Array& list) : ArrayRef(list, std::extent_v<Array>) {}
   /// @private
   template <std::uint32_t N>
   ArrayRef(const detail::SmallVector<T, N>& list) : ArrayRef(list.data(), list.size()) {}

@@ -12,14 +12,18 @@
 #include <torch/detail/spellings.h>
 
 // Programs rely on libtorch to include these.
+#include <stdlib.h>  // NOLINT(modernize-deprecated-headers): without it, abs(0.5) is that of an int.
+
 #include <algorithm>
 #include <atomic>
 #include <cassert>
 #include <chrono>
 #include <climits>
 #include <cmath>
+#include <condition_variable>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <limits>

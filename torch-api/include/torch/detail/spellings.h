@@ -48,7 +48,25 @@ struct IntegerRange {
   T last;
 };
 
+// accrue is always deterministic and never tunes itself, which each of these settings allows.
+struct Context {
+  void setBenchmarkCuDNN(bool /*allowed*/) {}
+  void setDeterministicCuDNN(bool /*required*/) {}
+  void setDeterministicAlgorithms(bool /*required*/, bool /*warn_only*/) {}
+};
+
 }  // namespace accrue::detail
+
+namespace accrue::autograd {
+
+using accrue::InferenceMode;
+
+/// A leaf on the memory of `data`.
+inline Tensor make_variable(const Tensor& data, bool requires_grad = false) {
+  return data.detach().requires_grad_(requires_grad);
+}
+
+}  // namespace accrue::autograd
 
 namespace c10 {
 
@@ -77,6 +95,10 @@ constexpr ScalarType kF64 = kFloat64;
 inline ScalarType typeMetaToScalarType(caffe2::TypeMeta type) { return type; }
 inline caffe2::TypeMeta scalarTypeToTypeMeta(ScalarType type) { return type; }
 
+inline accrue::detail::Context& globalContext() {
+  static accrue::detail::Context context;
+  return context;
+}
 inline bool hasCUDA() { return cuda::is_available(); }
 inline std::size_t getNumGPUs() { return static_cast<std::size_t>(cuda::device_count()); }
 
