@@ -15,8 +15,8 @@ add_executable(fashion_mnist fashion_mnist/main.cpp)
 accrue_configure_target(fashion_mnist)
 target_link_libraries(fashion_mnist PRIVATE fashion_mnist_parts CLI11::CLI11)
 target_link_options(fashion_mnist PRIVATE LINKER:--gc-sections)
-# This file only parses flags, and optimising CLI11 would triple the time it takes to compile.
-target_compile_options(fashion_mnist PRIVATE -O0)
+# This file only parses flags.
+target_compile_options(fashion_mnist PRIVATE $<$<CONFIG:Release>:-Os>)
 
 add_subdirectory(lm)
 add_subdirectory(gpt2)
