@@ -160,6 +160,29 @@ TEST_P(ConvolutionKernels, MatchPlainLoopsWhereWinogradServes) {
   }
 }
 
+TEST_P(ConvolutionKernels, MatchPlainLoopsWhenDepthwise) {
+  std::mt19937 engine(3);
+  for (unsigned i = 0; i < 200; ++i) {
+    SCOPED_TRACE(i);
+    ConvolutionCase c = random_convolution(engine);
+    c.groups += 3;
+    c.filters = c.channels = 1;
+    check(c, kFloatingTypes[i % 4], engine, /*scatters_y=*/i / 4 % 2 == 0);
+  }
+}
+
+TEST_P(ConvolutionKernels, ADepthwiseNanReachesOnlyTheTapsThatReadIt) {
+  const ConvolutionCase c{1, 4, 1, 1, {1, 1, 5}, {1, 1, 3}, {1, 1, 3}};
+  Array x(kFloat32, c.x_sizes()), dy(kFloat32, c.y_sizes());
+  x.randomize(1).set(4, kNan);   // Only the first group's last tap meets it.
+  dy.randomize(2).set(9, kNan);  // The start of the last group, which in memory follows the third.
+  const Array dw(kFloat32, c.weight_sizes());
+  run(Op::ConvolutionWeightGrad, {dw}, {x, dy}, c.params);
+  for (std::int64_t i = 0; i < dw.count(); ++i) {
+    EXPECT_EQ(std::isnan(dw.get(i)), i == 2 || i >= 9) << i;
+  }
+}
+
 TEST_P(ConvolutionKernels, GiveTheSameBitsOnAnyNumberOfThreads) {
   const ConvolutionCase c{5,           1,           70,        20,
                           {1, 13, 13}, {1, 13, 13}, {1, 3, 3}, {.padding = {0, 1, 1}}};
