@@ -81,7 +81,9 @@ class LoaderEpoch {
 
 Prefetcher::Prefetcher(const data::FullDataLoaderOptions& options) : options_(options) {
   constexpr std::size_t kMostWorkers = 4096;
-  ACCRUE_CHECK(options.batch_size > 0, "DataLoader: batch_size is 0. It must be at least 1.");
+  const auto batch_size = static_cast<std::int64_t>(options.batch_size);
+  ACCRUE_CHECK(batch_size > 0, "DataLoader: batch_size is ", batch_size,
+               ". It must be at least 1.");
   ACCRUE_CHECK(options.workers <= kMostWorkers, "DataLoader: workers is ",
                static_cast<std::int64_t>(options.workers), ". It must be from 0 to ", kMostWorkers,
                ".");

@@ -115,6 +115,20 @@ TEST_P(LoaderThreads, AnExceptionArrivesInPlaceOfItsBatchAndTheRestFollow) {
   EXPECT_EQ(++batch, loader->end());
 }
 
+TEST_P(LoaderThreads, NoBatchIsLostOrRepeatedAfterAnException) {
+  const auto fail_even = [](std::size_t i) {
+    if (i % 2 == 0) throw std::out_of_range("bad sample");
+  };
+  const auto loader = in_order(numbers(5, fail_even), batches_of(1));
+  auto batch = loader->begin();
+  EXPECT_ANY_THROW(*batch);
+  EXPECT_EQ(*++batch, Indices{1});
+  EXPECT_ANY_THROW(++batch);
+  EXPECT_EQ(*batch, Indices{3});
+  EXPECT_ANY_THROW(++batch);
+  EXPECT_EQ(batch, loader->end());
+}
+
 TEST_P(LoaderThreads, AnExceptionOfAnyTypeArrives) {
   EXPECT_THROW(epoch_of(in_order(numbers(4, [](std::size_t) { throw 7; }), batches_of(1))), int);
 }
@@ -312,6 +326,7 @@ TEST(Loader, AForkedChildStartsWorkersOfItsOwn) {
 
 TEST(Loader, RefusesBadOptionsAndUseOfTheEnd) {
   const auto make = [](const DataLoaderOptions& options) { return in_order(numbers(1), options); };
+  EXPECT_ERROR(make(static_cast<std::size_t>(-4)), "batch_size is -4");
   EXPECT_ERROR(make(0), "batch_size is 0");
   EXPECT_ERROR(make(DataLoaderOptions().workers(-1)), "workers is -1");
   EXPECT_ERROR(make(DataLoaderOptions().workers(2).max_jobs(0)), "max_jobs is 0");

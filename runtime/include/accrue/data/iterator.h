@@ -52,9 +52,11 @@ class Iterator {
   }
   Batch* operator->() const { return std::addressof(**this); }
 
-  /// If this throws a batch's exception, calling it again goes on to the batch after that one.
+  /// After a batch's exception, any use of the iterator, this one too, goes on to the next batch.
   Iterator& operator++() {
-    if (at_end()) throw Error("DataLoader: the iterator is at the end, and cannot advance.");
+    if ((!position_ || position_->stage != Stage::Failed) && at_end()) {
+      throw Error("DataLoader: the iterator is at the end, and cannot advance.");
+    }
     advance();
     return *this;
   }
@@ -65,23 +67,26 @@ class Iterator {
   }
 
  private:
+  enum class Stage { Unstarted, Fetched, Failed };
+
   struct Position {
     std::weak_ptr<detail::LoaderEpoch> epoch;
     std::unique_ptr<detail::BatchJob> job;
-    bool started = false;
+    Stage stage = Stage::Unstarted;
   };
 
   /// The first batch is fetched only when it is needed.
   bool at_end() const {
-    if (position_ && !position_->started) advance();
+    if (position_ && position_->stage != Stage::Fetched) advance();
     return !position_ || !position_->job;
   }
 
   void advance() const {
+    position_->stage = Stage::Failed;
     auto job = detail::Prefetcher::take(position_->epoch);
     if (job && job->worker_error) throw WorkerException(job->worker_error);
     position_->job = std::move(job);
-    position_->started = true;
+    position_->stage = Stage::Fetched;
   }
 
   std::shared_ptr<Position> position_;
