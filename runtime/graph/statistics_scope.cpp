@@ -9,6 +9,7 @@
 namespace accrue::detail {
 
 ACCRUE_THREAD_LOCAL StatisticsScope* innermost_scope = nullptr;
+ACCRUE_THREAD_LOCAL std::string_view unscoped_batch_norm;
 
 StatisticsScope::StatisticsScope(Updates updates)
     : updates_(updates), outer_(std::exchange(innermost_scope, this)) {}
@@ -47,9 +48,14 @@ bool StatisticsScope::allows_update(const char* op, TensorList statistics) {
 }
 
 void StatisticsScope::note_batch_norm(std::string_view name) {
+  if (!innermost_scope) unscoped_batch_norm = name;
   for (StatisticsScope* scope = innermost_scope; scope; scope = scope->outer_) {
     if (scope->batch_norm_.empty()) scope->batch_norm_ = name;
   }
+}
+
+std::string_view StatisticsScope::take_unscoped_batch_norm() {
+  return std::exchange(unscoped_batch_norm, {});
 }
 
 void fail_split_invariance(const char* op, std::string_view batch_norm) {

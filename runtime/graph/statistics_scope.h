@@ -33,8 +33,10 @@ class StatisticsScope {
   static bool is_any_open();
   /// Whether these tensors, of which some may be undefined, are now to be updated.
   static bool allows_update(const char* op, TensorList statistics);
-  /// `name` must last as long as the scopes.
+  /// `name` must be interned.
   static void note_batch_norm(std::string_view name);
+  /// The last one that this thread has noted outside any scope since the previous call, or empty.
+  static std::string_view take_unscoped_batch_norm();
 
  private:
   struct Original {

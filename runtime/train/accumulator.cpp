@@ -7,6 +7,7 @@
 
 #include "runtime/core/scoped_value.h"
 #include "runtime/device/capture.h"
+#include "runtime/graph/statistics_scope.h"
 
 namespace accrue {
 namespace detail {
@@ -52,6 +53,7 @@ AccumulatorImpl::AccumulatorImpl(const std::vector<Tensor>& parameters,
       scale_(kAccumulator, options.loss_scaling),
       sums_(kAccumulator, parameters, options) {
   if (options.group) ranks_.emplace(options_, sums_);
+  StatisticsScope::take_unscoped_batch_norm();
 }
 
 AccumulatorImpl& AccumulatorImpl::of(const char* op, const Accumulator& accumulator) {
@@ -104,12 +106,19 @@ Share AccumulatorImpl::share_of(const char* op, const Tensor& loss, double weigh
 
 bool AccumulatorImpl::backward(const char* op, const Tensor& loss, double weight, bool is_summed) {
   const auto passes = [&](SumSet& /*sums*/, LossSum& losses, Seed seed, RandomTicket /*rounding*/) {
+    const std::string_view batch_norm =
+        options_.split_invariant ? StatisticsScope::take_unscoped_batch_norm() : "";
     const auto pass = [&] { loss.backward(full(loss.sizes(), seed.value, loss.options())); };
     // Rows may be waiting until a split-invariant window ends.
     if (ranks_ && window_.is_at_last() && !options_.split_invariant) {
       ranks_->overlap(window_.to_weighted_sum(scale_.value()), pass);
     } else {
       pass();
+    }
+    // Backward refuses one that it meets. This one is either frozen, or another model's.
+    if (!batch_norm.empty() && !std::exchange(has_warned_of_batch_norm_, true)) {
+      warn({op, ": ", batch_norm, kMixesSamples,
+            ". If the loss depends on it, the gradient is not split-invariant."});
     }
     losses.add(op, loss, seed.loss_factor);
   };

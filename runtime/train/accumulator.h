@@ -98,6 +98,7 @@ class AccumulatorImpl {
   const std::shared_ptr<AccumulatorImpl*> handle_ = std::make_shared<AccumulatorImpl*>(this);
   bool busy_ = false;
   bool spoiled_ = false;  // Backward has failed, and the window only counts on for the other ranks.
+  bool has_warned_of_batch_norm_ = false;
   bool has_warned_of_clearing_ = false;
 };
 

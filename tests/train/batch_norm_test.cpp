@@ -104,6 +104,10 @@ TEST_F(BatchNormTraining, FrozenLayerInTrainingModeIsNamedToo) {
   EXPECT_THAT(std::string(report.batch_norm), HasSubstr("stem.0"));
   Accumulator acc(model.parameters(), {.split_invariant = true});
   EXPECT_ERROR(acc.backward_batch(8, parts()), "batch norm \"stem.0\"");
+
+  const Warnings warnings;
+  for (int i = 0; i < 2; ++i) acc.backward_sum(part(0, 4).loss, 4);
+  EXPECT_THAT(warnings.messages(), ::testing::ElementsAre(HasSubstr("batch norm \"stem.0\"")));
 }
 
 TEST_F(BatchNormTraining, RangeThatRunsOutOfMemoryInForwardCountsOnce) {
