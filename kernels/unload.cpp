@@ -4,6 +4,8 @@
 #include <link.h>
 #include <unwind.h>
 
+#include <cstring>
+
 namespace accrue::detail {
 
 // Every std::make_shared, as in <accrue/nn.h>, defines this constant. GCC would export it from a
@@ -15,7 +17,11 @@ namespace accrue::detail {
 bool is_being_unloaded() {
   bool found = false;
   const auto look = [](_Unwind_Context* frame, void* result) {
-    if (_Unwind_GetRegionStart(frame) != reinterpret_cast<_Unwind_Ptr>(&dlclose)) {
+    // By name, since `&dlclose` may be a stub in a program that is not position-independent.
+    Dl_info info;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives addresses as integers.
+    if (dladdr(reinterpret_cast<void*>(_Unwind_GetRegionStart(frame)), &info) == 0 ||
+        !info.dli_sname || std::strcmp(info.dli_sname, "dlclose") != 0) {
       return _URC_NO_REASON;
     }
     *static_cast<bool*>(result) = true;

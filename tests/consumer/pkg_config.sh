@@ -26,5 +26,5 @@ build accrue-torch -o port "$here/port.cpp"
 echo "-- the manual's plug-in exports one symbol, and a C program unloads it"
 build accrue -o plugin.so -shared -fPIC "$here/plugin.cpp" -Wl,-z,defs,--version-script="$here/plugin.map"
 [[ $(nm --dynamic --defined-only --format=just-symbols plugin.so) == plugin_train ]]
-cc -o plugin_host "$here/plugin_host.c" -ldl
+cc -fno-pie -no-pie -o plugin_host "$here/plugin_host.c" -ldl
 ./plugin_host "$PWD/plugin.so"
