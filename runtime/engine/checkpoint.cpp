@@ -88,6 +88,12 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     return body_(inputs);
   }
 
+  bool reseed(RandomTicket state) override { return outer_tape_ && outer_tape_->reseed(state); }
+
+  bool is_repeating() const override {
+    return stage_ != Stage::Recording || (outer_tape_ && outer_tape_->is_repeating());
+  }
+
   RandomTicket draw() override { return draw_from({}); }
 
   RandomTicket draw_from(const Generator& generator) override {

@@ -24,6 +24,7 @@ struct GeneratorState {
     return {next[0], std::exchange(next[1], next[1] + calls)};
   }
   void move_to(Position position) {
+    if (random_tape && random_tape->is_repeating()) return;
     const std::lock_guard lock(mutex);
     next = position;
   }
@@ -52,7 +53,7 @@ RandomTicket draw_random(const Generator& generator) {
 using detail::GeneratorState;
 
 Generator::Generator(std::uint64_t seed) : state_(std::make_shared<GeneratorState>()) {
-  set_current_seed(seed);
+  state_->next = {static_cast<std::int64_t>(seed), 0};
 }
 
 void Generator::set_current_seed(std::uint64_t seed) const {
@@ -90,7 +91,7 @@ void Generator::set_state(const Tensor& state) const {
 
 Generator Generator::clone() const {
   Generator copy(0);
-  copy.state_->move_to(GeneratorState::of("Generator::clone", *this).advance(0));
+  copy.state_->next = GeneratorState::of("Generator::clone", *this).advance(0);
   return copy;
 }
 

@@ -18,6 +18,9 @@ class RandomTape {
   /// Returns whether the tape has taken `manual_seed`'s new state, in place of the generator.
   virtual bool reseed(RandomTicket /*state*/) { return false; }
 
+  /// Whether the thread is repeating earlier work, which has set its seeds already.
+  virtual bool is_repeating() const { return false; }
+
   virtual RandomTicket draw() = 0;
   /// For a call that was given a generator of its own.
   virtual RandomTicket draw_from(const Generator& generator);

@@ -68,6 +68,21 @@ TEST_F(Generators, StateCanBeSavedAndCloned) {
   EXPECT_ERROR(Generator().set_current_seed(1), "set_current_seed", "undefined");
 }
 
+TEST_F(Generators, ARecomputationSetsNoSeedAgain) {
+  const Generator own(1);
+  const auto noisy = [&](const Tensor& in) {
+    own.set_current_seed(5);
+    manual_seed(6);
+    return in * rand({3}, own, options()) * rand({3}, options());
+  };
+  const auto next = [&] { return cat({rand({3}, own), rand({3})}); };
+  const Tensor x = ones({3}, options()).requires_grad_();
+  noisy(x).sum().backward();
+  const Tensor expected = next();
+  autograd::checkpoint(noisy, x).sum().backward();
+  EXPECT_THAT(next(), IsCloseTo(expected, 0));
+}
+
 TEST_F(Generators, CheckpointDrawsTheSameNumbersAgain) {
   const Generator own(7);
   const Tensor x = leaf({1, 1, 1});
