@@ -29,12 +29,13 @@ void check_sequences(const MultiheadAttentionOptions& options, const Tensor& que
 /// What both masks add to the scores, or undefined.
 Tensor score_offsets(const Tensor& query, const Tensor& key, const Tensor& padding,
                      const Tensor& mask) {
-  ACCRUE_CHECK(!mask.defined() || (mask.is_floating_point() &&
-                                   mask.sizes() == IntArrayRef({query.size(0), key.size(0)})),
-               kMultihead, ": attn_mask is ", Describe{mask}, ". It is added to the scores, so it ",
-               "must be floating [", query.size(0), ", ", key.size(0),
-               "], with -infinity at the keys to leave out.");
-  Tensor added = mask.defined() ? mask.to(query.dtype()) : mask;
+  const detail::Shape scores{query.size(0), key.size(0)};
+  ACCRUE_CHECK(
+      !mask.defined() || (mask.is_floating_point() && detail::broadcasts_to(mask.sizes(), scores)),
+      kMultihead, ": attn_mask is ", Describe{mask}, ". It is added to the scores, so it ",
+      "must be floating [", query.size(0), ", ", key.size(0),
+      "], with -infinity at the keys to leave out.");
+  Tensor added = mask.defined() ? mask.to(query.dtype()).expand(scores) : mask;
   if (!padding.defined()) return added;
   ACCRUE_CHECK(
       padding.dtype() == kBool && padding.sizes() == IntArrayRef({key.size(1), key.size(0)}),

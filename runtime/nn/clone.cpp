@@ -1,4 +1,9 @@
 // Deep copies of modules.
+#include <accrue/nn/containers.h>
+
+#include <algorithm>
+#include <set>
+
 #include "runtime/core/scoped_value.h"
 #include "runtime/nn/module_state.h"
 #include "runtime/support/text.h"
@@ -12,8 +17,10 @@ constexpr const char* kClone = "Module::clone";
 
 /// A clone's first values are thrown away, so they must not use up the program's random numbers.
 class NoNumbers final : public RandomTape {
-  RandomTicket draw() override { return {0, 0}; }
+  RandomTicket draw() override { return {0, calls_++}; }
   RandomTicket draw_from(const Generator& /*generator*/) override { return draw(); }
+
+  std::int64_t calls_ = 0;
 };
 
 template <class T>
@@ -37,6 +44,49 @@ void copy_tensors(const Registry<Tensor>& from, Registry<Tensor>& to,
     target.set_data(source.to(device.value_or(source.device()), false, /*copy=*/true));
   }
 }
+
+/// Whether `fresh` is a built-in container whose members can change one by one into `made`'s.
+bool has_same_members(const nn::Module& fresh, const nn::Module& made) {
+  const std::type_info& type = typeid(fresh);
+  return (type == typeid(nn::SequentialImpl) || type == typeid(nn::ModuleListImpl) ||
+          type == typeid(nn::ModuleDictImpl)) &&
+         std::ranges::equal(ModuleState::of(fresh).children.entries,
+                            ModuleState::of(made).children.entries,
+                            [](const auto& a, const auto& b) {
+                              const nn::Module &first = *a.value, &second = *b.value;
+                              return a.name == b.name && typeid(first) == typeid(second);
+                            });
+}
+
+/// The parameters that a clone's `reset` made, to find those that are replaced but still in use.
+class FirstParameters {
+ public:
+  FirstParameters(const nn::Module& copy, const nn::Module& original) {
+    std::set<const TensorImpl*> seen = all_of(original);
+    for (const auto& each : copy.named_parameters()) {
+      if (seen.insert(&impl(*each)).second) list_.emplace_back(each.key(), *each);
+    }
+  }
+
+  void check_released(const nn::Module& copy) const {
+    const std::set<const TensorImpl*> kept = all_of(copy);
+    for (const auto& [path, first] : list_) {
+      ACCRUE_CHECK(first.use_count() == 1 || kept.contains(&impl(first)), kClone,
+                   ": the reset() of ", copy.name(), " keeps a handle to \"", path,
+                   "\" or to its layer, which would not ",
+                   "get the original's values. Reach it through the child that holds it.");
+    }
+  }
+
+ private:
+  static std::set<const TensorImpl*> all_of(const nn::Module& module) {
+    std::set<const TensorImpl*> found;
+    for (const Tensor& each : module.parameters()) found.insert(&impl(each));
+    return found;
+  }
+
+  std::vector<std::pair<std::string, Tensor>> list_;
+};
 
 }  // namespace
 
@@ -67,12 +117,25 @@ void Module::become(Module& /*other*/) {
   detail::fail({kClone, ": the child ", name(), " must derive from Cloneable."});
 }
 
+void Module::take_over(Module& other) {
+  if (!detail::has_same_members(*this, other)) return become(other);
+  state_->training = other.state_->training;
+  for (const auto& [key, child] : state_->children) {
+    child->take_over(*other.state_->children.at(kClone, key));
+  }
+}
+
 void Module::register_option(std::string_view name, Tensor& member, Tensor& option) {
   if (member.defined()) option = member.detach();
   member = register_buffer(name, option);
 }
 
 std::shared_ptr<Module> Module::with_same_mode(std::shared_ptr<Module> copy) const {
+  const ModuleState& made = *copy->state_;
+  ACCRUE_CHECK(state_->parameters.entries.empty() && state_->buffers.entries.empty() &&
+                   state_->children.entries.size() == made.children.entries.size(),
+               kClone, ": something is registered on this ", name(),
+               " beside its members. Register it on a module around it.");
   copy->state_->training = state_->training;
   return copy;
 }
@@ -87,21 +150,29 @@ std::shared_ptr<Module> Module::finish_clone(Module* copy, const std::optional<D
   {
     detail::NoNumbers numbers;
     const detail::ScopedValue<detail::RandomTape*> tape(detail::random_tape, &numbers);
+    // It may register a tensor of the original's, which sets whether that requires grad.
+    std::vector<std::pair<Tensor, bool>> modes;
+    for (const Tensor& each : parameters()) modes.emplace_back(each, each.requires_grad());
     reset(*copy);
+    for (const auto& [each, mode] : modes) {
+      if (each.requires_grad() != mode) each.requires_grad_(mode);
+    }
   }
   check_same_count(*this, "parameters", source.parameters, made.parameters);
   check_same_count(*this, "buffers", source.buffers, made.buffers);
   check_same_count(*this, "children", source.children, made.children);
   copy_tensors(source.parameters, made.parameters, device);
   copy_tensors(source.buffers, made.buffers, device);
+  const detail::FirstParameters first(*copy, *this);
   for (const auto& [key, child] : source.children) {
     // The copy's members point to the children that reset() made, so those change in place.
     const Module& old = *child;
     Module& fresh = *made.children.at(kClone, key);
     ACCRUE_CHECK(&fresh != &old && typeid(fresh) == typeid(old), kClone, ": the reset() of ",
                  name(), " must register a new ", old.name(), " as \"", key, "\".");
-    fresh.become(*detail::clone_of_same_class(old, device));
+    fresh.take_over(*detail::clone_of_same_class(old, device));
   }
+  first.check_released(*copy);
   made.move_to({});
   return owner;
 }

@@ -18,12 +18,18 @@ void fail_argument_count(const nn::Module& module, std::size_t given) {
   fail({module.name(), ": forward cannot be called with ", given, " arguments."});
 }
 
+bool is_container(const nn::Module& module) {
+  return module.as<IndexedModules>() != nullptr || module.as<nn::ModuleDictImpl>() != nullptr;
+}
+
 void IndexedModules::insert_at(std::size_t index, std::shared_ptr<nn::Module> module) {
   ACCRUE_CHECK(index <= list_.size(), name(), ": cannot insert at index ", index, " among ",
                list_.size(), " modules.");
   append(std::move(module));
   for (std::size_t i = list_.size() - 1; i > index; --i) std::swap(list_[i], list_[i - 1]);
-  for (std::size_t i = index; i < list_.size(); ++i) replace_module(std::to_string(i), list_[i]);
+  for (std::size_t i = index; i < list_.size(); ++i) {
+    ModuleState::replace_child("ModuleList::insert", *this, std::to_string(i), list_[i]);
+  }
 }
 
 void IndexedModules::append(std::shared_ptr<nn::Module> module) {
@@ -71,11 +77,13 @@ SequentialImpl::SequentialImpl(std::initializer_list<NamedAnyModule> members) : 
   for (const NamedAnyModule& member : members) push_back(member.name, member.module);
 }
 
+bool SequentialImpl::maps_tensors() const {
+  return !steps_.empty() &&
+         std::ranges::all_of(steps_, [](const AnyModule& step) { return step.map_ != nullptr; });
+}
+
 Tensor SequentialImpl::forward(Tensor input) const {
-  const auto maps_tensors = [](const AnyModule& step) { return step.map_ != nullptr; };
-  if (steps_.empty() || !std::ranges::all_of(steps_, maps_tensors)) {
-    return forward<Tensor>(std::move(input));
-  }
+  if (!maps_tensors()) return run(detail::any_values(std::move(input))).get<Tensor>();
   for (const AnyModule& step : steps_) input = step.forward(std::move(input));
   return input;
 }
@@ -88,7 +96,7 @@ AnyValue SequentialImpl::run(std::vector<AnyValue> arguments) const {
 }
 
 std::shared_ptr<Module> SequentialImpl::clone(const std::optional<Device>& device) const {
-  if (typeid(*this) != typeid(SequentialImpl)) return Module::clone(device);
+  if (typeid(*this) != typeid(SequentialImpl)) return Cloneable::clone(device);
   const auto copy = std::make_shared<SequentialImpl>();
   const auto children = named_children();
   for (std::size_t i = 0; i < steps_.size(); ++i) {
@@ -98,7 +106,7 @@ std::shared_ptr<Module> SequentialImpl::clone(const std::optional<Device>& devic
 }
 
 std::shared_ptr<Module> ModuleListImpl::clone(const std::optional<Device>& device) const {
-  if (typeid(*this) != typeid(ModuleListImpl)) return Module::clone(device);
+  if (typeid(*this) != typeid(ModuleListImpl)) return Cloneable::clone(device);
   const auto copy = std::make_shared<ModuleListImpl>();
   for (const auto& each : list()) copy->push_back(each->clone(device));
   return with_same_mode(copy);
@@ -112,6 +120,14 @@ void SequentialImpl::push_back(AnyModule module) {
 void SequentialImpl::push_back(std::string_view name, AnyModule module) {
   append(name, module.ptr());
   steps_.push_back(std::move(module));
+}
+
+void ModuleDictImpl::replace_member(std::string_view key, std::shared_ptr<Module> module) {
+  detail::ModuleState::replace_child("ModuleDict::update", *this, key, std::move(module));
+}
+
+void ModuleDictImpl::remove_member(std::string_view key) {
+  detail::ModuleState::of(*this).children.remove("ModuleDict", key);
 }
 
 FunctionalImpl::FunctionalImpl(std::function<Tensor(Tensor)> function)

@@ -28,6 +28,11 @@ void fail_empty_holder(const std::type_info& type) {
 
 namespace {
 
+void check_not_container(const char* op, const Module& module, std::string_view child) {
+  ACCRUE_CHECK(!is_container(module), op, ": ", module.name(), " would go on using its old \"",
+               child, "\". Make a new container, or use a ModuleDict's update and pop.");
+}
+
 void print(std::ostream& out, const Module& module, const std::string& indent) {
   module.pretty_print(out);
   const Registry<ModulePtr>& children = ModuleState::of(module).children;
@@ -83,12 +88,12 @@ void Module::add_child(std::string_view name, ModulePtr child) {
 }
 
 void Module::replace_child(std::string_view name, ModulePtr child) {
-  ModulePtr& place = state_->children.at("replace_module", name);
-  ModuleState::adopt("replace_module", *this, name, child);
-  place = std::move(child);
+  detail::check_not_container("replace_module", *this, name);
+  ModuleState::replace_child("replace_module", *this, name, std::move(child));
 }
 
 void Module::unregister_module(std::string_view name) {
+  detail::check_not_container("unregister_module", *this, name);
   state_->children.remove("unregister_module", name);
 }
 

@@ -105,6 +105,13 @@ struct ModuleState {
     of(*child).move_to(join(of(parent).path, key));
   }
 
+  static void replace_child(const char* op, const nn::Module& parent, std::string_view key,
+                            ModulePtr child) {
+    ModulePtr& place = of(parent).children.at(op, key);
+    adopt(op, parent, key, child);
+    place = std::move(child);
+  }
+
   /// Converts the module's own tensors.
   void convert(TensorOptions target) const {
     ACCRUE_CHECK(isFloatingType(target.dtype()), "Module::to: ", target.dtype(),
@@ -128,6 +135,9 @@ struct ModuleState {
   Registry<Tensor> buffers;
   Registry<ModulePtr> children;
 };
+
+/// Whether it is a Sequential, ModuleList or ModuleDict, which keep their own list of children.
+bool is_container(const nn::Module& module);
 
 /// `module.clone(device)`, which is an error if it gives another class.
 ModulePtr clone_of_same_class(const nn::Module& module, const std::optional<Device>& device);

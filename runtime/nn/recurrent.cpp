@@ -151,7 +151,7 @@ std::tuple<Tensor, RecurrentLayers::State> RecurrentLayers::run_rows(Tensor rows
     }
     rows = outputs.size() > 1 ? cat(outputs, 1) : outputs[0];
   }
-  return {std::move(rows), {stack(last_h), first_c.defined() ? stack(last_c) : Tensor()}};
+  return {rows, {stack(last_h), first_c.defined() ? stack(last_c) : Tensor()}};
 }
 
 std::tuple<Tensor, RecurrentLayers::State> RecurrentLayers::run(

@@ -20,6 +20,14 @@ TEST_F(Multihead, EqualKeysShareTheAttentionThatMasksLeaveThem) {
   EXPECT_THAT(weights, Holds({{{1.0 / 3, 2.0 / 3, 0}}, {{0.25, 0.5, 0.25}}}, 1e-6));
 }
 
+TEST_F(Multihead, OneRowOfAMaskServesEveryQuery) {
+  const nn::MultiheadAttention layer(4, 2);
+  layer->to(device());
+  const Tensor x = ones({2, 1, 4}, options());
+  EXPECT_THAT(std::get<1>(layer(x, x, x, Tensor(), true, constant({{0, std::log(3)}}))),
+              Holds({{{0.25, 0.75}, {0.25, 0.75}}}, 1e-6));
+}
+
 TEST_F(Multihead, FusedPathAgreesWithTheOneThatKeepsProbabilities) {
   const nn::MultiheadAttention layer(
       nn::MultiheadAttentionOptions(4, 2).add_bias_kv(true).add_zero_attn(true));

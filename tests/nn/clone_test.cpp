@@ -103,5 +103,47 @@ TEST_F(Clone, NamesWhatItCannotCopy) {
   EXPECT_ERROR(Sharing().clone(), "the original's own tensor", "\"w\"");
 }
 
+/// Has `build` make its parts.
+struct Custom : nn::Cloneable<Custom> {
+  explicit Custom(void (*parts)(Custom&)) : build(parts) { build(*this); }
+  void reset() override { build(*this); }
+  std::shared_ptr<Custom> copy() const { return std::dynamic_pointer_cast<Custom>(clone()); }
+
+  void (*build)(Custom&);
+  nn::Linear layer{nullptr};
+  Tensor first, second;
+};
+
+TEST_F(Clone, KeepsHandlesToTheMembersOfAContainer) {
+  const Custom original([](Custom& self) {
+    self.layer = nn::Linear(2, 2);
+    self.register_module("outer", nn::ModuleList(nn::Sequential(self.layer, nn::ReLU())));
+  });
+  const auto copy = original.copy();
+  EXPECT_THAT(copy->layer->weight, IsCloseTo(original.layer->weight, 0));
+  EXPECT_TRUE(copy->layer->weight.is_same(copy->parameters()[0]));
+  EXPECT_FALSE(copy->layer->weight.is_alias_of(original.layer->weight));
+}
+
+TEST_F(Clone, RefusesWhatItWouldLeaveBehind) {
+  const Custom original(
+      [](Custom& self) { self.first = self.register_module("fc", nn::Linear(2, 2))->weight; });
+  EXPECT_ERROR(original.clone(), "keeps a handle", "\"fc.weight\"");
+  const nn::Sequential layers(nn::Linear(2, 2));
+  layers->register_buffer("extra", ones({1}));
+  EXPECT_ERROR(layers->clone(), "Sequential", "beside its members");
+}
+
+TEST_F(Clone, LeavesTheOriginalTrainableAndDrawsDistinctNumbers) {
+  const Custom original([](Custom& self) {
+    if (!self.first.defined()) self.first = ones({3, 2});
+    self.register_module("table", nn::Embedding::from_pretrained(self.first));
+    self.second = rand({4}) - rand({4});
+  });
+  original.parameters()[0].requires_grad_();
+  EXPECT_GT(original.copy()->second.abs().sum().item<double>(), 0);
+  EXPECT_TRUE(original.parameters()[0].requires_grad());
+}
+
 }  // namespace
 }  // namespace accrue::test

@@ -104,5 +104,19 @@ TEST_F(Containers, WhatWillNeverGetAGradientGivesAWarning) {
               ElementsAre(::testing::HasSubstr("forgotten"), ::testing::HasSubstr("retain_grad")));
 }
 
+TEST_F(Containers, RefuseToChangeAChildBehindTheirOwnLists) {
+  const nn::Sequential layers(nn::Linear(2, 2));
+  EXPECT_ERROR(layers->replace_module("0", nn::ReLU()), "replace_module", "Sequential", "\"0\"");
+  EXPECT_ERROR(nn::ModuleList(nn::ReLU())->unregister_module("0"), "unregister_module",
+               "ModuleList");
+  EXPECT_EQ(layers->parameters().size(), 2);
+}
+
+TEST_F(Containers, TakeWhatConvertsToATensor) {
+  const Tensor x = tensor({-1.0, 2.0});
+  EXPECT_THAT(nn::Sequential(nn::ReLU())(std::cref(x)), Holds({0, 2}));
+  EXPECT_THAT(nn::AnyModule(nn::ReLU()).forward(std::cref(x)), Holds({0, 2}));
+}
+
 }  // namespace
 }  // namespace accrue::test

@@ -86,7 +86,7 @@ class Recurrent : public DeviceTest {
 TEST_F(Recurrent, CellsFollowTheirFormulas) {
   const auto logistic = [](double x) { return 1 / (1 + std::exp(-x)); };
   // Gate k gets (k + 1) / 4 from the input, and 2 * h - 0.25 from the state.
-  const auto prepared = [](auto cell) {
+  const auto prepared = [](const auto& cell) {
     const NoGradGuard no_grad;
     cell->weight_ih.copy_(arange(1, cell->weight_ih.size(0) + 1).view({-1, 1}) / 4);
     cell->weight_hh.fill_(2);

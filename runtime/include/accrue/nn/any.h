@@ -117,6 +117,10 @@ nn::AnyValue call_forward(nn::Module& erased, std::vector<nn::AnyValue>& argumen
   fail_argument_count(erased, arguments.size());
 }
 
+template <class Result, class... Arguments>
+concept TensorToTensor = std::is_same_v<Result, Tensor> && sizeof...(Arguments) == 1 &&
+                         (std::is_convertible_v<Arguments, Tensor> && ...);
+
 template <class... Arguments>
 std::vector<nn::AnyValue> any_values(Arguments&&... arguments) {
   std::vector<nn::AnyValue> values;
@@ -134,6 +138,7 @@ class AnyModule {
  public:
   AnyModule() = default;
   template <class M, class = detail::IfModule<M>>
+  // NOLINTNEXTLINE(*-forwarding-reference-overload): an AnyModule is no module.
   explicit AnyModule(M&& module) {
     using T = typename detail::IfModule<M>::element_type;
     static_assert(
@@ -158,6 +163,9 @@ class AnyModule {
   }
   template <class Result = Tensor, class... Arguments>
   Result forward(Arguments&&... arguments) const {
+    if constexpr (detail::TensorToTensor<Result, Arguments...>) {
+      if (map_) return map_(*ptr(), Tensor(std::forward<Arguments>(arguments)...));
+    }
     return any_forward(std::forward<Arguments>(arguments)...).template get<Result>();
   }
   template <class... Arguments>

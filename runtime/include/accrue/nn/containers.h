@@ -74,6 +74,9 @@ class SequentialImpl : public Cloneable<SequentialImpl, detail::IndexedModules> 
   /// For other arguments, or another result, than one tensor. See AnyModule.
   template <class Result = Tensor, class... Arguments>
   Result forward(Arguments&&... arguments) const {
+    if constexpr (detail::TensorToTensor<Result, Arguments...>) {
+      if (maps_tensors()) return forward(Tensor(std::forward<Arguments>(arguments)...));
+    }
     return run(detail::any_values(std::forward<Arguments>(arguments)...)).template get<Result>();
   }
 
@@ -99,6 +102,7 @@ class SequentialImpl : public Cloneable<SequentialImpl, detail::IndexedModules> 
   std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override;
 
  private:
+  bool maps_tensors() const;
   AnyValue run(std::vector<AnyValue> arguments) const;
 
   std::vector<AnyModule> steps_;
@@ -179,7 +183,8 @@ class ModuleDictImpl : public Cloneable<ModuleDictImpl> {
   void update(const Items& members) {
     for (const auto& [key, module] : members) {
       if (contains(key)) {
-        dict_[key] = replace_module(key, module);
+        replace_member(key, module);
+        dict_[key] = module;
       } else {
         dict_.insert(key, register_module(key, module));
       }
@@ -191,24 +196,27 @@ class ModuleDictImpl : public Cloneable<ModuleDictImpl> {
   }
   std::shared_ptr<Module> pop(const std::string& key) {
     std::shared_ptr<Module> module = dict_[key];
-    unregister_module(key);
+    remove_member(key);
     dict_.erase(key);
     return module;
   }
   void clear() {
-    for (const std::string& key : keys()) unregister_module(key);
+    for (const std::string& key : keys()) remove_member(key);
     dict_.clear();
   }
 
   void reset() override {}
   std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override {
-    if (typeid(*this) != typeid(ModuleDictImpl)) return Module::clone(device);
+    if (typeid(*this) != typeid(ModuleDictImpl)) return Cloneable::clone(device);
     Items copies = items();
     for (auto& each : copies) each.second = each.second->clone(device);
     return with_same_mode(std::make_shared<ModuleDictImpl>(copies));
   }
 
  private:
+  void replace_member(std::string_view key, std::shared_ptr<Module> module);
+  void remove_member(std::string_view key);
+
   OrderedDict<std::string, std::shared_ptr<Module>> dict_;
 };
 ACCRUE_MODULE(ModuleDict);
@@ -221,7 +229,7 @@ class FunctionalImpl : public Cloneable<FunctionalImpl> {
   template <class Function, class... Arguments,
             std::enable_if_t<(sizeof...(Arguments) > 0), int> = 0>
   explicit FunctionalImpl(Function function, Arguments... arguments)
-      : FunctionalImpl([=](Tensor input) { return function(std::move(input), arguments...); }) {}
+      : FunctionalImpl([=](Tensor&& input) { return function(std::move(input), arguments...); }) {}
 
   Tensor forward(Tensor input) const { return function_(std::move(input)); }
   void reset() override {}

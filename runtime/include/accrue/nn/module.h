@@ -193,6 +193,8 @@ class Module : public std::enable_shared_from_this<Module> {
                                        void (*reset)(Module&)) const;
   /// Takes over `other`, which is a clone of a module of this class.
   virtual void become(Module& other);
+  /// The same, but a container keeps its members, so that handles to them stay valid.
+  void take_over(Module& other);
 
   std::shared_ptr<Module> shared(const char* op) const;
   void walk(std::string_view path,
