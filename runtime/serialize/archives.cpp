@@ -94,6 +94,7 @@ std::vector<std::string_view> ArchiveScope::keys() const {
 
 void replace_data(const Tensor& leaf, const Tensor& values) {
   const bool moves = leaf.device() != values.device();
+  if (leaf.sizes() != values.sizes() && leaf.grad().defined()) leaf.mutable_grad() = Tensor();
   leaf.set_data(values);
   if (moves) leaf_sum(leaf).convert();
 }

@@ -31,11 +31,11 @@ struct Generation : nn::Module {
   static std::span<std::int64_t> elements(const Tensor& tensor) {
     return {tensor.data_ptr<std::int64_t>(), static_cast<std::size_t>(tensor.numel())};
   }
-  void save(const std::string& path, std::int64_t number) {
+  void store(const std::string& path, std::int64_t number) {
     for (const Tensor& each : buffers()) std::ranges::fill(elements(each), number);
     save_checkpoint(path, {.model = this, .values = {{"number", number}}});
   }
-  std::int64_t load(const std::string& path) {
+  std::int64_t resume(const std::string& path) {
     std::int64_t number = -1;
     load_checkpoint(path, {.model = this, .values = {{"number", number}}});
     for (const Tensor& each : buffers()) {
@@ -47,7 +47,7 @@ struct Generation : nn::Module {
 
 class Saving : public ::testing::Test {
  protected:
-  Saving() { model.save(path, 0); }
+  Saving() { model.store(path, 0); }
 
   Scratch scratch;
   const std::string path = scratch / "run";
@@ -67,7 +67,7 @@ TEST_F(Saving, TwoHundredKillsLoseNoCheckpointAndLeaveAtMostOneOtherFile) {
   Clock::duration one_save = std::chrono::milliseconds(20);
   for (int i = 0; i < 3; ++i) {
     const auto start = Clock::now();
-    model.save(path, 0);
+    model.store(path, 0);
     one_save = std::min(one_save, Clock::now() - start);
   }
 
@@ -80,7 +80,7 @@ TEST_F(Saving, TwoHundredKillsLoseNoCheckpointAndLeaveAtMostOneOtherFile) {
       ::alarm(60);
       try {
         while (true) {
-          model.save(path, ++progress.begun);
+          model.store(path, ++progress.begun);
           progress.saved = progress.begun.load();
         }
       } catch (...) {
@@ -94,14 +94,14 @@ TEST_F(Saving, TwoHundredKillsLoseNoCheckpointAndLeaveAtMostOneOtherFile) {
     ::waitpid(child, &status, 0);
     ASSERT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) << status;
 
-    ASSERT_GE(model.load(path), progress.saved);
+    ASSERT_GE(model.resume(path), progress.saved);
     ASSERT_LE(scratch.names().size(), 2U);
     caught_writing += scratch.names().size() == 2;
   }
   ::munmap(shared, sizeof(Progress));
   RecordProperty("caught_writing", caught_writing);
   EXPECT_GT(caught_writing, 0);
-  model.save(path, 0);
+  model.store(path, 0);
   EXPECT_THAT(scratch.names(), ElementsAre("run"));
 }
 
@@ -114,10 +114,10 @@ TEST_F(Saving, OutOfRoomIsAnErrorThatKeepsTheLastFile) {
     const rlimit tight{room, usual.rlim_max};
     ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &tight), 0);
     const auto failed =
-        fails_with([&] { model.save(path, 1); }, {"save_checkpoint", path, "File too large"});
+        fails_with([&] { model.store(path, 1); }, {"save_checkpoint", path, "File too large"});
     ::setrlimit(RLIMIT_FSIZE, &usual);
     EXPECT_TRUE(failed);
-    EXPECT_EQ(model.load(path), 0);
+    EXPECT_EQ(model.resume(path), 0);
     EXPECT_THAT(scratch.names(), ElementsAre("run"));
   }
   std::signal(SIGXFSZ, handler);
@@ -127,8 +127,8 @@ TEST_F(Saving, ThreadsThatShareAPathNeverMixTheirFiles) {
   const auto work = [&](std::int64_t number) {
     Generation own;
     for (int i = 0; i < 20; ++i) {
-      own.save(path, number);
-      own.load(path);
+      own.store(path, number);
+      own.resume(path);
     }
   };
   std::thread other(work, 1);
@@ -139,24 +139,24 @@ TEST_F(Saving, ThreadsThatShareAPathNeverMixTheirFiles) {
 
 TEST_F(Saving, ALongerLeftoverIsOverwritten) {
   write_file(path + ".partial", std::string(2 * fs::file_size(path), 'x'));
-  model.save(path, 1);
-  EXPECT_EQ(model.load(path), 1);
+  model.store(path, 1);
+  EXPECT_EQ(model.resume(path), 1);
 }
 
 TEST_F(Saving, KeepsALinkAndAPrivateMode) {
   const fs::perms mine = fs::perms::owner_read | fs::perms::owner_write;
   fs::permissions(path, mine);
   fs::create_symlink("run", scratch / "latest");
-  model.save(scratch / "latest", 1);
+  model.store(scratch / "latest", 1);
   EXPECT_TRUE(fs::is_symlink(scratch / "latest"));
-  EXPECT_EQ(model.load(path), 1);
+  EXPECT_EQ(model.resume(path), 1);
   EXPECT_EQ(fs::status(path).permissions(), mine);
 }
 
 TEST_F(Saving, SaysWhyAPathWillNotDo) {
-  EXPECT_ERROR(model.save(scratch / "absent/run", 1), "absent/run", "No such file");
-  EXPECT_ERROR(model.save(scratch / "", 1), "not a regular file");
-  EXPECT_ERROR(model.save("", 1), "path is empty");
+  EXPECT_ERROR(model.store(scratch / "absent/run", 1), "absent/run", "No such file");
+  EXPECT_ERROR(model.store(scratch / "", 1), "not a regular file");
+  EXPECT_ERROR(model.store("", 1), "path is empty");
 }
 
 }  // namespace

@@ -36,6 +36,21 @@ class Serialize : public DeviceTest {
   std::string path_ = scratch_ / "file.pt";
 };
 
+TEST_F(Serialize, AModulesFileIsNoListOfTensors) {
+  save(make_net(1), path_);
+  std::vector<Tensor> list;
+  EXPECT_ERROR(load(list, path_), "no tensor under \"0\"");
+}
+
+TEST_F(Serialize, ALeafOfAnotherShapeLosesItsGradient) {
+  save(constant({1, 2, 3}), path_);
+  Tensor x = leaf({1, 2});
+  x.sum().backward();
+  load(x, path_);
+  x.sum().backward();
+  EXPECT_THAT(x.grad(), Holds({1, 1, 1}));
+}
+
 TEST_F(Serialize, TensorsKeepTheirBitsDeviceAndRequiresGrad) {
   const Tensor grid = randn({3, 4}, options());
   const Tensor sparse = sparse_coo_tensor(indices({{2, 0, 2}}), grid, {5, 4});

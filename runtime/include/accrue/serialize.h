@@ -180,7 +180,11 @@ void load(std::vector<Tensor>& tensors, Where&&... where) {
   archive.load_from(std::forward<Where>(where)...);
   for (std::size_t i = 0;; ++i) {
     Tensor next;
-    if (!archive.try_read(std::to_string(i), next)) return;
+    if (i == 0 && !archive.keys().empty()) {
+      archive.read("0", next);  // It is an error if the file holds something else.
+    } else if (!archive.try_read(std::to_string(i), next)) {
+      return;
+    }
     tensors.push_back(std::move(next));
   }
 }
