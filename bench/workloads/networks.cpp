@@ -31,11 +31,11 @@ Tensor random_tensor(Random& random, const std::vector<std::int64_t>& sizes, dou
   return tensor_of(random.floats(count, radius), sizes);
 }
 
-Network classifier(nn::Sequential model, const std::vector<std::int64_t>& sizes,
+Network classifier(const nn::Sequential& model, const std::vector<std::int64_t>& sizes,
                    std::int64_t classes, const Expected& expected) {
   Random random;
   return {model.ptr(),
-          [model](const Tensor& images, const Tensor& labels) mutable {
+          [model = model](const Tensor& images, const Tensor& labels) mutable {
             return nn::functional::cross_entropy(model->forward(images), labels);
           },
           random_tensor(random, sizes), tensor_of(random.indices(sizes[0], classes)), expected};

@@ -24,9 +24,8 @@ ACCRUE_SCALAR_FN auto sort_key(T value, bool descending) {
   Key key;
   memcpy(&key, &value, sizeof key);
   if constexpr (std::is_floating_point_v<T>) {
-    key = value != value ? ~Key{0}
-          : value < 0    ? ~key
-                         : key | kSign;  // NOLINT(*-redundant-expression)
+    const bool is_nan = value != value;  // NOLINT(*-redundant-expression)
+    key = is_nan ? ~Key{0} : value < 0 ? ~key : key | kSign;
   } else {
     key ^= kSign;
   }

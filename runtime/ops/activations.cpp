@@ -52,8 +52,9 @@ Tensor prelu(const Tensor& x, const Tensor& weight) {
 
 Tensor elu(const Tensor& x, const Scalar& alpha, const Scalar& scale, const Scalar& input_scale) {
   const Tensor in = wide_operand("elu", x);
-  const Tensor below = (in.clamp_max(0) * input_scale).expm1() * alpha;
-  return (where(in > 0, in, below) * scale).to(x.dtype());
+  const Tensor is_above = in > 0;
+  const Tensor below = (where(is_above, 0, in) * input_scale).expm1() * alpha;
+  return (where(is_above, in, below) * scale).to(x.dtype());
 }
 
 Tensor selu(const Tensor& x) {

@@ -71,7 +71,8 @@ namespace {
 
 /// Gives `self` the shape and strides of `view(self)`. `undo` takes a gradient back.
 template <class View, class Undo>
-Tensor& change_shape(const char* op, const char* name, const Tensor& self, View view, Undo undo) {
+Tensor& change_shape(const char* op, const char* name, const Tensor& self, View view,
+                     const Undo& undo) {
   TensorImpl& target = strided_impl(op, self);
   const Tensor reshaped = view(self.detach());
   const bool has_history = refresh_view(self).grad_fn != nullptr;
@@ -102,8 +103,9 @@ Tensor& regroup_in_place(const char* op, const char* name, const Tensor& self, V
 Tensor& write_out(const char* op, Tensor& out, const Tensor& result) {
   ACCRUE_CHECK(!grad_mode || !(needs_grad(result) || needs_grad(out)), op,
                ": it has no gradient, but an argument requires grad. Use the form without _out.");
-  if (strided_impl(op, out).count == 0) out.set_data(out.new_empty(result.sizes()));
-  assign(op, out, [&](const Tensor& /*old*/) { return result; });
+  const Tensor target = strided_impl(op, out).count == 0 ? out.new_empty(result.sizes()) : out;
+  assign(op, target, [&](const Tensor& /*old*/) { return result; });
+  if (!target.is_same(out)) out.set_data(target);
   return out;
 }
 

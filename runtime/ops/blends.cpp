@@ -21,6 +21,15 @@ ScalarType common_type(const char* op, const Tensor& x, const Tensor& a, const T
   return type;
 }
 
+/// x + blend(value * a). The factor comes first, since a small one may keep the rest in range.
+template <class Blend>
+Tensor add_blend(const Tensor& x, const Tensor& a, const Scalar& value, ScalarType type,
+                 Blend blend) {
+  const Tensor wide = a.to(compute_type(type));
+  if (!isFloatingType(type) || value.toDouble() == 1) return x.add(blend(wide), value).to(type);
+  return (x + blend(wide * value)).to(type);
+}
+
 }  // namespace
 
 Tensor Tensor::square() const {
@@ -52,14 +61,14 @@ Tensor Tensor::lerp(const Tensor& end, const Tensor& weight) const {
 
 Tensor Tensor::addcmul(const Tensor& a, const Tensor& b, const Scalar& value) const {
   const ScalarType type = common_type("addcmul", *this, a, b);
-  return add(a.to(compute_type(type)) * b.to(compute_type(type)), value).to(type);
+  return add_blend(*this, a, value, type, [&](const Tensor& x) { return x * b.to(x.dtype()); });
 }
 
 Tensor Tensor::addcdiv(const Tensor& a, const Tensor& b, const Scalar& value) const {
   const ScalarType type = common_type("addcdiv", *this, a, b);
   ACCRUE_CHECK(a.is_floating_point() || b.is_floating_point(), "addcdiv: ", Describe{a}, " and ",
                Describe{b}, " are both integers. Convert one.");
-  return add(a.to(compute_type(type)) / b.to(compute_type(type)), value).to(type);
+  return add_blend(*this, a, value, type, [&](const Tensor& x) { return x / b.to(x.dtype()); });
 }
 
 Tensor Tensor::isinf() const {

@@ -205,7 +205,7 @@ Tensor loss_of_smoothed_labels(const Settings& settings, const Tensor& input, co
   const Tensor even = -weighted_log_softmax(logits, weights)
                            .mean(static_cast<std::int64_t>(class_dim(impl(input))));
   const Tensor ignored = (target == settings.ignore_index).reshape(even.sizes());
-  Tensor loss = sharp.lerp(where(ignored, 0, even), settings.smoothing);
+  Tensor loss = (sharp * (1 - settings.smoothing)).add(where(ignored, 0, even), settings.smoothing);
   if (settings.reduction != Reduction::None) loss = loss.sum();
   if (settings.reduction == Reduction::Mean) {
     // Where every log-probability is -1, a label's loss is its weight.

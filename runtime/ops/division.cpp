@@ -40,8 +40,10 @@ struct Division {
   Tensor overshoots(const Tensor& rest) const { return (rest != 0) & ((rest < 0) != (b < 0)); }
 
   Tensor rest(Towards end) const {
-    const Tensor left = pointwise(op, Op::Fmod, a, b);
-    return (end == Towards::Zero ? left : where(overshoots(left), left + b, left)).to(type);
+    // As in libtorch, a number is first rounded to a half-precision dividend's type.
+    const Tensor period = isFloatingType(type) ? b.to(type).to(b.dtype()) : b;
+    const Tensor left = pointwise(op, Op::Fmod, a, period);
+    return (end == Towards::Zero ? left : where(overshoots(left), left + period, left)).to(type);
   }
 
   Tensor quotient(Towards end) const {

@@ -191,7 +191,7 @@ Tensor einsum(std::string_view equation, TensorList operands) {
   }
   total.keep([&](char label) { return has(result, label); });
   // Of one tensor, a new order or a diagonal is a view. Anything that was computed is row-major.
-  const Tensor out = total.arranged(result);
+  Tensor out = total.arranged(result);
   if (out.is_alias_of(operands[0])) return out;
   return with_sizes(out.contiguous(), out.sizes());
 }

@@ -48,9 +48,11 @@ struct ElementLoss {
 
 Tensor smooth_distance(const Tensor& difference, double beta) {
   if (beta == 0) return difference.abs();
-  // The square is of a limited value, so the branch that is not taken cannot overflow.
-  const Tensor near = difference.clamp(-beta, beta).square() / (2 * beta);
-  return where(difference.abs() < beta, near, difference.abs() - beta / 2);
+  // The square is of a limited value, so the branch that is not taken cannot overflow. NaN takes
+  // it.
+  const Tensor distance = difference.abs();
+  const Tensor is_far = distance >= beta;
+  return where(is_far, distance - beta / 2, where(is_far, 0, difference).square() / (2 * beta));
 }
 
 /// The terms of binary_cross_entropy. Their gradient stays finite, and does not vanish, at 0 and 1.

@@ -25,7 +25,7 @@ Tensor scaled_weights(const Tensor& weights) {
 }  // namespace
 
 Tensor Tensor::multinomial(std::int64_t num_samples, bool replacement,
-                           std::optional<Generator> generator) const {
+                           const std::optional<Generator>& generator) const {
   constexpr const char* kOp = "multinomial";
   const TensorImpl& self = floating_impl(kOp, *this);
   ACCRUE_CHECK((self.rank() == 1 || self.rank() == 2) && size(-1) > 0, kOp,
@@ -40,11 +40,11 @@ Tensor Tensor::multinomial(std::int64_t num_samples, bool replacement,
   if (replacement || num_samples == 1) {
     draws.back() = num_samples;
     const Tensor ends = weights.cumsum(-1);
-    const Tensor points = rand(draws, std::move(generator), weights.options()) * ends.slice(-1, -1);
+    const Tensor points = rand(draws, generator, weights.options()) * ends.slice(-1, -1);
     return search_sorted(kOp, ends.slice(-1, 0, -1), points, true);
   }
   // Each category waits an exponential time at the rate of its weight, and the first ones win.
-  const Tensor times = -(1 - rand(draws, std::move(generator), weights.options())).log() / weights;
+  const Tensor times = -(1 - rand(draws, generator, weights.options())).log() / weights;
   return std::get<1>(times.topk(num_samples, -1, false));
 }
 

@@ -40,7 +40,9 @@ Pair spread_of(const char* op, Spread kind, const Tensor& x, IntArrayRef dims,
   const double divisor = std::max(freedom, 0.0);
   const Tensor in = widen(x);
   const Tensor mean = in.mean(dims, keepdim);
-  const Tensor offsets = in - over.align(mean);
+  const Tensor rough = in - over.align(mean);
+  // What these average to is the mean's rounding error, which would count as spread.
+  const Tensor offsets = rough - rough.detach().mean(dims, /*keepdim=*/true);
   const Tensor spread = kind == Spread::Variance
                             ? offsets.square().sum(dims, keepdim) / divisor
                             : offsets.norm(2, dims, keepdim) / std::sqrt(divisor);
@@ -91,20 +93,16 @@ Tensor Tensor::prod(std::optional<ScalarType> type) const {
   return flatten().prod(0, false, type);
 }
 
-// Halves are multiplied until one element is left. No gradient then divides, so zeros need no care.
+// The last of the running products, whose gradient does not divide, so zeros need no care.
 Tensor Tensor::prod(std::int64_t dim, bool keepdim, std::optional<ScalarType> type) const {
   const TensorImpl& self = strided_impl("prod", *this);
   wrap_dim("prod", dim, self.rank());
   const ScalarType result = type.value_or(isFloatingType(self.dtype) ? self.dtype : kInt64);
-  Tensor rest = to(result).to(compute_type(result));
+  const Tensor rest = to(result).to(compute_type(result));
   if (self.rank() == 0) return rest.to(result, false, /*copy=*/true);
   if (rest.size(dim) == 0) return (rest.sum(dim, keepdim) + 1).to(result);
-  while (rest.size(dim) > 1) {
-    const std::int64_t half = rest.size(dim) / 2;
-    const std::vector<Tensor> parts = rest.split({half, half, rest.size(dim) % 2}, dim);
-    rest = cat({parts[0] * parts[1], parts[2]}, dim);
-  }
-  return rest.sum(dim, keepdim).to(result);
+  const Tensor running = rest.cumprod(dim, result == kBool ? kInt64 : rest.dtype());
+  return running.slice(dim, -1).sum(dim, keepdim).to(result);
 }
 
 Tensor Tensor::logsumexp(IntArrayRef dims, bool keepdim) const {

@@ -49,6 +49,40 @@ TEST_F(Composed, LimitsAtInfinity) {
               Holds({-HUGE_VAL, 1000 + std::log(2), HUGE_VAL}, 1e-6));
 }
 
+TEST_F(Composed, StepsOnTheWayStayInRange) {
+  EXPECT_THAT(constant({2, 0.5}).repeat({256}).prod(), Holds(1));
+  EXPECT_THAT(constant({0, 1e30, 1, 1e30}).prod(), Holds(0));
+  const Tensor large = constant(0x1p70);
+  EXPECT_THAT(constant(0).addcmul(large, large, 0x1p-20), Holds(0x1p120));
+  EXPECT_THAT(constant(0).addcdiv(large, 1 / large, 0x1p-20), Holds(0x1p120));
+  const auto smoothed = nn::functional::CrossEntropyFuncOptions().label_smoothing(0.6);
+  EXPECT_THAT(nn::functional::cross_entropy(constant({{0, -HUGE_VAL}}), indices({0}), smoothed),
+              Holds(HUGE_VAL));
+}
+
+TEST_F(Composed, ANanReachesTheGradient) {
+  const auto gradient = [](auto function) {
+    const Tensor x = leaf({std::nan(""), 3});
+    return autograd::grad({function(x).sum()}, {x})[0];
+  };
+  EXPECT_THAT(gradient([](const Tensor& x) { return smooth_l1_loss(x, zeros_like(x)); }),
+              Holds({std::nan(""), 0.5}));
+  EXPECT_THAT(gradient([](const Tensor& x) { return huber_loss(x, zeros_like(x)); }),
+              Holds({std::nan(""), 0.5}));
+  EXPECT_THAT(gradient([](const Tensor& x) { return elu(x); }), Holds({std::nan(""), 1}));
+}
+
+TEST_F(Composed, AHalfPrecisionRemainderRoundsItsDivisor) {
+  // In float16, 0.1 is 1638 / 2^14, of which 25 leave 10 / 2^14 of 2.5.
+  EXPECT_THAT(constant(2.5, kFloat16).remainder(0.1), Holds(10 * 0x1p-14));
+}
+
+TEST_F(Composed, AnOutputIsNotResizedByACallThatFails) {
+  Tensor out = empty({0}, options().dtype(kInt64));
+  EXPECT_ERROR(div_out(out, constant({1, 1}), constant({2, 2})), "div_out", "int64");
+  EXPECT_EQ(out.numel(), 0);
+}
+
 TEST_F(Composed, RoundingIsExact) {
   EXPECT_THAT(round(constant({-2.5, -0.5, 0.5, 1.5, 8388609, 0.49999997})),
               Holds({-2, 0, 0, 2, 8388609, 0}));
@@ -78,6 +112,7 @@ TEST_F(Composed, IntegersDivideExactly) {
 
 TEST_F(Composed, VarianceSurvivesALargeMean) {
   EXPECT_THAT(constant({1e6, 1e6 + 1, 1e6 + 2}).var(), Holds(1));
+  EXPECT_THAT(full({1001}, 1e8 + 8, options()).std(), Holds(0));
   const Tensor same = leaf({3, 3, 3});
   same.std().backward();
   EXPECT_THAT(same.grad(), IsAll(0));

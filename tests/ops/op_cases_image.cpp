@@ -81,6 +81,7 @@ Reference pooled(const std::vector<Taps>& taps,
 struct PoolWindow {
   std::vector<Taps> taps() const {
     std::vector<Taps> all;
+    all.reserve(kernel.size());
     for (std::size_t d = 0; d < kernel.size(); ++d) {
       all.push_back(sliding_taps(sizes[sizes.size() - kernel.size() + d], kernel[d],
                                  stride.empty() ? kernel[d] : stride[d], padding[d],
@@ -137,6 +138,7 @@ void add_avg_pool(OpCases& cases, const PoolWindow& s, bool with_padding,
 
 void add_adaptive_pools(OpCases& cases, const Sizes& sizes, const Sizes& outputs) {
   std::vector<Taps> taps;
+  taps.reserve(outputs.size());
   for (std::size_t d = 0; d < outputs.size(); ++d) {
     taps.push_back(adaptive_taps(sizes[sizes.size() - outputs.size() + d], outputs[d]));
   }

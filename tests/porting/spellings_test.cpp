@@ -14,8 +14,8 @@ using ::testing::HasSubstr;
 using ::testing::StrEq;
 using ::testing::ThrowsMessage;
 
-static_assert(std::is_same_v<at::Tensor, accrue::Tensor> &&
-              std::is_same_v<torch::Tensor, at::Tensor>);
+static_assert(std::is_same_v<at::Tensor, accrue::Tensor>);
+static_assert(std::is_same_v<torch::Tensor, at::Tensor>);
 static_assert(std::is_same_v<torch::optional<int>, std::optional<int>> &&
               torch::kF32 == at::kFloat);
 

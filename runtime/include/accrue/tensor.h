@@ -404,7 +404,7 @@ class Tensor {
   Tensor median() const;
   std::tuple<Tensor, Tensor> median(std::int64_t dim, bool keepdim = false) const;
   Tensor multinomial(std::int64_t num_samples, bool replacement = false,
-                     std::optional<Generator> generator = {}) const;
+                     const std::optional<Generator>& generator = {}) const;
 
   // Reductions.
   Tensor sum(std::optional<ScalarType> type = {}) const;

@@ -9,8 +9,7 @@ namespace accrue::test {
 namespace {
 
 template <class Layer, class... Rest>
-void run_convolution(Layer layer, const Sizes& sizes,
-                     const Rest&... rest) {  // NOLINT(*-value-param)
+void run_convolution(Layer&& layer, const Sizes& sizes, const Rest&... rest) {
   int salt = 0;
   for (const auto& each : layer->named_parameters()) {
     each.value().detach().copy_(sample_like(each.value(), ++salt));

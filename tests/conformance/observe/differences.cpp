@@ -146,6 +146,44 @@ void in_tensors() {
   });
 }
 
+void note_finite(const Tensor& result) {
+  note("is finite", text_of(result.isfinite().all().item<bool>()));
+}
+
+void at_the_edges() {
+  scenario("wide spread", [] { note_finite(torch::tensor({1e20F, -1e20F}).std()); });
+  scenario("uint8 remainder", [] { show(torch::ones({1}, torch::kUInt8).remainder(-2)); });
+  scenario("integer input", [] { torch::l1_loss(torch::ones({1}, kLong), torch::ones({1})); });
+  scenario("empty index", [] { torch::ones({2, 3}).scatter(1, torch::empty({0}, kLong), 1); });
+  scenario("every key masked", [] {
+    const Tensor x = torch::ones({1, 1, 2});
+    nn::MultiheadAttention layer(2, 1);
+    note_finite(std::get<0>(layer(x, x, x, torch::ones({1, 1}, torch::kBool), false)));
+  });
+  scenario("kinks", [] {
+    const auto gradient = [](const Tensor& at, const auto& function) {
+      const Tensor x = at.clone().requires_grad_();
+      return torch::autograd::grad({function(x).sum()}, {x})[0];
+    };
+    const Tensor zero = torch::zeros({1});
+    const Tensor unit = torch::tensor({1.0F, 0.0F});
+    scenario("smooth_l1_loss", [&] {
+      show(gradient(zero, [&](const Tensor& x) { return torch::smooth_l1_loss(x, zero, 1, 0); }));
+    });
+    scenario("cosine_similarity", [&] {
+      show(gradient(torch::full({2}, 0.25F), [&](const Tensor& x) {
+             return nn::functional::cosine_similarity(
+                 x, unit, nn::functional::CosineSimilarityFuncOptions().dim(0).eps(0.5));
+           }).round());
+    });
+    scenario("kl_div", [&] {
+      note_finite(gradient(zero, [&](const Tensor& x) { return torch::kl_div(zero, x); }));
+    });
+    scenario("clamp",
+             [&] { show(gradient(zero + 1, [&](const Tensor& x) { return zero.clamp(x, x); })); });
+  });
+}
+
 void in_modules() {
   scenario("half Adam", [] {
     const Tensor x = torch::zeros({1}, torch::dtype(kHalf).requires_grad(true));
@@ -184,6 +222,7 @@ void observe_differences() {
   wrong_in_pytorch();
   in_the_engine();
   in_tensors();
+  at_the_edges();
   in_modules();
 }
 

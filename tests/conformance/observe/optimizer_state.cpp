@@ -145,7 +145,7 @@ void schedule(Args... args) {
 using Plateau = optim::ReduceLROnPlateauScheduler;
 
 template <class... Args>
-void plateau(Args... args) {
+void plateau(const Args&... args) {
   optim::SGD sgd = with_two_rates();
   Plateau scheduler(sgd, args...);
   for (const float metric :

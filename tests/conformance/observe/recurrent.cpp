@@ -25,6 +25,7 @@ template <class Run>
 void observe_recurrence(nn::Module& module, const std::vector<Sizes>& operands, const Run& run) {
   module.to(kFloat64);
   std::vector<Tensor> variables;
+  variables.reserve(operands.size());
   for (const Sizes& sizes : operands)
     variables.push_back(sample_leaf(sizes, std::ssize(variables), kFloat64));
   for (const auto& each : module.named_parameters()) {

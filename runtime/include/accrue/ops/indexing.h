@@ -164,8 +164,8 @@ Tensor bucketize(const Scalar& value, const Tensor& boundaries, bool out_int32 =
 /// and not negative, and a row needs a positive one: checking that waits for the current stream.
 /// Without `replacement`, a position of weight 0 is drawn only when no other is left.
 inline Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement = false,
-                          std::optional<Generator> generator = {}) {
-  return weights.multinomial(num_samples, replacement, std::move(generator));
+                          const std::optional<Generator>& generator = {}) {
+  return weights.multinomial(num_samples, replacement, generator);
 }
 
 }  // namespace accrue
