@@ -32,7 +32,7 @@ includes all in a `detail` namespace or folder: where a signature shows such a t
 `<accrue/accrue.h>` includes the whole runtime except `data.h`, `serialize.h`, `mpi.h` and `nccl.h`,
 and defines `ACCRUE_VERSION_MAJOR`, `ACCRUE_VERSION_MINOR` and `ACCRUE_VERSION_PATCH`.
 `ACCRUE_SETTING(Type, name, default)` stands for a getter `name()` and a setter `name(value)` that
-can be chained. `ACCRUE_MODULE(Name)` makes `Name` the holder of `NameImpl`.
+can be chained. `ACCRUE_MODULE(Name)` and `ACCRUE_LAYER(Name)` make `Name` the holder of `NameImpl`.
 [Porting](porting.md) lists what `<torch/torch.h>` adds.
 """
 

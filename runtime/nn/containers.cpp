@@ -19,7 +19,7 @@ void fail_argument_count(const nn::Module& module, std::size_t given) {
 }
 
 bool is_container(const nn::Module& module) {
-  return module.as<IndexedModules>() != nullptr || module.as<nn::ModuleDictImpl>() != nullptr;
+  return module.as<IndexedModules>() != nullptr || module.as<NamedModules>() != nullptr;
 }
 
 void IndexedModules::insert_at(std::size_t index, std::shared_ptr<nn::Module> module) {
@@ -50,6 +50,14 @@ void IndexedModules::fail_type(std::size_t index, const std::type_info& wanted) 
   const nn::Module& found = *list_[index];
   fail({name(), ": module ", index, " is a ", type_name(typeid(found)), ", not a ",
         type_name(wanted), "."});
+}
+
+void NamedModules::replace_member(std::string_view key, std::shared_ptr<nn::Module> module) {
+  ModuleState::replace_child("ModuleDict::update", *this, key, std::move(module));
+}
+
+void NamedModules::remove_member(std::string_view key) {
+  ModuleState::of(*this).children.remove("ModuleDict", key);
 }
 
 }  // namespace detail
@@ -120,14 +128,6 @@ void SequentialImpl::push_back(AnyModule module) {
 void SequentialImpl::push_back(std::string_view name, AnyModule module) {
   append(name, module.ptr());
   steps_.push_back(std::move(module));
-}
-
-void ModuleDictImpl::replace_member(std::string_view key, std::shared_ptr<Module> module) {
-  detail::ModuleState::replace_child("ModuleDict::update", *this, key, std::move(module));
-}
-
-void ModuleDictImpl::remove_member(std::string_view key) {
-  detail::ModuleState::of(*this).children.remove("ModuleDict", key);
 }
 
 FunctionalImpl::FunctionalImpl(std::function<Tensor(Tensor)> function)

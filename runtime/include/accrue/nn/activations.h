@@ -84,7 +84,7 @@ class LeakyReLUImpl : public Cloneable<LeakyReLUImpl> {
 
   LeakyReLUOptions options;
 };
-ACCRUE_MODULE(LeakyReLU);
+ACCRUE_LAYER(LeakyReLU);
 
 class ELUImpl : public Cloneable<ELUImpl> {
  public:
@@ -95,7 +95,7 @@ class ELUImpl : public Cloneable<ELUImpl> {
 
   ELUOptions options;
 };
-ACCRUE_MODULE(ELU);
+ACCRUE_LAYER(ELU);
 
 class SELUImpl : public Cloneable<SELUImpl> {
  public:
@@ -106,7 +106,7 @@ class SELUImpl : public Cloneable<SELUImpl> {
 
   SELUOptions options;
 };
-ACCRUE_MODULE(SELU);
+ACCRUE_LAYER(SELU);
 
 class ReLU6Impl : public Cloneable<ReLU6Impl> {
  public:
@@ -117,7 +117,7 @@ class ReLU6Impl : public Cloneable<ReLU6Impl> {
 
   ReLU6Options options;
 };
-ACCRUE_MODULE(ReLU6);
+ACCRUE_LAYER(ReLU6);
 
 class HardtanhImpl : public Cloneable<HardtanhImpl> {
  public:
@@ -129,7 +129,7 @@ class HardtanhImpl : public Cloneable<HardtanhImpl> {
 
   HardtanhOptions options;
 };
-ACCRUE_MODULE(Hardtanh);
+ACCRUE_LAYER(Hardtanh);
 
 class SoftplusImpl : public Cloneable<SoftplusImpl> {
  public:
@@ -141,7 +141,7 @@ class SoftplusImpl : public Cloneable<SoftplusImpl> {
 
   SoftplusOptions options;
 };
-ACCRUE_MODULE(Softplus);
+ACCRUE_LAYER(Softplus);
 
 class GLUImpl : public Cloneable<GLUImpl> {
  public:
@@ -152,7 +152,7 @@ class GLUImpl : public Cloneable<GLUImpl> {
 
   GLUOptions options;
 };
-ACCRUE_MODULE(GLU);
+ACCRUE_LAYER(GLU);
 
 class SiLUImpl : public Cloneable<SiLUImpl> {
  public:
@@ -161,7 +161,7 @@ class SiLUImpl : public Cloneable<SiLUImpl> {
   Tensor forward(const Tensor& input) const { return silu(input); }
   void reset() override {}
 };
-ACCRUE_MODULE(SiLU);
+ACCRUE_LAYER(SiLU);
 
 class MishImpl : public Cloneable<MishImpl> {
  public:
@@ -170,7 +170,7 @@ class MishImpl : public Cloneable<MishImpl> {
   Tensor forward(const Tensor& input) const { return mish(input); }
   void reset() override {}
 };
-ACCRUE_MODULE(Mish);
+ACCRUE_LAYER(Mish);
 
 class LogSigmoidImpl : public Cloneable<LogSigmoidImpl> {
  public:
@@ -179,7 +179,7 @@ class LogSigmoidImpl : public Cloneable<LogSigmoidImpl> {
   Tensor forward(const Tensor& input) const { return log_sigmoid(input); }
   void reset() override {}
 };
-ACCRUE_MODULE(LogSigmoid);
+ACCRUE_LAYER(LogSigmoid);
 
 class SoftmaxImpl : public Cloneable<SoftmaxImpl> {
  public:
@@ -190,7 +190,7 @@ class SoftmaxImpl : public Cloneable<SoftmaxImpl> {
 
   SoftmaxOptions options;
 };
-ACCRUE_MODULE(Softmax);
+ACCRUE_LAYER(Softmax);
 
 class LogSoftmaxImpl : public Cloneable<LogSoftmaxImpl> {
  public:
@@ -202,7 +202,7 @@ class LogSoftmaxImpl : public Cloneable<LogSoftmaxImpl> {
 
   LogSoftmaxOptions options;
 };
-ACCRUE_MODULE(LogSoftmax);
+ACCRUE_LAYER(LogSoftmax);
 
 class PReLUImpl : public Cloneable<PReLUImpl> {
  public:
@@ -218,6 +218,6 @@ class PReLUImpl : public Cloneable<PReLUImpl> {
   PReLUOptions options;
   Tensor weight;
 };
-ACCRUE_MODULE(PReLU);
+ACCRUE_LAYER(PReLU);
 
 }  // namespace accrue::nn

@@ -56,6 +56,6 @@ class MultiheadAttentionImpl : public Cloneable<MultiheadAttentionImpl> {
  private:
   std::vector<Tensor> project(const Tensor& query, const Tensor& key, const Tensor& value) const;
 };
-ACCRUE_MODULE(MultiheadAttention);
+ACCRUE_LAYER(MultiheadAttention);
 
 }  // namespace accrue::nn

@@ -54,6 +54,15 @@ class IndexedModules : public nn::Module {
   std::vector<std::shared_ptr<nn::Module>> list_;
 };
 
+/// The part of ModuleDict that does not depend on the layout of a string.
+class NamedModules : public nn::Module {
+ protected:
+  explicit NamedModules(std::string_view name) : Module(name) {}
+
+  void replace_member(std::string_view key, std::shared_ptr<nn::Module> module);
+  void remove_member(std::string_view key);
+};
+
 }  // namespace detail
 
 namespace nn {
@@ -151,29 +160,33 @@ class ModuleListImpl : public Cloneable<ModuleListImpl, detail::IndexedModules> 
 };
 ACCRUE_MODULE(ModuleList);
 
-/// Registers modules of any kind by name, and has no `forward` of its own.
-class ModuleDictImpl : public Cloneable<ModuleDictImpl> {
- public:
-  using Items = std::vector<std::pair<std::string, std::shared_ptr<Module>>>;
+/// Registers modules of any kind by name, and has no `forward` of its own. Use it as ModuleDict:
+/// it is a template only so that a program without one need not compile it.
+template <class Key>
+class BasicModuleDict : public Cloneable<BasicModuleDict<Key>, detail::NamedModules> {
+  using Base = Cloneable<BasicModuleDict, detail::NamedModules>;
 
-  ModuleDictImpl() : Cloneable("ModuleDict") {}
-  explicit ModuleDictImpl(const Items& members) : ModuleDictImpl() { update(members); }
-  explicit ModuleDictImpl(const OrderedDict<std::string, std::shared_ptr<Module>>& members)
-      : ModuleDictImpl(members.pairs()) {}
+ public:
+  using Items = std::vector<std::pair<Key, std::shared_ptr<Module>>>;
+
+  BasicModuleDict() : Base("ModuleDict") {}
+  explicit BasicModuleDict(const Items& members) : BasicModuleDict() { update(members); }
+  explicit BasicModuleDict(const OrderedDict<Key, std::shared_ptr<Module>>& members)
+      : BasicModuleDict(members.pairs()) {}
 
   std::size_t size() const noexcept { return dict_.size(); }
   bool empty() const noexcept { return dict_.is_empty(); }
-  bool contains(const std::string& key) const { return dict_.contains(key); }
+  bool contains(const Key& key) const { return dict_.contains(key); }
   Items items() const { return dict_.pairs(); }
-  std::vector<std::string> keys() const { return dict_.keys(); }
+  std::vector<Key> keys() const { return dict_.keys(); }
   std::vector<std::shared_ptr<Module>> values() const { return dict_.values(); }
   auto begin() const noexcept { return dict_.begin(); }
   auto end() const noexcept { return dict_.end(); }
 
-  std::shared_ptr<Module> operator[](const std::string& key) const { return dict_[key]; }
+  std::shared_ptr<Module> operator[](const Key& key) const { return dict_[key]; }
   /// It is an error if the module is not a `T`.
   template <class T>
-  T& at(const std::string& key) const {
+  T& at(const Key& key) const {
     Module& module = *dict_[key];
     if (!module.as<T>()) detail::fail_value_type("the module", typeid(module), typeid(T));
     return *module.as<T>();
@@ -183,10 +196,10 @@ class ModuleDictImpl : public Cloneable<ModuleDictImpl> {
   void update(const Items& members) {
     for (const auto& [key, module] : members) {
       if (contains(key)) {
-        replace_member(key, module);
+        this->replace_member(key, module);
         dict_[key] = module;
       } else {
-        dict_.insert(key, register_module(key, module));
+        dict_.insert(key, this->register_module(key, module));
       }
     }
   }
@@ -194,32 +207,30 @@ class ModuleDictImpl : public Cloneable<ModuleDictImpl> {
   void update(const Container& members) {
     for (const auto& each : members) update(Items{{each.key(), each.value()}});
   }
-  std::shared_ptr<Module> pop(const std::string& key) {
+  std::shared_ptr<Module> pop(const Key& key) {
     std::shared_ptr<Module> module = dict_[key];
-    remove_member(key);
+    this->remove_member(key);
     dict_.erase(key);
     return module;
   }
   void clear() {
-    for (const std::string& key : keys()) remove_member(key);
+    for (const Key& key : keys()) this->remove_member(key);
     dict_.clear();
   }
 
   void reset() override {}
   std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override {
-    if (typeid(*this) != typeid(ModuleDictImpl)) return Cloneable::clone(device);
+    if (typeid(*this) != typeid(BasicModuleDict)) return Base::clone(device);
     Items copies = items();
     for (auto& each : copies) each.second = each.second->clone(device);
-    return with_same_mode(std::make_shared<ModuleDictImpl>(copies));
+    return this->with_same_mode(std::make_shared<BasicModuleDict>(copies));
   }
 
  private:
-  void replace_member(std::string_view key, std::shared_ptr<Module> module);
-  void remove_member(std::string_view key);
-
-  OrderedDict<std::string, std::shared_ptr<Module>> dict_;
+  OrderedDict<Key, std::shared_ptr<Module>> dict_;
 };
-ACCRUE_MODULE(ModuleDict);
+using ModuleDictImpl = BasicModuleDict<std::string>;
+ACCRUE_LAYER(ModuleDict);
 
 /// Makes a function a module, as in `Functional(relu)` or `Functional(leaky_relu, 0.2)`.
 class FunctionalImpl : public Cloneable<FunctionalImpl> {

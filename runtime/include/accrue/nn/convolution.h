@@ -105,9 +105,9 @@ class ConvImpl : public Cloneable<ConvImpl<D>> {
 using Conv1dImpl = ConvImpl<1>;
 using Conv2dImpl = ConvImpl<2>;
 using Conv3dImpl = ConvImpl<3>;
-ACCRUE_MODULE(Conv1d);
-ACCRUE_MODULE(Conv2d);
-ACCRUE_MODULE(Conv3d);
+ACCRUE_LAYER(Conv1d);
+ACCRUE_LAYER(Conv2d);
+ACCRUE_LAYER(Conv3d);
 
 /// A transposed convolution over `D` dimensions. It starts as a ConvImpl does.
 template <std::size_t D>
@@ -131,9 +131,9 @@ class ConvTransposeImpl : public Cloneable<ConvTransposeImpl<D>> {
 using ConvTranspose1dImpl = ConvTransposeImpl<1>;
 using ConvTranspose2dImpl = ConvTransposeImpl<2>;
 using ConvTranspose3dImpl = ConvTransposeImpl<3>;
-ACCRUE_MODULE(ConvTranspose1d);
-ACCRUE_MODULE(ConvTranspose2d);
-ACCRUE_MODULE(ConvTranspose3d);
+ACCRUE_LAYER(ConvTranspose1d);
+ACCRUE_LAYER(ConvTranspose2d);
+ACCRUE_LAYER(ConvTranspose3d);
 
 namespace functional {
 

@@ -92,6 +92,18 @@ class ModuleHolder : public detail::HolderTag {
 /// Defines `Name` as the holder of the class `NameImpl`.
 #define ACCRUE_MODULE(Name) ACCRUE_MODULE_IMPL(Name, Name##Impl)
 
+/// ACCRUE_MODULE for the library's own layers. As a template, the holder is compiled only if used.
+#define ACCRUE_LAYER(Name)                       \
+  namespace holders {                            \
+  template <class Contained>                     \
+  class Name : public ModuleHolder<Contained> {  \
+   public:                                       \
+    using ModuleHolder<Contained>::ModuleHolder; \
+    using Impl = Contained;                      \
+  };                                             \
+  }                                              \
+  using Name = holders::Name<Name##Impl>
+
 // NOLINTEND(bugprone-macro-parentheses)
 
 #ifndef TORCH_MODULE

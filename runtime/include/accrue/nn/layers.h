@@ -100,7 +100,7 @@ class Dropout2dImpl : public Cloneable<Dropout2dImpl> {
 
   Dropout2dOptions options;
 };
-ACCRUE_MODULE(Dropout2d);
+ACCRUE_LAYER(Dropout2d);
 
 class ReLUImpl : public Cloneable<ReLUImpl> {
  public:

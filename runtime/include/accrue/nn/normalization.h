@@ -129,21 +129,21 @@ class BatchNorm1dImpl : public Cloneable<BatchNorm1dImpl, BatchNormImplBase<1>> 
   using Cloneable::Cloneable;
   void reset() override { register_tensors(); }
 };
-ACCRUE_MODULE(BatchNorm1d);
+ACCRUE_LAYER(BatchNorm1d);
 
 class BatchNorm2dImpl : public Cloneable<BatchNorm2dImpl, BatchNormImplBase<2>> {
  public:
   using Cloneable::Cloneable;
   void reset() override { register_tensors(); }
 };
-ACCRUE_MODULE(BatchNorm2d);
+ACCRUE_LAYER(BatchNorm2d);
 
 class BatchNorm3dImpl : public Cloneable<BatchNorm3dImpl, BatchNormImplBase<3>> {
  public:
   using Cloneable::Cloneable;
   void reset() override { register_tensors(); }
 };
-ACCRUE_MODULE(BatchNorm3d);
+ACCRUE_LAYER(BatchNorm3d);
 
 /// What InstanceNorm1d, InstanceNorm2d and InstanceNorm3d share. The input has `D` dimensions after
 /// the channels, and may be one sample without a dimension for the batch.
@@ -160,21 +160,21 @@ class InstanceNorm1dImpl : public Cloneable<InstanceNorm1dImpl, InstanceNormImpl
   using Cloneable::Cloneable;
   void reset() override { register_tensors(); }
 };
-ACCRUE_MODULE(InstanceNorm1d);
+ACCRUE_LAYER(InstanceNorm1d);
 
 class InstanceNorm2dImpl : public Cloneable<InstanceNorm2dImpl, InstanceNormImpl<2>> {
  public:
   using Cloneable::Cloneable;
   void reset() override { register_tensors(); }
 };
-ACCRUE_MODULE(InstanceNorm2d);
+ACCRUE_LAYER(InstanceNorm2d);
 
 class InstanceNorm3dImpl : public Cloneable<InstanceNorm3dImpl, InstanceNormImpl<3>> {
  public:
   using Cloneable::Cloneable;
   void reset() override { register_tensors(); }
 };
-ACCRUE_MODULE(InstanceNorm3d);
+ACCRUE_LAYER(InstanceNorm3d);
 
 /// The weight starts as ones, and the bias as zeros.
 class GroupNormImpl : public Cloneable<GroupNormImpl> {
@@ -192,6 +192,6 @@ class GroupNormImpl : public Cloneable<GroupNormImpl> {
   Tensor weight;
   Tensor bias;
 };
-ACCRUE_MODULE(GroupNorm);
+ACCRUE_LAYER(GroupNorm);
 
 }  // namespace accrue::nn

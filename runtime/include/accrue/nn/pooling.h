@@ -158,21 +158,21 @@ class MaxPool1dImpl : public Cloneable<MaxPool1dImpl, MaxPoolImpl<1>> {
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(MaxPool1d);
+ACCRUE_LAYER(MaxPool1d);
 
 class MaxPool2dImpl : public Cloneable<MaxPool2dImpl, MaxPoolImpl<2>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(MaxPool2d);
+ACCRUE_LAYER(MaxPool2d);
 
 class MaxPool3dImpl : public Cloneable<MaxPool3dImpl, MaxPoolImpl<3>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(MaxPool3d);
+ACCRUE_LAYER(MaxPool3d);
 
 /// What AvgPool1d, AvgPool2d and AvgPool3d share.
 template <std::size_t D>
@@ -192,21 +192,21 @@ class AvgPool1dImpl : public Cloneable<AvgPool1dImpl, AvgPoolImpl<1>> {
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AvgPool1d);
+ACCRUE_LAYER(AvgPool1d);
 
 class AvgPool2dImpl : public Cloneable<AvgPool2dImpl, AvgPoolImpl<2>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AvgPool2d);
+ACCRUE_LAYER(AvgPool2d);
 
 class AvgPool3dImpl : public Cloneable<AvgPool3dImpl, AvgPoolImpl<3>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AvgPool3d);
+ACCRUE_LAYER(AvgPool3d);
 
 /// What AdaptiveMaxPool1d, AdaptiveMaxPool2d and AdaptiveMaxPool3d share.
 template <std::size_t D, class Sizes>
@@ -229,7 +229,7 @@ class AdaptiveMaxPool1dImpl
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AdaptiveMaxPool1d);
+ACCRUE_LAYER(AdaptiveMaxPool1d);
 
 class AdaptiveMaxPool2dImpl
     : public Cloneable<AdaptiveMaxPool2dImpl,
@@ -238,7 +238,7 @@ class AdaptiveMaxPool2dImpl
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AdaptiveMaxPool2d);
+ACCRUE_LAYER(AdaptiveMaxPool2d);
 
 class AdaptiveMaxPool3dImpl
     : public Cloneable<AdaptiveMaxPool3dImpl,
@@ -247,7 +247,7 @@ class AdaptiveMaxPool3dImpl
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AdaptiveMaxPool3d);
+ACCRUE_LAYER(AdaptiveMaxPool3d);
 
 /// What AdaptiveAvgPool1d, AdaptiveAvgPool2d and AdaptiveAvgPool3d share.
 template <std::size_t D, class Sizes>
@@ -269,7 +269,7 @@ class AdaptiveAvgPool1dImpl
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AdaptiveAvgPool1d);
+ACCRUE_LAYER(AdaptiveAvgPool1d);
 
 class AdaptiveAvgPool2dImpl
     : public Cloneable<AdaptiveAvgPool2dImpl,
@@ -278,7 +278,7 @@ class AdaptiveAvgPool2dImpl
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AdaptiveAvgPool2d);
+ACCRUE_LAYER(AdaptiveAvgPool2d);
 
 class AdaptiveAvgPool3dImpl
     : public Cloneable<AdaptiveAvgPool3dImpl,
@@ -287,7 +287,7 @@ class AdaptiveAvgPool3dImpl
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_MODULE(AdaptiveAvgPool3d);
+ACCRUE_LAYER(AdaptiveAvgPool3d);
 
 }  // namespace nn
 }  // namespace accrue

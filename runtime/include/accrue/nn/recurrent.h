@@ -170,7 +170,7 @@ class RNNImpl : public Cloneable<RNNImpl, detail::RecurrentLayers> {
 
   RNNOptions options;
 };
-ACCRUE_MODULE(RNN);
+ACCRUE_LAYER(RNN);
 
 /// Layers of gated recurrent units, called as an RNN is. A weight's rows are those of the reset
 /// gate, the update gate and the new value.
@@ -187,7 +187,7 @@ class GRUImpl : public Cloneable<GRUImpl, detail::RecurrentLayers> {
 
   GRUOptions options;
 };
-ACCRUE_MODULE(GRU);
+ACCRUE_LAYER(GRU);
 
 /// Layers of long short-term memory, called as an RNN is, but with the pair of h and c as the
 /// state. A weight's rows are those of the input gate, the forget gate, the new value and the
@@ -207,7 +207,7 @@ class LSTMImpl : public Cloneable<LSTMImpl, detail::RecurrentLayers> {
 
   LSTMOptions options;
 };
-ACCRUE_MODULE(LSTM);
+ACCRUE_LAYER(LSTM);
 
 /// One step of an RNN. `input` is [batch, input_size], or a vector for a single sample.
 class RNNCellImpl : public Cloneable<RNNCellImpl, detail::RecurrentCell> {
@@ -221,7 +221,7 @@ class RNNCellImpl : public Cloneable<RNNCellImpl, detail::RecurrentCell> {
 
   RNNCellOptions options;
 };
-ACCRUE_MODULE(RNNCell);
+ACCRUE_LAYER(RNNCell);
 
 /// One step of a GRU.
 class GRUCellImpl : public Cloneable<GRUCellImpl, detail::RecurrentCell> {
@@ -235,7 +235,7 @@ class GRUCellImpl : public Cloneable<GRUCellImpl, detail::RecurrentCell> {
 
   GRUCellOptions options;
 };
-ACCRUE_MODULE(GRUCell);
+ACCRUE_LAYER(GRUCell);
 
 /// One step of an LSTM, from a pair of h and c to the next.
 class LSTMCellImpl : public Cloneable<LSTMCellImpl, detail::RecurrentCell> {
@@ -250,7 +250,7 @@ class LSTMCellImpl : public Cloneable<LSTMCellImpl, detail::RecurrentCell> {
 
   LSTMCellOptions options;
 };
-ACCRUE_MODULE(LSTMCell);
+ACCRUE_LAYER(LSTMCell);
 
 }  // namespace nn
 }  // namespace accrue

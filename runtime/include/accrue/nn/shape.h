@@ -59,7 +59,7 @@ class FlattenImpl : public Cloneable<FlattenImpl> {
 
   FlattenOptions options;
 };
-ACCRUE_MODULE(Flatten);
+ACCRUE_LAYER(Flatten);
 
 class UnflattenImpl : public Cloneable<UnflattenImpl> {
  public:
@@ -75,7 +75,7 @@ class UnflattenImpl : public Cloneable<UnflattenImpl> {
 
   UnflattenOptions options;
 };
-ACCRUE_MODULE(Unflatten);
+ACCRUE_LAYER(Unflatten);
 
 class ReflectionPad2dImpl : public Cloneable<ReflectionPad2dImpl> {
  public:
@@ -88,7 +88,7 @@ class ReflectionPad2dImpl : public Cloneable<ReflectionPad2dImpl> {
 
   ReflectionPad2dOptions options;
 };
-ACCRUE_MODULE(ReflectionPad2d);
+ACCRUE_LAYER(ReflectionPad2d);
 
 class ReplicationPad2dImpl : public Cloneable<ReplicationPad2dImpl> {
  public:
@@ -101,7 +101,7 @@ class ReplicationPad2dImpl : public Cloneable<ReplicationPad2dImpl> {
 
   ReplicationPad2dOptions options;
 };
-ACCRUE_MODULE(ReplicationPad2d);
+ACCRUE_LAYER(ReplicationPad2d);
 
 class ZeroPad2dImpl : public Cloneable<ZeroPad2dImpl> {
  public:
@@ -114,6 +114,6 @@ class ZeroPad2dImpl : public Cloneable<ZeroPad2dImpl> {
 
   ZeroPad2dOptions options;
 };
-ACCRUE_MODULE(ZeroPad2d);
+ACCRUE_LAYER(ZeroPad2d);
 
 }  // namespace accrue::nn

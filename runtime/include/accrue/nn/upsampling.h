@@ -102,7 +102,7 @@ class UpsampleImpl : public Cloneable<UpsampleImpl> {
 
   UpsampleOptions options;
 };
-ACCRUE_MODULE(Upsample);
+ACCRUE_LAYER(Upsample);
 
 class PixelShuffleImpl : public Cloneable<PixelShuffleImpl> {
  public:
@@ -114,7 +114,7 @@ class PixelShuffleImpl : public Cloneable<PixelShuffleImpl> {
 
   PixelShuffleOptions options;
 };
-ACCRUE_MODULE(PixelShuffle);
+ACCRUE_LAYER(PixelShuffle);
 
 class PixelUnshuffleImpl : public Cloneable<PixelUnshuffleImpl> {
  public:
@@ -126,7 +126,7 @@ class PixelUnshuffleImpl : public Cloneable<PixelUnshuffleImpl> {
 
   PixelUnshuffleOptions options;
 };
-ACCRUE_MODULE(PixelUnshuffle);
+ACCRUE_LAYER(PixelUnshuffle);
 
 }  // namespace nn
 }  // namespace accrue
