@@ -7,6 +7,10 @@
 
 #include <thread>
 
+// Both binaries define the shared state, on purpose. Definitions of different sizes stay an error.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" const char* __asan_default_options() { return "detect_odr_violation=1"; }
+
 namespace accrue::test {
 namespace {
 
