@@ -1,5 +1,7 @@
 #include "runtime/engine/pass.h"
 
+#include <accrue/ops.h>
+
 #include <algorithm>
 #include <optional>
 

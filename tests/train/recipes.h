@@ -6,6 +6,8 @@
 
 namespace accrue::test {
 
+using autograd::variable_list;
+
 #include "recipes.inc"
 
 class Recipes : public DeviceTest {
@@ -17,7 +19,7 @@ class Recipes : public DeviceTest {
   }
 
   /// Ten rows, in micro-batches of 1, 4, 2 and 3.
-  static std::vector<Tensor> split(const Tensor& rows) { return rows.split(Sizes{1, 4, 2, 3}); }
+  static std::vector<Tensor> split(const Tensor& rows) { return rows.split({1, 4, 2, 3}); }
   Parts parts() const {
     Parts all;
     for (std::size_t i = 0; i < 4; ++i) all.push_back({split(inputs)[i], split(targets)[i]});

@@ -201,7 +201,8 @@ class Depthwise {
       const Index last_whole = y_.count - plane * s_.positions - kLanes;
       for (const Run *runs = runs_.data(), *end = runs + count_; runs < end; runs += kTogether) {
         TileSum slopes[kTogether];
-        Mask<float> is_used[kTogether];
+        // Not a Mask, whose implicit constructor GCC cannot compile for NEON.
+        hn::Mask<Floats::Tag> is_used[kTogether];
         ACCRUE_UNROLL
         for (Index r = 0; r < kTogether; ++r) {
           const T* const from = dy + runs[r].in_y;
@@ -209,14 +210,14 @@ class Depthwise {
                            ? load(from)
                            : load_part(from, runs[r].count))
                           .raw;
-          is_used[r] = {hn::FirstN(Floats::Tag(), static_cast<std::size_t>(runs[r].count))};
+          is_used[r] = hn::FirstN(Floats::Tag(), static_cast<std::size_t>(runs[r].count));
         }
         for (Index t = 0; t < taps; ++t) {
           Floats sum = sums[t];
           ACCRUE_UNROLL
           for (Index r = 0; r < kTogether; ++r) {
             const Floats values = load_every<Stride>(frame + shifts_[t] + runs[r].in_frame);
-            sum = select(is_used[r], fma(values, Floats(slopes[r]), sum), sum);
+            sum = select(Mask<float>{is_used[r]}, fma(values, Floats(slopes[r]), sum), sum);
           }
           sums[t] = sum.raw;
         }
