@@ -57,8 +57,7 @@ struct ModuleState {
   static ModuleState& of(const nn::Module& module) { return *module.state_; }
 
   static std::string join(std::string_view path, std::string_view name) {
-    std::string joined(path);
-    return joined.append(path.empty() ? "" : ".").append(name);
+    return concat({path, path.empty() ? "" : ".", name});
   }
 
   template <class Visit>

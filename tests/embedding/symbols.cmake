@@ -34,6 +34,7 @@ endforeach()
 read_lines(variables "\n[^\n|]*accrue[^\n]*[|][.]t?(bss|data)[^\n]*" "${NM}" --format=sysv -C)
 list(FILTER variables EXCLUDE REGEX "[|][.]data[.]rel[.]ro|^\nDW[.]ref|abi:${tag}")
 list(TRANSFORM variables REPLACE "^\n| *[|].*" "")
+list(TRANSFORM variables REPLACE " [(][.][0-9]+[)]$" "")  # Clang numbers the parts of a variable.
 list(FILTER variables EXCLUDE REGEX "${private_state}")
 foreach(name IN LISTS variables)
   message(SEND_ERROR " ${name} would differ between a program and its shared library. Declare it "
