@@ -88,7 +88,9 @@ class Frame final : public std::enable_shared_from_this<Frame>, SaveObserver, Ra
     return body_(inputs);
   }
 
-  bool reseed(RandomTicket state) override { return outer_tape_ && outer_tape_->reseed(state); }
+  bool reseed(RandomTicket state) override {
+    return is_repeating() || (outer_tape_ && outer_tape_->reseed(state));
+  }
 
   bool is_repeating() const override {
     return stage_ != Stage::Recording || (outer_tape_ && outer_tape_->is_repeating());

@@ -39,7 +39,6 @@ ACCRUE_THREAD_LOCAL detail::RandomTape* detail::random_tape = nullptr;
 
 void manual_seed(std::uint64_t seed) {
   detail::check_not_captured("manual_seed", "a seed would not be replayed. Set it before a replay");
-  if (detail::random_tape && detail::random_tape->is_repeating()) return;
   const detail::RandomTicket state{static_cast<std::int64_t>(seed), 0};
   if (!detail::random_tape || !detail::random_tape->reseed(state)) detail::set_random_state(state);
 }
