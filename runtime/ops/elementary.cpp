@@ -53,7 +53,8 @@ Tensor by_kernel(const char* op, Op kernel, const Tensor& x) {
 Tensor log_over(const Tensor& x, double base) {
   const Tensor wide = x.to(kFloat64);
   const Tensor near = wide.log() / std::log(base);
-  return where(wide == pow(base, near.round()), near.round(), near);
+  const Tensor whole = near.round();
+  return where(wide == pow(base, whole), whole, near);
 }
 
 /// sqrt(1 - x * x), without cancellation near 1.
