@@ -36,7 +36,7 @@ void expect_clean(const Accelerator& accelerator, int line) {
 }
 
 at::Tensor pair(float scale, c10::Device device = at::kCPU) {
-  return (at::arange(1, 3, at::kFloat) * scale).to(device);
+  return (at::arange(1, 3, at::kFloat) * scale).to(device, at::kFloat, /*non_blocking=*/true);
 }
 
 bool is_pair(const at::Tensor& x, float scale) { return x.cpu().equal(pair(scale)); }

@@ -11,7 +11,7 @@
 // backward pass, since PyTorch's engine counts devices only once.
 #pragma once
 
-#include <accrue/compat/detail/fake_kernels.h>
+#include <accrue/compat/detail/fake_private_use.h>
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
 
@@ -21,16 +21,18 @@ namespace accrue::compat::fake {
 class Accelerator {
  public:
   Accelerator() {
-    [[maybe_unused]] static const bool installed = install();
-    const detail::LockedFake fake;
-    TORCH_CHECK(!fake->in_use, "fake::Accelerator: only one can live at a time.");
-    fake->in_use = true;
-    fake->order = {};
-    fake->calls.clear();
+    [[maybe_unused]] static const bool installed = detail::PrivateUseFrontend::install();
+    const detail::LockedOrder order;
+    TORCH_CHECK(!detail::fake_log().in_use, "fake::Accelerator: only one can live at a time.");
+    *order = {};
+    detail::fake_log() = {{}, {}, {}, true};
   }
   Accelerator(const Accelerator&) = delete;
   Accelerator& operator=(const Accelerator&) = delete;
-  ~Accelerator() { detail::LockedFake()->in_use = false; }
+  ~Accelerator() {
+    const detail::LockedOrder lock;
+    detail::fake_log().in_use = false;
+  }
 
   c10::Device device(int index = 0) const { return detail::fake_device(index); }
   c10::Stream default_stream(int index = 0) const { return detail::fake_stream(index, 0); }
@@ -41,31 +43,28 @@ class Accelerator {
 
   /// Makes later work on `waiter` wait for all that is now queued on `other`.
   void wait_stream(c10::Stream waiter, c10::Stream other) const {
-    c10::Event event(detail::kFakeType);
+    c10::Event event(other.device_type());
     event.record(other);
     event.block(waiter);
   }
 
   /// Orders all work so far before all that follows.
   void synchronize() const {
-    for (int i = 0; i < detail::kFakeDevices; ++i) detail::LockedFake()->order.wait_for_device(i);
+    for (int i = 0; i < detail::fake_frontend->devices; ++i)
+      detail::LockedOrder()->wait_for_device(i);
   }
 
   /// A sentence for each use of memory that did not wait for an earlier one, where either writes.
   /// Work runs at once, so the numbers are right even then.
-  std::vector<std::string> races() const { return detail::LockedFake()->order.races; }
+  std::vector<std::string> races() const {
+    const detail::LockedOrder lock;
+    return detail::fake_log().races;
+  }
 
   /// One for each tensor that a caching allocator could have reused while another stream had it.
-  std::vector<std::string> early_frees() const { return detail::LockedFake()->order.early_frees; }
-
- private:
-  static bool install() {
-    c10::register_privateuse1_backend("fake");
-    c10::impl::DeviceGuardImplRegistrar(detail::kFakeType, new detail::FakeGuard);
-    at::RegisterPrivateUse1HooksInterface(new detail::FakeHooks);
-    c10::SetAllocator(detail::kFakeType, detail::fake_allocator());
-    detail::FakeKernels::install();
-    return true;
+  std::vector<std::string> early_frees() const {
+    const detail::LockedOrder lock;
+    return detail::fake_log().early_frees;
   }
 };
 

@@ -1,170 +1,257 @@
-// The fake accelerator's operations. Each notes the memory that it uses, and runs at once on the
-// CPU.
+// The fake devices' operations. Each runs at once on the CPU, and tells the checker what it used.
 #pragma once
 
-#include <ATen/EmptyTensor.h>
-#include <ATen/native/CPUFallback.h>
-#include <ATen/ops/_reshape_alias_native.h>
-#include <ATen/ops/as_strided_native.h>
-#include <ATen/ops/from_blob.h>
-#include <ATen/ops/view_native.h>
-#include <accrue/compat/detail/fake_device.h>
-#include <c10/core/DeviceGuard.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/record_function.h>
+#include <accrue/compat/detail/fake_operators.h>
 #include <torch/library.h>
 
 namespace accrue::compat::detail {
+
+/// Tells the checker of a use of `x`, and the front end of any race that it makes.
+inline void note_use(const FakeUse& use, const at::Tensor& x) {
+  for_each_part(x, [&](const at::Tensor& part) {
+    const auto size = static_cast<std::int64_t>(part.itemsize());
+    const std::int64_t offset = part.storage_offset();
+    const Footprint footprint = part.is_contiguous()
+                                    ? Footprint(offset * size, part.numel() * size)
+                                    : Footprint(offset, size, part.sizes(), part.strides());
+    const std::vector<FakeRace> races = LockedOrder()->use(use, part.storage().data(), footprint);
+    for (const FakeRace& race : races) fake_frontend->on_race(race, x);
+  });
+}
+
+inline bool is_fake_pinned(const at::Tensor& x) {
+  return x.is_cpu() && x.has_storage() && FakeMemory::owns(x.storage().data_ptr());
+}
+
+/// While it lives, operators on this thread are part of a kernel: unseen by autograd, autocast and
+/// observers.
+class InsideKernel {
+  at::AutoDispatchBelowADInplaceOrView no_autograd_;
+  c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
+  at::DisableRecordFunctionGuard unobserved_;
+};
 
 class FakeKernels {
  public:
   /// The registrations last until the process ends.
   static void install() {
-    const auto library = [](const char* name) {
-      return new torch::Library(torch::Library::IMPL, name, kKey, __FILE__, __LINE__);
-    };
-    library("_")->fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
-    torch::Library& aten = *library("aten");
-    aten.impl("empty.memory_format", &empty);
-    aten.impl("empty_strided", &empty_strided);
-    aten.impl("as_strided", &at::native::as_strided_tensorimpl);
-    aten.impl("view", &at::native::view);
-    aten.impl("_reshape_alias", &at::native::_reshape_alias);
-    aten.impl("resize_", &resize);
+    const auto dense = key_for(c10::kStrided);
+    library("_", dense).fallback(boxed<&run_on_cpu<c10::DispatchKey::CPU>>());
+    for_each_operator([](const c10::OperatorHandle& op) {
+      // A collective picks its back end by the dispatch key, so it must keep its own kernels.
+      if (!is_collective(op.schema())) take_over(op);
+    });
+    torch::Library& aten = library("aten", dense);
+    const Unwarned overriding;
+    aten.impl("copy_", &copy);
     aten.impl("record_stream", &record_stream);
-    aten.impl("_copy_from", &copy);
-    aten.impl("_copy_from_and_resize", &copy_and_resize);
+    aten.impl("set_", &set_empty);
+  }
+
+  /// Gives `op` the fake devices' kernels, in place of any that it has for their kind of device.
+  static void take_over(const c10::OperatorHandle& op) {
+    using Key = c10::DispatchKey;
+    const c10::FunctionSchema& schema = op.schema();
+    const Key dense = key_for(c10::kStrided);
+    if (op.hasKernelForDispatchKey(Key::CPU) || picks_a_library(schema)) {
+      replace(op, dense,
+              is_metadata_only(schema) ? boxed<&run_as_is<Key::CPU>>()
+                                       : boxed<&run_on_cpu<Key::CPU>>());
+    } else if (op.hasKernelForDispatchKey(dense)) {
+      replace(op, dense,
+              is_composite(op) ? boxed<&run_as_is<Key::CPU>>() : boxed<&refuse_operator>());
+    }
+
+    const Key sparse = key_for(c10::kSparse);
+    if (op.hasKernelForDispatchKey(Key::SparseCPU)) {
+      replace(op, sparse,
+              is_metadata_only(schema) || is_portable_for_sparse(schema)
+                  ? boxed<&run_as_is<Key::SparseCPU>>()
+                  : boxed<&run_on_cpu<Key::SparseCPU>>());
+    } else if (op.hasKernelForDispatchKey(sparse)) {
+      replace(op, sparse, boxed<&refuse_operator>());
+    }
+  }
+
+  static void replace(const c10::OperatorHandle& op, c10::DispatchKey key,
+                      torch::CppFunction kernel) {
+    const std::string name = c10::toString(op.operator_name());
+    const Unwarned overriding;
+    library(name.substr(0, name.find(':')), key).impl(name.c_str(), std::move(kernel));
+  }
+
+  static torch::Library& library(const std::string& space, c10::DispatchKey key) {
+    static auto* const all = new std::map<std::pair<std::string, c10::DispatchKey>, torch::Library>;
+    return all->try_emplace({space, key}, torch::Library::IMPL, space, key, __FILE__, __LINE__)
+        .first->second;
+  }
+
+  template <void (*kKernel)(const c10::OperatorHandle&, torch::jit::Stack*)>
+  static torch::CppFunction boxed() {
+    return torch::CppFunction::makeFromBoxedFunction<kKernel>();
+  }
+
+  static void refuse_operator(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
+    refuse("the operator " + c10::toString(op.operator_name()) + ", which has no CPU kernel");
+  }
+
+  /// The device that is asked for, or else that of the first fake tensor.
+  static c10::Device device_of(Arguments arguments) {
+    int index = -1;
+    for (const c10::IValue& value : arguments) {
+      if (is_fake_device(value)) return fake_device(value.toDevice().index());
+      for_each_tensor(value, [&](const at::Tensor& x) {
+        if (index < 0 && is_fake(x)) index = x.get_device();
+      });
+    }
+    return fake_device(index);
+  }
+
+  /// Runs the kernel that `op` has for `kKey` on the fake tensors themselves.
+  template <c10::DispatchKey kKey>
+  static void run_as_is(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+    const c10::DeviceGuard guard(device_of(arguments_of(op, *stack)));
+    op.redispatchBoxed(c10::DispatchKeySet(kKey), stack);
+  }
+
+  /// Runs it on CPU aliases of them, as one launch on the current stream.
+  template <c10::DispatchKey kKey>
+  static void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+    if (!op.hasComputedKernelForDispatchKey(kKey)) refuse_operator(op, stack);
+    const c10::FunctionSchema& schema = op.schema();
+    const Arguments arguments = arguments_of(op, *stack);
+    const std::size_t first = stack->size() - arguments.size();
+    const c10::Stream stream = current_fake_stream(device_of(arguments).index());
+    const bool blocks = blocks_host(schema, arguments);
+    const FakeOriginPtr origin = fake_frontend->origin_of(schema.name());
+    const InsideKernel inside;
+
+    CpuAliases aliases(stream, origin);
+    std::vector<Operand> operands;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      c10::IValue& value = (*stack)[first + i];
+      const bool writes = writes_to(schema, arguments, i);
+      replace_device(value);
+      replace_tensors(value, [&](const at::Tensor& x) {
+        check_device(x, stream.device(), schema, i, writes);
+        if (!is_fake(x) && !is_fake_pinned(x)) return x;
+        return operands.emplace_back(Operand{x, aliases.to_cpu(x), writes}).alias;
+      });
+    }
+    op.redispatchBoxed(c10::DispatchKeySet(kKey), stack);
+
+    for (const Operand& each : operands) {
+      if (each.writes && is_fake(each.tensor)) aliases.update(each.tensor, each.alias);
+      note_use({origin, is_fake(each.tensor) ? lane_of(stream) : kHostLane, each.writes},
+               each.tensor);
+    }
+    const bool launches = !leaves_result_unwritten(schema);
+    for (std::size_t i = first; i < stack->size(); ++i) {
+      replace_tensors((*stack)[i], [&](const at::Tensor& result) {
+        for (const Operand& each : operands) {
+          if (each.alias.is_same(result)) return each.tensor;
+        }
+        at::Tensor made = aliases.to_device(result._is_zerotensor() ? result.clone() : result);
+        if (launches && !is_view_of_any(made, operands)) {
+          note_use({origin, lane_of(stream), true}, made);
+        }
+        return made;
+      });
+    }
+    if (launches) finish_launch(stream, blocks);
   }
 
  private:
-  static constexpr c10::DispatchKey kKey = c10::DispatchKey::PrivateUse1;
-
-  template <class Optional>
-  struct Rebind;
-  template <template <class> class Optional, class Old>
-  struct Rebind<Optional<Old>> {
-    template <class T>
-    using To = Optional<T>;
-  };
-  template <class T>
-  using Maybe = typename Rebind<decltype(at::TensorOptions().device_opt())>::template To<T>;
-
-  /// Set while an operation that has been noted does its work, which must not be noted again.
-  static inline thread_local bool working = false;
-  struct Working {
-    Working() : before(std::exchange(working, true)) {}
-    ~Working() { working = before; }
-    const bool before;
+  struct Operand {
+    at::Tensor tensor;
+    at::Tensor alias;
+    bool writes;
   };
 
-  static bool is_fake(const at::Tensor& x) { return x.defined() && x.device().type() == kFakeType; }
-  static c10::Stream stream_of(const at::Tensor& x) {
-    return current_fake_stream(x.device().index());
+  /// Hides PyTorch's warning that a kernel has been replaced.
+  struct Unwarned : c10::WarningHandler {
+    void process(const c10::Warning& /*warning*/) override {}
+    c10::WarningUtils::WarningHandlerGuard guard{this};
+  };
+
+  static c10::DispatchKey key_for(c10::Layout layout) {
+    return c10::computeDispatchKey(at::kFloat, layout, fake_device(0));
   }
 
-  static void note(const std::string& op, c10::Stream stream, const at::Tensor& x, bool writes) {
-    const auto size = static_cast<std::int64_t>(x.itemsize());
-    const auto end =
-        at::detail::computeStorageNbytes(x.sizes(), x.strides(), size, x.storage_offset());
-    LockedFake()->order.use(op, lane_of(stream), x.storage().data(),
-                            x.numel() == 0 ? 0 : x.storage_offset() * size,
-                            static_cast<std::int64_t>(end), writes);
+  static bool is_composite(const c10::OperatorHandle& op) {
+    return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) ||
+           op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd) ||
+           op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
   }
 
-  template <class Visit>
-  static void for_each_tensor(const c10::IValue& value, const Visit& visit) {
-    if (value.isTensor() && is_fake(value.toTensor())) visit(value.toTensor());
-    if (!value.isList()) return;
-    for (const c10::IValue& each : value.toListRef()) for_each_tensor(each, visit);
+  static Arguments arguments_of(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
+    return torch::jit::last(stack, op.schema().arguments().size());
   }
 
-  static void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-    const c10::FunctionSchema& schema = op.schema();
-    std::vector<std::pair<at::Tensor, bool>> used;
-    const auto collect = [&](const std::vector<c10::Argument>& list, bool are_results) {
-      for (std::size_t i = 0; i < list.size(); ++i) {
-        const c10::AliasInfo* alias = list[i].alias_info();
-        const bool writes = are_results || (alias && alias->isWrite());
-        for_each_tensor((*stack)[stack->size() - list.size() + i],
-                        [&](const at::Tensor& x) { used.emplace_back(x, writes); });
-      }
-    };
-    collect(schema.arguments(), false);
-    {
-      const Working scope;
-      at::native::cpu_fallback(op, stack);
-    }
-    collect(schema.returns(), true);
-    if (working || used.empty()) return;
-
-    const c10::Stream stream = stream_of(used[0].first);
-    for (const auto& [tensor, writes] : used) {
-      TORCH_CHECK(tensor.device() == stream.device(), schema.name(),
-                  ": tensors are on different devices, ", stream.device(), " and ",
-                  tensor.device());
-      note(schema.name(), stream, tensor, writes);
-    }
-    LockedFake()->calls.push_back({FakeCall::Launch, stream, stream, schema.name()});
-    if (schema.name() == "aten::_local_scalar_dense") FakeGuard().synchronizeStream(stream);
+  static bool is_fake_device(const c10::IValue& value) {
+    return value.isDevice() && value.toDevice().type() == fake_frontend->type;
   }
 
-  static at::Tensor empty(c10::IntArrayRef sizes, Maybe<at::ScalarType> type,
-                          Maybe<at::Layout> /*layout*/, Maybe<at::Device> device,
-                          Maybe<bool> /*pinned*/, Maybe<at::MemoryFormat> format) {
-    const c10::OptionalDeviceGuard guard(device);
-    return at::detail::empty_generic(sizes, fake_allocator(), c10::DispatchKeySet(kKey),
-                                     c10::dtype_or_default(type), format);
+  static void replace_device(c10::IValue& value) {
+    if (is_fake_device(value)) value = c10::Device(c10::kCPU);
+    if (!value.isGenerator()) return;
+    at::Generator generator = value.toGenerator();
+    fake_frontend->replace_by_cpu_generator(generator);
+    value = generator;
   }
 
-  static at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
-                                  Maybe<at::ScalarType> type, Maybe<at::Layout> /*layout*/,
-                                  Maybe<at::Device> device, Maybe<bool> /*pinned*/) {
-    const c10::OptionalDeviceGuard guard(device);
-    return at::detail::empty_strided_generic(
-        sizes, strides, fake_allocator(), c10::DispatchKeySet(kKey), c10::dtype_or_default(type));
+  static void check_device(const at::Tensor& x, c10::Device device,
+                           const c10::FunctionSchema& schema, std::size_t index, bool writes) {
+    if (x.device() == device) return;
+    TORCH_CHECK(x.is_cpu() && ((x.dim() == 0 && !writes) || may_be_on_cpu(schema, index)),
+                schema.name(), ": Expected all tensors to be on the same device, but found ",
+                device, " and ", x.device(), ".");
   }
 
-  static const at::Tensor& resize(const at::Tensor& x, c10::IntArrayRef sizes,
-                                  Maybe<at::MemoryFormat> /*format*/) {
-    if (x.sizes() == sizes) return x;
-    x.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
-    const std::size_t bytes = (x.storage_offset() + x.numel()) * x.itemsize();
-    if (const c10::Storage& storage = x.storage(); bytes > storage.nbytes()) {
-      const c10::DeviceGuard guard(x.device());
-      c10::DataPtr larger = allocate_fake(bytes);
-      std::copy_n(static_cast<const char*>(storage.data()), storage.nbytes(),
-                  static_cast<char*>(larger.get()));
-      storage.set_data_ptr_noswap(std::move(larger));
-      storage.set_nbytes(bytes);
-    }
-    return x;
+  static bool is_view_of_any(const at::Tensor& x, const std::vector<Operand>& operands) {
+    return x.has_storage() && x.storage().use_count() > 1 &&
+           std::any_of(operands.begin(), operands.end(), [&](const Operand& each) {
+             return each.tensor.has_storage() && each.tensor.storage().is_alias_of(x.storage());
+           });
+  }
+
+  static void finish_launch(c10::Stream stream, bool blocks) {
+    const LockedOrder order;
+    fake_frontend->on_call({FakeCall::Launch, stream, stream});
+    if (blocks) order->wait_on_host(order->now(lane_of(stream)));
   }
 
   static void record_stream(at::Tensor& x, c10::Stream stream) {
     FakeGuard().recordDataPtrOnStream(x.storage().data_ptr(), stream);
   }
 
-  static at::Tensor on_host(const at::Tensor& x) {
-    if (!is_fake(x)) return x;
-    return at::from_blob(x.data_ptr(), x.sizes(), x.strides(), at::TensorOptions(x.scalar_type()));
-  }
+  static at::Tensor& set_empty(at::Tensor& x) { return x.set_(x.new_empty({0})); }
 
-  /// Ordered as CUDA's copies are: on the source's stream, between waits in both directions.
-  static at::Tensor copy(const at::Tensor& from, const at::Tensor& to, bool /*non_blocking*/) {
-    on_host(to).copy_(on_host(from));
-    if (working) return to;
-    const c10::Stream copier = stream_of(is_fake(from) ? from : to);
-    const c10::Stream receiver = is_fake(to) ? stream_of(to) : copier;
-    const LockedFake fake;
-    fake->order.wait(lane_of(copier), fake->order.now(lane_of(receiver)));
-    if (is_fake(from)) note("aten::copy_", copier, from, false);
-    if (is_fake(to)) note("aten::copy_", copier, to, true);
-    fake->order.wait(lane_of(receiver), fake->order.now(lane_of(copier)));
-    fake->calls.push_back({FakeCall::Launch, copier, copier, "aten::copy_"});
-    if (!is_fake(to)) FakeGuard().synchronizeStream(copier);
+  /// Ordered as CUDA's copies are. One between devices runs on the source's stream, between waits
+  /// in both directions. One to or from the CPU makes the host wait unless it is non-blocking, and
+  /// even then only pinned memory is used after the call has returned.
+  static at::Tensor& copy(at::Tensor& to, const at::Tensor& from, bool non_blocking) {
+    const c10::Stream copier = current_fake_stream((is_fake(from) ? from : to).get_device());
+    const c10::Stream receiver = is_fake(to) ? current_fake_stream(to.get_device()) : copier;
+    const FakeOriginPtr origin = fake_frontend->origin_of("aten::copy_");
+    const InsideKernel inside;
+    CpuAliases aliases(copier, origin);
+    aliases.to_cpu(to).copy_(aliases.to_cpu(from));
+    if (to.numel() == 0 || to.is_same(from)) return to;
+
+    const at::Tensor& host = is_fake(from) ? to : from;
+    const bool is_direct = is_fake_pinned(host) && host.is_non_overlapping_and_dense();
+    const bool blocks = !is_fake(host) && (!non_blocking || (!is_fake(to) && !is_direct));
+    if (is_direct && !blocks) fake_frontend->on_pinned_copy();
+
+    order_after(copier, receiver);
+    note_use({origin, is_fake(from) || is_direct ? lane_of(copier) : kHostLane, false}, from);
+    note_use({origin, lane_of(copier), true}, to);
+    order_after(receiver, copier);
+    finish_launch(copier, blocks);
     return to;
-  }
-
-  static at::Tensor copy_and_resize(const at::Tensor& from, const at::Tensor& to) {
-    return copy(from, is_fake(to) ? resize(to, from.sizes(), {}) : to.resize_(from.sizes()), false);
   }
 };
 
