@@ -1,0 +1,106 @@
+"""pytest --accrue-races: a test that races fails. Without that flag, this does nothing."""
+
+import os
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from . import _activation
+from ._journal import Journal
+from ._report import Findings, as_text, read_patterns
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("accrue", "races between CUDA streams")
+    group.addoption(
+        "--accrue-races",
+        action="store_true",
+        help="run CUDA code on the CPU, and fail each test whose streams race",
+    )
+    group.addoption(
+        "--accrue-suppress",
+        metavar="PLACE",
+        action="append",
+        default=[],
+        help="ignore races at FILE, FILE:LINE or FILE:FUNCTION; * matches anything",
+    )
+    group.addoption("--accrue-suppressions", metavar="FILE", help="read such places, one to a line")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may already ask whether there is a GPU."""
+    options = early_config.known_args_namespace
+    if not options.accrue_races:
+        return
+    file = options.accrue_suppressions
+    try:
+        patterns = options.accrue_suppress + (read_patterns(file) if file else [])
+    except (OSError, ValueError) as error:
+        raise pytest.UsageError(f"--accrue-suppressions: {error}") from error
+    plugin = RacePlugin(patterns)
+    early_config.add_cleanup(plugin.journal.close)
+    early_config.pluginmanager.register(plugin, "accrue-races")
+
+    # Here, the compiler's progress can be seen, and its failure is not blamed on a test.
+    _activation.stops_by_raising = True
+    capture = early_config.pluginmanager.getplugin("capturemanager")
+    if capture:
+        capture.suspend_global_capture()
+    try:
+        _activation.activate()
+        import torch  # noqa: F401
+    except (ImportError, RuntimeError) as error:
+        plugin.failure = str(error)
+    finally:
+        if capture:
+            capture.resume_global_capture()
+
+
+class RacePlugin:
+    def __init__(self, suppressions: list[str]) -> None:
+        self.journal = Journal(os.environ)
+        self.failure: str | None = None
+        self._suppressions = suppressions
+        self._all = Findings(suppressions)
+
+    def pytest_sessionstart(self) -> None:
+        if self.failure:
+            pytest.exit(self.failure, returncode=2)
+
+    def _read(self) -> Findings:
+        entries = self.journal.read_new()
+        self._all.add(entries)
+        findings = Findings(self._suppressions)
+        findings.add(entries)
+        return findings
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
+        findings = self._read()
+        if call.when == "teardown" and _activation.checker:
+            _activation.checker.start_afresh()
+        if findings.stops:
+            item.session.shouldstop = f"accrue: {findings.stops[0]}"
+
+        texts = [*map(as_text, findings.races), *(f"accrue: {each}" for each in findings.stops)]
+        if texts and call.excinfo:
+            item.add_report_section(call.when, "accrue", "\n".join(texts))
+        elif texts:
+            try:
+                pytest.fail("\n".join(texts), pytrace=False)
+            except pytest.fail.Exception:
+                call.excinfo = pytest.ExceptionInfo.from_current()
+        yield
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._read()
+        if self._all.stops:
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+
+    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
+        if not self.failure:
+            terminalreporter.write_line(self._all.summary(0))

@@ -1,0 +1,126 @@
+"""What programs ask of torch.cuda, and what a report says."""
+
+import time
+
+import pytest
+import torch
+from accrue_torch._report import as_text
+
+
+def test_devices():
+    assert torch.cuda.is_available() and torch.accelerator.is_available()
+    assert torch.cuda.device_count() == torch.accelerator.device_count() == 4
+    assert torch.cuda.is_bf16_supported()
+    with torch.cuda.device(2):
+        assert torch.ones(1, device="cuda").device == torch.device("cuda:2")
+        assert torch.cuda.Stream().device == torch.device("cuda:2")
+    assert torch.cuda.current_device() == 0
+    with pytest.raises(RuntimeError, match="Invalid device id 4: there are 4"):
+        torch.ones(1, device="cuda:4")
+
+
+def test_streams_nest():
+    a, b = torch.cuda.Stream(priority=-1), torch.cuda.Stream(1)
+    assert a != b and len({a, b, torch.cuda.default_stream(0), torch.cuda.default_stream(1)}) == 4
+    with torch.cuda.stream(a):
+        with torch.cuda.stream(b):
+            assert (torch.cuda.current_stream(), torch.cuda.current_stream(0)) == (b, a)
+        assert torch.cuda.current_stream() == a
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+
+
+@pytest.mark.parametrize("other", ["cpu", "cuda:1"])
+def test_mixed_devices_are_refused_as_on_a_gpu(other):
+    with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
+        torch.ones(2, device="cuda") + torch.ones(2, device=other)
+    with pytest.raises(TypeError, match="numpy"):
+        torch.ones(2, device="cuda").numpy()
+
+
+def test_memory_statistics():
+    torch.cuda.reset_peak_memory_stats(3)
+    before = torch.cuda.memory_allocated(3)
+    x = torch.empty(1 << 20, device="cuda:3")
+    y = x[:10] + 1  # 40 bytes take a block of 512.
+    assert torch.cuda.memory_allocated(3) - before == (4 << 20) + 512
+    del x
+    assert torch.cuda.memory_allocated(3) - before == 512
+    assert torch.cuda.max_memory_allocated(3) - before == (4 << 20) + 512
+    torch.cuda.empty_cache()
+    free, total = torch.cuda.mem_get_info(3)
+    assert total - free == torch.cuda.memory_reserved(y.device) >= 512
+    assert "Allocated memory" in torch.cuda.memory_summary(3)
+    if hasattr(torch.accelerator, "memory_allocated"):
+        assert torch.accelerator.memory_allocated(3) == torch.cuda.memory_allocated(3)
+
+
+def test_timing_events():
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    outer = time.perf_counter()
+    start.record()
+    time.sleep(0.02)
+    end.record()
+    end.synchronize()
+    assert 20 <= start.elapsed_time(end) <= 1000 * (time.perf_counter() - outer)
+
+
+def test_profilers_run():
+    activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities) as profile, torch.cuda.nvtx.range("step"):
+        torch.cuda._sleep(1000)
+        torch.ones(2, 2, device="cuda").mm(torch.ones(2, 2, device="cuda"))
+    assert [each.count for each in profile.key_averages() if each.key == "aten::mm"] == [1]
+
+
+def test_report_names_the_tensor_the_streams_and_the_fix(watch):
+    model, producer, consumer = (
+        torch.nn.Linear(3, 2).cuda(),
+        torch.cuda.Stream(),
+        torch.cuda.Stream(),
+    )
+    with torch.cuda.stream(producer):
+        loss = model(torch.ones(4, 3, device="cuda")).sum()
+        loss.backward()
+    for _ in range(3):
+        with torch.cuda.stream(consumer):
+            model.weight.grad.norm()
+
+    (race,) = watch.races()
+    assert race["tensor"] == {
+        "name": "model.weight.grad",
+        "dtype": "float32",
+        "shape": [2, 3],
+        "device": "cuda:0",
+    }
+    first, second = race["first"], race["second"]
+    assert (first["access"], first["node"]) == ("write", "AddmmBackward0")
+    assert first["place"]["code"] == "loss.backward()"
+    assert first["forward"]["code"].startswith("loss = model(")
+    assert first["stream"].startswith("stream producer of cuda:0, made at ")
+    assert (second["access"], second["place"]["code"]) == ("read", "model.weight.grad.norm()")
+    assert race["fix"].startswith("call consumer.wait_stream(producer) before ")
+    assert f"devices_test.py:{second['place']['line']}: model.weight" in as_text(race)
+
+
+def test_report_does_not_keep_tensors_alive(watch):
+    before, side = torch.cuda.memory_allocated(), torch.cuda.Stream()
+    x = torch.ones(1024, device="cuda")
+    with torch.cuda.stream(side):
+        x.zero_()
+    del x
+    assert torch.cuda.memory_allocated() == before
+    assert len(watch.races()) == 1
+
+
+def test_fixes_for_reuse_and_for_the_host(watch):
+    side, x = torch.cuda.Stream(), torch.ones(8).cuda()
+    with torch.cuda.stream(side):
+        on_host = x.to("cpu", non_blocking=True)
+    del x
+    torch.zeros(8, device="cuda")
+    on_host.sum()
+    reuse, host = watch.races()
+    assert reuse["fix"].startswith("call record_stream(side) on the tensor from ")
+    assert reuse["memory"]["allocated"]["code"].endswith("torch.ones(8).cuda()")
+    assert host["fix"].startswith("call side.synchronize() before ")
+    assert (host["tensor"]["name"], host["second"]["stream"]) == ("on_host", "the host")
