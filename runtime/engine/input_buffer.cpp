@@ -176,6 +176,7 @@ void InputBuffer::add_on_device(std::size_t pos, Tensor&& grad,
                                            : current_stream(device);
     slot.ready = from;
     if (slot.adder == to && to != from) keep_on(grad, to, Purpose::FirstGradient);
+    slot.event = {};  // The slot may have been filled and emptied before.
     if (from != to || from != slot.adder) slot.event.record(from);
     total = std::move(grad);
     return report_sum(kFirst, pos, node, from);
