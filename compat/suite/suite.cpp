@@ -202,6 +202,114 @@ void take_is_safe_wherever_the_streams_are() {
   }
 }
 
+void peek_leaves_the_sum_in_the_buffer() {
+  const at::NoGradGuard no_grad;
+  InputBuffer buffer(2);
+  compat::add(buffer, 0, pair(1));
+  const at::Tensor early = compat::peek(buffer, 0);
+  EXPECT(early.data_ptr() == buffer.buffer[0].data_ptr());
+  EXPECT(!compat::peek(buffer, 1).defined());
+  compat::add(buffer, 0, pair(10));
+  EXPECT(is_pair(early, 1));
+  std::string message;
+  try {
+    compat::peek(buffer, 2);
+  } catch (const std::out_of_range& error) {
+    message = error.what();
+  }
+  EXPECT(message == "accrue::compat::peek: slot 2 is out of range for a buffer of 2.");
+  EXPECT(is_pair(compat::take(std::move(buffer))[0], 11));
+}
+
+void peek_on_one_stream_asks_nothing_of_the_device() {
+  Accelerator accelerator;
+  InputBuffer buffer(1);
+  compat::add(buffer, 0, pair(1, accelerator.device(1)));
+  take_fake_calls();
+  const at::Tensor seen = compat::peek(buffer, 0);
+  EXPECT(take_fake_calls().empty());
+  EXPECT(is_pair(seen, 1));
+}
+
+/// Leaves a kernel that reads `x` running on `stream`, and drops the handle.
+at::Tensor read_on(c10::Stream stream, at::Tensor&& x) {
+  const c10::StreamGuard guard(stream);
+  return std::exchange(x, {}) * 1;
+}
+
+void waiting_alone_races_with_the_next_add() {
+  Accelerator accelerator;
+  const at::NoGradGuard no_grad;
+  const c10::Stream consumer = accelerator.new_stream(1), reader = accelerator.new_stream(1);
+  InputBuffer buffer(1);
+  compat::add(buffer, 0, made_on(consumer, 1), consumer, consumer);
+  accelerator.wait_stream(reader, consumer);
+  read_on(reader, buffer[0]);
+  EXPECT(accelerator.races().empty());
+  compat::add(buffer, 0, made_on(consumer, 1), consumer, consumer);
+  EXPECT(accelerator.races().size() == 1);
+}
+
+enum class Reader { kConsumer, kCurrent, kProducer, kOther, kOtherAsConsumer };
+
+// The gradients are on device 1. Device -1 stands for a consumer that is left out.
+void check_peek(int gradients, int consumer_device, Reader who, bool from_list) {
+  Accelerator accelerator;
+  const at::NoGradGuard no_grad;
+  const c10::Stream here = accelerator.new_stream(1), producer = accelerator.new_stream(1);
+  const c10::StreamGuard current(here);
+  compat::OptionalStream consumer;
+  if (consumer_device >= 0) consumer = accelerator.new_stream(consumer_device);
+  const c10::Stream reader = who == Reader::kConsumer   ? consumer.value_or(here)
+                             : who == Reader::kCurrent  ? here
+                             : who == Reader::kProducer ? producer
+                                                        : accelerator.new_stream(1);
+  InputBuffer buffer =
+      from_list ? InputBuffer(variable_list{pair(0, accelerator.device(1))}) : InputBuffer(1);
+  variable_list reads;
+  for (int i = from_list ? 0 : 1; i <= gradients; ++i) {
+    if (i > 0) compat::add(buffer, 0, made_on(producer, 1), producer, consumer);
+    reads.push_back(read_on(reader, who == Reader::kConsumer ? compat::peek(buffer, 0, consumer)
+                                    : who == Reader::kOtherAsConsumer
+                                        ? compat::peek(buffer, 0, reader)
+                                        : compat::peek(buffer, 0, consumer, reader)));
+  }
+  // The sum's last owner may write to it.
+  const c10::Stream taker = consumer_device == 1 ? *consumer : accelerator.new_stream(1);
+  at::Tensor sum = compat::take(std::move(buffer), taker)[0];
+  {
+    const c10::StreamGuard guard(taker);
+    reads.push_back(sum.mul_(10) * 1);
+  }
+  sum.reset();
+
+  accelerator.synchronize();
+  EXPECT(is_pair(reads.back(), 10.0F * static_cast<float>(gradients)));
+  for (std::size_t i = 0; i + 1 < reads.size(); ++i) {
+    EXPECT(is_pair(reads[i], static_cast<float>(from_list ? i : i + 1)));
+  }
+  expect_clean(accelerator, __LINE__);
+}
+
+void peek_is_safe_wherever_the_reader_is() {
+  for (int gradients = 1; gradients <= 3; ++gradients) {
+    for (int consumer = -1; consumer <= 1; ++consumer) {
+      for (const Reader who : {Reader::kConsumer, Reader::kCurrent, Reader::kProducer,
+                               Reader::kOther, Reader::kOtherAsConsumer}) {
+        if (who == Reader::kConsumer && consumer == 0) continue;  // It cannot read device 1.
+        if (who == Reader::kOtherAsConsumer && consumer >= 0) continue;
+        for (const bool from_list : {false, true}) {
+          const int before = failures;
+          check_peek(gradients, consumer, who, from_list);
+          if (failures == before) continue;
+          std::printf("  with %d gradients for device %d and reader %d%s\n", gradients, consumer,
+                      static_cast<int>(who), from_list ? ", after a list" : "");
+        }
+      }
+    }
+  }
+}
+
 void real_engine_sums_over_streams_without_a_race() {
   Accelerator accelerator;
   const c10::Stream main = accelerator.current_stream(1), side = accelerator.new_stream(1);
@@ -256,6 +364,10 @@ int main() {
   RUN(release_makes_the_reference_traces, streams);
   RUN(picking_only_the_count_races_from_2_8_on, streams);
   RUN(take_is_safe_wherever_the_streams_are, streams);
+  RUN(peek_leaves_the_sum_in_the_buffer, true);
+  RUN(peek_on_one_stream_asks_nothing_of_the_device, true);
+  RUN(waiting_alone_races_with_the_next_add, streams);
+  RUN(peek_is_safe_wherever_the_reader_is, streams);
   RUN(real_engine_sums_over_streams_without_a_race, streams);
   return failures == 0 ? 0 : 1;
 }

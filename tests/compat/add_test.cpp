@@ -122,5 +122,66 @@ TEST_F(Compat, EachFormSumsAcrossStreamsUnderBothDesigns) {
   }
 }
 
+TEST_F(Compat, PeekLeavesTheSumInTheBuffer) {
+  const NoGradGuard no_grad;
+  autograd::InputBuffer buffer(2);
+  compat::add(buffer, 0, constant({1, 2}));
+  const Tensor early = compat::peek(buffer, 0);
+  compat::add(buffer, 0, constant({10, 20}));
+  EXPECT_THAT(early, Holds({1, 2}));
+  EXPECT_FALSE(compat::peek(buffer, 1).defined());
+  EXPECT_THROW(compat::peek(buffer, 2), std::out_of_range);
+  EXPECT_THAT(compat::take(std::move(buffer))[0], Holds({11, 22}));
+}
+
+TEST_F(Compat, PeekKeepsTheSlotsHistory) {
+  const Tensor x = leaf({1, 2});
+  autograd::InputBuffer buffer(1);
+  compat::add(buffer, 0, x * 3);
+  {
+    const NoGradGuard no_grad;
+    EXPECT_THAT(compat::peek(buffer, 0), Holds({3, 6}));
+  }
+  compat::take(std::move(buffer))[0].sum().backward();
+  EXPECT_THAT(x.grad(), Holds({3, 3}));
+}
+
+/// Each read is still running, with its handle dropped, when the next gradient is added in place.
+void expect_safe_peeks(int gradients, const std::optional<Stream>& consumer) {
+  const NoGradGuard no_grad;
+  const Device device = DeviceTest::device();
+  const Stream producer(device), reader(device), taker = consumer.value_or(Stream(device));
+  const Tensor pair = DeviceTest::constant({1, 2});
+  producer.wait_stream(current_stream(device));
+  autograd::InputBuffer buffer(1);
+  variable_list reads;
+  for (int i = 0; i < gradients; ++i) {
+    std::optional<StreamGuard> guard(producer);
+    Tensor grad = pair * 1;
+    guard.reset();
+    compat::add(buffer, 0, std::move(grad), producer, consumer);
+    const Tensor seen = compat::peek(buffer, 0, consumer, reader);
+    guard.emplace(reader);
+    reads.push_back(seen * 1);
+  }
+  {
+    const Tensor sum = compat::take(std::move(buffer), taker)[0];
+    const StreamGuard guard(taker);
+    EXPECT_THAT(sum.mul_(10), Holds({10 * gradients, 20 * gradients}));
+  }
+  const StreamGuard guard(reader);
+  for (int i = 1; i <= gradients; ++i) EXPECT_THAT(reads[i - 1], Holds({i, 2 * i}));
+}
+
+TEST_F(Compat, PeekDoesNotRaceWithLaterAddsUnderBothDesigns) {
+  for (const int gradients : {1, 3}) {
+    expect_safe_peeks(gradients, Stream(device()));
+    expect_safe_peeks(gradients, std::nullopt);
+    const Following old(autograd::StreamDesign::Torch27);
+    expect_safe_peeks(gradients, Stream(device()));
+    expect_safe_peeks(gradients, std::nullopt);
+  }
+}
+
 }  // namespace
 }  // namespace accrue::test

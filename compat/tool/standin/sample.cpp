@@ -18,6 +18,7 @@ at::Tensor sum(const at::Tensor& grad, const compat::OptionalStream& producer,
     compat::add(buffer, 0, grad.clone(), producer, consumer);
     compat::add(buffer, 0, grad.clone(), producer, consumer, node.get());
   }
+  compat::add(buffer, 0, compat::peek(buffer, 0, consumer, producer));
   return compat::take(std::move(buffer), consumer)[0];
 }
 

@@ -12,6 +12,9 @@
 
 #include <cstddef>
 #include <iterator>
+#include <optional>
+#include <stdexcept>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -130,6 +133,38 @@ struct PlainStreams {
       buffer.wait(consumer);
     }
   }
+
+  template <class Buffer, class Consumer, class Reader>
+  static auto peek(Buffer& buffer, std::size_t pos, [[maybe_unused]] Consumer& consumer,
+                   [[maybe_unused]] Reader& reader) {
+    static_assert(has_wait<Buffer> || !holds_torch_tensors<Buffer>,
+                  "accrue::compat::peek: include <accrue/compat/torch.h> for PyTorch's buffer.");
+    auto& slot = buffer.buffer[pos];
+    if constexpr (has_wait<Buffer>) {
+      if (slot.defined() && !slot.device().is_cpu()) {
+        const auto here = current_stream(slot.device());
+        const auto to = given_or(consumer, here), user = given_or(reader, to);
+        buffer.wait(here);
+        auto copy = slot.clone();
+        // The buffer does not say which stream adds to a slot. So the sum goes back in as a
+        // gradient from this stream, and then every later use of it waits for the copy.
+        add_in_form<longest_form<Buffer>()>(buffer, pos, std::exchange(slot, {}), here, consumer,
+                                            Omitted{});
+        buffer.wait(user);
+        if (user != here && user.device() == here.device()) copy.record_stream(user);
+        return copy;
+      }
+    }
+    return slot;
+  }
+
+ private:
+  template <class Given, class Stream>
+  static Stream given_or([[maybe_unused]] const Given& given, Stream otherwise) {
+    std::optional<Stream> stream;
+    if constexpr (!is_omitted<Given>) stream = given;
+    return stream && !stream->device().is_cpu() ? *stream : otherwise;
+  }
 };
 
 template <class Buffer>
@@ -185,6 +220,22 @@ auto take(Buffer&& buffer, Consumer&& consumer = {}) {
   auto& slots = buffer.buffer;
   return std::vector<std::decay_t<decltype(slots[0])>>(std::make_move_iterator(slots.begin()),
                                                        std::make_move_iterator(slots.end()));
+}
+
+/// The sum in slot `pos` so far, which stays in the buffer. `consumer` is as for `take`. The result
+/// is safe to read and to free on `reader`, by default the consumer, and later calls of `add` do
+/// not change it or race with its readers. Do not write to it: it shares the slot's memory where
+/// that is safe, and is a copy elsewhere. The host does not block. Throws std::out_of_range if
+/// there is no such slot.
+template <class Buffer, class Consumer = detail::Omitted, class Reader = detail::Omitted,
+          class Streams = typename detail::StreamsOf<Buffer>::Type>
+auto peek(Buffer& buffer, std::size_t pos, Consumer&& consumer = {}, Reader&& reader = {}) {
+  if (pos >= buffer.buffer.size()) {
+    throw std::out_of_range("accrue::compat::peek: slot " + std::to_string(pos) +
+                            " is out of range for a buffer of " +
+                            std::to_string(buffer.buffer.size()) + ".");
+  }
+  return Streams::peek(buffer, pos, consumer, reader);
 }
 
 }  // namespace accrue::compat

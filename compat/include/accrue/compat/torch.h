@@ -1,5 +1,5 @@
-// compat::add and compat::take for PyTorch's own InputBuffer, from 2.1 on, and the types around
-// them that differ between releases. C++17.
+// compat::add, compat::peek and compat::take for PyTorch's own InputBuffer, from 2.1 on, and the
+// types around them that differ between releases. C++17.
 #pragma once
 
 #include <accrue/compat/add.h>

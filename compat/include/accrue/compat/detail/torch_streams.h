@@ -3,6 +3,7 @@
 
 #include <accrue/compat/add.h>
 #include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/autograd/input_buffer.h>
 #include <optional>
@@ -56,16 +57,13 @@ class TorchStreams {
 
   template <class Buffer, class Consumer>
   static void wait(Buffer& buffer, Consumer& consumer) {
-    OptionalStream wanted = given(consumer);
-    if constexpr (may_override_consumer<Buffer>) {
-      if (buffer.opt_overridden_consumer_stream) wanted = buffer.opt_overridden_consumer_stream;
-    }
+    const OptionalStream wanted = consumer_of(buffer, consumer);
     if constexpr (leaves_events<Buffer>) complete(buffer);
     for (std::size_t i = 0; i < buffer.buffer.size(); ++i) {
       const at::Tensor& sum = buffer.buffer[i];
       if (!has_streams(sum)) continue;
       const c10::Stream here = current_stream(sum.device());
-      const c10::Stream to = wanted && !wanted->device().is_cpu() ? *wanted : here;
+      const c10::Stream to = or_else(wanted, here);
       if constexpr (leaves_events<Buffer>) {
         const c10::Stream ready = buffer.ready_streams[i].value_or(here);
         if (to == ready) continue;
@@ -81,7 +79,69 @@ class TorchStreams {
     }
   }
 
+  /// `add` writes over a sum once its last other handle is gone, which can be before the kernels
+  /// that read it have run. So only the stream that adds may share the slot's memory.
+  template <class Buffer, class Consumer, class Reader>
+  static at::Tensor peek(Buffer& buffer, std::size_t pos, Consumer& consumer, Reader& reader) {
+    const at::Tensor& sum = buffer.buffer[pos];
+    if (!has_streams(sum)) return sum;
+    const c10::Stream here = current_stream(sum.device());
+    const c10::Stream to = or_else(consumer_of(buffer, consumer), here);
+    const c10::Stream user = or_else(given(reader), to);
+    if constexpr (leaves_events<Buffer>) {
+      const c10::Stream adder = hand_to_adder(buffer, pos, here);
+      return user == adder ? sum : copy_for(user, sum, adder);
+    } else if (to == here || to.device() != sum.device()) {
+      return user == here ? sum : copy_for(user, sum, here);
+    } else {
+      // Either stream may be the one that adds.
+      wait_stream(to, here);
+      keep(sum, to);
+      at::Tensor copy = copy_for(user, sum, to);
+      if (user != here) wait_stream(here, to);
+      return copy;
+    }
+  }
+
  private:
+  template <class Buffer, class Consumer>
+  static OptionalStream consumer_of([[maybe_unused]] const Buffer& buffer, Consumer& consumer) {
+    if constexpr (may_override_consumer<Buffer>) {
+      if (buffer.opt_overridden_consumer_stream) return buffer.opt_overridden_consumer_stream;
+    }
+    return given(consumer);
+  }
+
+  static c10::Stream or_else(const OptionalStream& stream, c10::Stream otherwise) {
+    return stream && !stream->device().is_cpu() ? *stream : otherwise;
+  }
+
+  /// Returns the stream that adds to the slot, having made it wait for the slot's first gradient.
+  /// The slot then counts as ready on that stream, so `take` waits for what is queued there.
+  template <class Buffer>
+  static c10::Stream hand_to_adder(Buffer& buffer, std::size_t pos, c10::Stream here) {
+    complete(buffer);
+    const c10::Stream adder = buffer.opt_accum_streams[pos].value_or(here);
+    const c10::Stream ready = buffer.ready_streams[pos].value_or(here);
+    if (ready == adder) return adder;
+    auto& event = buffer.ready_events[pos];
+    event ? event->block(adder) : wait_stream(adder, ready);
+    keep(buffer.buffer[pos], adder);
+    buffer.ready_streams[pos] = adder;
+    event.emplace(adder.device_type()).record(adder);
+    return adder;
+  }
+
+  static at::Tensor copy_for(c10::Stream user, const at::Tensor& sum, c10::Stream copier) {
+    const c10::StreamGuard guard(copier);
+    at::Tensor copy = sum.clone();
+    if (user != copier) {
+      wait_stream(user, copier);
+      keep(copy, user);
+    }
+    return copy;
+  }
+
   static OptionalStream given(Omitted /*stream*/) { return {}; }
   template <class Stream>
   static OptionalStream given(const Stream& stream) {
