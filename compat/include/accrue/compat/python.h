@@ -1,0 +1,49 @@
+// From a Python `grad_fn` to its C++ node, in PyTorch from 2.1 on. It needs Python's headers, and
+// libtorch_python. C++17.
+#pragma once
+
+// This brings Python.h, which must come before any standard header.
+#include <torch/csrc/python_headers.h>
+
+#include <accrue/compat/torch.h>
+#include <torch/csrc/autograd/python_cpp_function.h>
+#include <torch/csrc/autograd/python_function.h>
+
+namespace accrue::compat {
+
+namespace detail {
+
+template <class T>
+NodePtr owner_of(const std::weak_ptr<T>& node) {
+  return node.lock();
+}
+template <class Pointer>
+NodePtr owner_of(const Pointer& node) {
+  return node;
+}
+
+}  // namespace detail
+
+/// The node behind a `grad_fn`, whether that is a built-in operation's or a Python
+/// `autograd.Function`'s. Hold the GIL. It is never null: any other object, None included, throws
+/// c10::TypeError. Up to 2.12 a Python function's `grad_fn` does not keep its node alive, and one
+/// that has outlived its graph throws c10::Error.
+inline NodePtr node_from_python(PyObject* grad_fn) {
+  TORCH_CHECK_TYPE(grad_fn != nullptr,
+                   "accrue::compat::node_from_python: expected a grad_fn, but got a null pointer.");
+  NodePtr node;
+  if (PyObject_TypeCheck(grad_fn, &THPFunctionType)) {
+    node = detail::owner_of(reinterpret_cast<THPFunction*>(grad_fn)->cdata);
+  } else {
+    TORCH_CHECK_TYPE(torch::autograd::THPCppFunction_Check(grad_fn),
+                     "accrue::compat::node_from_python: expected a grad_fn, but got ",
+                     Py_TYPE(grad_fn)->tp_name, ".");
+    node = reinterpret_cast<torch::autograd::THPCppFunction*>(grad_fn)->cdata;
+  }
+  TORCH_CHECK(node, "accrue::compat::node_from_python: this ", Py_TYPE(grad_fn)->tp_name,
+              " has no node. Its graph has been freed, or it was never part of one. Keep one of "
+              "the function's outputs alive.");
+  return node;
+}
+
+}  // namespace accrue::compat
