@@ -112,10 +112,19 @@ Finding<int> find_minimum(const Installation& torch) {
   return {standard, standard ? "the #error check in ATen/ATen.h" : "ATen/ATen.h has no check"};
 }
 
+/// CMake can ask for a standard as a property, a compile feature or a flag. The highest counts.
 Finding<int> find_standard(const std::string& config) {
-  const std::optional<int> standard = to_number(find_first(config, "CXX_STANDARD +([0-9]{2})"));
-  return {standard, standard ? "CXX_STANDARD in TorchConfig.cmake"
-                             : "there is no TorchConfig.cmake that sets CXX_STANDARD"};
+  const std::string code = join(find_all(config, "^([^#\n]+)"), " ");
+  Finding<int> highest{std::nullopt, "there is no TorchConfig.cmake that asks for a C++ standard"};
+  for (const auto& [start, name] : {std::pair{"CXX_STANDARD[[:space:]\"]+", "CXX_STANDARD"},
+                                    std::pair{"cxx_std_", "the cxx_std compile feature"},
+                                    std::pair{"-std=[a-z]+\\+\\+", "the -std flag"}}) {
+    for (const std::string& digits : find_all(code, start + std::string("([12][0-9])"))) {
+      if (to_number(digits) <= highest.value) continue;
+      highest = {to_number(digits), name + std::string(" in TorchConfig.cmake")};
+    }
+  }
+  return highest;
 }
 
 Finding<int> find_abi(const Strings& symbols, const std::string& config) {

@@ -42,6 +42,19 @@ class ProbeTest(Sandbox):
             self.assertRegex(text, line)
         self.assertEqual(self.errors, "")
 
+    def test_reads_the_standard_however_cmake_spells_it(self):
+        config = make(self.root / "t") / "share/cmake/Torch/TorchConfig.cmake"
+        for text, standard in [
+            ("target_compile_features(torch INTERFACE cxx_std_20)", 20),
+            ('set_property(TARGET torch PROPERTY CXX_STANDARD\n\t"20")', 20),
+            ("target_compile_options(torch INTERFACE -std=gnu++23)", 23),
+            ("set(CMAKE_CXX_STANDARD 17)\ntarget_compile_features(torch INTERFACE cxx_std_20)", 20),
+            ("# CXX_STANDARD 23\nCXX_STANDARD 17 # not cxx_std_20", 17),
+            ("set(CMAKE_CXX_STANDARD_REQUIRED ON)", None),
+        ]:
+            write(config, text)
+            self.assertEqual(self.probe("t")["cxx_standard"], standard, text)
+
     def test_believes_the_declaration_over_the_version(self):
         found = self.probe(make(self.root / "t", "2.10.0", FOUR))
         self.assertEqual(found["arguments"], 4)
