@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/support/signals.h"
+#include "compat/tool/job.h"
 #include "compat/tool/report.h"
 
 namespace cli {
@@ -31,24 +32,11 @@ void probe_command(std::string path, bool json) {
   for (const std::string& warning : found.warnings) std::cerr << "warning: " << warning << '\n';
 }
 
-/// A list of versions swallows the source file that follows it.
-void take_source_file(Strings& versions, std::string& file) {
-  std::erase_if(versions, [&](const std::string& word) {
-    if (find_first(word, "(\\.(cpp|cc|cxx|c\\+\\+|C|cu))$").empty()) return false;
-    if (!file.empty()) {
-      throw std::runtime_error("matrix: takes one source file, but got " + in_quotes(file) +
-                               " and " + in_quotes(word));
-    }
-    file = word;
-    return true;
-  });
-}
-
 void matrix_command(MatrixArguments& given) {
   MatrixOptions& options = given.options;
   const Source source = given.source == "pip" ? Source::kPip : Source::kConda;
   for (Strings* list : {&given.versions, &given.compile_only_versions}) {
-    take_source_file(*list, options.file);
+    take_files(*list, options.files);
     for (Request& request : parse_requests(*list, source)) {
       request.compile_only = given.compile_only || list == &given.compile_only_versions;
       options.requests.push_back(request);
@@ -57,13 +45,19 @@ void matrix_command(MatrixArguments& given) {
   if (options.requests.empty() && !options.quick) {
     throw std::runtime_error("matrix: name releases, as in --versions 2.9 2.13, or pass --quick");
   }
-  if (!given.output.empty()) {
-    if (is_same_file(given.output, options.file)) {
-      throw std::runtime_error("matrix: --output would overwrite " + in_quotes(options.file));
+  for (const std::string& file : options.files) {
+    if (is_same_file(given.output, file)) {
+      throw std::runtime_error("matrix: --output would overwrite " + in_quotes(file));
     }
-    // Fails now rather than after the downloads, and leaves no stale report behind a failed run.
-    write_file(given.output, "");
   }
+  // Fails now rather than after the downloads, and leaves no stale report behind a failed run.
+  if (!given.output.empty()) write_file(given.output, "");
+  // Such as an unset shell variable that was to name a file.
+  if (options.files.empty() && !options.command &&
+      is_one_of("", concat({given.versions, given.compile_only_versions}))) {
+    throw std::runtime_error("matrix: an empty word is neither a release nor a file");
+  }
+  check_job(options);
 
   std::vector<Row> rows = run_matrix(options);
   // Two lists cannot give the order of one table.
@@ -93,10 +87,16 @@ void add_probe_command(CLI::App& compat) {
 
 void add_matrix_command(CLI::App& compat) {
   CLI::App* command =
-      compat.add_subcommand("matrix", "Build and run a file against several releases of PyTorch");
+      compat.add_subcommand("matrix", "Run a program or a command against releases of PyTorch");
   const auto given = std::make_shared<MatrixArguments>();
   MatrixOptions& options = given->options;
-  command->add_option("file", options.file, "A C++ program (default: the shim's own suite)");
+  command->add_option("file", options.files,
+                      "A C++ program's sources, or Python files (default: the shim's own suite)");
+  command->add_option_function<std::string>(
+      "--command", [given](const std::string& text) { given->options.command = text; },
+      "A shell command to run in each release's Python environment, in a copy of this folder");
+  command->add_flag("--races", options.races,
+                    "Run the command or the Python files under the race checker");
   command->add_option("--versions", given->versions,
                       "Releases, such as 2.9, 2.9.1, pip:2.9.1 or latest, and local folders");
   command->add_option("--compile-only-versions", given->compile_only_versions,
@@ -114,8 +114,9 @@ void add_matrix_command(CLI::App& compat) {
   command->add_option("--ldflag", options.link_flags, "One more flag, for linking only")
       ->allow_extra_args(false);
   command
-      ->add_option("--timeout", options.timeout_seconds,
-                   "Seconds that each run may take; 0 is no limit (default: 300)")
+      ->add_option(
+          "--timeout", options.timeout_seconds,
+          "Seconds that each run may take; 0 is no limit (default: 300 for C++, else 3600)")
       ->check(CLI::Range(0.0, 1e6).description(""));
   command->add_option("--format", given->format, "The report's format (default: table)")
       ->check(CLI::IsMember({"table", "json", "junit"}));

@@ -16,11 +16,16 @@ Strings find_pip() {
       "Ubuntu), or pass --source conda");
 }
 
+Strings pip_options(const std::string& index_url) {
+  Strings options{"--only-binary=:all:", "--no-input", "--disable-pip-version-check"};
+  if (!index_url.empty()) append(options, {"--index-url", index_url});
+  return options;
+}
+
 class Pip {
  public:
-  explicit Pip(const std::string& index_url) : program_(find_pip()) {
-    if (!index_url.empty()) append(options_, {"--index-url", index_url});
-  }
+  explicit Pip(const std::string& index_url)
+      : program_(find_pip()), options_(pip_options(index_url)) {}
 
   /// The release that `request` means, as the index spells it.
   std::string choose(const Request& request) {
@@ -40,7 +45,7 @@ class Pip {
                 "pip cannot install " + arguments.back());
   }
 
- private:
+  /// As `choose`, among the releases that have a wheel for this Python.
   std::string choose_from_index(const Request& request) const {
     Strings words{"index", "versions", "torch"};
     if (!find_first(request.text, "^[0-9.]+([a-z])").empty()) words.emplace_back("--pre");
@@ -50,8 +55,9 @@ class Pip {
                           "pip's index");
   }
 
+ private:
   Strings program_;
-  Strings options_{"--only-binary=:all:", "--no-input", "--disable-pip-version-check"};
+  Strings options_;
 };
 
 /// A CUDA wheel depends on gigabytes of others, but its libtorch_cpu.so loads only the CUDA runtime
@@ -69,29 +75,42 @@ Strings cuda_requirements(const fs::path& folder) {
   return requirements;
 }
 
+/// Returns the name of the release's cache entry, which ends in `suffix`. If it is not complete,
+/// `fill` gets its folder and the release that `choose` gives.
+std::string cached_release(const Request& request, const std::string& suffix, const Cache& cache,
+                           const Progress& progress, const std::function<std::string()>& choose,
+                           const std::function<void(const fs::path&, const std::string&)>& fill) {
+  std::string entry = "pip-" + request.text + suffix;
+  if (request.is_exact() && cache.has(entry)) return entry;
+  progress("searching pip's index");
+  const std::string release = choose();
+  if (release != request.text) progress("using release " + release);
+  // An index of CPU wheels answers 2.9.1 with 2.9.1+cpu. The next run must find it unasked.
+  if (!request.is_exact() || !release.starts_with(request.text + '+')) {
+    entry = "pip-" + release + suffix;
+  }
+  cache.get(entry, progress, [&](const fs::path& folder) {
+    progress("downloading torch==" + release);
+    fill(folder, release);
+    locate(folder);  // Throws, so that an install without PyTorch is never marked complete.
+  });
+  return entry;
+}
+
 }  // namespace
 
 fs::path fetch_from_pip(const Request& request, const std::string& index_url, const Cache& cache,
                         const Progress& progress) {
-  const auto entry_of = [&](const std::string& release) {
-    return "pip-" + release + (index_url.empty() ? "" : "-" + digest(index_url));
-  };
-  std::string entry = entry_of(request.text);
-  if (!request.is_exact() || !cache.has(entry)) {
-    Pip pip(index_url);
-    progress("searching pip's index");
-    const std::string release = pip.choose(request);
-    if (release != request.text) progress("using release " + release);
-    // An index of CPU wheels answers 2.9.1 with 2.9.1+cpu. The next run must find it unasked.
-    if (!request.is_exact() || !release.starts_with(request.text + '+')) entry = entry_of(release);
-    cache.get(entry, progress, [&](const fs::path& folder) {
-      progress("downloading torch==" + release);
-      pip.install(folder, {"--no-deps", "torch==" + release});
-      locate(folder);  // Throws, so that an install without PyTorch is never marked complete.
-      // The libraries look for CUDA's here.
-      fs::create_directory_symlink("../" + entry + "-cuda/nvidia", folder / "nvidia");
-    });
-  }
+  std::optional<Pip> pip;
+  const std::string entry = cached_release(
+      request, index_url.empty() ? "" : "-" + digest(index_url), cache, progress,
+      [&] { return pip.emplace(index_url).choose(request); },
+      [&](const fs::path& folder, const std::string& release) {
+        pip->install(folder, {"--no-deps", "torch==" + release});
+        // The libraries look for CUDA's here.
+        fs::create_directory_symlink("../" + folder.filename().string() + "-cuda/nvidia",
+                                     folder / "nvidia");
+      });
 
   fs::path wheel = cache.path(entry);
   if (const Strings cuda = cuda_requirements(wheel); !cuda.empty() && !request.compile_only) {
@@ -102,6 +121,32 @@ fs::path fetch_from_pip(const Request& request, const std::string& index_url, co
     });
   }
   return wheel;
+}
+
+fs::path fetch_python_from_pip(const Request& request, const std::string& index_url,
+                               const Cache& cache, const Progress& progress) {
+  const std::optional<fs::path> python = find_python();
+  if (!python) {
+    throw std::runtime_error(
+        "an environment from pip needs Python, and PATH has none. Install it, or pass --source "
+        "conda");
+  }
+  // A virtualenv works only with the Python that made it.
+  const Strings ask{*python, "-c", "import sys; print(sys.base_prefix, sys.version_info[:2])"};
+  const std::string which = run_checked(ask, "cannot run " + in_quotes(*python)).output;
+  const auto fill = [&](const fs::path& folder, const std::string& release) {
+    run_checked({*python, "-m", "venv", folder}, "cannot make a virtualenv");
+    // With -I, pip cannot take a package in PYTHONPATH for an installed one.
+    const Strings install{folder / "bin/python", "-I", "-m", "pip", "install", "--no-user"};
+    run_checked(concat({install, {"torch==" + release}, pip_options(index_url)}),
+                "pip cannot install torch==" + release);
+    // PyTorch's own indexes do not have these.
+    run_checked(concat({install, python_tools(release), pip_options("")}),
+                "pip cannot install " + join(python_tools(release), ", "));
+  };
+  return cache.path(cached_release(
+      request, "-python-" + digest(which + index_url), cache, progress,
+      [&] { return Pip(index_url).choose_from_index(request); }, fill));
 }
 
 }  // namespace cli

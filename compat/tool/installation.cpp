@@ -46,7 +46,7 @@ std::optional<Installation> installation_at(const fs::path& folder) {
 
 Installation ask_python(const fs::path& python, const std::string& path) {
   constexpr double kTimeoutSeconds = 60;
-  const Finished answer = run({python, "-c", kFindPackage}, kTimeoutSeconds);
+  const Finished answer = run({python, "-B", "-c", kFindPackage}, kTimeoutSeconds);
   if (!answer.ok() || !contains(answer.output, "\ntorch:")) {
     const Strings lines = split(answer.errors, "\n");
     refuse(path, "it does not answer as a Python 3 interpreter" +
@@ -78,6 +78,16 @@ Installation locate(const std::string& path) {
   // An environment can also reach PyTorch through the system's packages or an editable install.
   if (const auto python = find_program(folder / "bin/python")) return ask_python(*python, path);
   refuse(path, std::string("it has neither ") + kHeader + " nor a Python package named torch");
+}
+
+fs::path python_of(const std::string& path) {
+  const fs::path whole = fs::absolute(path);
+  for (const fs::path& program : {whole, whole / "bin/python", whole / "bin/python3"}) {
+    if (find_program(program)) return program;
+  }
+  throw std::runtime_error(in_quotes(path) +
+                           " has no bin/python. A command or a Python file needs a conda "
+                           "environment, a virtualenv or an interpreter");
 }
 
 std::optional<fs::path> find_python() {

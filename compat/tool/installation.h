@@ -19,6 +19,9 @@ struct Installation {
 /// `path` is a libtorch folder, a conda environment, a virtualenv or a Python interpreter.
 Installation locate(const std::string& path);
 
+/// The interpreter that `path` is, or that the environment at `path` has.
+fs::path python_of(const std::string& path);
+
 /// The Python that PATH leads to.
 std::optional<fs::path> find_python();
 

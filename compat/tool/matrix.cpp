@@ -8,11 +8,13 @@
 #include "cli/support/process.h"
 #include "cli/support/temporary_folder.h"
 #include "compat/tool/fetch.h"
+#include "compat/tool/job.h"
+#include "compat/tool/layer.h"
 #include "compat/tool/standins.h"
 
 namespace cli {
 
-Files compat_files();  // include/, suite/ and standin/.
+Files compat_files();  // accrue_torch/, include/, layer/, suite/ and standin/.
 
 namespace {
 
@@ -25,18 +27,25 @@ Files files_with_standins() {
 }
 
 /// A compiler's first lines and a test's last ones say the most.
-std::string abridge(const std::string& log) {
-  constexpr std::size_t kKeptAtEachEnd = 4000;
-  if (log.size() <= 3 * kKeptAtEachEnd) return log;
-  return log.substr(0, kKeptAtEachEnd) + "\n[" + std::to_string(log.size() - 2 * kKeptAtEachEnd) +
-         " bytes left out]\n" + log.substr(log.size() - kKeptAtEachEnd);
+std::string abridge(const std::string& log, std::size_t kept_at_each_end) {
+  if (log.size() <= 3 * kept_at_each_end) return log;
+  return log.substr(0, kept_at_each_end) + "\n[" +
+         std::to_string(log.size() - 2 * kept_at_each_end) + " bytes left out]\n" +
+         log.substr(log.size() - kept_at_each_end);
 }
+
+constexpr double kProgramSeconds = 300;
+// A command often builds a whole project before it tests it.
+constexpr double kCommandSeconds = 3600;
 
 class Matrix {
  public:
   explicit Matrix(const MatrixOptions& options)
       : options_(options),
-        compiler_(find_compiler(options.compiler)),
+        command_(shell_command(options)),
+        compiler_(command_.empty() || options.races || !options.compiler.empty()
+                      ? find_compiler(options.compiler)
+                      : Strings{}),
         cache_(options.cache),
         files_(unpack(files_with_standins(), cache_)) {}
 
@@ -48,7 +57,9 @@ class Matrix {
       add_row({form.name, "stand-in", form.torch}, [&](Row& row) { check_standin(form, row); });
     }
     for (const Request& request : options_.requests) {
-      add_row({request.text, name_of(request.source)}, [&](Row& row) { check(request, row); });
+      add_row({request.text, name_of(request.source)}, [&](Row& row) {
+        command_.empty() ? check_program(request, row) : check_command(request, row);
+      });
     }
     return rows_;
   }
@@ -70,7 +81,7 @@ class Matrix {
       row.message = error.what();
     }
     row.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    row.log = abridge(row.log);
+    row.log = abridge(row.log, command_.empty() ? 4000 : 50000);
     if (row.outcome == Outcome::kFailed && !row.log.empty()) {
       std::cerr << row.log << (row.log.ends_with('\n') ? "" : "\n");
     }
@@ -78,19 +89,30 @@ class Matrix {
     rows_.push_back(std::move(row));
   }
 
-  /// Compiles to `object`, or only checks the syntax if that is empty. `flags` come before the
-  /// user's, so that those win.
-  void compile(const char* built_in, Strings flags, const fs::path& object = {}) const {
+  /// Returns the objects, which go to `folder`; if that is empty it only checks the syntax. `flags`
+  /// come before the user's, so that those win.
+  Strings compile(const char* built_in, Strings flags, const fs::path& folder = {}) const {
     flags.push_back("-I" + (files_ / "include").string());
-    const fs::path file = options_.file.empty() ? files_ / built_in : fs::absolute(options_.file);
-    const Strings job =
-        object.empty() ? Strings{"-fsyntax-only", file} : Strings{"-c", file, "-o", object};
-    run_checked(concat({compiler_, flags, options_.compile_flags, job}),
-                "cannot compile " + in_quotes(file.filename()));
+    Strings objects;
+    for (const std::string& name :
+         options_.files.empty() ? Strings{files_ / built_in} : options_.files) {
+      const fs::path file = fs::absolute(name);
+      objects.push_back(folder / (std::to_string(objects.size()) + ".o"));
+      const Strings job = folder.empty() ? Strings{"-fsyntax-only", file}
+                                         : Strings{"-c", file, "-o", objects.back()};
+      const std::string failure = "cannot compile " + in_quotes(file.filename());
+      Finished done = run_checked(concat({compiler_, flags, options_.compile_flags, job}), failure);
+      // GCC succeeds on a .cu file without reading it.
+      if (contains(done.errors, file.string() + ": linker input file unused")) {
+        done.problem = "the compiler does not take it for C++";
+        throw ToolError(failure, done);
+      }
+    }
+    return objects;
   }
 
-  void link(const fs::path& object, const fs::path& library, const fs::path& program) const {
-    const Strings job{object, "-o", program, "-pthread"};
+  void link(const Strings& objects, const fs::path& library, const fs::path& program) const {
+    const Strings job = concat({objects, {"-o", program, "-pthread"}});
     const Strings libraries = concat({library_folder_flags(library.parent_path()),
                                       options_.link_flags,
                                       {"-ltorch_cpu", "-lc10"}});
@@ -121,18 +143,27 @@ class Matrix {
     }
   }
 
-  void check(const Request& request, Row& row) const {
+  /// Fetches and probes the release, and returns its path.
+  std::string find_release(const Request& request, Row& row) const {
     const Progress progress = [&](const std::string& text) { say(row, text); };
+    const bool python = !command_.empty();
     row.step = "fetch";
     std::string path = request.text;
-    if (request.source == Source::kConda) path = fetch_from_conda(request, cache_, progress);
-    if (request.source == Source::kPip) {
-      path = fetch_from_pip(request, options_.index_url, cache_, progress);
+    if (request.source == Source::kConda) {
+      path = (python ? fetch_python_from_conda : fetch_from_conda)(request, cache_, progress);
+    } else if (request.source == Source::kPip) {
+      path = (python ? fetch_python_from_pip : fetch_from_pip)(request, options_.index_url, cache_,
+                                                               progress);
     }
 
     row.step = "probe";
     row.torch = probe(locate(path));
     for (const std::string& warning : row.torch.warnings) progress("warning: " + warning);
+    return path;
+  }
+
+  void check_program(const Request& request, Row& row) const {
+    find_release(request, row);
     const Installation& torch = row.torch.installation;
     if (!torch.library && !request.compile_only) {
       throw std::runtime_error(in_quotes(torch.root) +
@@ -140,24 +171,70 @@ class Matrix {
     }
 
     row.step = "compile";
-    progress("compiling");
+    say(row, "compiling");
     const TemporaryFolder work;
-    compile("suite/suite.cpp", flags_for(row.torch), request.compile_only ? "" : work / "test.o");
+    const Strings objects =
+        compile("suite/suite.cpp", flags_for(row.torch), request.compile_only ? "" : work / "");
     if (request.compile_only) {
       row.outcome = Outcome::kCompiled;
       return;
     }
 
     row.step = "link";
-    link(work / "test.o", *torch.library, work / "test");
+    link(objects, *torch.library, work / "test");
 
     row.step = "run";
-    progress("running");
-    row.log = run_checked({work / "test"}, "the program failed", options_.timeout_seconds).log();
+    say(row, options_.files.empty() ? "running the shim's own suite" : "running");
+    const double limit = options_.timeout_seconds.value_or(kProgramSeconds);
+    row.log = run_checked({work / "test"}, "the program failed", limit).log();
     row.outcome = Outcome::kPassed;
   }
 
+  void check_command(const Request& request, Row& row) const {
+    const std::string path = find_release(request, row);
+
+    row.step = "setup";
+    if (const auto version = parse_version(row.release()); version && options_.races) {
+      check_races_work_with(*version, row.release());
+    }
+    Strings python{python_of(path)};
+    // The packages in the user's home are no part of a fetched release.
+    if (request.source != Source::kLocal) python.emplace_back("-s");
+    Layer layer(python, row.torch.installation, files_, options_.races);
+    if (options_.command) {
+      say(row, "copying " + in_quotes(fs::current_path()));
+      layer.copy_project(cache_.path(""));
+    }
+
+    row.step = "run";
+    say(row, "running " + command_);
+    const Finished done =
+        layer.run(command_, chosen_compiler(), options_.timeout_seconds.value_or(kCommandSeconds));
+    row.log = done.log();
+    if (const std::string other = layer.other_torch(); !other.empty()) {
+      throw std::runtime_error("the command did not keep to PyTorch " + row.release() + ": " +
+                               other);
+    }
+    row.raced = options_.races && done.problem == "exit status 66";
+    if (row.raced) throw ToolError("the race checker found a race", done);
+    if (options_.races && done.problem == "exit status 2") {
+      throw ToolError("the race checker could not check everything, or the command failed", done);
+    }
+    if (!done.ok()) throw ToolError("the command failed", done);
+    row.outcome = Outcome::kPassed;
+  }
+
+  /// --cxx, in a form that still works from another folder.
+  std::string chosen_compiler() const {
+    if (options_.compiler.empty()) return "";
+    Strings words = compiler_;
+    if (contains(words[0], "/")) words[0] = fs::absolute(words[0]);
+    return join(words, " ");
+  }
+
   const MatrixOptions& options_;
+  /// Empty for a C++ program.
+  std::string command_;
   Strings compiler_;
   Cache cache_;
   fs::path files_;
@@ -174,14 +251,9 @@ std::string Row::result() const {
     case Outcome::kSkipped: return "skipped";
     case Outcome::kFailed: break;
   }
-  return step + ": failed";
+  return step + (raced ? ": raced" : ": failed");
 }
 
-std::vector<Row> run_matrix(const MatrixOptions& options) {
-  if (!options.file.empty() && !fs::is_regular_file(options.file)) {
-    throw std::runtime_error("matrix: there is no source file " + in_quotes(options.file));
-  }
-  return Matrix(options).run_all();
-}
+std::vector<Row> run_matrix(const MatrixOptions& options) { return Matrix(options).run_all(); }
 
 }  // namespace cli

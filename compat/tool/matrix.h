@@ -1,4 +1,4 @@
-// Builds one source file against several releases of PyTorch.
+// Runs a C++ program or a shell command against several releases of PyTorch.
 #pragma once
 
 #include "compat/tool/probe.h"
@@ -10,15 +10,19 @@ struct MatrixOptions {
   std::vector<Request> requests;
   /// Whether to compile against the stand-in headers too.
   bool quick = false;
-  /// Empty for the built-in suite.
-  std::string file;
+  /// The sources of one C++ program, or Python files. With none and no command, the suite runs.
+  Strings files;
+  std::optional<std::string> command;
+  /// Whether the command or the Python files run under the race checker.
+  bool races = false;
   std::string cache;
   std::string index_url;
   /// Empty for $CXX, or else c++.
   std::string compiler;
   Strings compile_flags;
   Strings link_flags;
-  double timeout_seconds = 300;
+  /// Empty for the default, which depends on what runs.
+  std::optional<double> timeout_seconds;
 };
 
 enum class Outcome { kPassed, kCompiled, kSkipped, kFailed };
@@ -29,8 +33,10 @@ struct Row {
   /// The findings are empty where the release could not be had.
   Probe torch;
   Outcome outcome = Outcome::kFailed;
-  /// The last step that was begun: fetch, probe, compile, link or run.
+  /// The last step that was begun: fetch, probe, setup, compile, link or run.
   std::string step;
+  /// Whether it failed because the race checker found a race.
+  bool raced = false;
   /// Why it failed or was skipped.
   std::string message;
   std::string log;
@@ -40,7 +46,8 @@ struct Row {
   std::string result() const;
 };
 
-/// Reports progress and failures on standard error. Throws only for what would fail every row.
+/// Takes options that have passed `check_job`. Reports progress and failures on standard error, and
+/// throws only for what would fail every row.
 std::vector<Row> run_matrix(const MatrixOptions& options);
 
 }  // namespace cli

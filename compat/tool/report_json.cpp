@@ -37,6 +37,7 @@ std::string as_json(const std::vector<Row>& rows) {
     json["warnings"] = row.torch.warnings;
     json["outcome"] = name_of(row.outcome);
     json["step"] = row.step;
+    json["raced"] = row.raced;
     json["message"] = row.message;
     json["log"] = row.log;
     json["seconds"] = row.seconds;

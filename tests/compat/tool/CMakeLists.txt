@@ -3,7 +3,7 @@ if(NOT Python3_FOUND)
   return()
 endif()
 
-foreach(part IN ITEMS probe matrix fetch)
+foreach(part IN ITEMS probe matrix fetch command)
   add_test(NAME Cli.compat.${part} COMMAND ${accrue_unittest} ${part}_test
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(Cli.compat.${part} PROPERTIES LABELS cli_tests TIMEOUT 300 ENVIRONMENT

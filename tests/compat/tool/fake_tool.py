@@ -43,12 +43,13 @@ def install(folder, version):
 
 
 def conda(name, words):
+    prefix = Path(words[words.index("--prefix") + 1]) if words[0] == "create" else None
     if words[0] == "search":
-        files = ", ".join(f'{{"fn": "libtorch-{build}.conda"}}' for build in CONDA_BUILDS)
+        files = ", ".join(f'{{"fn": "{words[-1]}-{build}.conda"}}' for build in CONDA_BUILDS)
         print(f'{{"libtorch": [{files}]}}' if name == "conda" else f'{{"pkgs": [{files}]}}')
     else:
-        spec = next(word for word in words if word.startswith("libtorch="))
-        install(Path(words[words.index("--prefix") + 1]), spec.split("=")[1])
+        package, version, _ = next(word for word in words if "torch=" in word).split("=")
+        (mock_torch.make_environment if package == "pytorch" else install)(prefix, version)
 
 
 def pip(words):

@@ -48,7 +48,8 @@ class MatrixTest(Sandbox):
 
     def test_one_failure_does_not_stop_the_others(self):
         make(self.root / "headers", symbols=None)
-        rows = self.matrix("--versions", "tmp,/no/such folder", "2.9 headers torch", status=1)
+        file = write(self.root / "a.cpp", "")
+        rows = self.matrix("--versions", "tmp,/no/such folder", "2.9 headers torch", file, status=1)
         self.assertEqual(column(rows, "outcome"), ["failed"] * 4 + ["passed"])
         causes = ["input_buffer.h", "no such file", "Install micromamba", "--compile-only"]
         for index, cause in enumerate(causes):
@@ -93,7 +94,7 @@ class MatrixTest(Sandbox):
             (["--versions", "torch", "2.x"], "'2.x' is neither a version"),
             (["--versions", "pip:torch"], "'pip:torch' is neither a version"),
             (["--quick", "absent.cpp"], "no source file 'absent.cpp'"),
-            (["--versions", "torch", "a.cpp", "b.cpp"], "one source file"),
+            (["--versions", "torch", "a.cpp", "b.cpp"], "no source file 'b.cpp'"),
             (["--quick", "--cxx", "g++-99"], "cannot find the compiler 'g++-99'. Install"),
             (["--quick", "--output", "absent/report"], "cannot write 'absent/report'"),
             (["--quick", "--output", file, "a.cpp"], "would overwrite"),
@@ -102,6 +103,25 @@ class MatrixTest(Sandbox):
         ]:
             self.assert_refused(["matrix", *words], cause)
         self.assertEqual((self.calls(), file.read_text()), ([], "kept"))
+
+    def test_a_stray_word_runs_nothing(self):
+        write(self.root / "a.cpp", "")
+        write(self.root / "tests/notes.txt", "")
+        self.add_program("check.sh", "#!/bin/sh\n")
+        for words, cause in [
+            (["tests"], "'tests' was taken for a release"),
+            (["tests/typo"], "'tests/typo' was taken for a release"),
+            (["tests/typo.py"], "no source file 'tests/typo.py'"),
+            (["bin/check.sh"], "use --command"),
+            (["tests/notes.txt"], "'tests/notes.txt' was taken for a release"),
+            (["a.cpp", "tests/notes.txt"], "'tests/notes.txt' was taken for a release"),
+            (["a.cpp,torch"], "'a.cpp' was taken for a release"),
+            (["--compile-only", "tests/notes.txt"], "neither a C++ nor a Python file"),
+            ([""], "empty word"),
+            (["--compile-only", ""], "no source file ''"),
+        ]:
+            self.assert_refused(["matrix", "--versions", "torch", *words], cause)
+        self.assertEqual(self.calls(), [])
 
 
 class RealCompilerTest(Sandbox):
@@ -112,15 +132,34 @@ class RealCompilerTest(Sandbox):
     def quick(self, code, status):
         return self.matrix("--quick", write(self.root / "test.cpp", code), status=status)
 
+    def make_library(self, name, answer):
+        lib = make(self.root / name) / "lib"
+        subprocess.run(
+            [COMPILER, "-shared", "-fPIC", "-xc++", "-", "-o", lib / "libtorch_cpu.so"],
+            input=f"int answer() {{ return {answer}; }}".encode(),
+            check=True,
+        )
+        (lib / "libc10.so").symlink_to("libtorch_cpu.so")
+        return lib
+
+    def test_links_several_sources_into_one_program(self):
+        self.make_library("torch", 20)
+        write(self.root / "a/part.cpp", "int answer(); int twice() { return 2 * answer(); }")
+        write(self.root / "b/part.cpp", "int twice(); int main() { return twice() - 40; }")
+        [row] = self.matrix("a/part.cpp", "--versions", "torch", "b/part.cpp")
+        self.assertEqual(row["outcome"], "passed")
+
+    def test_checks_the_syntax_of_every_source(self):
+        make(self.root / "torch")
+        write(self.root / "good.cpp", "")
+        for name in ("bad.cpp", "bad.cu"):
+            write(self.root / name, "not C++")
+            [row] = self.matrix("--compile-only-versions", "torch", "good.cpp", name, status=1)
+            self.assertIn(f"cannot compile '{name}'", row["message"])
+
     def test_runs_with_the_named_library_whatever_the_loader_path(self):
-        for name, value in [("torch", 0), ("other", 1)]:
-            lib = make(self.root / name) / "lib"
-            subprocess.run(
-                [COMPILER, "-shared", "-fPIC", "-xc++", "-", "-o", lib / "libtorch_cpu.so"],
-                input=f"int answer() {{ return {value}; }}".encode(),
-                check=True,
-            )
-            (lib / "libc10.so").symlink_to("libtorch_cpu.so")
+        self.make_library("torch", 0)
+        lib = self.make_library("other", 1)
         write(self.root / "test.cpp", "int answer(); int main() { return answer(); }")
         words = ["--versions", "torch", "other", "test.cpp"]
         rows = self.matrix(*words, status=1, LD_LIBRARY_PATH=str(lib))

@@ -1,6 +1,8 @@
 """Writes folders that look like a PyTorch installation."""
 
 import struct
+import sys
+import venv
 
 STREAM = "const std::optional<c10::Stream>&"
 FOUR = f"size_t pos, Variable&& var,\n {STREAM} producer, /* a, b */ {STREAM} consumer"
@@ -60,4 +62,25 @@ def make(
     write(root / "share/cmake/Torch/TorchConfig.cmake", f"{config}\n CXX_STANDARD {standard}\n")
     if symbols is not None:
         write(root / "lib/libtorch_cpu.so", elf(symbols))
+    return root
+
+
+def packages_of(environment):
+    return environment / "lib/python{}.{}/site-packages".format(*sys.version_info)
+
+
+def make_package(folder, version):
+    """A torch that Python can import and that pip counts as installed."""
+    make(folder / "torch", version)
+    write(folder / "torch/__init__.py", f"from . import _C\n__version__ = {version!r}\n")
+    write(folder / "torch/_C.py", "")
+    metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n"
+    write(folder / f"torch-{version}.dist-info/METADATA", metadata)
+    return folder
+
+
+def make_environment(root, version="2.9.1"):
+    """A real virtualenv with that package, and a pip that does nothing."""
+    venv.create(root, symlinks=True)
+    write(make_package(packages_of(root), version) / "pip/__main__.py", "")
     return root

@@ -29,6 +29,7 @@ class Sandbox(unittest.TestCase):
         # Every path in every test is one that a shell or -Wl, would take apart.
         self.root = Path(folder.name).resolve() / """it's "a, b" $(c) <&>"""
         (self.root / "tmp").mkdir(parents=True)
+        self.cwd = self.root
         self.log = write(self.root / "calls", "")
         self.cache = self.root / "cache/accrue"
         self.env = {
@@ -60,7 +61,7 @@ class Sandbox(unittest.TestCase):
     def start(self, *words, **env):
         return subprocess.Popen(
             [os.environ["ACCRUE"], "compat", *words],
-            cwd=self.root,
+            cwd=self.cwd,
             env={**self.env, **env},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
