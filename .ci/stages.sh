@@ -109,6 +109,13 @@ matrix() {
   build/release/cli/accrue compat matrix --cache "$torch_cache" "$@"
 }
 
+# check_races <release>... installs accrue-torch from a wheel in each, and runs its tests there.
+check_races() {
+  XDG_CACHE_HOME=$scratch matrix --versions "$@" --command "
+    pip wheel --quiet --wheel-dir wheels ./compat && pip install --quiet wheels/*.whl &&
+    pytest --tb=short --ignore tests/compat/races/libraries tests/compat/races"
+}
+
 # Tracked files, and new ones that git does not ignore.
 files() {
   git ls-files -z --cached --others --exclude-standard -- "$@"

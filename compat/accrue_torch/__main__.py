@@ -1,6 +1,7 @@
 """python -m accrue_torch: runs a program under the checker, and reports what it found."""
 
 import argparse
+import ctypes
 import os
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from ._journal import Journal
 from ._report import RACE_STATUS, UNCHECKED_STATUS, Findings, as_text, read_patterns
 
 FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+PR_SET_PDEATHSIG = 1
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -87,12 +89,12 @@ def run(command: list[str], findings: Findings) -> int:
     journal = Journal(environment)
     signals = FORWARDED | {signal.SIGCHLD}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-    child = subprocess.Popen(
-        command,
-        env=environment,
-        close_fds=False,
-        preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask),
-    )
+
+    def prepare_child() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # That one cannot be forwarded.
+
+    child = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=prepare_child)
     while True:
         status = child.poll()
         for race in findings.add(journal.read_new()):
@@ -110,6 +112,8 @@ def main() -> int:
     parser = make_parser()
     ours, program = split(sys.argv[1:])
     options = parser.parse_args(ours)
+    if sys.platform != "linux":
+        parser.error(f"the checker runs on Linux only, and this is {sys.platform}")
     if not program:
         parser.error("name a script to run")
     try:

@@ -64,10 +64,10 @@ def _check_pytorch() -> None:
             f"the checker needs PyTorch 2.8 or later, and this is {torch.__version__}. "
             'Run: pip install --upgrade "torch>=2.8"'
         )
-    if torch.version.hip or getattr(torch.version, "xpu", None) or sys.platform != "linux":
+    if torch.version.hip or getattr(torch.version, "xpu", None):
         raise BuildError(
-            f"the checker needs a CPU or CUDA build of PyTorch on Linux, and this is "
-            f"{torch.__version__} on {sys.platform}. On Linux, run: pip install --force-reinstall torch"
+            f"the checker needs a CPU or CUDA build of PyTorch, and this is {torch.__version__}. "
+            "Run: pip install --force-reinstall torch"
         )
 
 
@@ -99,7 +99,7 @@ def _command(output: Path) -> list[str]:
     folders = [root, root / "torch/csrc/api/include", python_headers]
     return [
         *compiler,
-        *("-std=c++20", "-O1", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden"),
+        *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         f"-I{HEADERS}",
         *(f"-isystem{folder}" for folder in folders),

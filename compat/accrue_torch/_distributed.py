@@ -46,6 +46,7 @@ def _replace_nccl(c10d: ModuleType) -> None:
             c10d._world.pg_map[group] = (asked, store)
             c10d._world.pg_backend_config[group] = str(config)
             group.bound_device_id = device
+            group._set_default_backend(c10d.ProcessGroup.BackendType.GLOO)
         return group, store
 
     vars(c10d).update(

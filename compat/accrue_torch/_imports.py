@@ -18,6 +18,7 @@ class _Finder:
         if name != self.name:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        later = [each for each in later if hasattr(each, "find_spec")]
         spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
         if not spec or not spec.loader:
             return spec

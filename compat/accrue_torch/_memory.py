@@ -1,4 +1,4 @@
-"""Storages on the fake devices, and torch.cuda's memory statistics."""
+"""Constructors of storages and tensors on the fake devices, and torch.cuda's memory statistics."""
 
 from types import ModuleType
 from typing import Any
@@ -39,13 +39,19 @@ def install(native: ModuleType) -> None:
         "resetPeakMemoryStats": lambda index: native.reset_memory_stats(index, True),
         "resetAccumulatedMemoryStats": lambda index: native.reset_memory_stats(index, False),
         "emptyCache": lambda: None,
+        "hostMemoryStats": dict,
+        "record_memory_history": lambda *options: None,
+        "record_memory_history_legacy": lambda *options: None,
         "setMemoryFraction": lambda fraction, index: None,
         "getMemoryFraction": lambda index: 1.0,
         "getAllocatorBackend": lambda: "native",
     }
     for name, function in functions.items():
         setattr(torch._C, f"_cuda_{name}", function)
+    torch._C._host_emptyCache = torch._C._accelerator_emptyHostCache = lambda: None
     _install_storages(native)
+    if not torch._C._has_cuda:
+        _install_tensor_types()
 
 
 def _install_storages(native: ModuleType) -> None:
@@ -69,3 +75,25 @@ def _install_storages(native: ModuleType) -> None:
 
     torch.UntypedStorage.__new__ = staticmethod(new)
     torch.UntypedStorage.resize_ = resize_
+
+
+class _TensorType(type):
+    """Stands for torch.cuda.FloatTensor and its kin, which a CPU build does not let one call."""
+
+    original: Any
+
+    def __call__(cls, *args: Any, device: object = "cuda") -> Any:
+        return torch.empty(0, dtype=cls.original.dtype, device=device).new(*args)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, cls.original)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.original, name)
+
+
+def _install_tensor_types() -> None:
+    for name, original in list(vars(torch.cuda).items()):
+        if isinstance(original, type(torch.FloatTensor)):
+            # Tensor.type() goes by the class's name.
+            setattr(torch.cuda, name, _TensorType(f"torch.cuda.{name}", (), {"original": original}))

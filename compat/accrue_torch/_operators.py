@@ -9,7 +9,20 @@ import torch
 from torch import Tensor
 
 aten = torch.ops.aten
+_CPU = torch.DispatchKeySet(torch.DispatchKey.CPU)
 _library = torch.library.Library("aten", "IMPL")
+
+
+def _cpu_picks_flash(*args: Any, **options: Any) -> bool:
+    """The choice looks at no data, so our tensors serve. A program may have ruled out the plain
+    formula, in favour of a kernel that only CUDA has."""
+    was_allowed = torch._C._get_math_sdp_enabled()
+    torch._C._set_sdp_use_math(True)
+    try:
+        choice = aten._fused_sdp_choice.default.redispatch(_CPU, *args, **options)
+    finally:
+        torch._C._set_sdp_use_math(was_allowed)
+    return bool(choice == int(torch._C._SDPBackend.FLASH_ATTENTION))
 
 
 def attention(
@@ -24,20 +37,15 @@ def attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     options = {"scale": scale, "enable_gqa": enable_gqa}
-    # It looks at shapes alone, so the CPU's version can be asked about our tensors.
-    choice = aten._fused_sdp_choice.default.redispatch(
-        torch.DispatchKeySet(torch.DispatchKey.CPU),
-        *(query, key, value, attn_mask, dropout_p, is_causal),
-        **options,
-    )
+    is_flash = _cpu_picks_flash(query, key, value, attn_mask, dropout_p, is_causal, **options)
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         zeros = torch.zeros_like(attn_mask, dtype=query.dtype)
         attn_mask = zeros.masked_fill(attn_mask.logical_not(), -torch.inf)
-    if choice == int(torch._C._SDPBackend.FLASH_ATTENTION) and query.dim() == 4:
-        return aten._scaled_dot_product_flash_attention_for_cpu(
+    if is_flash and query.dim() == 4:
+        return torch._scaled_dot_product_flash_attention_for_cpu(
             query, key, value, dropout_p, is_causal, attn_mask=attn_mask, scale=scale
         )[0]
-    return aten._scaled_dot_product_attention_math(
+    return torch._scaled_dot_product_attention_math(
         query, key, value, attn_mask, dropout_p, is_causal, **options
     )[0]
 
@@ -96,8 +104,8 @@ def install() -> None:
     kernels: dict[str, Callable[..., Any]] = {
         "scaled_dot_product_attention": attention,
         "dropout": dropout,
-        "softmax.int": softmax_by(aten._softmax),
-        "log_softmax.int": softmax_by(aten._log_softmax),
+        "softmax.int": softmax_by(torch._softmax),
+        "log_softmax.int": softmax_by(torch._log_softmax),
         "_thnn_fused_lstm_cell": lstm_cell,
         "_thnn_fused_gru_cell": gru_cell,
     }
@@ -105,6 +113,7 @@ def install() -> None:
         kernels[question] = kernels[f"{question}.Tensor"] = lambda *args: False
     if hasattr(aten, "_fused_rms_norm"):
         kernels["_fused_rms_norm"] = aten._fused_rms_norm.default.decompose
+    torch._C._jit_override_can_fuse_on_gpu(False)  # TorchScript would compile CUDA kernels.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That a kernel has been replaced.
         for name, kernel in kernels.items():

@@ -110,7 +110,7 @@ def _name_tensor(race: RawRace, scopes: Scopes) -> str | None:
             if each.untyped_storage().data_ptr() == storage:
                 if list(each.shape) == shape and each.storage_offset() == offset:
                     return text
-                found = found or f"a view of {text}"
+                found = found or f"{text}[...]"
     return found
 
 
@@ -176,7 +176,9 @@ class Describer:
             return f"the default stream of cuda:{device}"
         if stream >= self._native.FIRST_GROUP_STREAM:
             return f"the process group's stream of cuda:{device}"
-        text = f"stream {_stream_variable(lane, scopes) or stream} of cuda:{device}"
+        if name := _stream_variable(lane, scopes):
+            return f"stream `{name}` of cuda:{device}"
+        text = f"stream {stream} of cuda:{device}"
         made = _cuda.stream_origins.get(lane)
         return f"{text}, made at {place_in(self._frames(made))}" if made else text
 

@@ -41,36 +41,36 @@ def _matches(place: Place, pattern: str) -> bool:
 
 
 def title(race: Race) -> str:
-    return f"{race['kind']} between {short(race['first']['place'])} and {short(race['second']['place'])}"
+    first, second = (short(race[side]["place"]) for side in ("first", "second"))
+    return f"{race['kind']} between {first} and {second}"
 
 
 def as_text(race: Race) -> str:
     tensor, memory = race["tensor"], race["memory"]
-    name = f"{tensor['name']}, " if tensor["name"] else ""
+    name = f"`{tensor['name']}`, " if tensor["name"] else ""
     where = "pinned memory" if memory["pinned"] else tensor["device"]
     what = f"{name}{tensor['dtype']}{tensor['shape']} in {where}"
     made = f"allocated at {short(memory['allocated'])}"
     if race["kind"] == "early reuse":
-        what += f", may have the memory of a freed tensor of {memory['bytes']} bytes, {made}"
+        what += f", which may have the memory of a freed tensor of {memory['bytes']} bytes, {made}"
     elif memory["allocated"]:
         what += f", {made}"
     return "\n".join(
         [
-            f"accrue: race: {title(race)}",
-            f"  tensor  {what}",
+            f"accrue: race: {race['kind']} on {what}",
             *_access_lines("first", race["first"]),
             *_access_lines("then", race["second"]),
-            f"  fix     {race['fix']}",
+            f"  fix    {race['fix']}",
         ]
     )
 
 
 def _access_lines(label: str, access: dict[str, Any]) -> list[str]:
     def line(place: Place, prefix: str = "") -> str:
-        return f"{'':10}{prefix}{short(place)}: {place['code']}".rstrip(": ")
+        return f"{'':9}{prefix}{short(place)}: {place['code']}".rstrip(": ")
 
     node = f", in {access['node']}," if access["node"] else ""
-    lines = [f"  {label:8}{access['operator']}{node} {access['access']}s on {access['stream']}"]
+    lines = [f"  {label:7}{access['operator']}{node} {access['access']}s on {access['stream']}"]
     if access["place"]:
         lines.append(line(access["place"]))
     if access["forward"]:

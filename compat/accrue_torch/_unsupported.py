@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
+from torch.utils._pytree import tree_any_only
 
 from . import _cuda
 from ._imports import when_imported
@@ -24,14 +25,17 @@ FEATURES = {
     "a kernel compiled from CUDA source": ("_compile_kernel",),
     "a direct call of cuBLAS": ("current_blas_handle",),
 }
+INDUCTOR = "torch.compile with inductor (set TORCHDYNAMO_DISABLE=1 to check the code uncompiled)"
+
+Refuse = Callable[[str], NoReturn]
 
 
-def install(native: ModuleType, refuse: Callable[[str], NoReturn]) -> None:
+def install(native: ModuleType, refuse: Refuse) -> None:
     def refusal(feature: str) -> Callable[..., NoReturn]:
         return lambda *args, **kwargs: refuse(feature)
 
     for feature, names in FEATURES.items():
-        for name in filter(vars(torch.cuda).__contains__, names):
+        for name in set(names) & set(vars(torch.cuda)):
             refusing = refusal(f"{feature} (torch.cuda.{name})")
             if isinstance(getattr(torch.cuda, name), type):
                 getattr(torch.cuda, name).__new__ = staticmethod(refusing)
@@ -43,37 +47,37 @@ def install(native: ModuleType, refuse: Callable[[str], NoReturn]) -> None:
     torch.UntypedStorage._share_cuda_ = refusal("a CUDA tensor shared between processes")
     _cuda.Event.ipc_handle = refusal("a CUDA event shared between processes")
 
-    def refuse_inductor(module: ModuleType) -> None:
-        compile_graph = module.compile_fx
-
-        @functools.wraps(compile_graph)
-        def compile_unless_cuda(graph: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-            values = [
-                [node.meta.get(key) for node in graph.graph.nodes]
-                for key in ("example_value", "val")
-            ]
-            if torch.utils._pytree.tree_any_only(
-                torch.Tensor, lambda x: x.is_cuda, [inputs, values]
-            ):
-                refuse(
-                    'torch.compile with inductor (pass backend="aot_eager", or set TORCHDYNAMO_DISABLE=1)'
-                )
-            return compile_graph(graph, inputs, *args, **kwargs)
-
-        vars(module).update(compile_fx=compile_unless_cuda)
-
-    when_imported("torch._inductor.compile_fx", refuse_inductor)
     triton = refusal("a Triton kernel")
-    when_imported("triton.runtime.jit", lambda module: setattr(module.JITFunction, "run", triton))
-    when_imported(
-        "triton.runtime.autotuner", lambda module: setattr(module.Autotuner, "run", triton)
-    )
+    when_imported("triton.runtime.jit", lambda jit: setattr(jit.JITFunction, "run", triton))
+    when_imported("triton.runtime.autotuner", lambda tuner: setattr(tuner.Autotuner, "run", triton))
+    when_imported("torch._inductor.compile_fx", lambda module: _refuse_inductor(module, refuse))
+    _watch_libraries(native)
 
-    # A library's operators run on their CPU kernels, or are refused.
-    def taking_over(load: Callable[..., Any]) -> Callable[..., Any]:
-        return functools.wraps(load)(
-            lambda *args, **kwargs: native.take_over_after(lambda: load(*args, **kwargs))
-        )
 
-    type(torch.ops).load_library = taking_over(type(torch.ops).load_library)
-    ExtensionFileLoader.create_module = taking_over(ExtensionFileLoader.create_module)  # type: ignore[method-assign]
+def _refuse_inductor(module: ModuleType, refuse: Refuse) -> None:
+    compile_graph = module.compile_fx
+
+    @functools.wraps(compile_graph)
+    def compile_unless_cuda(graph: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        values = [each.meta.get("example_value") for each in graph.graph.nodes]
+        if tree_any_only(torch.Tensor, lambda x: x.is_cuda, [inputs, values]):
+            refuse(INDUCTOR)
+        return compile_graph(graph, inputs, *args, **kwargs)
+
+    vars(module).update(compile_fx=compile_unless_cuda)
+
+
+def _watch_libraries(native: ModuleType) -> None:
+    """The operators of a library that is loaded later run on their CPU kernels, or are refused."""
+
+    def wrap(owner: type, name: str) -> None:
+        load = getattr(owner, name)
+
+        @functools.wraps(load)
+        def load_and_take_over(*args: Any, **kwargs: Any) -> Any:
+            return native.take_over_after(functools.partial(load, *args, **kwargs))
+
+        setattr(owner, name, load_and_take_over)
+
+    wrap(type(torch.ops), "load_library")
+    wrap(ExtensionFileLoader, "create_module")

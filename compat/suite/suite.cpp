@@ -110,6 +110,62 @@ void fake_reports_a_missing_wait_and_a_missing_keep() {
   EXPECT(accelerator.early_frees().size() == 1);
 }
 
+void fake_gives_the_numbers_of_the_cpu() {
+  Accelerator accelerator;
+  const auto on = [&](const at::Tensor& x) { return x.to(accelerator.device(1)); };
+
+  // The columns' means are 1 and 2, and the momentum is a half.
+  const at::Tensor mean = on(at::zeros({2})), variance = on(at::ones({2}));
+  at::batch_norm(on(at::stack({pair(0), pair(2)})), {}, {}, mean, variance, true, 0.5, 1e-5, false);
+  EXPECT(is_pair(mean, 0.5));
+
+  const at::Tensor x = on(at::zeros({4}));
+  x.unfold(0, 1, 2).add_(1);
+  EXPECT(x.cpu().equal(at::tensor({1.F, 0.F, 1.F, 0.F})));
+
+  const at::Tensor kernel = on(pair(1).view({1, 1, 2})).requires_grad_();
+  const at::Tensor y = at::conv1d(x.view({1, 1, 4}), kernel);
+  y.sum().backward();
+  EXPECT(y.flatten().cpu().equal(at::tensor({1.F, 2.F, 1.F})));
+  EXPECT(kernel.grad().flatten().cpu().equal(at::tensor({2.F, 1.F})));
+  expect_clean(accelerator, __LINE__);
+}
+
+at::Tensor doubled(const at::Tensor& x) { return x * 2; }
+
+TORCH_LIBRARY(suite, library) {
+  library.def("doubled(Tensor x) -> Tensor");
+  library.impl("doubled", c10::DispatchKey::PrivateUse1, &doubled);
+}
+
+void operator_keeps_its_own_kernel_for_the_fake() {
+  Accelerator accelerator;
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("suite::doubled", "");
+  EXPECT(is_pair(op.typed<decltype(doubled)>().call(pair(1, accelerator.device())), 2));
+}
+
+void only_a_blocking_upload_makes_the_host_wait() {
+  for (const bool non_blocking : {false, true}) {
+    Accelerator accelerator;
+    c10::OptionalStreamGuard guard(accelerator.new_stream());
+    const at::Tensor x = pair(1).to(accelerator.device(), at::kFloat, non_blocking);
+    guard.reset();
+    x.add_(1);
+    EXPECT(accelerator.races().size() == (non_blocking ? 1 : 0));
+  }
+}
+
+void columns_of_a_matrix_do_not_race() {
+  Accelerator accelerator;
+  const at::Tensor x = at::zeros({4, 4}).to(accelerator.device());
+  x.select(1, 0).add_(1);
+  const c10::StreamGuard guard(accelerator.new_stream());
+  x.select(1, 1).add_(1);
+  EXPECT(accelerator.races().empty());
+  x.select(0, 3).add_(1);
+  EXPECT(accelerator.races().size() == 1);
+}
+
 /// The call as it is, with none of the shim's care for streams.
 void bare_add(InputBuffer& buffer, at::Tensor grad, c10::Stream from, c10::Stream to) {
   compat::detail::add_in_form<compat::add_arity<InputBuffer>>(buffer, 0, std::move(grad), from, to,
@@ -361,6 +417,10 @@ int main() {
   RUN(sums_with_any_way_of_naming_no_stream, true);
   RUN(own_node_works_behind_either_pointer, true);
   RUN(fake_reports_a_missing_wait_and_a_missing_keep, true);
+  RUN(fake_gives_the_numbers_of_the_cpu, true);
+  RUN(operator_keeps_its_own_kernel_for_the_fake, true);
+  RUN(only_a_blocking_upload_makes_the_host_wait, true);
+  RUN(columns_of_a_matrix_do_not_race, true);
   RUN(release_makes_the_reference_traces, streams);
   RUN(picking_only_the_count_races_from_2_8_on, streams);
   RUN(take_is_safe_wherever_the_streams_are, streams);

@@ -6,7 +6,7 @@ namespace cli {
 
 Layer::Layer(Strings python, const Installation& torch, fs::path files, bool races)
     : python_(std::move(python)), root_(torch.root), files_(std::move(files)), races_(races) {
-  Strings prepare = concat({script("prepare.py"), {work_ / "", root_}});
+  Strings prepare = concat({script("make_virtualenv.py"), {work_ / "", root_}});
   if (races_) prepare.push_back(files_);
   run_checked(prepare, "cannot make a virtualenv with the PyTorch of " + in_quotes(python_[0]));
   if (const std::string other = other_torch(); !other.empty()) {

@@ -1,5 +1,5 @@
 # The parts of the shim that need no PyTorch. compat/suite has the tests for the real libraries.
-accrue_add_test(compat_tests SOURCES add_test.cpp version_test.cpp
+accrue_add_test(compat_tests SOURCES add_test.cpp fake_order_test.cpp version_test.cpp
                 LIBRARIES test_support accrue::compat)
 
 set(includes "-I${PROJECT_SOURCE_DIR}" "-I${PROJECT_SOURCE_DIR}/compat/include")

@@ -132,7 +132,7 @@ void install(int devices, py::object checker) {
   fake::install_fake_devices(new CudaFrontend(devices, std::move(checker)), new Guard,
                              new DeviceAllocator);
   Hooks::install();
-  FakeKernels::install();
+  FakeKernels::install(/*keeps_kernels=*/false);
   refuse_other_layouts();
   Collective::install();
   // A data loader forks while its other threads are at work.

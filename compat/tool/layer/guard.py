@@ -7,7 +7,7 @@ import sys
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 
-# prepare.py copies this file into a folder of the row's own.
+# make_virtualenv.py copies this file into a folder of the row's own.
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 

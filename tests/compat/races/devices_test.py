@@ -47,6 +47,7 @@ def test_memory_statistics():
     assert torch.cuda.memory_allocated(3) - before == 512
     assert torch.cuda.max_memory_allocated(3) - before == (4 << 20) + 512
     torch.cuda.empty_cache()
+    torch._C._accelerator_emptyHostCache()
     free, total = torch.cuda.mem_get_info(3)
     assert total - free == torch.cuda.memory_reserved(y.device) >= 512
     assert "Allocated memory" in torch.cuda.memory_summary(3)
@@ -96,7 +97,7 @@ def test_report_names_the_tensor_the_streams_and_the_fix(watch):
     assert (first["access"], first["node"]) == ("write", "AddmmBackward0")
     assert first["place"]["code"] == "loss.backward()"
     assert first["forward"]["code"].startswith("loss = model(")
-    assert first["stream"].startswith("stream producer of cuda:0, made at ")
+    assert first["stream"] == "stream `producer` of cuda:0"
     assert (second["access"], second["place"]["code"]) == ("read", "model.weight.grad.norm()")
     assert race["fix"].startswith("call consumer.wait_stream(producer) before ")
     assert f"devices_test.py:{second['place']['line']}: model.weight" in as_text(race)
@@ -124,3 +125,16 @@ def test_fixes_for_reuse_and_for_the_host(watch):
     assert reuse["memory"]["allocated"]["code"].endswith("torch.ones(8).cuda()")
     assert host["fix"].startswith("call side.synchronize() before ")
     assert (host["tensor"]["name"], host["second"]["stream"]) == ("on_host", "the host")
+
+
+def test_legacy_tensor_types():
+    x = torch.cuda.FloatTensor([1, 2])
+    assert isinstance(x, torch.cuda.FloatTensor) and not isinstance(x.cpu(), torch.cuda.FloatTensor)
+    y = x.cpu().type(torch.cuda.LongTensor)
+    assert (y.is_cuda, y.dtype, y.tolist()) == (True, torch.int64, [1, 2])
+
+
+def test_attention_limited_to_a_cuda_kernel():
+    ones = torch.ones(1, 1, 2, 8, device="cuda")
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        assert torch.nn.functional.scaled_dot_product_attention(ones, ones, ones).equal(ones)

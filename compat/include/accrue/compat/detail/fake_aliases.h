@@ -24,14 +24,15 @@ void for_each_tensor(const c10::IValue& value, const Visit& visit) {
   for (const c10::IValue& each : value.toListRef()) for_each_tensor(each, visit);
 }
 
-/// The same with each tensor replaced. A list is copied, since its owner may still hold it.
+/// The same with each tensor replaced. A list that is held elsewhere is left as it is.
 template <class Replace>
 void replace_tensors(c10::IValue& value, const Replace& replace) {
   if (value.isTensor() && value.toTensor().defined()) value = replace(value.toTensor());
   if (!value.isList() || value.isIntList()) return;
-  c10::impl::GenericList list = value.toList().copy();
+  c10::impl::GenericList list = std::exchange(value, {}).toList();
+  if (list.use_count() > 1) list = list.copy();
   for (std::size_t i = 0; i < list.size(); ++i) {
-    c10::IValue each = list.get(i);
+    c10::IValue each = list.extract(i);
     replace_tensors(each, replace);
     list.set(i, std::move(each));
   }

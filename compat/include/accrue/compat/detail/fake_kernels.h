@@ -22,26 +22,35 @@ inline void note_use(const FakeUse& use, const at::Tensor& x) {
 }
 
 inline bool is_fake_pinned(const at::Tensor& x) {
-  return x.is_cpu() && x.has_storage() && FakeMemory::owns(x.storage().data_ptr());
+  return !x.key_set().has(c10::DispatchKey::Python) && x.is_cpu() && x.has_storage() &&
+         FakeMemory::owns(x.storage().data_ptr());
 }
 
 /// While it lives, operators on this thread are part of a kernel: unseen by autograd, autocast and
 /// observers.
 class InsideKernel {
+ public:
+  InsideKernel() {
+    if (at::hasCallbacks()) unobserved_.emplace();
+  }
+
+ private:
   at::AutoDispatchBelowADInplaceOrView no_autograd_;
   c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
-  at::DisableRecordFunctionGuard unobserved_;
+  std::optional<at::DisableRecordFunctionGuard> unobserved_;
 };
 
 class FakeKernels {
  public:
-  /// The registrations last until the process ends.
-  static void install() {
+  /// The registrations last until the process ends. An operator that already has a kernel for this
+  /// kind of device keeps it if `keeps_kernels`.
+  static void install(bool keeps_kernels) {
     const auto dense = key_for(c10::kStrided);
     library("_", dense).fallback(boxed<&run_on_cpu<c10::DispatchKey::CPU>>());
-    for_each_operator([](const c10::OperatorHandle& op) {
+    for_each_operator([&](const c10::OperatorHandle& op) {
       // A collective picks its back end by the dispatch key, so it must keep its own kernels.
-      if (!is_collective(op.schema())) take_over(op);
+      const bool keeps = keeps_kernels || is_collective(op.schema());
+      if (op.hasKernelForDispatchKey(dense) ? !keeps : is_aten(op.schema())) take_over(op);
     });
     torch::Library& aten = library("aten", dense);
     const Unwarned overriding;
@@ -55,7 +64,9 @@ class FakeKernels {
     using Key = c10::DispatchKey;
     const c10::FunctionSchema& schema = op.schema();
     const Key dense = key_for(c10::kStrided);
-    if (op.hasKernelForDispatchKey(Key::CPU) || picks_a_library(schema)) {
+    if (is_foreach(schema)) {
+      replace(op, dense, boxed<&run_foreach>());
+    } else if (op.hasKernelForDispatchKey(Key::CPU) || picks_a_library(schema)) {
       replace(op, dense,
               is_metadata_only(schema) ? boxed<&run_as_is<Key::CPU>>()
                                        : boxed<&run_on_cpu<Key::CPU>>());
@@ -130,6 +141,7 @@ class FakeKernels {
 
     CpuAliases aliases(stream, origin);
     std::vector<Operand> operands;
+    operands.reserve(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       c10::IValue& value = (*stack)[first + i];
       const bool writes = writes_to(schema, arguments, i);
@@ -150,9 +162,7 @@ class FakeKernels {
     const bool launches = !leaves_result_unwritten(schema);
     for (std::size_t i = first; i < stack->size(); ++i) {
       replace_tensors((*stack)[i], [&](const at::Tensor& result) {
-        for (const Operand& each : operands) {
-          if (each.alias.is_same(result)) return each.tensor;
-        }
+        if (const Operand* operand = find_alias(result, operands)) return operand->tensor;
         at::Tensor made = aliases.to_device(result._is_zerotensor() ? result.clone() : result);
         if (launches && !is_view_of_any(made, operands)) {
           note_use({origin, lane_of(stream), true}, made);
@@ -190,6 +200,19 @@ class FakeKernels {
     return torch::jit::last(stack, op.schema().arguments().size());
   }
 
+  /// One launch, as on CUDA, unless its tensors are on several devices or are not all strided.
+  static void run_foreach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+    const Arguments arguments = arguments_of(op, *stack);
+    const c10::Device device = device_of(arguments);
+    bool is_uniform = true;
+    for (const c10::IValue& value : arguments) {
+      for_each_tensor(value, [&](const at::Tensor& x) {
+        is_uniform &= x.device() == device && x.layout() == c10::kStrided;
+      });
+    }
+    (is_uniform ? run_on_cpu<c10::DispatchKey::CPU> : run_as_is<c10::DispatchKey::CPU>)(op, stack);
+  }
+
   static bool is_fake_device(const c10::IValue& value) {
     return value.isDevice() && value.toDevice().type() == fake_frontend->type;
   }
@@ -208,6 +231,13 @@ class FakeKernels {
     TORCH_CHECK(x.is_cpu() && ((x.dim() == 0 && !writes) || may_be_on_cpu(schema, index)),
                 schema.name(), ": Expected all tensors to be on the same device, but found ",
                 device, " and ", x.device(), ".");
+  }
+
+  static const Operand* find_alias(const at::Tensor& x, const std::vector<Operand>& operands) {
+    if (x.use_count() == 1) return nullptr;
+    const auto found = std::find_if(operands.begin(), operands.end(),
+                                    [&](const Operand& each) { return each.alias.is_same(x); });
+    return found == operands.end() ? nullptr : &*found;
   }
 
   static bool is_view_of_any(const at::Tensor& x, const std::vector<Operand>& operands) {

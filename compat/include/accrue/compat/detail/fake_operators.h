@@ -4,6 +4,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <accrue/compat/detail/fake_aliases.h>
 
+#include <cstring>
 #include <initializer_list>
 #include <string_view>
 
@@ -22,12 +23,15 @@ inline bool is_collective(const c10::FunctionSchema& schema) {
   return schema.name().rfind("c10d::", 0) == 0 && schema.argumentIndexWithName("process_group");
 }
 
+inline bool is_aten(const c10::FunctionSchema& schema) {
+  return schema.name().rfind("aten::", 0) == 0;
+}
+
 inline bool is_aten(const c10::FunctionSchema& schema,
                     std::initializer_list<std::string_view> names) {
-  constexpr std::string_view kPrefix = "aten::";
-  const std::string_view name = schema.name();
-  return name.substr(0, kPrefix.size()) == kPrefix &&
-         std::find(names.begin(), names.end(), name.substr(kPrefix.size())) != names.end();
+  if (!is_aten(schema)) return false;
+  const std::string_view name = std::string_view(schema.name()).substr(std::strlen("aten::"));
+  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 /// Whether it changes or describes tensors without using their data.
@@ -51,6 +55,10 @@ inline bool picks_a_library(const c10::FunctionSchema& schema) {
   return is_aten(schema, {"_convolution", "convolution", "convolution_backward"});
 }
 
+inline bool is_foreach(const c10::FunctionSchema& schema) {
+  return schema.name().rfind("aten::_foreach_", 0) == 0;
+}
+
 inline bool leaves_result_unwritten(const c10::FunctionSchema& schema) {
   return is_aten(schema, {"empty", "empty_strided"});
 }
@@ -58,7 +66,7 @@ inline bool leaves_result_unwritten(const c10::FunctionSchema& schema) {
 /// Whether CUDA's kernel takes this argument on the CPU, even if it is not a scalar.
 inline bool may_be_on_cpu(const c10::FunctionSchema& schema, std::size_t index) {
   const std::string& name = schema.arguments()[index].name();
-  return schema.name().rfind("aten::", 0) != 0 || name == "indices" || name == "input_lengths" ||
+  return !is_aten(schema) || name == "indices" || name == "input_lengths" ||
          name == "target_lengths";
 }
 

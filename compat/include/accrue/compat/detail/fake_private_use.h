@@ -31,7 +31,7 @@ class PrivateUseFrontend final : public FakeFrontend {
     c10::register_privateuse1_backend("fake");
     install_fake_devices(new PrivateUseFrontend, new FakeGuard, new FakeAllocator<c10::Allocator>);
     at::RegisterPrivateUse1HooksInterface(new Hooks);
-    FakeKernels::install();
+    FakeKernels::install(/*keeps_kernels=*/true);
     return true;
   }
 

@@ -1,4 +1,4 @@
-"""prepare.py WORK ROOT [FOLDER]: makes a throw-away virtualenv over the Python that runs it.
+"""make_virtualenv.py WORK ROOT [FOLDER]: makes a throw-away virtualenv over this Python.
 
 WORK/venv sees this Python's packages and FOLDER, and takes all that a command installs. A shell
 enters it by reading WORK/activate. ROOT has the release's lib/ and share/cmake/.
