@@ -205,6 +205,7 @@ def install(native: ModuleType, devices: int) -> None:
     torch.version.cuda = torch.version.cuda or "12.8"
     torch._C._has_cudnn = False
     torch.backends.cudnn.m.version = _returning()
+    torch.backends.cudnn.m.is_acceptable = _returning(False)
     torch.backends.cuda.is_built = _returning(True)
     for kernel in ("flash", "efficient", "cudnn"):
         setattr(

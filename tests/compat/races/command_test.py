@@ -127,7 +127,7 @@ UNCHECKABLE = {
     "CUDA graphs": "torch.cuda.graph(torch.cuda.CUDAGraph())",
     "inductor": "torch.compile(lambda x: x + 1)(x)",
     "aten::batch_norm_stats": "torch.batch_norm_stats(x.view(4, 2), 0.1)",
-    "compressed sparse": "torch.eye(2).to_sparse_csr().cuda()",
+    "compressed sparse": "torch.eye(2).to_sparse_csr().cuda() @ x[:2]",
     "shared between processes": "x.untyped_storage()._share_cuda_()",
 }
 

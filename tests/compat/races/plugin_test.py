@@ -67,7 +67,7 @@ def test_a_test_that_races_fails(python, tmp_path):
         "test_racing_in_a_subprocess": "failure",
     }
     assert done.returncode == 1 and "assert 1 == 2" in done.stdout
-    assert done.stdout.count("          test_it.py:10: x.sum()") >= 5
+    assert done.stdout.count(" test_it.py:10: x.sum()") >= 5
 
 
 def test_suppression(python, tmp_path):
