@@ -75,7 +75,7 @@ def prepare_report(file: str | None, program: list[str]) -> Path | None:
     if file is None:
         return None
     path = Path(file)
-    if "RANK" in os.environ:  # A launcher has started one of us for each rank.
+    if {"RANK", "LOCAL_RANK"} <= set(os.environ):  # A launcher has started one of us for each rank.
         path = path.with_stem(f"{path.stem}.rank{os.environ['RANK']}")
     if path.is_file() and any(os.path.isfile(each) and path.samefile(each) for each in program):
         raise ValueError(f"a report would overwrite {file!r}, which the program is given")

@@ -75,7 +75,7 @@ class Checker:
         torch.autograd._engine_run_backward = run_backward
 
     def _watch_host_reads(self) -> None:
-        """These read a tensor without calling an operator."""
+        """These read a tensor without calling an operator. torch.save calls the last."""
 
         def watched(name: str) -> Callable[..., Any]:
             method = getattr(torch.Tensor, name)
@@ -87,7 +87,7 @@ class Checker:
 
             return read
 
-        for name in ("numpy", "tolist"):
+        for name in ("numpy", "tolist", "apply_", "__reduce_ex__"):
             setattr(torch.Tensor, name, watched(name))
 
 

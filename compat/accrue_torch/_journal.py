@@ -4,6 +4,7 @@ Each is a line of JSON, appended to a file as soon as it is found, so that a cra
 environment names the file, and makes any Python that starts in it check itself.
 """
 
+import contextlib
 import json
 import os
 import tempfile
@@ -45,8 +46,13 @@ class Journal:
 
     def read_new(self) -> list[Entry]:
         *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
-        return [json.loads(line) for line in lines]
+        entries = [json.loads(line) for line in lines]
+        if os.fstat(self._file.fileno()).st_nlink == 0:
+            message = f"cannot tell what was found, because the program deleted {self._file.name}"
+            entries.append({"event": "stop", "message": message})
+        return entries
 
     def close(self) -> None:
         _paths.remove(self._file.name)
-        self._file.close()
+        with contextlib.suppress(FileNotFoundError):
+            self._file.close()

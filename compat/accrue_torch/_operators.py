@@ -104,6 +104,7 @@ def install() -> None:
     kernels: dict[str, Callable[..., Any]] = {
         "scaled_dot_product_attention": attention,
         "dropout": dropout,
+        "_lazy_clone": torch.clone,
         "softmax.int": softmax_by(torch._softmax),
         "log_softmax.int": softmax_by(torch._log_softmax),
         "_thnn_fused_lstm_cell": lstm_cell,

@@ -1,6 +1,7 @@
 """pytest --accrue-races: a test that races fails. Without that flag, this does nothing."""
 
 import os
+import unittest
 from collections.abc import Generator
 from typing import Any
 
@@ -8,7 +9,9 @@ import pytest
 
 from . import _activation
 from ._journal import Journal
-from ._report import Findings, as_text, read_patterns
+from ._report import Findings, Race, as_text, read_patterns
+
+SKIPS = (pytest.skip.Exception, unittest.SkipTest)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -64,6 +67,7 @@ class RacePlugin:
         self.failure: str | None = None
         self._suppressions = suppressions
         self._all = Findings(suppressions)
+        self._unclaimed: list[Race] = []  # Found after the last test.
 
     def pytest_sessionstart(self) -> None:
         if self.failure:
@@ -87,7 +91,7 @@ class RacePlugin:
             item.session.shouldstop = f"accrue: {findings.stops[0]}"
 
         texts = [*map(as_text, findings.races), *(f"accrue: {each}" for each in findings.stops)]
-        if texts and call.excinfo:
+        if texts and call.excinfo and not call.excinfo.errisinstance(SKIPS):
             item.add_report_section(call.when, "accrue", "\n".join(texts))
         elif texts:
             try:
@@ -96,11 +100,18 @@ class RacePlugin:
                 call.excinfo = pytest.ExceptionInfo.from_current()
         yield
 
+    @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self._read()
+        # The workers of pytest-xdist have already charged theirs to tests.
+        races = self._read().races
+        self._unclaimed = [] if session.config.pluginmanager.hasplugin("dsession") else races
         if self._all.stops:
             session.exitstatus = pytest.ExitCode.INTERRUPTED
+        elif self._unclaimed and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for race in self._unclaimed:
+            terminalreporter.write_line(as_text(race))
         if not self.failure:
             terminalreporter.write_line(self._all.summary(0))

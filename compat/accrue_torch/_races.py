@@ -1,5 +1,6 @@
 """Describes a race in the program's own terms: its lines, its variables, and the call it lacks."""
 
+import contextlib
 import functools
 import inspect
 import linecache
@@ -83,35 +84,45 @@ def scopes_of(*innermost: FrameType | None) -> Scopes:
     return [*map(_locals_of, frames), *(each.f_globals for each in frames[:1] + frames[-1:])]
 
 
+def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if name == "self":
+        yield from ((f"self.{key}", each) for key, each in vars(value).items())
+    if type(value) in (list, tuple):
+        yield from ((f"{name}[{i}]", each) for i, each in enumerate(value[:64]))
+    elif issubclass(type(value), torch.nn.Module):
+        yield from torch.nn.Module.named_parameters(value, name)
+        yield from torch.nn.Module.named_buffers(value, name)
+
+
 def _variables(scopes: Scopes) -> Iterator[tuple[str, Any]]:
-    """Variables, and then what is one step from them. It runs none of the program's code."""
+    """Variables, and then what is one step from them."""
     direct = [(name, value) for scope in scopes for name, value in list(scope.items())]
     yield from direct
     for name, value in direct:
-        if name == "self":
-            attributes = getattr(value, "__dict__", {})
-            yield from ((f"self.{key}", each) for key, each in list(attributes.items()))
-        if type(value) in (list, tuple):
-            yield from ((f"{name}[{i}]", each) for i, each in enumerate(value[:64]))
-        elif issubclass(type(value), torch.nn.Module) and "_modules" in vars(value):
-            yield from torch.nn.Module.named_parameters(value, name)
-            yield from torch.nn.Module.named_buffers(value, name)
+        with contextlib.suppress(Exception):  # It may be half made, or changing.
+            yield from list(_members(name, value))
+
+
+def _tensors(scopes: Scopes) -> Iterator[tuple[str, torch.Tensor]]:
+    for name, value in _variables(scopes):
+        if type(value) in (torch.Tensor, torch.nn.Parameter):
+            yield name, value
+            if value.is_leaf and value.grad is not None:
+                yield f"{name}.grad", value.grad
 
 
 def _name_tensor(race: RawRace, scopes: Scopes) -> str | None:
     _, shape, _, storage, offset = race.tensor
-    found = None
-    for name, value in _variables(scopes):
-        if type(value) not in (torch.Tensor, torch.nn.Parameter):
-            continue
-        for text, each in ((name, value), (f"{name}.grad", value.grad if value.is_leaf else None)):
-            if each is None or not storage or not torch._C._has_storage(each) or each.is_nested:
-                continue
-            if each.untyped_storage().data_ptr() == storage:
+    whole = None
+    with torch._C.DisableTorchFunction():
+        for name, each in _tensors(scopes) if storage else ():
+            with contextlib.suppress(Exception):  # Many kinds of tensor have no storage to show.
+                if each.untyped_storage().data_ptr() != storage:
+                    continue
                 if list(each.shape) == shape and each.storage_offset() == offset:
-                    return text
-                found = found or f"{text}[...]"
-    return found
+                    return name
+                whole = whole or f"{name}[...]"
+    return whole
 
 
 class Describer:
@@ -120,21 +131,21 @@ class Describer:
         self._key_of = functools.cache(self._key_of_stacks)
 
     def places_of(self, race: RawRace) -> object:
-        """Equal for races between the same two lines."""
-        keys = (self._key_of(*origin[2:4]) for origin, _, _ in (race.earlier, race.later))
-        return frozenset(keys)
+        """Equal for races between the same two lines, and the same forward lines."""
+        return frozenset(
+            (self._key_of(stack, caller), self._key_of(forward))
+            for (_, _, stack, caller, forward), _, _ in (race.earlier, race.later)
+        )
 
     def describe(self, race: RawRace, scopes: Scopes) -> Race:
         first, second = self._access(race.earlier, scopes), self._access(race.later, scopes)
         origin, home, size = race.made
         made = _headline(self._frames(*origin[2:4])) if origin else None
         dtype, shape, device, _, _ = race.tensor
-        with torch._C.DisableTorchFunction():
-            name = _name_tensor(race, scopes)
         return {
             "kind": "early reuse" if race.is_reuse else "missing wait",
             "tensor": {
-                "name": name,
+                "name": _name_tensor(race, scopes),
                 "dtype": str(dtype).removeprefix("torch."),
                 "shape": shape,
                 "device": device,

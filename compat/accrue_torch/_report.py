@@ -40,6 +40,14 @@ def _matches(place: Place, pattern: str) -> bool:
     return any(each.endswith(tail) or fnmatch.fnmatchcase(each, "*" + tail) for each in texts)
 
 
+def _places(race: Race, kind: str) -> list[Place]:
+    return [each for side in ("first", "second") if (each := race[side][kind])]
+
+
+def _lines(places: list[Place]) -> frozenset[tuple[str, int]]:
+    return frozenset((each["file"], each["line"]) for each in places)
+
+
 def title(race: Race) -> str:
     first, second = (short(race[side]["place"]) for side in ("first", "second"))
     return f"{race['kind']} between {first} and {second}"
@@ -103,9 +111,11 @@ class Findings:
             if entry["event"] != "race":
                 continue
             race = entry["race"]
-            places = [each for side in ("first", "second") if (each := race[side]["place"])]
+            places = _places(race, "place")
+            if len(_lines(places)) == 1:  # Such as one call of backward, which tells too little.
+                places += _places(race, "forward")
             race["suppressed"] = any(self._silences(each) for each in places)
-            key = frozenset((each["file"], each["line"]) for each in places)
+            key = _lines(places)
             if self._races.setdefault(key, race) is race and not race["suppressed"]:
                 new.append(race)
         return new
@@ -125,18 +135,12 @@ class Findings:
     def summary(self, status: int) -> str:
         count, silenced = len(self.races), len(self._races) - len(self.races)
         lines = list(self.stops)
-        if count:
-            lines.append(f"{count} race{'s' * (count > 1)}")
-        elif self.stops:
-            pass
-        elif not self.is_used:
+        if not self.stops and not self.is_used:
             lines.append("nothing was checked, because the program never used a CUDA device")
-        elif status != 0:
-            lines.append(
-                f"the program ended with status {status}, and was checked only up to there"
-            )
-        else:
-            lines.append("no races")
+        elif not self.stops and status != 0:
+            lines.append(f"the program ended with status {status}, and was checked up to there")
+        if count or not lines:
+            lines.append(f"{count or 'no'} race{'s' * (count != 1)}")
         if silenced:
             lines[-1] += f" ({silenced} suppressed)"
         return "\n".join(f"accrue: {each}" for each in lines)
@@ -158,9 +162,10 @@ class Findings:
             for each in self._races.values()
         ]
         # One more stands for the run itself, unless its races say all that there is to say.
-        outcome = {"unchecked": "error", "failed": "error", "unused": "skipped", "clean": ""}
-        if (result := self.result(status)) in outcome:
-            cases.append((outcome[result], name, self.summary(status)))
+        if self.stops or status != 0:
+            cases.append(("error", name, self.summary(status)))
+        elif not self.races:
+            cases.append(("" if self.is_used else "skipped", name, self.summary(status)))
 
         tags = [tag for tag, _, _ in cases]
         suite = ElementTree.Element("testsuite", name="accrue races", tests=str(len(cases)))

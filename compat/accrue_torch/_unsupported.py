@@ -47,6 +47,8 @@ def install(native: ModuleType, refuse: Refuse) -> None:
     torch.UntypedStorage._share_cuda_ = refusal("a CUDA tensor shared between processes")
     _cuda.Event.ipc_handle = refusal("a CUDA event shared between processes")
 
+    torch.cuda.cudart().cudaHostRegister = refusal("memory pinned by cudaHostRegister")
+
     triton = refusal("a Triton kernel")
     when_imported("triton.runtime.jit", lambda jit: setattr(jit.JITFunction, "run", triton))
     when_imported("triton.runtime.autotuner", lambda tuner: setattr(tuner.Autotuner, "run", triton))

@@ -7,7 +7,7 @@ accrue_embed(accrue_cli_compat compat_files
              "${PROJECT_SOURCE_DIR}/compat" suite/*.cpp "${CMAKE_CURRENT_SOURCE_DIR}" standin/*
              "${CMAKE_CURRENT_SOURCE_DIR}" layer/*.py "${PROJECT_SOURCE_DIR}/compat" accrue_torch/*.py
              "${PROJECT_SOURCE_DIR}/compat" accrue_torch/*.cpp
-             "${PROJECT_SOURCE_DIR}/compat" accrue_torch/*.h)
+             "${PROJECT_SOURCE_DIR}/compat" accrue_torch/*.h "${PROJECT_SOURCE_DIR}/compat" *.pth)
 target_link_libraries(accrue_cli_compat PUBLIC accrue_cli_support accrue::compat)
 
 # The program already compiles the libraries that these two use.

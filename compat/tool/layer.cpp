@@ -29,8 +29,12 @@ Finished Layer::run(const std::string& command, const std::string& compiler,
   const char* enter = R"(. "$1" && cd "$2" && shift 2 && exec env "$@")";
   Strings words{"/bin/sh", "-c", enter, "sh", work_ / "activate", start_};
   if (!compiler.empty()) words.push_back("CXX=" + compiler);
-  if (races_) append(words, {"python", "-m", "accrue_torch"});
+  if (races_) append(words, {"python", "-m", "accrue_torch", "--json", work_ / "races.json"});
   return cli::run(concat({words, {"sh", "-c", command}}), timeout_seconds);
+}
+
+bool Layer::was_checked() const {
+  return contains(read_file(work_ / "races.json"), R"("result": "clean")");
 }
 
 std::string Layer::other_torch() const {

@@ -21,6 +21,9 @@ class Layer {
   Finished run(const std::string& command, const std::string& compiler,
                double timeout_seconds) const;
 
+  /// After a run with `races`: whether the checker saw a device used, and found nothing wrong.
+  bool was_checked() const;
+
   /// How another PyTorch has been used or has taken the release's place. Empty if none has.
   std::string other_torch() const;
 

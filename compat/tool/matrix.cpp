@@ -221,6 +221,9 @@ class Matrix {
       throw ToolError("the race checker could not check everything, or the command failed", done);
     }
     if (!done.ok()) throw ToolError("the command failed", done);
+    if (options_.races && !layer.was_checked()) {
+      throw ToolError("nothing was checked for races, because no CUDA device was used", done);
+    }
     row.outcome = Outcome::kPassed;
   }
 

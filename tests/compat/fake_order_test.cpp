@@ -72,7 +72,7 @@ class RandomProgram {
         for (Uses& each : before_) each |= before_[lane];
       } else if (action == 4) {
         order_.keep(block.memory + 1, lane_of(lane));
-        block.kept_on.push_back(lane);
+        if (lane != block.home) block.kept_on.push_back(lane);
       } else if (action == 5) {
         free(block);
         allocate(block);

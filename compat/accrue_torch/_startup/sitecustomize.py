@@ -1,4 +1,7 @@
-"""Python imports this as it starts, because a checked run puts this folder on PYTHONPATH."""
+"""Starts the checker in any Python, since a checked run puts this folder on PYTHONPATH.
+
+One that has the package installed has already started it, from accrue_torch.pth.
+"""
 
 import importlib.machinery
 import importlib.util
@@ -15,9 +18,9 @@ def _run(spec: importlib.machinery.ModuleSpec | None) -> None:
 def _start() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [each for each in sys.path if os.path.abspath(each) != here]
-    # This Python need not be the one that has the package installed.
-    parent = os.path.dirname(os.path.dirname(here))
-    _run(importlib.machinery.PathFinder.find_spec("accrue_torch", [parent]))
+    if "accrue_torch" not in sys.modules:
+        parent = os.path.dirname(os.path.dirname(here))
+        _run(importlib.machinery.PathFinder.find_spec("accrue_torch", [parent]))
     importlib.import_module("accrue_torch._activation").activate()
     # The one that this file hides, if there is one.
     _run(importlib.machinery.PathFinder.find_spec("sitecustomize"))

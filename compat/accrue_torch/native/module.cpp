@@ -1,5 +1,4 @@
 // The fake devices as PyTorch's CUDA devices, and what the package's Python needs of them.
-#include <ATen/ops/empty.h>
 #include <pthread.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
@@ -173,19 +172,6 @@ void reset_memory_stats(int device, bool peak) {
   MemoryStats::reset(device, peak ? &Stat::reset_peak : &Stat::reset_accumulated);
 }
 
-/// What is kept is copied, as on a device, where that copy can race too.
-void resize_storage(const c10::Storage& storage, std::int64_t size) {
-  TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
-  const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
-  const at::TensorOptions bytes = at::TensorOptions(storage.device()).dtype(at::kByte);
-  const at::Tensor resized = at::empty({size}, bytes);
-  if (const auto kept = std::min<std::int64_t>(size, storage.nbytes()); kept > 0) {
-    resized.narrow(0, 0, kept).copy_(at::empty({0}, bytes).set_(storage).narrow(0, 0, kept));
-  }
-  storage.set_data_ptr_noswap(resized.storage().set_data_ptr({nullptr, storage.device()}));
-  storage.set_nbytes(size);
-}
-
 void note_host_read(const std::string& op, const at::Tensor& x) {
   if (!fake::is_fake_pinned(x)) return;
   fake::note_use({fake::fake_frontend->origin_of(op), fake::kHostLane, false}, x);
@@ -224,5 +210,5 @@ PYBIND11_MODULE(_accrue_torch, module) {
 
   module.def("memory_stats", &memory_stats);
   module.def("reset_memory_stats", &reset_memory_stats);
-  module.def("resize_storage", &resize_storage);
+  module.def("resize_storage", &FakeKernels::resize_storage);
 }

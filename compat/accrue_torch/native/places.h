@@ -1,7 +1,7 @@
 // Where in the Python program each operation was launched.
 #pragma once
 
-#include <accrue/compat/detail/fake_order.h>
+#include <accrue/compat/detail/fake_device.h>
 #include <pybind11/pybind11.h>
 #include <torch/csrc/autograd/function.h>
 
@@ -100,7 +100,7 @@ class Origins {
       origin->caller = backward_caller;
     }
 
-    const std::lock_guard<std::mutex> lock(mutex_);
+    const accrue::compat::detail::LockedOrder lock;
     if (node) {
       const Birth& birth = births_[node->sequence_nr() % births_.size()];
       if (birth.is(node->thread_id(), node->sequence_nr())) origin->forward = birth.stack;
@@ -124,7 +124,6 @@ class Origins {
     bool is(std::uint64_t in, std::uint64_t nth) const { return thread == in && number == nth; }
   };
 
-  std::mutex mutex_;
   std::vector<Birth> births_{std::size_t{1} << 16};  ///< Of the most recent nodes.
 };
 

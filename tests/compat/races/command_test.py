@@ -55,7 +55,8 @@ def test_a_script_that_uses_no_device_gets_a_notice(check):
 
 def test_a_crash_loses_no_race_and_a_signal_passes_through(check):
     kill = "import os; os.kill(os.getpid(), 9)"
-    assert check("-c", RACE + kill).returncode == 66
+    done = check("-c", RACE + kill)
+    assert done.returncode == 66 and "ended with status -9" in done.stderr
     assert check("-c", kill).returncode == -9
 
 
@@ -63,10 +64,16 @@ def test_a_crash_loses_no_race_and_a_signal_passes_through(check):
 def test_a_signal_reaches_the_script(sent):
     script = "import time; print(flush=True); time.sleep(600)"
     command = [sys.executable, "-m", "accrue_torch", "-c", script]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
-        process.send_signal(sent)
-        process.communicate(timeout=60)  # The script holds the pipes open for as long as it lives.
+    process = subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A shell starts its background jobs with SIGINT ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    process.stdout.readline()
+    process.send_signal(sent)
+    process.communicate(timeout=60)  # The script holds the pipes open for as long as it lives.
     assert process.returncode == -sent
 
 
@@ -76,6 +83,18 @@ def test_processes_that_a_command_starts_are_checked(check):
     done = check("sh", "-c", f"{sys.executable} s.py", files={"s.py": spawning, "race.py": RACE})
     assert done.returncode == 66
     assert len(done.report["races"]) == done.stderr.count("accrue: race:") == 1
+
+
+def test_a_process_with_a_pythonpath_of_its_own_is_checked(check):
+    done = check("sh", "-c", f"PYTHONPATH=src {sys.executable} s.py", files={"s.py": RACE})
+    assert done.returncode == 66
+
+
+def test_a_program_that_empties_its_temporary_folder_is_not_called_clean(check, tmp_path):
+    (tmp_path / "tmp").mkdir()
+    script = "import shutil; shutil.rmtree('tmp')\n" + RACE
+    done = check("-c", script, environment={"TMPDIR": str(tmp_path / "tmp")})
+    assert done.returncode == 2 and "the program deleted" in done.stderr
 
 
 def test_the_users_own_sitecustomize_still_runs(check, tmp_path):

@@ -138,3 +138,39 @@ def test_attention_limited_to_a_cuda_kernel():
     ones = torch.ones(1, 1, 2, 8, device="cuda")
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
         assert torch.nn.functional.scaled_dot_product_attention(ones, ones, ones).equal(ones)
+
+
+def test_an_optimizer_step_before_backward_is_an_error_as_on_a_gpu():
+    w = torch.ones(2, device="cuda", requires_grad=True)
+    w.grad, loss = torch.ones_like(w), (w * w).sum()
+    torch.optim.SGD([w], lr=0.1, foreach=True).step()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_race_beside_tensors_that_have_no_storage(watch):
+    def racing(wrapped):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return wrapped + 1
+
+    torch.func.functionalize(racing)(torch.ones(8, device="cuda"))
+    assert len(watch.races()) == 1
+
+
+def test_races_within_one_backward_pass_are_told_apart_by_their_forward_lines(watch):
+    """Backward frees what each side stream's node had saved, and the next node may reuse that."""
+    u, v, w = (torch.ones(8, device="cuda", requires_grad=True) for _ in range(3))
+    main, a, b = torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.Stream()
+    last, inputs = w.tanh(), [w.detach() + 1, w.detach() + 2]
+    a.wait_stream(main)
+    b.wait_stream(main)
+    with torch.cuda.stream(a):
+        first = u * inputs.pop()
+    with torch.cuda.stream(b):
+        second = v * inputs.pop()
+    main.wait_stream(a)
+    main.wait_stream(b)
+    grads = torch.ones(3, 8, device="cuda")
+    torch.autograd.backward([first, second, last], list(grads))
+    forwards = {each["first"]["forward"]["code"] for each in watch.races()}
+    assert forwards == {"first = u * inputs.pop()", "second = v * inputs.pop()"}

@@ -1,5 +1,6 @@
 """Small programs that race unless `mended`. Each line that takes part in a race says `# racy`."""
 
+import io
 import threading
 
 import torch
@@ -240,6 +241,27 @@ def empty_first_written_on_a_side_stream(mended):
 
 
 @pair("early reuse")
+def recorded_on_its_own_stream(mended):
+    side = Stream()
+    torch.ones(N, device="cuda").record_stream(current_stream())  # racy
+    y = torch.empty(N, device="cuda")
+    if mended:
+        side.wait_stream(current_stream())
+    with stream(side):
+        y.zero_()  # racy
+
+
+@pair()
+def growing_a_tensor_copies_it(mended):
+    side, x = Stream(), ready(N)
+    with stream(side):
+        x.add_(1)  # racy
+    if mended:
+        current_stream().wait_stream(side)
+    x.resize_(2 * N)  # racy
+
+
+@pair("early reuse")
 def storage_resized_to_nothing(mended):
     side, x = Stream(), ready(N)
     with stream(side):
@@ -269,7 +291,7 @@ def _host_read(name, read):
         on_host = ready(4).to("cpu", non_blocking=True)  # racy
         if mended:
             current_stream().synchronize()
-        eval(read, {"x": on_host})
+        eval(read, {"x": on_host, "torch": torch, "io": io})
 
     program.__name__ = f"download_read_by_{name}"
     program.also_at = "<string>"
@@ -282,6 +304,7 @@ _host_read("numpy", "x.numpy()")
 _host_read("tolist", "x.tolist()")
 _host_read("clone", "x.clone()")
 _host_read("print", "str(x)")
+_host_read("saving", "torch.save(x, io.BytesIO())")
 
 
 @pair()

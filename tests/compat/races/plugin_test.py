@@ -36,6 +36,10 @@ def test_racing_and_failing():
     race()
     assert 1 == 2
 
+def test_racing_and_skipping():
+    race()
+    pytest.importorskip("no_such_module")
+
 def test_with_a_racing_fixture(racing_fixture):
     pass
 
@@ -62,12 +66,22 @@ def test_a_test_that_races_fails(python, tmp_path):
         "test_racing": "failure",
         "test_racing_at_the_same_lines": "failure",
         "test_racing_and_failing": "failure",
+        "test_racing_and_skipping": "failure",
         "test_with_a_racing_fixture": "error",
         "test_known_to_race": "skipped",
         "test_racing_in_a_subprocess": "failure",
     }
     assert done.returncode == 1 and "assert 1 == 2" in done.stdout
     assert done.stdout.count(" test_it.py:10: x.sum()") >= 5
+
+
+def test_a_race_after_the_last_test_fails_the_session(python, tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_sessionfinish(): __import__('test_it').race()"
+    )
+    done, outcomes = run(python, tmp_path, "--accrue-races", "test_it.py::test_clean")
+    assert (done.returncode, outcomes) == (1, {"test_clean": ""})
+    assert " test_it.py:10: x.sum()" in done.stdout
 
 
 def test_suppression(python, tmp_path):

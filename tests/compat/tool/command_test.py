@@ -19,8 +19,10 @@ PRINT_VERSION = "python -c 'import torch; print(torch.__version__)'"
 SITE = """$(python -c 'import site; print(site.getsitepackages()[0])')"""
 
 MOCK_CHECKER = """import os, subprocess, sys
-print("checking", sys.argv[1:], "with", os.environ.get("CXX"), file=sys.stderr)
-sys.exit(subprocess.call(sys.argv[1:]) or int(os.environ.get("FAKE_VERDICT", 0)))
+_, _, report, *command = sys.argv
+open(report, "w").write('{"result": "%s"}' % os.environ.get("FAKE_RESULT", "clean"))
+print("checking", command, "with", os.environ.get("CXX"), file=sys.stderr)
+sys.exit(subprocess.call(command) or int(os.environ.get("FAKE_VERDICT", 0)))
 """
 
 # Like setuptools, it builds only what build/ lacks. The result notes the torch that it saw.
@@ -134,6 +136,9 @@ class CommandTest(PythonSandbox):
         for name in ("src/a.cpp", "src/a.o", "objects/b"):
             write(self.cwd / name, "")
         self.assertEqual(self.copied(), ["./.gitignore", "./src/a.cpp"])
+        write(self.cwd / "build/lib/tracked.py", "")
+        subprocess.run(["git", "-C", self.cwd, "add", "build"], check=True)
+        self.assertIn("./build/lib/tracked.py", self.copied())
         self.cwd /= "objects"
         self.assertEqual(self.copied(), ["./b"])
 
@@ -285,6 +290,8 @@ class RacesTest(PythonSandbox):
         row = self.command("true", "--races", status=1, FAKE_VERDICT="2")
         self.assertIn("could not check", row["message"])
         self.assertFalse(row["raced"] or self.command("exit 1", "--races", status=1)["raced"])
+        unused = self.command("true", "--races", status=1, FAKE_RESULT="unused")
+        self.assertIn("nothing was checked", unused["message"])
         [row] = self.matrix("--versions", self.old, "--command", "true", "--races", status=1)
         self.assertIn("2.8 or later, but got 2.7.1", row["message"])
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty.h>
 #include <ATen/record_function.h>
 #include <accrue/compat/detail/fake_operators.h>
 #include <torch/library.h>
@@ -66,6 +67,8 @@ class FakeKernels {
     const Key dense = key_for(c10::kStrided);
     if (is_foreach(schema)) {
       replace(op, dense, boxed<&run_foreach>());
+    } else if (is_aten(schema, {"resize_"})) {
+      replace(op, dense, boxed<&run_resize>());
     } else if (op.hasKernelForDispatchKey(Key::CPU) || picks_a_library(schema)) {
       replace(op, dense,
               is_metadata_only(schema) ? boxed<&run_as_is<Key::CPU>>()
@@ -173,6 +176,19 @@ class FakeKernels {
     if (launches) finish_launch(stream, blocks);
   }
 
+  /// What is kept is copied, as on a device, where that copy can race too.
+  static void resize_storage(const c10::Storage& storage, std::int64_t size) {
+    TORCH_CHECK(storage.resizable(), "resize_: the storage is not resizable.");
+    const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
+    const at::TensorOptions bytes = at::TensorOptions(storage.device()).dtype(at::kByte);
+    const at::Tensor resized = at::empty({size}, bytes);
+    if (const auto kept = std::min<std::int64_t>(size, storage.nbytes()); kept > 0) {
+      resized.narrow(0, 0, kept).copy_(at::empty({0}, bytes).set_(storage).narrow(0, 0, kept));
+    }
+    storage.set_data_ptr_noswap(resized.storage().set_data_ptr({nullptr, storage.device()}));
+    storage.set_nbytes(size);
+  }
+
  private:
   struct Operand {
     at::Tensor tensor;
@@ -210,7 +226,27 @@ class FakeKernels {
         is_uniform &= x.device() == device && x.layout() == c10::kStrided;
       });
     }
-    (is_uniform ? run_on_cpu<c10::DispatchKey::CPU> : run_as_is<c10::DispatchKey::CPU>)(op, stack);
+    if (!is_uniform) return run_as_is<c10::DispatchKey::CPU>(op, stack);
+
+    // Autograd leaves it to these kernels to count their writes.
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (!writes_to(op.schema(), arguments, i)) continue;
+      for_each_tensor(arguments[i], [](const at::Tensor& x) {
+        if (!x.is_inference()) x.unsafeGetTensorImpl()->bump_version();
+      });
+    }
+    run_on_cpu<c10::DispatchKey::CPU>(op, stack);
+  }
+
+  static void run_resize(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+    const Arguments arguments = arguments_of(op, *stack);
+    const at::Tensor& x = arguments[0].toTensor();
+    const std::int64_t count = c10::multiply_integers(arguments[1].toIntVector());
+    const std::int64_t needed = (x.storage_offset() + count) * x.element_size();
+    if (count > 0 && needed > static_cast<std::int64_t>(x.storage().nbytes())) {
+      resize_storage(x.storage(), needed);
+    }
+    run_as_is<c10::DispatchKey::CPU>(op, stack);
   }
 
   static bool is_fake_device(const c10::IValue& value) {

@@ -82,9 +82,10 @@ class FakeOrder {
   }
 
   /// record_stream: the block is not reused until `lane` has done what it has when it is freed.
+  /// On the block's own stream, that does nothing.
   void keep(const void* address, Lane lane) {
     const auto found = find(address);
-    if (found == blocks_.end()) return;
+    if (found == blocks_.end() || lane == found->second.allocation.home) return;
     std::vector<Lane>& kept_on = found->second.kept_on;
     if (std::find(kept_on.begin(), kept_on.end(), lane) == kept_on.end()) kept_on.push_back(lane);
   }
@@ -121,10 +122,9 @@ class FakeOrder {
     erase_if(block.histories,
              [&](const History& each) { return each.last.time <= at(host_, each.lane); });
     for (History& history : block.histories) {
-      if (history.last.time > at(clock, history.lane)) {
+      if ((use.writes || history.last.use.writes) && history.last.time > at(clock, history.lane)) {
         history.for_each_near(footprint, [&](const Footprint& theirs, const Timed& old) {
-          const bool conflicts = use.writes || old.use.writes;
-          if (conflicts && old.time > at(clock, history.lane) && footprint.overlaps(theirs)) {
+          if (old.time > at(clock, history.lane) && footprint.overlaps(theirs)) {
             races.push_back({old.use, use, block.allocation, false});
           }
         });
@@ -135,8 +135,10 @@ class FakeOrder {
     if (use.writes) check_reuse(block, use, clock, races);
     if (use.lane == kHostLane) return races;
 
-    auto own = std::find_if(block.histories.begin(), block.histories.end(),
-                            [&](const History& each) { return each.lane == lane; });
+    auto own =
+        std::find_if(block.histories.begin(), block.histories.end(), [&](const History& each) {
+          return each.lane == lane && each.last.use.writes == use.writes;
+        });
     if (own == block.histories.end()) own = block.histories.insert(own, History{lane, {}, {}});
     own->add(std::move(footprint), {use, ++clock[lane]});
     return races;
@@ -148,11 +150,11 @@ class FakeOrder {
     std::uint64_t time = 0;
   };
 
-  /// One lane's last read and last write of each footprint in a block. They are sorted by the
+  /// One lane's last read, or its last write, of each footprint in a block. They are sorted by the
   /// logarithm of their span, and then by their start, so that a search passes few that are far
   /// off.
   struct History {
-    using Key = std::tuple<int, Footprint, bool>;
+    using Key = std::pair<int, Footprint>;
 
     std::size_t lane;
     Timed last;
@@ -165,32 +167,32 @@ class FakeOrder {
     }
 
     auto first_from(int level, std::int64_t begin) {
-      return uses.lower_bound(Key(level, Footprint(begin, 0), false));
+      return uses.lower_bound(Key(level, Footprint(begin, 0)));
     }
 
     void add(Footprint footprint, const Timed& timed) {
       const int level = level_of(footprint);
-      last = uses[Key(level, std::move(footprint), timed.use.writes)] = timed;
+      last = uses[Key(level, std::move(footprint))] = timed;
     }
 
     template <class Visit>
     void for_each_near(const Footprint& footprint, const Visit& visit) {
       for (auto next = uses.begin(); next != uses.end();) {
-        const int level = std::get<0>(next->first);
+        const int level = next->first.first;
         const auto end = first_from(level, footprint.end());
         auto each = first_from(level, footprint.begin() - (std::int64_t{1} << level));
-        for (; each != end; ++each) visit(std::get<1>(each->first), each->second);
+        for (; each != end; ++each) visit(each->first.second, each->second);
         next = first_from(level + 1, 0);
       }
     }
 
     void forget_inside(const Footprint& range) {
       const int top = level_of(range);
-      for (auto next = uses.begin(); next != uses.end() && std::get<0>(next->first) <= top;) {
-        const int level = std::get<0>(next->first);
+      for (auto next = uses.begin(); next != uses.end() && next->first.first <= top;) {
+        const int level = next->first.first;
         const auto end = first_from(level, range.end());
         for (auto each = first_from(level, range.begin()); each != end;) {
-          each = std::get<1>(each->first).end() <= range.end() ? uses.erase(each) : std::next(each);
+          each = each->first.second.end() <= range.end() ? uses.erase(each) : std::next(each);
         }
         next = first_from(level + 1, 0);
       }
