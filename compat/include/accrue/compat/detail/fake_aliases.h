@@ -36,7 +36,7 @@ void replace_tensors(c10::IValue& value, const Replace& replace) {
     replace_tensors(each, replace);
     list.set(i, std::move(each));
   }
-  value = std::move(list);
+  value = list;
 }
 
 inline at::SparseTensorImpl& sparse_parts(const at::Tensor& x) {

@@ -113,7 +113,7 @@ class FakeKernels {
 
   /// The device that is asked for, or else that of the first fake tensor.
   static c10::Device device_of(Arguments arguments) {
-    int index = -1;
+    c10::DeviceIndex index = -1;
     for (const c10::IValue& value : arguments) {
       if (is_fake_device(value)) return fake_device(value.toDevice().index());
       for_each_tensor(value, [&](const at::Tensor& x) {
