@@ -1,7 +1,6 @@
 """Puts the fake devices in place of CUDA, and records what they find."""
 
 import functools
-import os
 import sys
 from collections.abc import Callable
 from types import FrameType, ModuleType
@@ -24,7 +23,7 @@ class Checker:
         self._seen: set[object] = set()
         self._backward_frame: FrameType | None = None
 
-        self._devices = min(_count_visible_devices() or DEVICES, native.MOST_DEVICES)
+        self._devices = min(_cuda.count_visible_devices() or DEVICES, native.MOST_DEVICES)
         native.install(self._devices, self)
         _cuda.install(native, self._devices)
         _operators.install()
@@ -89,8 +88,3 @@ class Checker:
 
         for name in ("numpy", "tolist", "apply_", "__reduce_ex__"):
             setattr(torch.Tensor, name, watched(name))
-
-
-def _count_visible_devices() -> int:
-    names = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return sum(name.strip() not in ("", "-1") for name in names)

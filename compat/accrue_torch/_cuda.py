@@ -1,6 +1,7 @@
 """torch.cuda for the fake devices. Most of its Python stays, over new versions of its C++."""
 
 import ctypes
+import functools
 import os
 import sys
 import time
@@ -135,11 +136,38 @@ def _properties(index: int) -> SimpleNamespace:
         max_threads_per_multi_processor=2048,
         regs_per_multiprocessor=65536,
         shared_memory_per_block=49152,
+        shared_memory_per_block_optin=166912,
+        shared_memory_per_multiprocessor=167936,
+        max_threads_per_block=1024,
+        clock_rate=1_410_000,
+        memory_clock_rate=1_593_000,
+        memory_bus_width=5120,
+        pci_domain_id=0,
+        pci_bus_id=index,
+        pci_device_id=0,
         warp_size=32,
         L2_cache_size=40 << 20,
         is_integrated=0,
         is_multi_gpu_board=0,
     )
+
+
+def count_visible_devices() -> int:
+    names = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return sum(name.strip() not in ("", "-1") for name in names)
+
+
+def _seed_devices_last() -> None:
+    """torch.manual_seed seeds them first, and they share the CPU's generator only if it matches."""
+    manual_seed = torch.manual_seed
+
+    @functools.wraps(manual_seed)
+    def seed_all(seed: int) -> Any:
+        generator = manual_seed(seed)
+        torch.cuda.manual_seed_all(seed)
+        return generator
+
+    torch.manual_seed = torch.random.manual_seed = seed_all
 
 
 def _returning(value: object = None) -> Callable[..., Any]:
@@ -160,13 +188,16 @@ def install(native: ModuleType, devices: int) -> None:
         cudaError=SimpleNamespace(success=0),
         cudaProfilerStart=_returning(0),
         cudaProfilerStop=_returning(0),
+        cudaHostRegister=lambda address, size, flags: native.set_pinned(address, size) or 0,
+        cudaHostUnregister=lambda address: native.set_pinned(address, 0) or 0,
         cudaMemGetInfo=lambda index: _memory.free_and_total(native, index),
     )
     replace(
         Stream=Stream,
         Event=Event,
         is_available=lambda: True,
-        device_count=lambda: devices,
+        # A program may still narrow the choice, after it has imported torch.
+        device_count=lambda: min(devices, count_visible_devices() or devices),
         get_arch_list=lambda: ["sm_80"],
         default_generators=tuple(native.default_generator(i) for i in range(devices)),
         _initialized=True,
@@ -200,6 +231,7 @@ def install(native: ModuleType, devices: int) -> None:
     for name, function in functions.items():
         setattr(torch._C, f"_cuda_{name}", function)
     _memory.install(native)
+    _seed_devices_last()
 
     # Programs read these to learn what they may use, and a CUDA build would ask the driver.
     torch.version.cuda = torch.version.cuda or "12.8"

@@ -5,6 +5,7 @@ A group that asks for NCCL gets Gloo. native/collectives.h orders its work as NC
 
 import functools
 import inspect
+import struct
 from collections.abc import Sequence
 from datetime import timedelta
 from types import ModuleType, SimpleNamespace
@@ -24,6 +25,31 @@ class ProcessGroupNCCL:
             super().__init__(
                 is_high_priority_stream=is_high_priority_stream, config=SimpleNamespace()
             )
+
+
+class _PhiloxStates:
+    """torch.cuda for DTensor, which gives each shard its own offset in a generator's state."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch.cuda, name)
+
+    def get_rng_state(self, device: object = None) -> Tensor:
+        generator = torch.cuda.default_generators[torch.cuda._get_device_index(device, True)]
+        state = struct.pack("QQ", generator.initial_seed(), generator.get_offset())
+        return torch.frombuffer(bytearray(state), dtype=torch.uint8)
+
+
+def split_group(parent_pg: Any = None, split_ranks: Any = (), *args: Any, **options: Any) -> Any:
+    """NCCL splits a communicator, where Gloo has to make new ones."""
+    distributed = torch.distributed
+    parent = parent_pg or distributed.group.WORLD
+    members, ours = distributed.get_process_group_ranks(parent), None
+    is_partial = parent is not distributed.group.WORLD
+    for part in split_ranks:
+        ranks = [members[each] for each in part]
+        group = distributed.new_group(ranks, use_local_synchronization=is_partial)
+        ours = group if distributed.get_rank() in ranks else ours
+    return ours
 
 
 def _replace_nccl(c10d: ModuleType) -> None:
@@ -57,6 +83,7 @@ def _replace_nccl(c10d: ModuleType) -> None:
     )
     for module in (c10d, torch.distributed):
         vars(module).setdefault("ProcessGroupNCCL", ProcessGroupNCCL)
+        vars(module).update(split_group=split_group)
 
 
 def broadcast(tensor: Tensor, devices: Sequence[int]) -> list[Tensor]:
@@ -99,8 +126,10 @@ def install() -> None:
     torch.cuda.nccl.is_available = lambda tensors: False
     torch.cuda.nccl.version = lambda: (2, 27, 3)
     when_imported("torch.distributed.distributed_c10d", _replace_nccl)
-    # DTensor would move a Philox generator's offset. It now draws as it does on the CPU.
+    when_imported(
+        "torch.distributed.device_mesh", lambda mesh: vars(mesh).update(split_group=split_group)
+    )
     when_imported(
         "torch.distributed.tensor._random",
-        lambda module: vars(module).update(is_rng_supported_mesh=lambda mesh: False),
+        lambda random: vars(random).update(_get_device_handle=lambda *args: _PhiloxStates()),
     )

@@ -67,6 +67,12 @@ def softmax_by(kernel: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return softmax
 
 
+def histogram(input: Tensor, *args: Any) -> Tensor:
+    """CUDA's kernel takes integers too."""
+    values = input.detach() if input.is_floating_point() else input.double()
+    return torch.histc(values, *args, out=values.new_empty(0)).to(input.dtype)
+
+
 def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
     return gates if bias is None else gates + bias
 
@@ -104,6 +110,7 @@ def install() -> None:
     kernels: dict[str, Callable[..., Any]] = {
         "scaled_dot_product_attention": attention,
         "dropout": dropout,
+        "histc": histogram,
         "_lazy_clone": torch.clone,
         "softmax.int": softmax_by(torch._softmax),
         "log_softmax.int": softmax_by(torch._log_softmax),

@@ -18,6 +18,7 @@ from ._report import Place, Race, short
 Lane = tuple[int, int]  # A device's index and a stream's id.
 HOST = (-1, 0)
 Frames = list[tuple[CodeType, int]]  # Innermost first.
+Access = dict[str, Any]
 Scopes = list[dict[str, Any]]
 
 _OURS = os.path.dirname(os.path.abspath(__file__)) + os.sep
@@ -153,7 +154,7 @@ class Describer:
             "memory": {"bytes": size, "pinned": home == HOST, "allocated": made},
             "first": first,
             "second": second,
-            "fix": self._fix(race, scopes, short(made), short(second["place"])),
+            "fix": self._fix(race, scopes, first, second),
         }
 
     def _frames(self, *stacks: int) -> Frames:
@@ -164,7 +165,7 @@ class Describer:
         place = _headline(self._frames(*stacks))
         return place and (place["file"], place["line"])
 
-    def _access(self, use: tuple[Any, Lane, bool], scopes: Scopes) -> dict[str, Any]:
+    def _access(self, use: tuple[Any, Lane, bool], scopes: Scopes) -> Access:
         (op, node, stack, caller, forward), lane, writes = use
         frames = self._frames(stack, caller)
         place = _headline(frames)
@@ -193,20 +194,35 @@ class Describer:
         made = _cuda.stream_origins.get(lane)
         return f"{text}, made at {place_in(self._frames(made))}" if made else text
 
-    def _fix(self, race: RawRace, scopes: Scopes, made: str, second: str) -> str:
+    def _fix(self, race: RawRace, scopes: Scopes, first: Access, second: Access) -> str:
         busy, waiter, home = race.earlier[1], race.later[1], race.made[1]
-        other = _stream_expression(busy, scopes)
+        other, stream = self._expression(busy, scopes), self._expression(waiter, scopes)
+        # A wait before the second's line would come too early if that line led to the first.
+        is_nested = second["place"] in first["stack"] and second["place"] != first["place"]
+        when = f"after {short(first['place'])}" if is_nested else f"before {short(second['place'])}"
+
         if waiter == HOST:
-            return f"call {other}.synchronize() before {second}"
+            return f"call {other}.synchronize() {when}"
         if race.is_reuse and busy != home:
-            return f"call record_stream({other}) on the tensor from {made} before it is freed"
-        stream = _stream_expression(waiter, scopes)
+            is_engines = first["forward"] and first["place"] == second["place"]
+            user = short(first["forward" if is_engines else "place"])
+            return f"call record_stream({other}) on the tensor that {user} uses, before it is freed"
         if busy[1] >= self._native.FIRST_GROUP_STREAM:
-            return f"call wait() on the collective's Work, with {stream} current, before {second}"
+            return f"call wait() on the collective's Work, with {stream} current, {when}"
         if waiter[1] >= self._native.FIRST_GROUP_STREAM:
             stream = "torch.cuda.current_stream()"
-        when = "after the tensor is allocated, and " if race.is_reuse else ""
-        return f"call {stream}.wait_stream({other}) {when}before {second}"
+        if race.is_reuse:
+            when = f"once the tensor has been allocated, before {short(second['place'])}"
+        return f"call {stream}.wait_stream({other}) {when}"
+
+    def _expression(self, lane: Lane, scopes: Scopes) -> str:
+        """Python for a stream, or else words in angle brackets."""
+        device, stream = lane
+        if name := _stream_variable(lane, scopes):
+            return name
+        if stream == 0:
+            return f"torch.cuda.default_stream({device or ''})"
+        return f"<{self._describe_stream(lane, scopes)}>"
 
 
 def _stream_variable(lane: Lane, scopes: Scopes) -> str | None:
@@ -214,9 +230,3 @@ def _stream_variable(lane: Lane, scopes: Scopes) -> str | None:
         if issubclass(type(value), torch.Stream) and (value.device_index, value.stream_id) == lane:
             return name
     return None
-
-
-def _stream_expression(lane: Lane, scopes: Scopes) -> str:
-    device, stream = lane
-    default = f"torch.cuda.default_stream({device or ''})" if stream == 0 else f"<stream {stream}>"
-    return _stream_variable(lane, scopes) or default

@@ -21,11 +21,12 @@ FEATURES = {
         "CUDAPluggableAllocator",
         "caching_allocator_alloc",
     ),
+    "memory snapshots": ("memory_snapshot",),
     "green contexts": ("GreenContext",),
     "a kernel compiled from CUDA source": ("_compile_kernel",),
     "a direct call of cuBLAS": ("current_blas_handle",),
 }
-INDUCTOR = "torch.compile with inductor (set TORCHDYNAMO_DISABLE=1 to check the code uncompiled)"
+UNCOMPILED = "(set TORCHDYNAMO_DISABLE=1 to check the code uncompiled)"
 
 Refuse = Callable[[str], NoReturn]
 
@@ -47,12 +48,18 @@ def install(native: ModuleType, refuse: Refuse) -> None:
     torch.UntypedStorage._share_cuda_ = refusal("a CUDA tensor shared between processes")
     _cuda.Event.ipc_handle = refusal("a CUDA event shared between processes")
 
-    torch.cuda.cudart().cudaHostRegister = refusal("memory pinned by cudaHostRegister")
+    torch.distributed.ProcessGroup._start_coalescing = refusal("a coalesced group of NCCL calls")
 
     triton = refusal("a Triton kernel")
     when_imported("triton.runtime.jit", lambda jit: setattr(jit.JITFunction, "run", triton))
     when_imported("triton.runtime.autotuner", lambda tuner: setattr(tuner.Autotuner, "run", triton))
     when_imported("torch._inductor.compile_fx", lambda module: _refuse_inductor(module, refuse))
+    # The other back ends run a graph from which its streams may have been dropped.
+    compiled_stream = refusal(f"a change of stream inside torch.compile {UNCOMPILED}")
+    when_imported(
+        "torch._dynamo.variables",
+        lambda variables: setattr(variables.StreamContextVariable, "enter", compiled_stream),
+    )
     _watch_libraries(native)
 
 
@@ -63,7 +70,7 @@ def _refuse_inductor(module: ModuleType, refuse: Refuse) -> None:
     def compile_unless_cuda(graph: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         values = [each.meta.get("example_value") for each in graph.graph.nodes]
         if tree_any_only(torch.Tensor, lambda x: x.is_cuda, [inputs, values]):
-            refuse(INDUCTOR)
+            refuse(f"torch.compile with inductor {UNCOMPILED}")
         return compile_graph(graph, inputs, *args, **kwargs)
 
     vars(module).update(compile_fx=compile_unless_cuda)

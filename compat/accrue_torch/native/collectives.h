@@ -10,6 +10,8 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
+#include <set>
+
 namespace accrue_torch {
 
 namespace fake = accrue::compat::detail;
@@ -181,7 +183,17 @@ class Collective {
            name_ == "reduce_scatter_tensor_coalesced_";
   }
 
+  void refuse_uneven_lists() const {
+    if (name_ != "allgather_" && name_ != "alltoall_" && name_ != "reduce_scatter_") return;
+    std::set<std::int64_t> sizes;
+    for (const char* list : {"output_tensors", "input_tensors"}) {
+      fake::for_each_tensor(*argument(list), [&](const at::Tensor& x) { sizes.insert(x.numel()); });
+    }
+    if (sizes.size() > 1) fake::refuse(op_.schema().name() + " on tensors of different sizes");
+  }
+
   void run() {
+    refuse_uneven_lists();
     const c10::Stream stream = choose_stream();
     const fake::FakeOriginPtr origin = fake::fake_frontend->origin_of(op_.schema().name());
     const fake::InsideKernel inside;
@@ -206,6 +218,8 @@ class Collective {
           if (!alias.is_floating_point()) fake::refuse("a scaled sum of integers");
           alias.mul_(*factor);
         }
+        if (alias.itemsize() == 1 && !argument("reduce_op"))
+          alias = alias.view(at::kByte);  // float8
         return takes_flat_tensors() ? alias.view({-1}) : alias;
       });
     }

@@ -1,40 +1,14 @@
-// What ATen asks of CUDA besides kernels and streams: whether it is there, generators, and pinning.
+// What ATen asks of CUDA besides kernels and streams: whether it is there, generators, pinning,
+// and the profiler's events.
 #pragma once
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <torch/csrc/profiler/stubs/base.h>
 
+#include "generator.h"
 #include "memory.h"
 
 namespace accrue_torch {
-
-/// Says that it is on a CUDA device, and draws from a CPU generator.
-class Generator final : public c10::GeneratorImpl {
- public:
-  Generator(c10::Device device, at::Generator drawn_from)
-      : GeneratorImpl(device, c10::DispatchKeySet(c10::DispatchKey::CUDA)),
-        cpu(std::move(drawn_from)) {}
-
-  void set_current_seed(std::uint64_t seed) override { cpu.set_current_seed(seed); }
-  std::uint64_t current_seed() const override { return cpu.current_seed(); }
-  std::uint64_t seed() override { return cpu.seed(); }
-  void set_state(const c10::TensorImpl& state) override {
-    cpu.unsafeGetGeneratorImpl()->set_state(state);
-  }
-  c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    return cpu.unsafeGetGeneratorImpl()->get_state();
-  }
-  // Pickling and copying a generator carry its offset along with its state.
-  std::uint64_t get_offset() const override { return 0; }
-  void set_offset(std::uint64_t offset) override {
-    if (offset != 0) fake::refuse("a generator's Philox offset");
-  }
-
-  at::Generator cpu;
-
- private:
-  GeneratorImpl* clone_impl() const override { return new Generator(device_, cpu.clone()); }
-};
 
 struct Hooks final : at::CUDAHooksInterface {
   /// ATen keeps the hooks that it first found, and importing torch has made it look. They hold no
@@ -59,13 +33,12 @@ struct Hooks final : at::CUDAHooksInterface {
     fake::FakeGuard().synchronizeDevice(device);
   }
 
-  /// Each draws from the CPU's default generator, so that a seed gives the numbers it gives there.
   const at::Generator& getDefaultGenerator(c10::DeviceIndex device) const override {
     static const auto* const all = [] {
       auto* made = new std::vector<at::Generator>;
       for (int i = 0; i < fake::fake_frontend->devices; ++i) {
         made->push_back(at::make_generator<Generator>(fake::fake_device(i),
-                                                      at::detail::getDefaultCPUGenerator()));
+                                                      /*is_default=*/true));
       }
       return made;
     }();
@@ -73,7 +46,7 @@ struct Hooks final : at::CUDAHooksInterface {
   }
   at::Generator getNewGenerator(c10::DeviceIndex device) const override {
     return at::make_generator<Generator>(c10::Device(c10::kCUDA, device),
-                                         at::detail::createCPUGenerator());
+                                         /*is_default=*/false);
   }
 
   c10::Allocator* getCUDADeviceAllocator() const override { return c10::GetAllocator(c10::kCUDA); }
@@ -92,6 +65,21 @@ struct Hooks final : at::CUDAHooksInterface {
     const fake::FakeAllocation* allocation = order->allocation_at(data);
     return allocation ? std::optional(allocation->home) : std::nullopt;
   }
+};
+
+/// The profiler runs, and finds that the devices take no time.
+struct ProfilerStubs final : torch::profiler::impl::ProfilerStubs {
+  using Event = torch::profiler::impl::ProfilerVoidEventStub;
+
+  bool enabled() const override { return true; }
+  void record(c10::DeviceIndex* /*device*/, Event* /*event*/,
+              std::int64_t* /*time*/) const override {}
+  float elapsed(const Event* /*start*/, const Event* /*end*/) const override { return 0; }
+  void mark(const char* /*name*/) const override {}
+  void rangePush(const char* /*name*/) const override {}
+  void rangePop() const override {}
+  void onEachDevice(std::function<void(int)> /*visit*/) const override {}
+  void synchronize() const override {}
 };
 
 }  // namespace accrue_torch

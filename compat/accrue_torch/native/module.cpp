@@ -53,12 +53,12 @@ class CudaFrontend final : public fake::FakeFrontend {
 
   void on_pinned_copy() override { PinnedWatch::start(); }
 
-  void replace_by_cpu_generator(at::Generator& generator) override {
-    if (!generator.defined()) return;
-    TORCH_CHECK(generator.device().is_cuda(),
-                "Expected a 'cuda' device type for generator but found '",
-                generator.device().type(), "'");
-    generator = at::Generator(generator.get<Generator>()->cpu);
+  void replace_by_cpu_generator(c10::IValue& argument, c10::Device device) override {
+    const at::Generator given =
+        argument.isNone() ? Hooks().getDefaultGenerator(device.index()) : argument.toGenerator();
+    TORCH_CHECK(given.device().is_cuda(), "Expected a 'cuda' device type for generator but found '",
+                given.device().type(), "'");
+    argument = given.get<Generator>()->cpu();
   }
 
   /// As in PyTorch, new streams come round again, so a program that keeps making them does not
@@ -131,6 +131,7 @@ void install(int devices, py::object checker) {
   fake::install_fake_devices(new CudaFrontend(devices, std::move(checker)), new Guard,
                              new DeviceAllocator);
   Hooks::install();
+  torch::profiler::impl::registerCUDAMethods(new ProfilerStubs);
   FakeKernels::install(/*keeps_kernels=*/false);
   refuse_other_layouts();
   Collective::install();
@@ -172,6 +173,13 @@ void reset_memory_stats(int device, bool peak) {
   MemoryStats::reset(device, peak ? &Stat::reset_peak : &Stat::reset_accumulated);
 }
 
+/// cudaHostRegister, or cudaHostUnregister if `bytes` is 0.
+void set_pinned(std::uintptr_t address, std::int64_t bytes) {
+  const auto* data = reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  const fake::LockedOrder order;
+  bytes == 0 ? void(order->free(data)) : order->allocate(data, {nullptr, fake::kHostLane, bytes});
+}
+
 void note_host_read(const std::string& op, const at::Tensor& x) {
   if (!fake::is_fake_pinned(x)) return;
   fake::note_use({fake::fake_frontend->origin_of(op), fake::kHostLane, false}, x);
@@ -193,6 +201,7 @@ PYBIND11_MODULE(_accrue_torch, module) {
   module.def("start_backward", [] {
     static_cast<CudaFrontend*>(fake::fake_frontend)->origins.backward_caller = Stacks::current();
   });
+  module.def("set_pinned", &set_pinned);
   module.def("note_host_read", &note_host_read);
 
   module.def("get_device", [] { return static_cast<int>(fake::fake_thread.device); });

@@ -7,6 +7,8 @@ import torch
 import torch.distributed as dist
 from torch.cuda import Stream, current_stream, stream
 from torch.distributed import _functional_collectives as functional
+from torch.distributed import tensor
+from torch.distributed.device_mesh import init_device_mesh
 
 MENDED = "--mended" in sys.argv
 RANK = int(os.environ["RANK"])
@@ -128,6 +130,9 @@ def exchanges_are_right():
     parts = [full(0, 2), full(0, 2)]
     dist.all_gather(parts, x)
     expect(torch.cat(parts), 0, 1, 2, 3)
+    narrow = full(0, 4).to(torch.float8_e4m3fn)
+    dist.all_gather_into_tensor(narrow, x.to(narrow.dtype))
+    expect(narrow.float(), 0, 1, 2, 3)
     both = [dist.P2POp(dist.isend, x, 1 - RANK), dist.P2POp(dist.irecv, out, 1 - RANK)]
     for work in dist.batch_isend_irecv(both):
         work.wait()
@@ -139,6 +144,13 @@ def exchanges_are_right():
     if RANK == 1:
         dist.all_reduce(x, group=alone)
         expect(x, 2, 3)
+
+
+def shards_of_a_mesh_draw_their_own_numbers():
+    mesh = init_device_mesh("cuda", (1, 2))
+    torch.manual_seed(0)
+    x = tensor.randn(4, device_mesh=mesh, placements=[tensor.Replicate(), tensor.Shard(0)])
+    assert len(set(x.full_tensor().tolist())) == 4
 
 
 torch.cuda.set_device(RANK)
@@ -157,6 +169,7 @@ for case in (
     a_barrier_makes_the_host_wait,
     sums_are_right,
     exchanges_are_right,
+    shards_of_a_mesh_draw_their_own_numbers,
 ):
     case()
     torch.cuda.synchronize()

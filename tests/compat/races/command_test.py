@@ -142,9 +142,12 @@ def test_suppression(check, tmp_path):
     assert check("marked.py").returncode == 0
 
 
+SIDE = "def on_a_side_stream(x):\n    with torch.cuda.stream(torch.cuda.Stream()): return x + 1\n"
 UNCHECKABLE = {
     "CUDA graphs": "torch.cuda.graph(torch.cuda.CUDAGraph())",
     "inductor": "torch.compile(lambda x: x + 1)(x)",
+    "a change of stream": "torch.compile(on_a_side_stream, backend='eager')(x)",
+    "half precision": "torch.cdist(*[x.view(4, 2).half()] * 2)",
     "aten::batch_norm_stats": "torch.batch_norm_stats(x.view(4, 2), 0.1)",
     "compressed sparse": "torch.eye(2).to_sparse_csr().cuda() @ x[:2]",
     "shared between processes": "x.untyped_storage()._share_cuda_()",
@@ -156,9 +159,10 @@ def test_what_cannot_be_checked_stops_the_run(check, feature, tmp_path):
     script = (
         f"{USE}print(1)\ntry:\n    {UNCHECKABLE[feature]}\nexcept BaseException: pass\nprint(2)"
     )
+    script = SIDE + script
     done = check("--junit", "report.xml", "s.py", files={"s.py": script})
     assert (done.returncode, done.stdout, done.report["result"]) == (2, "1\n", "unchecked")
-    assert re.search(f"accrue: cannot check .*{feature}.*, used at s.py:4\n$", done.stderr)
+    assert re.search(f"accrue: cannot check .*{feature}.*, used at s.py:6\n$", done.stderr)
     assert ElementTree.parse(tmp_path / "report.xml").getroot().get("errors") == "1"
 
 

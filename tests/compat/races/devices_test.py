@@ -1,5 +1,6 @@
 """What programs ask of torch.cuda, and what a report says."""
 
+import re
 import time
 
 import pytest
@@ -121,7 +122,7 @@ def test_fixes_for_reuse_and_for_the_host(watch):
     torch.zeros(8, device="cuda")
     on_host.sum()
     reuse, host = watch.races()
-    assert reuse["fix"].startswith("call record_stream(side) on the tensor from ")
+    assert reuse["fix"].startswith("call record_stream(side) on the tensor that ")
     assert reuse["memory"]["allocated"]["code"].endswith("torch.ones(8).cuda()")
     assert host["fix"].startswith("call side.synchronize() before ")
     assert (host["tensor"]["name"], host["second"]["stream"]) == ("on_host", "the host")
@@ -174,3 +175,38 @@ def test_races_within_one_backward_pass_are_told_apart_by_their_forward_lines(wa
     torch.autograd.backward([first, second, last], list(grads))
     forwards = {each["first"]["forward"]["code"] for each in watch.races()}
     assert forwards == {"first = u * inputs.pop()", "second = v * inputs.pop()"}
+
+
+def test_a_wait_that_belongs_inside_a_call_is_put_there(watch):
+    side, x = torch.cuda.Stream(), torch.ones(8).cuda()
+
+    def doubled():
+        with torch.cuda.stream(side):
+            return x * 2
+
+    x + doubled()
+    (race,) = watch.races()
+    assert race["first"]["place"]["code"] == "return x * 2"
+    assert re.search(
+        rf"wait_stream\(side\) after .*:{race['first']['place']['line']}$", race["fix"]
+    )
+
+
+def test_seeding_a_device_leaves_the_cpu_alone():
+    expected = torch.rand(4)
+    torch.manual_seed(0)
+    draws = []
+    for seed in (1, 1, 2):
+        torch.cuda.manual_seed(seed)
+        draws.append(torch.rand(4, device="cuda").tolist())
+    assert draws[0] == draws[1] != draws[2]
+    assert torch.rand(4).equal(expected)
+
+
+def test_a_state_that_a_gpu_saved_is_accepted():
+    torch.cuda.set_rng_state(torch.tensor([5, 12]).view(torch.uint8))
+    assert (torch.cuda.initial_seed(), torch.cuda.default_generators[0].get_offset()) == (5, 12)
+
+
+def test_histogram_of_integers():
+    assert torch.tensor([0, 2, 2], device="cuda").histc(3, 0, 2).tolist() == [1, 0, 2]

@@ -325,6 +325,25 @@ def pageable_memory_is_staged(mended):
 
 
 @pair()
+def registered_memory_is_pinned(mended):
+    buffer, x = torch.zeros(N), ready(N)
+    torch.cuda.cudart().cudaHostRegister(buffer.data_ptr(), buffer.nbytes, 0)
+    buffer.copy_(x, non_blocking=not mended)  # racy
+    buffer.sum()  # racy
+    torch.cuda.cudart().cudaHostUnregister(buffer.data_ptr())
+
+
+@pair()
+def fused_step_writes_gradients_only_to_unscale_them(mended):
+    side, w = Stream(), ready(N).requires_grad_()
+    optimizer = torch.optim.Adam([w], fused=True)
+    optimizer.grad_scale, w.grad = None if mended else ready(1), ready(N)
+    optimizer.step()  # racy
+    with stream(side):
+        w.grad.norm()  # racy
+
+
+@pair()
 def offloaded_and_fetched_on_two_streams(mended):
     out, back, x = Stream(), Stream(), ready(N)
     buffer = torch.empty(N).pin_memory()

@@ -1,6 +1,7 @@
 // Fake devices as PyTorch sees them: their streams, events and memory.
 #pragma once
 
+#include <ATen/core/ivalue.h>
 #include <accrue/compat/detail/fake_order.h>
 #include <c10/core/Allocator.h>
 #include <c10/core/CPUAllocator.h>
@@ -9,11 +10,6 @@
 #include <array>
 #include <chrono>
 #include <mutex>
-
-namespace at {
-struct Generator;
-class Tensor;
-}  // namespace at
 
 namespace accrue::compat::detail {
 
@@ -41,7 +37,7 @@ class FakeFrontend {
   virtual void on_race(const FakeRace& race, const at::Tensor& used) = 0;
   virtual void on_unsupported(const std::string& /*feature*/) {}
   virtual void on_pinned_copy() {}
-  virtual void replace_by_cpu_generator(at::Generator& /*generator*/) {}
+  virtual void replace_by_cpu_generator(c10::IValue& /*argument*/, c10::Device /*device*/) {}
 
   // These are called with it.
   virtual c10::StreamId next_stream_id(c10::DeviceIndex device) = 0;
@@ -131,8 +127,6 @@ class FakeMemory {
     return adopt(c10::GetCPUAllocator()->allocate(bytes),
                  {origin, home, static_cast<std::int64_t>(bytes)});
   }
-
-  static bool owns(const c10::DataPtr& data) { return data.get_deleter() == &destroy; }
 
  private:
   FakeMemory(c10::DataPtr memory, FakeAllocation allocation)

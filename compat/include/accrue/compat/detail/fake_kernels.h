@@ -22,9 +22,10 @@ inline void note_use(const FakeUse& use, const at::Tensor& x) {
   });
 }
 
+/// Not for a kernel's aliases, which are on the CPU too.
 inline bool is_fake_pinned(const at::Tensor& x) {
   return !x.key_set().has(c10::DispatchKey::Python) && x.is_cpu() && x.has_storage() &&
-         FakeMemory::owns(x.storage().data_ptr());
+         LockedOrder()->allocation_at(x.storage().data()) != nullptr;
 }
 
 /// While it lives, operators on this thread are part of a kernel: unseen by autograd, autocast and
@@ -148,14 +149,23 @@ class FakeKernels {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       c10::IValue& value = (*stack)[first + i];
       const bool writes = writes_to(schema, arguments, i);
-      replace_device(value);
+      if (is_fake_device(value)) value = c10::Device(c10::kCPU);
+      if (value.isGenerator() || (value.isNone() && schema.arguments()[i].name() == "generator")) {
+        fake_frontend->replace_by_cpu_generator(value, stream.device());
+      }
       replace_tensors(value, [&](const at::Tensor& x) {
         check_device(x, stream.device(), schema, i, writes);
         if (!is_fake(x) && !is_fake_pinned(x)) return x;
         return operands.emplace_back(Operand{x, aliases.to_cpu(x), writes}).alias;
       });
     }
-    op.redispatchBoxed(c10::DispatchKeySet(kKey), stack);
+    try {
+      op.redispatchBoxed(c10::DispatchKeySet(kKey), stack);
+    } catch (const c10::Error& error) {
+      if (lacks_half_precision(error))
+        refuse(schema.name() + " in half precision, which has no CPU kernel");
+      throw;
+    }
 
     for (const Operand& each : operands) {
       if (each.writes && is_fake(each.tensor)) aliases.update(each.tensor, each.alias);
@@ -251,14 +261,6 @@ class FakeKernels {
 
   static bool is_fake_device(const c10::IValue& value) {
     return value.isDevice() && value.toDevice().type() == fake_frontend->type;
-  }
-
-  static void replace_device(c10::IValue& value) {
-    if (is_fake_device(value)) value = c10::Device(c10::kCPU);
-    if (!value.isGenerator()) return;
-    at::Generator generator = value.toGenerator();
-    fake_frontend->replace_by_cpu_generator(generator);
-    value = generator;
   }
 
   static void check_device(const at::Tensor& x, c10::Device device,

@@ -72,11 +72,21 @@ inline bool may_be_on_cpu(const c10::FunctionSchema& schema, std::size_t index) 
 
 inline bool writes_to(const c10::FunctionSchema& schema, Arguments arguments, std::size_t index) {
   const c10::Argument& argument = schema.arguments()[index];
+  if (argument.name() == "grads" && schema.name().rfind("aten::_fused_", 0) == 0) {
+    const auto scale =
+        schema.argumentIndexWithName("grad_scale");  // They store unscaled gradients.
+    if (scale && arguments[*scale].isNone()) return false;
+  }
   if (argument.alias_info() && argument.alias_info()->isWrite()) return true;
   if (argument.name() != "running_mean" && argument.name() != "running_var") return false;
   constexpr std::size_t kTraining = 5;
   return is_aten(schema, {"batch_norm_update_stats"}) ||
          (is_aten(schema, {"native_batch_norm"}) && arguments[kTraining].toBool());
+}
+
+inline bool lacks_half_precision(const c10::Error& error) {
+  const auto says = [&](const char* text) { return error.msg().find(text) != std::string::npos; };
+  return says("not implemented for 'Half'") || says("not implemented for 'BFloat16'");
 }
 
 /// Whether CUDA's kernel makes the host wait for its stream, to learn a value or a size.
