@@ -56,20 +56,25 @@ class Checker:
             _journal.write(event="race", race=self._describer.describe(race, scopes))
 
     def _watch_backward(self) -> None:
-        """The engine's threads cannot see the code that called it."""
-        run = torch.autograd._engine_run_backward
+        """The engine's threads start out on the default streams. If the caller is on those too, it
+        can do their work, which spares a second team of OpenMP threads. Otherwise they run, and
+        have to be told of the code that called them."""
+        run, native = torch.autograd._engine_run_backward, self._native
 
         @functools.wraps(run)
         def run_backward(*args: Any, **kwargs: Any) -> Any:
-            outer = self._backward_frame
-            if outer is None:
-                self._backward_frame = sys._getframe(1)
-                self._native.start_backward()
+            if torch._C._current_graph_task_id() != -1:  # It is part of another.
+                return run(*args, **kwargs)
+            if not any(map(native.get_stream, range(self._devices))):
+                with torch.autograd.set_multithreading_enabled(False):
+                    return run(*args, **kwargs)
+            self._backward_frame = sys._getframe(1)
+            native.set_backward_caller(native.current_stack())
             try:
                 return run(*args, **kwargs)
             finally:
-                if outer is None:
-                    self._backward_frame = None
+                self._backward_frame = None
+                native.set_backward_caller(0)
 
         torch.autograd._engine_run_backward = run_backward
 

@@ -222,7 +222,7 @@ class Matrix {
     }
     if (!done.ok()) throw ToolError("the command failed", done);
     if (options_.races && !layer.was_checked()) {
-      throw ToolError("nothing was checked for races, because no CUDA device was used", done);
+      throw std::runtime_error("nothing was checked for races, because no CUDA device was used");
     }
     row.outcome = Outcome::kPassed;
   }

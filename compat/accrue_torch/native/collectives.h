@@ -6,10 +6,12 @@
 // - Its tensors are held until that wait, so they need no record_stream.
 #pragma once
 
+#include <ATen/ThreadLocalState.h>
 #include <accrue/compat/detail/fake_kernels.h>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
+#include <future>
 #include <set>
 
 namespace accrue_torch {
@@ -176,11 +178,13 @@ class Collective {
     return factor;
   }
 
-  /// Where NCCL looks only at the number of elements, Gloo compares shapes.
-  bool takes_flat_tensors() const {
-    return name_ == "_allgather_base_" || name_ == "_reduce_scatter_base_" ||
-           name_ == "allgather_into_tensor_coalesced_" ||
-           name_ == "reduce_scatter_tensor_coalesced_";
+  /// Gloo has no float8, and compares shapes where NCCL looks only at the number of elements.
+  at::Tensor in_gloos_terms(const at::Tensor& x) const {
+    const bool is_flat = name_ == "_allgather_base_" || name_ == "_reduce_scatter_base_" ||
+                         name_ == "allgather_into_tensor_coalesced_" ||
+                         name_ == "reduce_scatter_tensor_coalesced_";
+    const at::Tensor typed = x.itemsize() == 1 && !argument("reduce_op") ? x.view(at::kByte) : x;
+    return is_flat ? typed.view({-1}) : typed;
   }
 
   void refuse_uneven_lists() const {
@@ -192,10 +196,22 @@ class Collective {
     if (sizes.size() > 1) fake::refuse(op_.schema().name() + " on tensors of different sizes");
   }
 
+  /// That of a thread which has run no Python.
+  static const at::ThreadLocalState& blank_state() {
+    static const at::ThreadLocalState* const state =
+        std::async(std::launch::async, [] { return new at::ThreadLocalState; }).get();
+    return *state;
+  }
+
+  /// Gloo's threads destroy what it was given while they hold a lock, for which a thread with the
+  /// GIL may be waiting. So it gets nothing that leads to a Python object: copies of the tensors,
+  /// and none of this thread's state. A receive, which is not its threads' work, is written in
+  /// place.
   void run() {
     refuse_uneven_lists();
     const c10::Stream stream = choose_stream();
     const fake::FakeOriginPtr origin = fake::fake_frontend->origin_of(op_.schema().name());
+    const at::ThreadLocalStateGuard no_python(blank_state());
     const fake::InsideKernel inside;
     const c10::IValue first_argument = stack_[first_];
     const std::optional<double> factor = replace_scaled_sum();
@@ -203,6 +219,7 @@ class Collective {
 
     fake::CpuAliases aliases(stream, origin);
     std::vector<at::Tensor> outputs, held;
+    std::vector<std::pair<at::Tensor, at::Tensor>> results;  // An alias, and Gloo's copy of it.
     for (std::size_t i = 0; first_ + i < stack_.size(); ++i) {
       const std::string& name = op_.schema().arguments()[i].name();
       const bool writes = writes_to(name);
@@ -212,21 +229,22 @@ class Collective {
         if (stream != current_) held.push_back(x);
         if (is_output || name == "tensors") outputs.push_back(x);
 
-        // Gloo writes over some inputs, and reads a send's after this has returned.
-        at::Tensor alias = writes ? aliases.to_cpu(x) : aliases.to_cpu(x).clone();
+        const at::Tensor alias = aliases.to_cpu(x);
+        if (writes && is_point_to_point()) return in_gloos_terms(alias);
+        const at::Tensor copy = alias.clone();
+        if (writes) results.emplace_back(alias, copy);
         if (factor && !is_output) {
-          if (!alias.is_floating_point()) fake::refuse("a scaled sum of integers");
-          alias.mul_(*factor);
+          if (!copy.is_floating_point()) fake::refuse("a scaled sum of integers");
+          copy.mul_(*factor);
         }
-        if (alias.itemsize() == 1 && !argument("reduce_op"))
-          alias = alias.view(at::kByte);  // float8
-        return takes_flat_tensors() ? alias.view({-1}) : alias;
+        return in_gloos_terms(copy);
       });
     }
     op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CUDA), &stack_);
 
     auto transfer = stack_.back().toCustomClass<c10d::Work>();
     if (!is_point_to_point()) std::exchange(transfer, {})->wait();
+    for (const auto& [alias, copy] : results) alias.copy_(copy);
     if (stack_.size() - first_ == 2) stack_[first_] = first_argument;
     stack_.back() = c10::intrusive_ptr<c10d::Work>(
         c10::make_intrusive<Work>(stream, std::move(outputs), std::move(held), std::move(transfer),

@@ -198,8 +198,8 @@ PYBIND11_MODULE(_accrue_torch, module) {
 
   module.def("current_stack", &Stacks::current);
   module.def("frames", &Stacks::frames);
-  module.def("start_backward", [] {
-    static_cast<CudaFrontend*>(fake::fake_frontend)->origins.backward_caller = Stacks::current();
+  module.def("set_backward_caller", [](std::size_t stack) {
+    static_cast<CudaFrontend*>(fake::fake_frontend)->origins.backward_caller = stack;
   });
   module.def("set_pinned", &set_pinned);
   module.def("note_host_read", &note_host_read);

@@ -106,6 +106,15 @@ def a_barrier_makes_the_host_wait():
         x.sum().item()
 
 
+def gloo_keeps_nothing_of_ours():
+    """Its threads would free it at some later time, and could deadlock over the GIL."""
+    before = torch.cuda.memory_allocated()
+    for _ in range(200):
+        with torch.inference_mode():
+            dist.all_reduce(full(1))
+        assert torch.cuda.memory_allocated() == before
+
+
 def sums_are_right():
     x = full(RANK + 1, 2)
     dist.all_reduce(x, dist.ReduceOp.AVG)
@@ -167,6 +176,7 @@ for case in (
     tensors_are_held_for_the_collective,
     futures_wait,
     a_barrier_makes_the_host_wait,
+    gloo_keeps_nothing_of_ours,
     sums_are_right,
     exchanges_are_right,
     shards_of_a_mesh_draw_their_own_numbers,

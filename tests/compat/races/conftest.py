@@ -60,7 +60,7 @@ def python(tmp_path):
             env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", **(environment or {})},
             capture_output=True,
             encoding="utf-8",
-            timeout=900,
+            timeout=300,
             **options,
         )
 

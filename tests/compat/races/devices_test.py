@@ -210,3 +210,13 @@ def test_a_state_that_a_gpu_saved_is_accepted():
 
 def test_histogram_of_integers():
     assert torch.tensor([0, 2, 2], device="cuda").histc(3, 0, 2).tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize("on_a_side_stream", [False, True])
+def test_a_hook_does_not_see_the_callers_stream_on_another_device(on_a_side_stream):
+    x, seen = torch.ones(1, device="cuda:0", requires_grad=True), []
+    x.register_hook(lambda _: seen.append(torch.cuda.current_stream(1)))
+    loss, grad = x * 2, torch.ones_like(x)
+    with torch.cuda.stream(torch.cuda.Stream(1) if on_a_side_stream else None):
+        loss.backward(grad)
+    assert seen == [torch.cuda.default_stream(1)]
