@@ -203,6 +203,7 @@ def install(native: ModuleType, devices: int) -> None:
         _initialized=True,
         _is_in_bad_fork=lambda: False,
         _exchange_device=_exchange_device,
+        # torch.compile needs the two to be different functions.
         _maybe_exchange_device=lambda index: _exchange_device(index),
         _get_device_properties=_properties,
         _cuda_isCurrentStreamCapturing=lambda: False,
@@ -239,12 +240,10 @@ def install(native: ModuleType, devices: int) -> None:
     torch.backends.cudnn.m.version = _returning()
     torch.backends.cudnn.m.is_acceptable = _returning(False)
     torch.backends.cuda.is_built = _returning(True)
-    for kernel in ("flash", "efficient", "cudnn"):
-        setattr(
-            torch._C, f"_can_use_{kernel.replace('eff', 'mem_eff')}_attention", _returning(False)
-        )
+    for kernel in ("flash", "mem_efficient", "cudnn"):
+        setattr(torch._C, f"_can_use_{kernel}_attention", _returning(False))
     when_imported(
-        "torch.utils._triton", lambda module: vars(module).update(has_triton=lambda *a, **k: False)
+        "torch.utils._triton", lambda module: vars(module).update(has_triton=_returning(False))
     )
     # DeepSpeed would otherwise ask nvcc for its version, when it is imported.
     os.environ.setdefault("DS_IGNORE_CUDA_DETECTION", "1")
