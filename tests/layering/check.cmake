@@ -16,7 +16,8 @@ macro(stack name)
 endmacro()
 
 layer(compat "^compat/include/" torch)
-layer(compat_suite "^compat/(suite|tool/standin)/" compat torch)
+# These are compiled on users' machines, away from the tree, and so name their neighbours directly.
+layer(compat_shipped "^compat/(suite|tool/standin|accrue_torch)/" compat torch)
 layer(dtype "^kernels/include/")
 layer(bench_api "^bench/include/" dtype)
 layer(public "^runtime/include/" dtype)
@@ -89,7 +90,7 @@ function(check_include file own delimiter header)
   string(REGEX REPLACE "^accrue/" "runtime/include/accrue/" path "${path}")
   layer_of("${path}" other)
   if(header MATCHES "(^|/)\\.\\.?/" OR (delimiter STREQUAL "\"" AND NOT other AND
-     NOT own STREQUAL "compat_suite"))
+     NOT own STREQUAL "compat_shipped"))
     set(fault "write it from the repository root, or as <accrue/...> if it is public")
   elseif(other AND NOT other IN_LIST allowed_in_${own})
     set(fault "layer ${own} may not include ${other}")
@@ -106,6 +107,7 @@ file(GLOB_RECURSE sources RELATIVE "${ROOT}" "${ROOT}/kernels/*" "${ROOT}/runtim
      "${ROOT}/cli/*" "${ROOT}/compat/*" "${ROOT}/examples/*" "${ROOT}/bench/*"
      "${ROOT}/torch-api/*")
 list(FILTER sources INCLUDE REGEX "\\.(h|inl|cpp|cu|cuh)(\\.in)?$")
+list(FILTER sources EXCLUDE REGEX "^compat/build/") # pip leaves copies there.
 if(NOT sources)
   message(FATAL_ERROR "no sources under ${ROOT}")
 endif()
