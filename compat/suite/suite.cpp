@@ -140,6 +140,8 @@ TORCH_LIBRARY(suite, library) {
 
 void operator_keeps_its_own_kernel_for_the_fake() {
   Accelerator accelerator;
+  // Up to 2.9, PrivateUse1 has no fallback for an operator that lacks a derivative.
+  const at::AutoDispatchBelowAutograd no_autograd;
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("suite::doubled", "");
   EXPECT(is_pair(op.typed<decltype(doubled)>().call(pair(1, accelerator.device())), 2));
 }
