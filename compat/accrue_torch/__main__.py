@@ -10,9 +10,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import __version__
+from . import __version__, _suppressions
 from ._journal import Journal
-from ._report import RACE_STATUS, UNCHECKED_STATUS, Findings, as_text, read_patterns
+from ._report import RACE_STATUS, UNCHECKED_STATUS, Findings, as_text
 
 FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
 PR_SET_PDEATHSIG = 1
@@ -31,14 +31,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"accrue-torch {__version__}")
     parser.add_argument("--json", metavar="FILE", help="write a report in JSON")
     parser.add_argument("--junit", metavar="FILE", help="write a report in JUnit XML")
-    parser.add_argument(
-        "--suppress",
-        metavar="PLACE",
-        action="append",
-        default=[],
-        help="ignore races at FILE, FILE:LINE or FILE:FUNCTION; * matches anything",
-    )
-    parser.add_argument("--suppressions", metavar="FILE", help="read such places, one to a line")
+    _suppressions.add_options(parser.add_argument, "--")
     return parser
 
 
@@ -56,18 +49,15 @@ def split(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 def command_for(program: list[str]) -> list[str]:
     name = program[0]
-    is_script = name.endswith(".py") or not shutil.which(name, path=search_path())
-    if name.startswith("-") or (is_script and os.path.exists(name)):
+    # This Python's torchrun is found even if its environment has not been activated.
+    path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    is_pythons_option = name.startswith("-")
+    found = None if is_pythons_option or name.endswith(".py") else shutil.which(name, path=path)
+    if found:
+        return [found, *program[1:]]
+    if is_pythons_option or os.path.exists(name):
         return [sys.executable, *program]
-    found = None if is_script else shutil.which(name, path=search_path())
-    if not found:
-        raise ValueError(f"there is no script or program {name!r}")
-    return [found, *program[1:]]
-
-
-def search_path() -> str:
-    """This Python's torchrun is found even if its environment has not been activated."""
-    return os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    raise ValueError(f"there is no script or program {name!r}")
 
 
 def prepare_report(file: str | None, program: list[str]) -> Path | None:
@@ -118,10 +108,10 @@ def main() -> int:
         parser.error("name a script to run")
     try:
         command = command_for(program)
-        patterns = read_patterns(options.suppressions) if options.suppressions else []
+        patterns = _suppressions.read_patterns(options.suppress, options.suppressions)
         inputs = [*program, options.suppressions or ""]
         json, junit = (prepare_report(each, inputs) for each in (options.json, options.junit))
-        findings = Findings(options.suppress + patterns)
+        findings = Findings(patterns)
         status = run(command, findings)
     except (OSError, ValueError) as error:
         parser.exit(UNCHECKED_STATUS, f"accrue: {error}\n")

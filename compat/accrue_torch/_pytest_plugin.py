@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
-from . import _activation
+from . import _activation, _suppressions
 from ._journal import Journal
-from ._report import Findings, Race, as_text, read_patterns
+from ._report import Findings, Race, as_text
 
 SKIPS = (pytest.skip.Exception, unittest.SkipTest)
 
@@ -21,14 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="run CUDA code on the CPU, and fail each test whose streams race",
     )
-    group.addoption(
-        "--accrue-suppress",
-        metavar="PLACE",
-        action="append",
-        default=[],
-        help="ignore races at FILE, FILE:LINE or FILE:FUNCTION; * matches anything",
-    )
-    group.addoption("--accrue-suppressions", metavar="FILE", help="read such places, one to a line")
+    _suppressions.add_options(group.addoption, "--accrue-")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -37,9 +30,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     options = early_config.known_args_namespace
     if not options.accrue_races:
         return
-    file = options.accrue_suppressions
     try:
-        patterns = options.accrue_suppress + (read_patterns(file) if file else [])
+        patterns = _suppressions.read_patterns(options.accrue_suppress, options.accrue_suppressions)
     except (OSError, ValueError) as error:
         raise pytest.UsageError(f"--accrue-suppressions: {error}") from error
     plugin = RacePlugin(patterns)

@@ -45,6 +45,11 @@ def _is_users(code: CodeType) -> bool:
     return not file.startswith(_STANDARD_LIBRARY) or "-packages" + os.sep in file
 
 
+def _is_worth_showing(code: CodeType) -> bool:
+    """torch.distributed handles streams itself."""
+    return _is_users(code) or code.co_filename.startswith(_TORCH + "distributed")
+
+
 def _place(code: CodeType, line: int) -> Place:
     text = linecache.getline(code.co_filename, line).strip()
     return {"file": code.co_filename, "line": line, "function": code.co_name, "code": text}
@@ -158,7 +163,7 @@ class Describer:
         }
 
     def _frames(self, *stacks: int) -> Frames:
-        frames = [each for stack in dict.fromkeys(stacks) for each in self._native.frames(stack)]
+        frames = [each for stack in stacks for each in self._native.frames(stack)]
         return [each for each in frames if not each[0].co_filename.startswith(_OURS)]
 
     def _key_of_stacks(self, *stacks: int) -> object:
@@ -169,7 +174,6 @@ class Describer:
         (op, node, stack, caller, forward), lane, writes = use
         frames = self._frames(stack, caller)
         place = _headline(frames)
-        inner = [each for each in frames if each[0].co_filename.startswith(_TORCH + "distributed")]
         return {
             "operator": op,
             "access": "write" if writes else "read",
@@ -177,7 +181,7 @@ class Describer:
             "place": place,
             "node": node.removeprefix("torch::autograd::") or None,
             "forward": _headline(self._frames(forward)),
-            "stack": [_place(*each) for each in frames if _is_users(each[0]) or each in inner],
+            "stack": [_place(*each) for each in frames if _is_worth_showing(each[0])],
         }
 
     def _describe_stream(self, lane: Lane, scopes: Scopes) -> str:

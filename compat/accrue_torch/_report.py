@@ -1,15 +1,14 @@
 """A run's findings, and their forms as text, JSON and JUnit XML."""
 
-import fnmatch
 import json
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from ._journal import Entry
+from ._suppressions import is_suppressed
 
 # docs/races.md describes both.
 Race = dict[str, Any]
@@ -17,7 +16,6 @@ Place = dict[str, Any]
 
 RACE_STATUS = 66
 UNCHECKED_STATUS = 2
-MARK = re.compile(r"#\s*accrue:\s*ignore\b")
 
 
 def short(place: Place | None) -> str:
@@ -25,19 +23,6 @@ def short(place: Place | None) -> str:
         return "an unknown line"
     file = place["file"].removeprefix(os.getcwd() + os.sep)
     return f"{file}:{place['line']}"
-
-
-def read_patterns(file: str) -> list[str]:
-    lines = Path(file).read_text(encoding="utf-8-sig").splitlines()
-    return [text for line in lines if (text := re.sub(r"(^|\s)#.*", "", line).strip())]
-
-
-def _matches(place: Place, pattern: str) -> bool:
-    """A pattern is the end of a path, and may go on to a line or a function after a colon."""
-    path = os.path.abspath(place["file"])
-    texts = (path, f"{path}:{place['line']}", f"{path}:{place['function']}")
-    tail = os.sep + os.path.normpath(pattern).lstrip(os.sep)
-    return any(each.endswith(tail) or fnmatch.fnmatchcase(each, "*" + tail) for each in texts)
 
 
 def _places(race: Race, kind: str) -> list[Place]:
@@ -114,15 +99,11 @@ class Findings:
             places = _places(race, "place")
             if len(_lines(places)) == 1:  # Such as one call of backward, which tells too little.
                 places += _places(race, "forward")
-            race["suppressed"] = any(self._silences(each) for each in places)
+            race["suppressed"] = any(is_suppressed(each, self._suppressions) for each in places)
             key = _lines(places)
             if self._races.setdefault(key, race) is race and not race["suppressed"]:
                 new.append(race)
         return new
-
-    def _silences(self, place: Place) -> bool:
-        patterns = self._suppressions
-        return bool(MARK.search(place["code"])) or any(_matches(place, each) for each in patterns)
 
     def result(self, status: int) -> str:
         """`status` is the program's own."""
