@@ -66,7 +66,7 @@ void measure(const Plan& plan, const Options& options, Workers& workers, Results
       workers.end_all();
     previous = &trial;
     Case work = trial.work;
-    work.rows = run_trial(trial, workers);
+    work.rows = run_trial(trial, workers, sample_in_turns);
     for (const Goal& goal : trial.goals) {
       if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);
     }

@@ -4,7 +4,6 @@
 
 #include <system_error>
 
-#include "bench/driver/sampling.h"
 #include "bench/results/figures.h"
 #include "bench/worker/contents.h"
 #include "cli/support/signals.h"
@@ -14,7 +13,8 @@ namespace {
 
 class Runner {
  public:
-  Runner(const Trial& trial, Workers& workers) : trial_(trial), workers_(workers) {
+  Runner(const Trial& trial, Workers& workers, const Sampler& sampler)
+      : trial_(trial), workers_(workers), sampler_(sampler) {
     for (const Entrant& entrant : trial.entrants) {
       const Status status = entrant.skipped.empty() ? Status::Measured : Status::Skipped;
       rows_.push_back({entrant.by, entrant.role, status, entrant.skipped, {}, entrant.bytes});
@@ -149,7 +149,7 @@ class Runner {
         return seconds;
       };
     }
-    const std::vector<std::vector<double>> samples = sample_in_turns(timers, trial_.samples);
+    const std::vector<std::vector<double>> samples = sampler_(timers, trial_.samples);
     for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i].samples = samples[i];
   }
 
@@ -188,6 +188,7 @@ class Runner {
 
   const Trial& trial_;
   Workers& workers_;
+  const Sampler& sampler_;
   std::vector<Row> rows_;
   std::map<std::size_t, std::string> jobs_;
   std::map<std::size_t, double> first_timings_;  ///< Seconds for a step, by row.
@@ -196,8 +197,8 @@ class Runner {
 
 }  // namespace
 
-std::vector<Row> run_trial(const Trial& trial, Workers& workers) {
-  return Runner(trial, workers).run();
+std::vector<Row> run_trial(const Trial& trial, Workers& workers, const Sampler& sampler) {
+  return Runner(trial, workers, sampler).run();
 }
 
 }  // namespace cli::bench
