@@ -7,11 +7,12 @@ namespace accrue::detail::kernel {
 
 using Kernel = Status (*)(const Call&) noexcept;
 
-/// One position of Op::Accumulate, where both tensors are contiguous.
+/// One position of Op::Accumulate, where the sum is contiguous and the term has one stride.
 struct FlatSum {
   void* sum;
   const void* term;
   std::int64_t count;
+  std::int64_t term_stride;
   ScalarType sum_type;
   ScalarType term_type;
 };

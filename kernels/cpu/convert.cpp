@@ -11,6 +11,7 @@
 
 #include "kernels/cpu/convert-inl.h"
 #include "kernels/cpu/simd-inl.h"
+#include "kernels/cpu/strided-inl.h"
 
 #ifndef ACCRUE_KERNELS_CPU_CONVERT_SHARED
 #define ACCRUE_KERNELS_CPU_CONVERT_SHARED
@@ -46,6 +47,11 @@ namespace {
 template <class T>
 constexpr bool kComputesInFloat = kIsHalf<T> || std::is_same_v<T, float>;
 
+template <class T>
+constexpr bool kIsFloating = kIsHalf<T> || std::is_floating_point_v<T>;
+
+constexpr std::int64_t kWorthGathering = 16;
+
 // Masks, images and quantized weights, to and from f32: the other pairs that are worth their code.
 template <class A, class B>
 constexpr bool kByteAndFloat = sizeof(A) == 1 && std::is_same_v<B, float>;
@@ -57,6 +63,30 @@ HWY_NOINLINE void fill(T* to, T value, std::int64_t count) {
                        [=](std::int64_t i, auto n) HWY_ATTR { store(Vec<T>(value), to + i, n); });
   } else {
     std::fill_n(to, count, value);
+  }
+}
+
+template <class T>
+HWY_NOINLINE void gather(T* to, const T* from, std::int64_t stride, std::int64_t count) {
+  for_each_strided(from, stride, count, [=](std::int64_t i, auto d, auto values) HWY_ATTR {
+    hn::StoreU(values, d, to + i);
+  });
+}
+
+template <class To, class From>
+void convert(void* destination, std::int64_t to_stride, const void* source,
+             std::int64_t from_stride, std::int64_t count);
+
+/// Two conversions that have vector loops, for a pair of types or a stride that has none.
+template <class To, class Middle, class From>
+HWY_NOINLINE void convert_through(To* to, const void* source, std::int64_t stride,
+                                  std::int64_t count) {
+  constexpr std::int64_t kRun = 256;
+  HWY_ALIGN std::byte buffer[kRun * sizeof(Middle)];
+  for (std::int64_t i = 0; i < count; i += kRun) {
+    const std::int64_t run = std::min(kRun, count - i);
+    convert<Middle, From>(buffer, 1, static_cast<const From*>(source) + i * stride, stride, run);
+    convert<To, Middle>(to + i, 1, buffer, 1, run);
   }
 }
 
@@ -80,6 +110,19 @@ void convert(void* destination, std::int64_t to_stride, const void* source,
                          (kByteAndFloat<To, From> && std::is_same_v<To, bool>)) {
       for (std::int64_t i = 0; i < count; ++i) to[i] = convert_one<To, From>(source, i);
       return;
+    } else if constexpr (kIsFloating<To> && kIsFloating<From>) {
+      return convert_through<To, float, From>(to, source, 1, count);
+    }
+  }
+  if constexpr (kIsFloating<To> && kIsFloating<From>) {
+    using Bits = typename Packing<From>::Bits;
+    if (to_stride == 1 && count >= kWorthGathering) {
+      if constexpr (std::is_same_v<To, From>) {
+        return gather(static_cast<Bits*>(destination), static_cast<const Bits*>(source),
+                      from_stride, count);
+      } else {
+        return convert_through<To, From, From>(to, source, from_stride, count);
+      }
     }
   }
   convert_strided<To, From>(to, to_stride, source, from_stride, count);

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/elements.h"
 #include "kernels/cpu/family.h"
 #include "kernels/cpu/map_driver.h"
 #include "kernels/cpu/parallel.h"
@@ -147,11 +148,32 @@ struct Loops<Functor, std::index_sequence<K...>> {
   }
 };
 
-/// Add from half precision, in one pass.
+/// Adds a vector of In to as many narrower elements, in In's wide type.
+template <class Out, class In, class Count>
+HWY_INLINE void add_vector(Out* out, const Out* a, const In* b, Vec<Wide<In>> alpha, Count count) {
+  if constexpr (!std::is_same_v<In, double>) {
+    store(Add()(load(a, count), load(b, count), alpha), out, count);
+  } else {
+#if HWY_TARGET == HWY_SCALAR
+    *out = cast<Out>(hn::GetLane(Add()(Vec<double>(cast<double>(*a)), load(b), alpha).raw));
+#else
+    const hn::Half<Vec<float>::Tag> half;
+    std::int64_t lanes = Vec<double>::kLanes;
+    if constexpr (!std::is_same_v<Count, Whole>) lanes = count;
+    const Vec<double> wide =
+        hn::PromoteTo(Vec<double>::Tag(), hn::LowerHalf(half, load(a, lanes).raw));
+    const auto sum = hn::DemoteTo(half, Add()(wide, load(b, count), alpha).raw);
+    store(Vec<float>(hn::ZeroExtendVector(Vec<float>::Tag(), sum)), out, lanes);
+#endif
+  }
+}
+
+/// Add from half precision, or from float64 into a narrower type, in one pass.
 template <class Out, class In>
-bool try_add_halves(const Call& call) {
+bool try_add_mixed(const Call& call) {
   const std::int64_t count = call.writes[0].count;
-  if (call.compute != kFloat32 || !is_flat(call.writes[0], scalar_type_of<Out>(), count) ||
+  if (call.compute != scalar_type_of<Wide<In>>() ||
+      !is_flat(call.writes[0], scalar_type_of<Out>(), count) ||
       !is_flat(call.reads[0], scalar_type_of<Out>(), count) ||
       !is_flat(call.reads[1], scalar_type_of<In>(), count)) {
     return false;
@@ -160,18 +182,27 @@ bool try_add_halves(const Call& call) {
     Out* const out = static_cast<Out*>(call.writes[0].data) + begin;
     const Out* const a = static_cast<const Out*>(call.reads[0].data) + begin;
     const In* const b = static_cast<const In*>(call.reads[1].data) + begin;
-    const Vec<float> alpha(call.reads[2].value.real);
-    for_each_vector<float>(end - begin, [&](std::int64_t i, auto n) HWY_ATTR {
-      store(Add()(load(a + i, n), load(b + i, n), alpha), out + i, n);
+    const Vec<Wide<In>> alpha(call.reads[2].value.real);
+    for_each_vector<Wide<In>>(end - begin, [&](std::int64_t i, auto n) HWY_ATTR {
+      add_vector(out + i, a + i, b + i, alpha, n);
     });
   });
   return true;
 }
 
-HWY_NOINLINE Status add_halves(const Call& call) noexcept {
-  const bool done = try_add_halves<float, Half>(call) || try_add_halves<float, BFloat16>(call) ||
-                    try_add_halves<Half, Half>(call) || try_add_halves<BFloat16, BFloat16>(call);
+HWY_NOINLINE Status add_mixed(const Call& call) noexcept {
+  const bool done = try_add_mixed<float, Half>(call) || try_add_mixed<float, BFloat16>(call) ||
+                    try_add_mixed<Half, Half>(call) || try_add_mixed<BFloat16, BFloat16>(call) ||
+                    try_add_mixed<float, double>(call) || try_add_mixed<Half, double>(call) ||
+                    try_add_mixed<BFloat16, double>(call);
   return done ? Status() : Loops<Add>::any_size(call);
+}
+
+HWY_NOINLINE bool try_add_strided(const Operand& sum, const Operand& term, double scale) {
+  if (term.rank != 1 || term.count != sum.count || term.strides[0] <= 1) return false;
+  const FlatSum pair{sum.data, term.data, sum.count, term.strides[0], sum.dtype, term.dtype};
+  kFlatAdders.list({&pair, 1}, scale);
+  return true;
 }
 
 /// `a += alpha * b` is how the engine sums gradients, so it gets the accumulation loops.
@@ -179,19 +210,19 @@ HWY_INLINE bool try_add_in_place(const Call& call) {
   const Operand& out = call.writes[0];
   const Operand& term = call.reads[1];
   if (!is_flat(call.reads[0], out.dtype, out.count) || call.reads[0].data != out.data ||
-      out.kind != Operand::Kind::Contiguous || !is_flat(term, term.dtype, out.count) ||
-      !isFloatingType(out.dtype) || !isFloatingType(term.dtype) ||
-      call.compute != compute_type(out.dtype)) {
+      out.kind != Operand::Kind::Contiguous || !isFloatingType(out.dtype) ||
+      !isFloatingType(term.dtype) || call.compute != compute_type(out.dtype)) {
     return false;
   }
-  kFlatAdders.one(out.dtype, term.dtype)(out.data, term.data, out.count, call.reads[2].value.real);
+  const double scale = call.reads[2].value.real;
+  if (!is_flat(term, term.dtype, out.count)) return try_add_strided(out, term, scale);
+  kFlatAdders.one(out.dtype, term.dtype)(out.data, term.data, out.count, scale);
   return true;
 }
 
 HWY_NOINLINE Status add(const Call& call) noexcept {
   if (try_add_in_place(call)) return {};
-  const ScalarType type = call.reads[1].dtype;
-  return type == kFloat16 || type == kBFloat16 ? add_halves(call) : Loops<Add>::any_size(call);
+  return call.reads[1].dtype == kFloat32 ? Loops<Add>::any_size(call) : add_mixed(call);
 }
 
 Status power(const Call& call) noexcept {

@@ -7,7 +7,7 @@ namespace accrue {
 namespace detail {
 namespace {
 
-/// This thread's last list of plain rows that passed the checks. A training loop sums the same
+/// This thread's last list of 1-D arrays that passed the checks. A training loop sums the same
 /// arrays for every micro-batch, and checking small ones takes longer than adding them.
 class KnownList {
  public:
@@ -22,7 +22,7 @@ class KnownList {
   void remember(Spans sums, Spans sources) {
     rows_.clear();
     for (std::size_t i = 0; i < sums.size(); ++i) {
-      if (!SpanAccess::is_row(sums[i]) || !SpanAccess::is_row(sources[i])) return rows_.clear();
+      if (!SpanAccess::is_row(sums[i]) || !SpanAccess::is_1d(sources[i])) return rows_.clear();
       rows_.push_back(SpanAccess::flat(sums[i], sources[i]));
     }
   }

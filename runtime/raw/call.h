@@ -50,16 +50,23 @@ struct SpanAccess {
   /// Whether the two are 1-D and exactly what `known` says.
   static bool are(const Span& sum, const Span& term, const kernel::FlatSum& known) {
     const auto is = [&](const Span& span, const void* data, ScalarType type) {
-      return span.data_ == data && span.type_ == type && span.row_ == known.count;
+      return span.data_ == data && span.type_ == type;
     };
-    return sum.writable_ && is(sum, known.sum, known.sum_type) &&
-           is(term, known.term, known.term_type);
+    if (!sum.writable_ || !is(sum, known.sum, known.sum_type) || sum.row_ != known.count ||
+        !is(term, known.term, known.term_type))
+      return false;
+    if (known.term_stride == 1) return term.row_ == known.count;
+    return is_1d(term) && term.sizes_[0] == known.count && term.strides_[0] == known.term_stride;
   }
 
   static bool is_row(const Span& span) { return span.row_ >= 0; }
+  static bool is_1d(const Span& span) {
+    return span.sizes_.size() == 1 && span.strides_.size() == 1;
+  }
 
   static kernel::FlatSum flat(const Span& sum, const Span& term) {
-    return {const_cast<void*>(sum.data_), term.data_, sum.row_, sum.type_, term.type_};
+    return {const_cast<void*>(sum.data_),         term.data_, sum.row_,
+            sum.row_ <= 1 ? 1 : term.strides_[0], sum.type_,  term.type_};
   }
 
   static Operand checked(const char* op, Position at, const Span& span, bool written) {

@@ -115,6 +115,64 @@ TEST_P(ListTest, EverySumIsTheCorrectlyRoundedOne) {
   }
 }
 
+TEST_P(ListTest, StridedTermsAreAddedAtEveryLength) {
+  const Threads threads(3);
+  for (const ScalarType to : kFloatingTypes) {
+    for (const ScalarType from : kFloatingTypes) {
+      for (const std::int64_t count : {2, 15, 16, 33, 64, 65, 1100, 100'003}) {
+        for (const std::int64_t stride : {2, 3}) {
+          Array sum(to, {count}), term(from, {count}, {stride});
+          std::vector<double> expected(count);
+          for (std::int64_t i = 0; i < count; ++i) {
+            sum.set(i, static_cast<double>(i % 7));
+            term.set(i, static_cast<double>(i % 61));
+            expected[i] = sum.get(i) + 3 * term.get(i);
+          }
+          run(Op::Add, {sum}, {sum, term, constant_operand(2)}, {}, compute_type(to));
+          run(Op::Accumulate, {sum, {}}, {term}, AccumulateParams{});
+          ASSERT_TRUE(sum.values() == expected) << count << " of " << toString(from) << " into "
+                                                << toString(to) << ", stride " << stride;
+        }
+        if (count > 1000 && to != from) break;
+      }
+    }
+  }
+}
+
+TEST_P(ListTest, TheGapAfterTheLastStridedTermIsNotRead) {
+  constexpr std::size_t kPage = 1 << 16;
+  auto* const pages =
+      static_cast<char*>(mmap(nullptr, 2 * kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_EQ(mprotect(pages + kPage, kPage, PROT_NONE), 0);
+  for (const ScalarType type : kFloatingTypes) {
+    Array sum(type, {128});
+    const Array like(type, {128}, {2});
+    Operand zeros = like;
+    zeros.data = pages + kPage - 255 * elementSize(type);
+    const std::vector<double> before = sum.randomize(1).values();
+    run(Op::Accumulate, {sum, {}}, {zeros}, AccumulateParams{});
+    EXPECT_EQ(sum.values(), before);
+  }
+  munmap(pages, 2 * kPage);
+}
+
+TEST_P(ListTest, AddInFloat64RoundsOnlyItsResult) {
+  for (const ScalarType to : {kFloat16, kBFloat16, kFloat32}) {
+    for (std::int64_t count = 1; count < 100; count += 7) {
+      Array sum(to, {count}), term(kFloat64, {count});
+      std::vector<double> expected(count);
+      for (std::int64_t i = 0; i < count; ++i) {
+        // In float32 the term would be -64, and the sum 0.
+        expected[i] = std::ldexp(static_cast<double>(i % 15 + 1), -24);
+        sum.set(i, 128);
+        term.set(i, expected[i] / 2 - 64);
+      }
+      run(Op::Add, {sum}, {sum, term, constant_operand(2)}, {}, kFloat64);
+      ASSERT_EQ(sum.values(), expected) << toString(to);
+    }
+  }
+}
+
 TEST_P(ListTest, ANanSurvivesRoundingWhateverItsPayload) {
   constexpr std::int64_t kCount = 175;
   for (const ScalarType to : kFloatingTypes) {

@@ -68,6 +68,15 @@ TEST(RawAccumulate, AListThatDiffersFromTheLastInAnyWayIsCheckedAgain) {
   EXPECT_THAT(a, ElementsAre(6, 12, 0, 0));
 }
 
+TEST(RawAccumulate, ARepeatedListKeepsItsStrides) {
+  float sum[] = {0, 0};
+  const float terms[] = {0, 1, 10, 100};
+  for (const std::int64_t stride : {2, 2, 3, 3, 0, 0, 1, 1, 2})
+    accumulate(Span(sum, 2), Span(terms, {2}, {stride}));
+  EXPECT_THAT(sum, ElementsAre(0, 232));
+  EXPECT_THROW(accumulate(Span(sum, 2), Span(terms, {2, 1}, {2, 1})), Error);
+}
+
 TEST(RawAccumulate, LongArraysAndRepeatedListsAreCoveredOnce) {
   constexpr std::int64_t kCount = 600'001, kCut = 70'003;
   std::vector<float> sums(kCount);

@@ -17,35 +17,17 @@ namespace {
 /// Kernels of other families, which add_accumulation() fills in.
 constinit Table borrowed;
 
-// Terms that lie apart are read one by one anyway, and adding each at once beats buffering them.
-template <class T>
-HWY_NOINLINE bool try_add_spaced(const Operand& sum, const Operand& term, const Segment& segment,
-                                 double scale) {
+// Terms that lie apart are added as they are read, which beats buffering them.
+HWY_NOINLINE bool try_add_strided(const Operand& sum, const Operand& term, const Segment& segment,
+                                  double scale) {
   const Operand* const both[] = {&sum, &term};
   const Walk walk(both);
-  const std::int64_t stride = walk.stride(1);
-  if (walk.stride(0) != 1 || stride <= 1) return false;
-  walk.for_each_run(
-      segment.begin, segment.end, [&](const Walk::Offsets& at, std::int64_t count) HWY_ATTR {
-        constexpr std::int64_t kTurn = 8, kAhead = 256;
-        const hn::CappedTag<T, 1> one;
-        const auto factor = hn::Set(one, static_cast<T>(scale));
-        T* const sums = static_cast<T*>(sum.data) + at[0];
-        const T* const terms = static_cast<const T*>(term.data) + at[1];
-        const std::int64_t step = stride;
-        const auto add = [=](std::int64_t i) HWY_ATTR {
-          hn::StoreU(hn::MulAdd(factor, hn::LoadU(one, terms + i * step), hn::LoadU(one, sums + i)),
-                     one, sums + i);
-        };
-        std::int64_t i = 0;
-        for (; i + kAhead < count; i += kTurn) {
-          __builtin_prefetch(sums + i + kAhead);
-          __builtin_prefetch(terms + (i + kAhead) * step);
-          HWY_UNROLL(8)
-          for (std::int64_t k = 0; k < kTurn; ++k) add(i + k);
-        }
-        for (; i < count; ++i) add(i);
-      });
+  if (walk.stride(0) != 1 || walk.stride(1) <= 1) return false;
+  walk.for_each_run(segment.begin, segment.end, [&](const Walk::Offsets& at, std::int64_t count) {
+    add_strided_run(
+        {element(sum, at[0]), element(term, at[1]), count, walk.stride(1), sum.dtype, term.dtype},
+        scale);
+  });
   return true;
 }
 
@@ -80,9 +62,9 @@ Status accumulate(const Call& call) noexcept {
     const Operand& sum = call.writes[segment.tensor];
     const Operand& term = call.reads[segment.tensor];
     if (is_crosswise(sum, term)) return;
-    if (term.kind == Operand::Kind::Strided && sum.dtype == term.dtype && !flag.present()) {
-      if (sum.dtype == kFloat32 && try_add_spaced<float>(sum, term, segment, scale)) return;
-      if (sum.dtype == kFloat64 && try_add_spaced<double>(sum, term, segment, scale)) return;
+    if (term.kind == Operand::Kind::Strided && !flag.present() &&
+        try_add_strided(sum, term, segment, scale)) {
+      return;
     }
     const AddRun add = add_run_for(sum.dtype, term.dtype);
     for_each_run({{&sum, sum.dtype, true}, {&term, term.dtype, false}}, segment,

@@ -1,4 +1,4 @@
-// sum += scale * term on contiguous arrays, in a loop of its own for each pair of floating types.
+// sum += scale * term on contiguous sums, in a loop of its own for each pair of floating types.
 #if defined(ACCRUE_KERNELS_CPU_LIST_ADDERS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ACCRUE_KERNELS_CPU_LIST_ADDERS_INL_H
 #undef ACCRUE_KERNELS_CPU_LIST_ADDERS_INL_H
@@ -21,6 +21,8 @@ inline constexpr std::int64_t kFar = std::int64_t{1} << 19;
 using AddRun = void (*)(void* sums, const void* terms, std::int64_t count, double scale,
                         bool far) noexcept;
 AddRun add_run_for(ScalarType sum, ScalarType term);
+/// The same for terms of any stride.
+void add_strided_run(FlatSum pair, double scale) noexcept;
 
 /// These share large work among threads.
 extern const FlatAdders kFlatAdders;

@@ -5,6 +5,7 @@
 #include "kernels/cpu/elements.h"
 #include "kernels/cpu/list/adders-inl.h"
 #include "kernels/cpu/list/driver-inl.h"
+#include "kernels/cpu/strided-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
@@ -210,6 +211,26 @@ template <class Sum>
 constexpr std::array<FlatAdders::One, kFloatingTypes> kOnesTo = {
     add_one<Sum, Half>, add_one<Sum, BFloat16>, add_one<Sum, float>, add_one<Sum, double>};
 
+template <class T>
+HWY_NOINLINE void add_strided(const FlatSum& pair, double scale) {
+  T* const sums = static_cast<T*>(pair.sum);
+  const auto factor = static_cast<T>(scale);
+  for_each_strided(static_cast<const T*>(pair.term), pair.term_stride, pair.count,
+                   [=](std::int64_t i, auto d, auto terms) HWY_ATTR {
+                     hn::StoreU(hn::MulAdd(hn::Set(d, factor), terms, hn::LoadU(d, sums + i)), d,
+                                sums + i);
+                   });
+}
+
+/// Elements [begin, end) of the pair.
+HWY_INLINE FlatSum part_of(FlatSum pair, std::int64_t begin, std::int64_t end) {
+  pair.sum = static_cast<std::byte*>(pair.sum) + begin * elementSize(pair.sum_type);
+  pair.term = static_cast<const std::byte*>(pair.term) +
+              begin * pair.term_stride * elementSize(pair.term_type);
+  pair.count = end - begin;
+  return pair;
+}
+
 /// Parts are of the tensors laid end to end.
 void add_list(std::span<const FlatSum> list, double scale) noexcept {
   const std::int64_t total = total_count(list);
@@ -220,11 +241,13 @@ void add_list(std::span<const FlatSum> list, double scale) noexcept {
       const auto cut = [&](std::int64_t at) {
         return at <= start ? 0 : std::min(ceil_div(at - start, kWhole) * kWhole, pair->count);
       };
-      const std::int64_t from = cut(begin);
-      kRuns[floating_index(pair->sum_type)][floating_index(pair->term_type)](
-          static_cast<std::byte*>(pair->sum) + from * elementSize(pair->sum_type),
-          static_cast<const std::byte*>(pair->term) + from * elementSize(pair->term_type),
-          cut(end) - from, scale, total >= kFar);
+      const FlatSum part = part_of(*pair, cut(begin), cut(end));
+      if (HWY_LIKELY(part.term_stride == 1)) {
+        add_run_for(part.sum_type, part.term_type)(part.sum, part.term, part.count, scale,
+                                                   total >= kFar);
+      } else {
+        add_strided_run(part, scale);
+      }
     }
   });
 }
@@ -233,6 +256,20 @@ void add_list(std::span<const FlatSum> list, double scale) noexcept {
 
 AddRun add_run_for(ScalarType sum, ScalarType term) {
   return kRuns[floating_index(sum)][floating_index(term)];
+}
+
+void add_strided_run(FlatSum pair, double scale) noexcept {
+  if (pair.sum_type == pair.term_type) {
+    if (pair.sum_type == kFloat32) return add_strided<float>(pair, scale);
+    if (pair.sum_type == kFloat64) return add_strided<double>(pair, scale);
+  }
+  constexpr std::int64_t kRun = 512;
+  HWY_ALIGN std::byte terms[kRun * sizeof(double)];
+  for (std::int64_t i = 0; i < pair.count; i += kRun) {
+    const FlatSum part = part_of(pair, i, std::min(i + kRun, pair.count));
+    converter(part.term_type, part.term_type)(terms, 1, part.term, part.term_stride, part.count);
+    add_run_for(part.sum_type, part.term_type)(part.sum, terms, part.count, scale, false);
+  }
 }
 
 constexpr FlatAdders kFlatAdders = {
