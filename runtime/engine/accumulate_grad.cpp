@@ -1,4 +1,22 @@
-// The node at which a leaf's gradient ends. runtime/accumulate/leaf_sum.h says how it is summed.
+// AccumulateGrad: the graph's node for a leaf, where backward adds to the leaf's `grad()`.
+//
+// A leaf that is used several times gets several gradients in one pass. The node's InputBuffer sums
+// those first, so the node runs once in a pass, with one term, and does `grad() += term`. Nothing
+// here clears `grad()`, which is how gradients accumulate over micro-batches.
+//
+// The node only decides when the addition happens. The leaf's LeafSum owns `grad()`, and decides
+// whether to adopt, copy or add the term: see runtime/accumulate/leaf_sum.h. Three things follow
+// from doing that quickly:
+//
+// - The term may be undefined although the leaf was used, because the producing kernel has already
+//   added into `grad()` (see at_source.h). The node still runs, for the leaf's hooks.
+// - On a device, a small term may wait in the pass's SumBatch to share a kernel launch with others,
+//   but only if no hook or `on_complete` callback is about to read this `grad()`.
+// - The node has the highest sequence number, so it runs as soon as it is ready and its term is
+//   freed early.
+//
+// Graphs own the node and the node owns the leaf. The leaf keeps only a plain pointer back, which
+// the destructor clears.
 #include <limits>
 
 #include "runtime/graph/hooks.h"

@@ -1,3 +1,17 @@
+// InputBuffer: sums the gradients that reach one node from several uses of a forward result.
+//
+// The first gradient moves into its slot. `sum_into` adds each later one, in place if nobody could
+// notice and otherwise into new memory. On the CPU that is all.
+//
+// On a device, gradients may come from different streams. The first gradient fixes the slot's
+// `adder`, the stream that does every addition, which is the consumer if that is on the gradient's
+// device. No stream waits at that point, so a second producer can overlap with the first. In each
+// later `add`, the adder waits for any operand from another stream, and is recorded on its memory
+// so that the allocator does not reuse it too early. Finally, `wait` makes the consumer wait for
+// the sum.
+//
+// Those are the events and waits of PyTorch 2.8 and later. `wait_at_once` has those of 2.7, for
+// StreamDesign::Torch27.
 #include <accrue/graph.h>
 #include <accrue/ops.h>
 
