@@ -1,4 +1,4 @@
-// Element types.
+// The dtypes of tensor elements.
 #pragma once
 
 #include <bit>
@@ -9,7 +9,8 @@
 
 namespace accrue {
 
-/// The type of a tensor's elements. The numbers never change, and are not in order of width.
+/// A tensor's dtype. The enumerators' values are the same in every release, and are not in order of
+/// width.
 enum class ScalarType : std::uint8_t { Bool, Byte, Long, Half, BFloat16, Float, Double, Char, Int };
 using Dtype = ScalarType;
 
@@ -43,7 +44,7 @@ constexpr std::size_t elementSize(ScalarType type) {
 
 constexpr bool isFloatingType(ScalarType type) { return type >= kFloat16 && type <= kFloat64; }
 
-/// The type's name in messages, such as "float32".
+/// The dtype's name, such as "float32".
 constexpr const char* toString(ScalarType type) {
   constexpr const char* kNames[] = {"bool",    "uint8",   "int64", "float16", "bfloat16",
                                     "float32", "float64", "int8",  "int32"};
@@ -84,7 +85,7 @@ struct Half {
   }
 };
 
-/// The upper half of a float. Converts to and from float, rounding to nearest even.
+/// bfloat16: the upper 16 bits of a float. Converts to and from float, rounding to nearest even.
 struct BFloat16 {
   std::uint16_t bits;
 

@@ -9,7 +9,7 @@
 namespace accrue {
 
 /// What Tensor::accessor returns: `a[i][j]` is a reference to an element. Indices are not checked,
-/// writes are invisible to autograd, and the tensor must outlive it.
+/// and autograd does not notice writes. The tensor must outlive the accessor.
 template <class T, std::size_t N>
 class TensorAccessor {
  public:

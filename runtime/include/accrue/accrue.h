@@ -1,4 +1,4 @@
-// The whole runtime.
+// Includes the whole runtime, except data.h, serialize.h, mpi.h and nccl.h.
 #pragma once
 
 #include <accrue/autograd.h>

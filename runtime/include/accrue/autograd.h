@@ -1,4 +1,4 @@
-// Running backward passes, and the switches that govern them.
+// Backward passes, their settings, activation checkpointing and gradient checks.
 #pragma once
 
 #include <accrue/function.h>
@@ -12,54 +12,61 @@
 
 namespace accrue::autograd {
 
-/// Adds the gradient of `tensors` to the `grad()` of every leaf that they depend on, or only of
-/// `inputs`, which need not be leaves.
+/// Adds the gradient of `tensors` to the `grad()` of every leaf that they depend on. If `inputs` is
+/// not empty, only those tensors get gradients, and they need not be leaves.
 ///
-/// `grad_tensors` are the seeds; that of a one-element tensor may be left out. `create_graph`
-/// records the pass itself, for higher derivatives. Unless `retain_graph` is set, which
-/// `create_graph` implies by default, saved tensors are freed as the pass goes.
+/// `grad_tensors` holds the gradient of each of `tensors`; it defaults to 1 for a tensor of one
+/// element. `create_graph` records the backward pass itself, for higher derivatives. Saved tensors
+/// are freed as the pass goes unless `retain_graph` is set, which defaults to `create_graph`.
 ///
-/// The pass runs on the calling thread. If it throws, the leaves' `grad()` are unspecified until
-/// they are cleared; everything else stays usable.
+/// Unlike PyTorch's, the pass runs on the calling thread. If it throws, the leaves' `grad()` are
+/// unspecified: call `zero_grad` before you go on. Everything else stays usable.
 void backward(const variable_list& tensors, const variable_list& grad_tensors = {},
               std::optional<bool> retain_graph = {}, bool create_graph = false,
               const variable_list& inputs = {});
 
-/// Returns the gradient of `outputs` for each of `inputs`, and touches no leaf's `grad()`. An input
-/// that gets none is an error, or with `allow_unused` an undefined result.
+/// Returns the gradient of `outputs` with respect to each of `inputs`, and changes no leaf's
+/// `grad()`. If an input gets no gradient, it throws Error, or with `allow_unused` returns an
+/// undefined tensor for that input.
 ///
-/// An input's tensor hooks shape its result, unless its node also has to run to reach another
-/// input: then the result is the value before the hooks.
+/// An input's tensor hooks are applied to its result. The exception, as in PyTorch, is an input
+/// whose `grad_fn` must also run to reach another input: its result is the gradient before the
+/// hooks.
 variable_list grad(const variable_list& outputs, const variable_list& inputs,
                    const variable_list& grad_outputs = {}, std::optional<bool> retain_graph = {},
                    bool create_graph = false, bool allow_unused = false);
 
-/// Runs `callback` when the pass that is running on this thread ends without an error.
+/// Call this from a hook or a node to run `callback` at the end of the current backward pass,
+/// unless that pass throws. Throws Error if no pass is running on this thread.
 void queue_callback(std::function<void()> callback);
 
-/// Whether `linear`, `matmul`, `embedding` and `index_select` may sum a leaf's gradient straight
-/// into its `grad()`. On by default, for all threads. They do so only when no hook, anomaly check
-/// or recorded graph could see the separate gradient, so results differ only by rounding.
+/// Sets whether operations such as `linear`, `matmul`, convolutions and `embedding` may add a
+/// leaf's gradient straight into its `grad()`, without computing it in a tensor of its own. They do
+/// so only when no hook, anomaly check or `create_graph` needs that tensor, so results differ only
+/// by rounding. It is on by default, and applies to all threads.
 void set_accumulate_at_source(bool on);
 bool accumulate_at_source();
 
-/// Whether to warn, once, that a leaf's gradient was made on another stream than the one its
-/// accumulator runs on. The result is right, but costs a wait. On by default.
+/// Sets whether to warn, once, when a leaf's gradient was computed on a different stream from the
+/// one that its AccumulateGrad node runs on. The gradient is still right, but one stream has to
+/// wait for the other. It is on by default.
 void set_warn_on_accumulate_grad_stream_mismatch(bool on);
 
-/// Which of PyTorch's two ways of ordering streams InputBuffer::add and the engine follow.
+/// Which PyTorch releases InputBuffer::add and the engine imitate when they make streams wait.
 enum class StreamDesign {
-  /// 2.7 and earlier. The consumer waits at once, and a gradient that crosses devices is taken to
-  /// be on a default stream. That can race, as it does there: use it to check a program on "sim".
+  /// PyTorch 2.7 and earlier. `add` makes the consumer wait immediately, and assumes that a
+  /// gradient from another device was computed on a default stream. That can race, as it does in
+  /// those releases, so use this only to check a program on "sim" devices.
   Torch27,
-  Torch28,  ///< 2.8 and later, and the default.
+  Torch28,  ///< PyTorch 2.8 and later. This is the default.
 };
 
-/// For all threads. Change it only between passes.
+/// Applies to all threads. Do not call it while a backward pass is running.
 void set_stream_design(StreamDesign design);
 StreamDesign stream_design();
 
-/// While one lives, on any thread, a node that returns a NaN is an error that names the node.
+/// While a guard with `check_nan` exists on any thread, a backward pass throws Error as soon as a
+/// node returns a NaN. The message names the node.
 class DetectAnomalyGuard {
  public:
   explicit DetectAnomalyGuard(bool check_nan = true);
@@ -71,14 +78,18 @@ class DetectAnomalyGuard {
   bool check_nan_;
 };
 
-/// Returns `function(inputs)`, but keeps none of the tensors that it saves for backward: the first
-/// pass that needs one calls `function` again, with the same random numbers. The function may use
-/// parameters that are not among `inputs`, and must do the same work both times. It is copied, so
-/// whatever it refers to must live, unchanged, until backward.
+/// Activation checkpointing. Returns `function(inputs)`, but keeps none of the tensors that it
+/// saves for backward. The first backward pass that needs one calls `function` again, with the same
+/// random numbers.
+///
+/// The function must compute the same thing both times. It may use parameters that are not among
+/// `inputs`. It is copied, so whatever it captures by reference must stay alive and unchanged until
+/// backward has run.
 variable_list checkpoint(std::function<variable_list(const variable_list&)> function,
                          const variable_list& inputs);
 
-/// The same for a function of separate tensors that returns a tensor or a list.
+/// `checkpoint` for a function that takes tensors as separate arguments, and returns a tensor or a
+/// `variable_list`.
 template <class F, class... Tensors,
           std::enable_if_t<(std::is_same_v<Tensors, Tensor> && ...), int> = 0>
 auto checkpoint(F function, const Tensors&... inputs) {
@@ -97,7 +108,7 @@ auto checkpoint(F function, const Tensors&... inputs) {
   }
 }
 
-/// A derivative passes if it is within atol + rtol * |finite difference|.
+/// A derivative passes if |analytic - numerical| <= atol + rtol * |numerical|.
 struct GradcheckOptions {
   double eps = 1e-6;  ///< The step of the central differences.
   double atol = 1e-5;
@@ -109,7 +120,7 @@ struct GradcheckOptions {
 /// names the input, the elements and both values.
 bool gradcheck(const std::function<Tensor(const variable_list&)>& function,
                const variable_list& inputs, GradcheckOptions options = {});
-/// The same for second derivatives.
+/// Like `gradcheck`, for second derivatives.
 bool gradgradcheck(const std::function<Tensor(const variable_list&)>& function,
                    const variable_list& inputs, GradcheckOptions options = {});
 

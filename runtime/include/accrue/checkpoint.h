@@ -18,7 +18,7 @@ namespace detail {
 
 struct SavedValueAccess;
 
-/// A string of either libstdc++ ABI.
+/// Refers to a `std::string` in a way that works with both of libstdc++'s string ABIs.
 struct TextVariable {
   void* object;
   std::string_view (*get)(const void* object);
@@ -27,8 +27,9 @@ struct TextVariable {
 
 }  // namespace detail
 
-/// One of your own variables, such as the position in the data. Text must be UTF-8. The key is
-/// copied, and the variable must outlive this.
+/// Refers to a variable of yours that a checkpoint saves and restores under `key`, such as the
+/// position in the data. The variable must outlive this object; the key is copied. Strings must be
+/// UTF-8.
 class SavedValue {
  public:
   SavedValue(std::string_view key, std::int64_t& value)
@@ -51,26 +52,29 @@ class SavedValue {
   std::variant<std::int64_t*, double*, detail::TextVariable> variable_;
 };
 
-/// What to save, or to load into. It owns none of its parts, and any may be left out.
+/// The parts of a training run to save, or to load into. It owns none of them, and any may be left
+/// out.
 ///
 ///     std::int64_t batch = 0;
 ///     const TrainingState state{model.get(), &optimizer, &accumulator, {{"batch", batch}}};
 ///     if (std::filesystem::exists(path)) load_checkpoint(path, state);
 struct TrainingState {
   nn::Module* model = nullptr;
-  optim::Optimizer* optimizer = nullptr;  ///< One of the built-in ones.
-  Accumulator* accumulator = nullptr;     ///< Its window may be open.
+  optim::Optimizer* optimizer = nullptr;  ///< Must be one of the built-in optimizers.
+  Accumulator* accumulator = nullptr;     ///< May be in the middle of a window.
   std::vector<SavedValue> values = {};
-  bool random = true;  ///< The state of the random number generator.
+  bool random = true;  ///< Whether to include the default random generator's state.
 };
 
-/// Writes a safetensors file, as `safetensors::save` does. Gradients are saved only as part of an
-/// open window, so once a window has ended, take the optimizer's step first.
+/// Writes `state` to a safetensors file, atomically, as `safetensors::save` does. Gradients are
+/// saved only while the Accumulator's window is open. So when a window has ended, call
+/// `optimizer.step()` before you save.
 void save_checkpoint(std::string_view path, const TrainingState& state);
 
-/// Makes the run continue as the saved one would have, bit for bit. The file must hold every part
-/// that `state` has, with the same names, types and sizes; for a model alone, a plain state dict
-/// will do. If it does not, or is damaged, the error leaves everything as it was.
+/// Restores `state`, so that the run continues bit for bit as the saved one would have. The file
+/// must hold every part that `state` has, with the same names, dtypes and shapes. If `state` has
+/// only a model, a plain state dict in safetensors format works too. Throws Error, and changes
+/// nothing, if the file does not match or is damaged.
 void load_checkpoint(std::string_view path, const TrainingState& state);
 
 }  // namespace accrue

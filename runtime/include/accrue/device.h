@@ -1,4 +1,4 @@
-// Where tensors live.
+// Devices, their memory, and the CPU's threads.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@ namespace accrue {
 
 enum class DeviceType : std::int16_t { CPU, CUDA, Sim };
 
-// Not inline, here and in dtype.h: GCC would make them symbols that keep a plug-in from unloading.
+// These constants and those of dtype.h are not `inline`, because GCC would then emit symbols that
+// keep a plug-in from being unloaded.
 constexpr DeviceType kCPU = DeviceType::CPU;
 constexpr DeviceType kCUDA = DeviceType::CUDA;
 constexpr DeviceType kSim = DeviceType::Sim;
@@ -21,7 +22,8 @@ constexpr const char* toString(DeviceType type) {
   return type == kCPU ? "cpu" : type == kCUDA ? "cuda" : "sim";
 }
 
-/// Names a device, which need not exist until it is used. Index -1 is the thread's current device.
+/// A device type and an index. The device need not exist until it is used. Index -1 means the
+/// thread's current device of that type. "sim" devices are simulated GPUs: see sim.h.
 class Device {
  public:
   using Type = DeviceType;
@@ -54,45 +56,48 @@ class Device {
 std::ostream& operator<<(std::ostream& out, DeviceType type);
 std::ostream& operator<<(std::ostream& out, Device device);
 
-/// How many devices of this type exist: 1 for the CPU, 0 where there is no back end for the type.
+/// The number of devices of this type: 1 for the CPU, and 0 if the type's back end is not
+/// available.
 int device_count(DeviceType type);
-/// The index of this thread's current device. It starts at 0.
+/// The index of this thread's current device of this type. It is 0 unless a guard has set another.
 int current_device(DeviceType type);
-/// Whether kernels on `device` can reach memory on `peer`. -1 is the current device. A device is
-/// not its own peer.
+/// Whether kernels on `device` can access memory on `peer`. An index of -1 means the current
+/// device. It is false if both are the same device.
 bool can_device_access_peer(DeviceType type, int device, int peer);
-/// A compute capability: its major and minor number.
+/// A CUDA compute capability, as {major, minor}.
 using Capability = std::pair<int, int>;
 
 struct DeviceProperties {
   std::string_view name;
   Capability capability;
   std::int64_t memory = 0;  ///< In bytes.
-  /// Why accrue refuses to work on the device. Empty if it does not.
+  /// Why accrue cannot use the device, such as too old a compute capability. Empty if it can.
   std::string_view refusal;
 };
 
-/// Of a device other than the CPU. Asking starts nothing on it. The texts live as long as it does.
+/// Describes a GPU or a simulated device, without initialising it. Throws Error for the CPU. The
+/// string views stay valid for as long as the device exists.
 DeviceProperties device_properties(Device device);
 
-/// Blocks until all work queued on the device is done, and raises any error that it met.
+/// Blocks the host until all work queued on the device is done. Throws Error if that work failed.
 void synchronize(Device device);
 
-/// Bytes of tensor memory. On the CPU, tensors of up to 2 KiB are not counted.
+/// A device's tensor memory, in bytes. On the CPU, tensors of up to 2 KiB are not counted.
 struct MemoryStats {
   std::int64_t in_use = 0;
-  std::int64_t reserved = 0;  ///< In use or cached.
-  std::int64_t peak = 0;      ///< The most in use since the last reset_peak_memory.
+  std::int64_t reserved = 0;  ///< `in_use`, plus what the allocator has cached.
+  std::int64_t peak = 0;      ///< The highest `in_use` since the last `reset_peak_memory`.
 };
 MemoryStats memory_stats(Device device);
 void reset_peak_memory(Device device);
 /// Returns cached memory to the system.
 void empty_cache(Device device);
-/// Makes it an OutOfMemoryError to have more than `bytes` in use, and keeps the cache as near to
-/// that as it can. 0 removes the limit. Returns the limit that it replaces.
+/// Limits the device's tensor memory: an allocation that would take `in_use` above `bytes` throws
+/// OutOfMemoryError. The allocator also keeps its cache as close to the limit as it can. 0 removes
+/// the limit. Returns the previous limit.
 std::int64_t set_memory_limit(Device device, std::int64_t bytes);
 
-/// How many threads large CPU work may use. Results are the same bits for any count.
+/// Sets how many threads a large CPU operation may use. Results are bit-identical for any count.
 void set_num_threads(int count);
 int get_num_threads();
 /// The instruction set that CPU kernels use on this machine, such as "AVX2".

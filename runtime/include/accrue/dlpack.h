@@ -1,8 +1,9 @@
 // Sharing tensors with other libraries through DLPack, without a copy.
 //
-// DLPack carries no stream. Before the receiver uses a CUDA tensor, its stream must wait for the
-// giver's. Before the receiver lets go of one of accrue's, its work on it must be finished, or be
-// covered by `record_stream`. Writes by the other library are invisible to autograd.
+// DLPack carries no stream, so you must order the two libraries' work. Before the receiver uses a
+// CUDA tensor, make its stream wait for the sender's. Before the receiver frees a tensor that came
+// from accrue, let its work on that tensor finish, or call `record_stream` with its stream.
+// Autograd does not notice writes by the other library.
 #pragma once
 
 #include <accrue/tensor.h>
@@ -12,15 +13,16 @@ struct DLManagedTensorVersioned;
 
 namespace accrue {
 
-/// Shares a dense CPU or CUDA tensor's elements, but not its history. The memory lives at least
-/// until the receiver calls the result's deleter, which it must do once.
+/// Exports a dense CPU or CUDA tensor's memory, without its autograd history. The receiver must
+/// call the result's deleter exactly once, and the memory stays valid at least until then.
 DLManagedTensor* to_dlpack(const Tensor& tensor);
 
-/// Takes over `source`, and calls its deleter once no tensor uses the memory. After an error,
-/// `source` is still the caller's.
+/// Imports a tensor and takes ownership of `source`, whose deleter is called once no tensor uses
+/// the memory. If this throws, you still own `source`.
 Tensor from_dlpack(DLManagedTensor* source);
 
-/// The same for the structure of DLPack 1. They fail if accrue was built with an older dlpack.h.
+/// The same two functions for DLPack 1's versioned structure. They throw Error if accrue was built
+/// with an older dlpack.h.
 DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor);
 Tensor from_dlpack(DLManagedTensorVersioned* source);
 

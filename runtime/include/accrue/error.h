@@ -7,7 +7,8 @@
 
 namespace accrue {
 
-/// What every failure throws. The message names the operation, the cause and the values.
+/// The exception that accrue throws; "an error" in this reference means that it is thrown. The
+/// message names the operation, the cause and the values.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -15,7 +16,8 @@ class Error : public std::runtime_error {
   const char* what_without_backtrace() const noexcept { return what(); }
 };
 
-/// A device, or its limit, has no room for a tensor or for a kernel's working memory.
+/// Thrown when a tensor or a kernel's workspace does not fit in a device's memory, or within the
+/// limit that `set_memory_limit` has set.
 class OutOfMemoryError : public Error {
  public:
   using Error::Error;
@@ -27,7 +29,7 @@ using WarningHandler = std::function<void(std::string_view message)>;
 /// handler restores the default, which prints to standard error.
 WarningHandler set_warning_handler(WarningHandler handler);
 
-/// Some warnings are given once per process. With `on`, they are given every time.
+/// Some warnings are normally given once per process. With `on`, they are given every time.
 void set_warn_always(bool on);
 
 namespace detail {

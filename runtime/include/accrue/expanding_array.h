@@ -16,7 +16,8 @@ namespace detail {
 [[noreturn]] void fail_array_length(std::size_t given, std::size_t wanted);
 }
 
-/// `D` values. One number stands for all of them, so a kernel size may be `3` or `{3, 5}`.
+/// An array of `D` values. A single number is repeated `D` times, so a kernel size may be `3` or
+/// `{3, 5}`.
 template <std::size_t D, class T = std::int64_t>
 class ExpandingArray {
  public:

@@ -1,4 +1,4 @@
-// Users' own differentiable operations.
+// Defining your own differentiable operations.
 #pragma once
 
 #include <accrue/detail/saved_data.h>
@@ -25,17 +25,18 @@ class AutogradContext {
   AutogradContext(const AutogradContext&) = delete;
   AutogradContext& operator=(const AutogradContext&) = delete;
 
-  /// Keeps tensors for `backward`, where it is an error to read one that has since been changed.
+  /// Keeps tensors for `backward`. `get_saved_variables` throws Error if one has since been changed
+  /// in place.
   void save_for_backward(variable_list tensors);
   variable_list get_saved_variables() const;
-  /// Declares inputs that `forward` changed in place. It must return them.
+  /// Declares the inputs that `forward` changed in place. `forward` must also return them.
   void mark_dirty(const variable_list& inputs);
   /// Declares results that have no gradient.
   void mark_non_differentiable(const variable_list& outputs);
-  /// Whether `backward` gets zeros for a result that got no gradient (the default), or an undefined
-  /// tensor.
+  /// Sets what `backward` gets for a result that received no gradient: zeros if `on`, which is the
+  /// default, and otherwise an undefined tensor.
   void set_materialize_grads(bool on);
-  /// Whether the gradient of an input is wanted. `index` counts tensor arguments only.
+  /// Whether an input's gradient is needed. `index` counts only the tensor arguments of `forward`.
   bool needs_input_grad(std::size_t index) const;
 
   /// Anything else that `backward` needs, by name: `saved_data["n"] = 3`, then
@@ -91,14 +92,16 @@ class CustomCall {
 
 namespace autograd {
 
-/// The base of a user's operation `T`, which has two static functions:
+/// The base class of your own operation `T`. Define these two static functions, and call the
+/// operation as `T::apply(arguments...)`:
 ///
 ///     static Tensor forward(AutogradContext* ctx, Arguments...);  // or a variable_list
 ///     static variable_list backward(AutogradContext* ctx, variable_list grads);
 ///
-/// `forward` runs with grad mode off. `backward` gets one gradient for each result, and returns one
-/// for each argument: undefined for what is not a tensor, and one for each element of a
-/// TensorList. As in libtorch, a `std::vector` is one argument, whose elements get no gradient.
+/// `forward` runs with grad mode off. `backward` gets one gradient for each result. It returns one
+/// for each argument of `forward`: an undefined tensor for an argument that is not a tensor, and
+/// one for each element of a TensorList. As in libtorch, a `std::vector<Tensor>` counts as one
+/// argument, and its elements get no gradient.
 template <class T>
 struct Function {
   template <class... Args>

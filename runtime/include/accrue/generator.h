@@ -15,25 +15,26 @@ namespace detail {
 struct GeneratorState;
 }
 
-/// A shared handle to a sequence of random numbers. Operations that are given one leave the default
-/// generator, which `manual_seed` sets, as it is. One generator serves every device, and several
-/// threads may use it at once. An undefined one stands for the default generator.
+/// A shared handle to a random number generator. An operation that is given one draws from it, and
+/// leaves the default generator (which `manual_seed` seeds) unchanged. Unlike libtorch's, one
+/// generator serves every device, and several threads may use it at once. Passing an undefined
+/// Generator selects the default one.
 class Generator {
  public:
   Generator() = default;
-  /// Not in libtorch, where it is `make_generator<CPUGeneratorImpl>(seed)`.
+  /// A new generator. This is short for libtorch's `make_generator<CPUGeneratorImpl>(seed)`.
   explicit Generator(std::uint64_t seed);
 
   bool defined() const noexcept { return state_ != nullptr; }
-  /// Starts the sequence that `manual_seed(seed)` would.
+  /// Reseeds the generator, which then gives the numbers that follow `manual_seed(seed)`.
   void set_current_seed(std::uint64_t seed) const;
   std::uint64_t current_seed() const;
-  /// Starts from a seed that the system chooses, and returns it.
+  /// Reseeds the generator from the system's entropy, and returns the new seed.
   std::uint64_t seed() const;
-  /// The position in the sequence, as 16 bytes.
+  /// The generator's state, as a CPU tensor of 16 bytes that `set_state` takes.
   Tensor get_state() const;
   void set_state(const Tensor& state) const;
-  /// A generator that goes on from the same position, by itself.
+  /// An independent generator that starts from this one's current state.
   Generator clone() const;
 
   friend bool operator==(const Generator&, const Generator&) = default;

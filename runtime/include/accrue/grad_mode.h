@@ -3,13 +3,14 @@
 
 namespace accrue {
 
-/// Belongs to the thread, and starts on.
+/// Grad mode: whether operations record an autograd graph. Each thread has its own, which starts
+/// on.
 struct GradMode {
   static bool is_enabled();
   static void set_enabled(bool on);
 };
 
-/// Sets grad mode while it lives.
+/// Sets grad mode until the guard is destroyed.
 class AutoGradMode {
  public:
   explicit AutoGradMode(bool on) : previous_(GradMode::is_enabled()) { GradMode::set_enabled(on); }
@@ -21,13 +22,14 @@ class AutoGradMode {
   bool previous_;
 };
 
-/// Turns grad mode off while it lives.
+/// Turns grad mode off until the guard is destroyed.
 class NoGradGuard : public AutoGradMode {
  public:
   NoGradGuard() : AutoGradMode(false) {}
 };
 
-/// Turns grad mode off while it lives, or on if `enabled` is false. Its tensors are ordinary ones.
+/// Turns grad mode off until the guard is destroyed, or on if `enabled` is false. Unlike in
+/// libtorch, tensors that are made under it have no restrictions.
 class InferenceMode {
  public:
   explicit InferenceMode(bool enabled = true);
@@ -35,7 +37,7 @@ class InferenceMode {
   InferenceMode& operator=(const InferenceMode&) = delete;
   ~InferenceMode();
 
-  /// Whether this thread's innermost one is enabled.
+  /// Whether this thread is inside an InferenceMode guard, the innermost of which is enabled.
   static bool is_enabled();
 
  private:

@@ -1,13 +1,15 @@
-// The accumulation kernels on the caller's own memory, for programs that have their own tensors.
+// accrue's accumulation and optimizer kernels on raw pointers, for programs that have their own
+// tensors.
 //
 // Each function has a form for one contiguous array, and a form for lists of Spans, which handles
 // strides and any number of arrays in one call. Elements are float, double, Half or BFloat16, in
-// any mix; arithmetic is in double where the written array is, and otherwise in float.
+// any mix. Arithmetic is in double if the written array is double, and otherwise in float.
 //
-// Every pointer, results included, is to memory of the stream's device. On the CPU, the default,
-// the work is done on return; elsewhere it is only queued. Bad arguments throw an Error before any
-// write. What a call writes must not overlap anything else in the call, except that a source may be
-// exactly its own destination.
+// Every pointer, including those for results, must point to memory on the stream's device. The
+// default stream argument is the CPU's, where the work is done when the call returns; on any other
+// stream it is only queued. Bad arguments throw Error before anything is written. An array that a
+// call writes must not overlap any other in that call, except that a source may be exactly the same
+// array as its destination.
 #pragma once
 
 #include <accrue/error.h>
@@ -34,7 +36,8 @@ constexpr ScalarType real_type_of() {
 template <class T>
 using StateOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-/// The library has one for each pair of types, so that its checks fold into a few instructions.
+/// The library instantiates this for each pair of types, so that its checks compile to a few
+/// instructions.
 template <class Sum, class Term>
 void accumulate_array(Sum* sum, const Term* source, std::int64_t count, double scale,
                       Stream stream);
@@ -43,18 +46,18 @@ void accumulate_array(Sum* sum, const Term* source, std::int64_t count, double s
 
 namespace kernels {
 
-/// Describes an array, and does not own it. One made from a pointer to const cannot be written.
+/// A view of an array that you own. A Span made from a pointer to const can only be an input.
 class Span {
  public:
-  /// `count` elements in a row.
+  /// `count` contiguous elements.
   template <class T>
   Span(T* data, std::int64_t count) : Span(data, detail::real_type_of<T>(), count) {}
-  /// Any layout. Strides count elements, and are not negative.
+  /// A strided array. Strides are in elements, and must not be negative.
   template <class T>
   Span(T* data, IntArrayRef sizes, IntArrayRef strides)
       : Span(data, detail::real_type_of<T>(), sizes, strides) {}
 
-  /// The same for a type that is known only at run time.
+  /// These two take the dtype at run time, so `data` may be any pointer, such as a `void*`.
   template <class T>
   Span(T* data, ScalarType type, std::int64_t count) : Span(data, type, {count}, {1}) {}
   template <class T>
@@ -77,12 +80,13 @@ class Span {
   detail::Shape strides_;
 };
 
-/// Lists that are passed together have one length, and equal sizes at each position.
+/// Lists in one call must have the same length, and the same shapes at each position.
 using Spans = ArrayRef<Span>;
 
 struct AccumulateOptions {
   double scale = 1;
-  /// If not null, set to true when a stored sum is NaN or infinite, and otherwise left alone.
+  /// If not null, the kernel sets this flag when a sum that it stores is NaN or infinite. It never
+  /// clears the flag, so one flag can watch many calls.
   bool* non_finite = nullptr;
 };
 
@@ -95,31 +99,35 @@ void accumulate(T* sum, const U* source, std::int64_t count, double scale = 1, S
   detail::accumulate_array(sum, source, count, scale, stream);
 }
 
-/// *result = the p-norm of all the elements together. `p` is positive, and may be infinite.
+/// Writes the p-norm of all the arrays' elements together to `*result`. `p` must be positive, and
+/// may be infinity.
 void norm(Spans arrays, double* result, double p = 2, Stream stream = {});
 template <class T>
 void norm(const T* array, std::int64_t count, double* result, double p = 2, Stream stream = {}) {
   norm(Span(array, count), result, p, stream);
 }
 
-/// *result = whether any element is NaN or infinite.
+/// Writes to `*result` whether any element is NaN or infinite.
 void any_non_finite(Spans arrays, bool* result, Stream stream = {});
 template <class T>
 void any_non_finite(const T* array, std::int64_t count, bool* result, Stream stream = {}) {
   any_non_finite(Span(array, count), result, stream);
 }
 
+/// The settings of `sgd_step`, which mean what they do in optim::SGDOptions.
 struct SgdStep {
   double lr = 1e-3;
   double momentum = 0;
   double dampening = 0;
   double weight_decay = 0;
   bool nesterov = false;
-  /// Whether the velocities are yet to be set: they then become the gradients, and are not read.
+  /// Set this for the first step. The velocities are then initialised from the gradients, and their
+  /// old contents are not read.
   bool first = false;
 };
 
-/// One step of optim::SGD. Without momentum, `velocities` may be empty or null.
+/// Updates `parameters` and `velocities` (the momentum buffers) in place, as one step of optim::SGD
+/// does. Without momentum, `velocities` may be empty or null.
 void sgd_step(Spans parameters, Spans gradients, Spans velocities, const SgdStep& step,
               Stream stream = {});
 template <class T, class U>
@@ -128,17 +136,19 @@ void sgd_step(T* parameter, const U* gradient, detail::StateOf<T>* velocity, std
   sgd_step(Span(parameter, count), Span(gradient, count), Span(velocity, count), step, stream);
 }
 
+/// The settings of `adam_step`, which mean what they do in optim::AdamOptions.
 struct AdamStep {
-  std::int64_t number = 0;  ///< Which step this is, counting from 1. It must be set.
+  std::int64_t number = 0;  ///< The step's number, counting from 1. You must set it.
   double lr = 1e-3;
   double beta1 = 0.9;
   double beta2 = 0.999;
   double eps = 1e-8;
   double weight_decay = 0;
-  bool decoupled = false;  ///< Whether to decay as AdamW does.
+  bool decoupled = false;  ///< Whether weight decay is decoupled, as in AdamW.
 };
 
-/// One step of optim::Adam or optim::AdamW. Both moments start as zeros.
+/// Updates `parameters` and both moments in place, as one step of optim::Adam or optim::AdamW does.
+/// Fill the moments with zeros before the first step.
 void adam_step(Spans parameters, Spans gradients, Spans first_moments, Spans second_moments,
                const AdamStep& step, Stream stream = {});
 template <class T, class U>

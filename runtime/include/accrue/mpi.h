@@ -5,13 +5,15 @@
 
 namespace accrue {
 
-/// All the processes of the job, as a group of its own: it does not disturb the program's other MPI
-/// calls. Every rank must call it, and make its groups in the same order. Unless the program has
-/// initialised MPI, this does, and the end of the last group finalises it. Use a group from one
-/// thread at a time; groups on different threads take turns in MPI.
+/// Returns a group of all the processes in the MPI job. The group has its own communicator, so it
+/// does not disturb your other MPI calls. Every rank must call this, and must create its groups in
+/// the same order. If you have not initialised MPI, this call does, and MPI is finalised when the
+/// last group is destroyed.
 ///
-/// A rank that drops the group or finalises MPI while others wait for it gives them an Error. One
-/// that is killed makes mpirun end the job.
+/// Use a group from one thread at a time. Groups on different threads take turns to call MPI.
+///
+/// If a rank destroys its group or finalises MPI while others are waiting for it, they throw Error.
+/// If a rank is killed, mpirun ends the job.
 std::shared_ptr<ProcessGroup> mpi_world();
 
 }  // namespace accrue

@@ -1,4 +1,4 @@
-// Modules, losses, initial values and gradient clipping, under libtorch's names.
+// Modules, losses, weight initialisation and gradient clipping, with libtorch's names.
 #pragma once
 
 #include <accrue/expanding_array.h>

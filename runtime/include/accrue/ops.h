@@ -1,8 +1,8 @@
-// Operations on tensors, under libtorch's names and with its meaning.
+// Operations on tensors, with libtorch's names and meaning.
 //
-// Operands broadcast against each other, and mixed types are promoted. A negative dimension counts
-// from the end. Every floating result is differentiable, any number of times. Half-precision maths
-// is done in float32 and rounded once per operation.
+// Operands broadcast against each other, and mixed dtypes are promoted. A negative dimension counts
+// from the end. Every floating result is differentiable, any number of times. Half-precision
+// operations compute in float32, and round their result once.
 #pragma once
 
 #include <accrue/detail/literal.h>
@@ -34,14 +34,15 @@ Tensor empty(IntArrayRef sizes, TensorOptions options = {});
 Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, TensorOptions options = {});
 Tensor zeros(IntArrayRef sizes, TensorOptions options = {});
 Tensor ones(IntArrayRef sizes, TensorOptions options = {});
-/// Without a type in `options`, the value decides: bool, int64 or float32.
+/// Without a dtype in `options`, `value` decides it: bool, int64 or the default floating dtype.
 Tensor full(IntArrayRef sizes, const Scalar& value, TensorOptions options = {});
-/// These keep the source's type, device and order of dimensions in memory.
+/// These keep the source's dtype, device and order of dimensions in memory.
 Tensor empty_like(const Tensor& source, TensorOptions options = {});
 Tensor zeros_like(const Tensor& source, TensorOptions options = {});
 Tensor ones_like(const Tensor& source, TensorOptions options = {});
 Tensor full_like(const Tensor& source, const Scalar& value, TensorOptions options = {});
-/// start, start + step, ... up to but without `end`. int64 if all three are integers.
+/// start, start + step, ... up to but not including `end`. The dtype defaults to int64 if all three
+/// are integers.
 Tensor arange(const Scalar& end, TensorOptions options = {});
 Tensor arange(const Scalar& start, const Scalar& end, TensorOptions options = {});
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
@@ -51,14 +52,15 @@ Tensor linspace(const Scalar& start, const Scalar& end, std::int64_t steps,
                 TensorOptions options = {});
 Tensor eye(std::int64_t size, TensorOptions options = {});
 Tensor eye(std::int64_t rows, std::int64_t columns, TensorOptions options = {});
-/// A tensor without dimensions, of the default floating type unless `options` name another.
+/// A 0-dimensional tensor, of the default floating dtype unless `options` sets another.
 Tensor scalar_tensor(const Scalar& value, TensorOptions options = {});
-/// From a number, nested braces or a vector. Integers give int64, and reals the default type.
+/// A tensor from a number, nested braces or a vector. Integers give int64, and floating-point
+/// numbers give the default dtype.
 Tensor tensor(const detail::Literal& data, TensorOptions options = {});
 
-/// Wraps the caller's memory without a copy. `deleter` runs when the last tensor that uses it is
-/// gone, after a wait for the device; without one, the memory must outlive them and their queued
-/// work. If this throws, the deleter is not called.
+/// Wraps your memory without a copy. When the last tensor that uses it is freed, accrue waits for
+/// the device and then calls `deleter`. Without a deleter, the memory must outlive those tensors
+/// and their queued work. If this throws, the deleter is not called.
 Tensor from_blob(void* data, IntArrayRef sizes, TensorOptions options = {});
 Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, TensorOptions options = {});
 Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> deleter,
@@ -66,7 +68,8 @@ Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> delet
 Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides,
                  std::function<void(void*)> deleter, TensorOptions options = {});
 
-/// A row-sparse tensor of shape `sizes`: `indices` is [1, n], and `values` holds the n rows.
+/// A tensor of shape `sizes` that is sparse in its first dimension, which is the only kind that
+/// accrue has. `indices` is [1, n], and `values` holds the n rows.
 Tensor sparse_coo_tensor(const Tensor& indices, const Tensor& values, IntArrayRef sizes);
 
 // Random numbers. A seed gives the same numbers on any device and at any thread count; they are not
@@ -84,7 +87,8 @@ Tensor randint(std::int64_t high, IntArrayRef sizes, TensorOptions options = kIn
 Tensor randint(std::int64_t low, std::int64_t high, IntArrayRef sizes,
                TensorOptions options = kInt64);
 Tensor randperm(std::int64_t n, TensorOptions options = kInt64);
-/// Normal, with this mean and standard deviation. Tensors broadcast, and their gradient is zero.
+/// Normal, with this mean and standard deviation. Tensor arguments broadcast, and get a gradient of
+/// zero.
 Tensor normal(double mean, double deviation, IntArrayRef sizes,
               const std::optional<Generator>& generator = {}, TensorOptions options = {});
 Tensor normal(const Tensor& mean, double deviation = 1,
@@ -92,11 +96,11 @@ Tensor normal(const Tensor& mean, double deviation = 1,
 Tensor normal(double mean, const Tensor& deviation, const std::optional<Generator>& generator = {});
 Tensor normal(const Tensor& mean, const Tensor& deviation,
               const std::optional<Generator>& generator = {});
-/// 1 with each element's probability, and otherwise 0.
+/// Each element is 1 with the probability that `p` holds there, and otherwise 0.
 inline Tensor bernoulli(const Tensor& p, const std::optional<Generator>& generator = {}) {
   return p.bernoulli(generator);
 }
-/// rand, randn, randint and randperm from a Generator.
+/// These overloads draw from `generator` instead of the default generator.
 Tensor rand(IntArrayRef sizes, const detail::GeneratorArgument& generator,
             TensorOptions options = {});
 Tensor randn(IntArrayRef sizes, const detail::GeneratorArgument& generator,
@@ -110,7 +114,7 @@ Tensor randperm(std::int64_t n, const detail::GeneratorArgument& generator,
 
 // Comparing whole tensors. Both wait for the current stream.
 
-/// Whether shapes and elements are the same.
+/// Whether the tensors have the same shape and equal elements.
 bool equal(const Tensor& a, const Tensor& b);
 /// Whether |a - b| <= atol + rtol * |b| everywhere.
 bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8,
@@ -157,21 +161,21 @@ inline std::vector<Tensor> split(const Tensor& x, IntArrayRef sizes, std::int64_
 inline std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim = 0) {
   return x.chunk(chunks, dim);
 }
-/// Joins tensors along an existing dimension, or along a new one.
+/// `cat` joins tensors along an existing dimension, and `stack` along a new one.
 Tensor cat(TensorList tensors, std::int64_t dim = 0);
 inline Tensor concat(TensorList tensors, std::int64_t dim = 0) { return cat(tensors, dim); }
 Tensor stack(TensorList tensors, std::int64_t dim = 0);
 
 // Arithmetic.
 
-/// a + alpha * b. Either tensor may be row-sparse.
+/// a + alpha * b. Either tensor may be sparse.
 Tensor add(const Tensor& a, const Tensor& b, const Scalar& alpha = 1);
 Tensor add(const Tensor& a, const Scalar& b, const Scalar& alpha = 1);
 Tensor sub(const Tensor& a, const Tensor& b, const Scalar& alpha = 1);
 Tensor sub(const Tensor& a, const Scalar& b, const Scalar& alpha = 1);
 Tensor mul(const Tensor& a, const Tensor& b);
 Tensor mul(const Tensor& a, const Scalar& b);
-/// True division: integers give float32.
+/// True division: integer operands give the default floating dtype.
 Tensor div(const Tensor& a, const Tensor& b);
 Tensor div(const Tensor& a, const Scalar& b);
 Tensor pow(const Tensor& base, const Tensor& exponent);
@@ -194,7 +198,7 @@ inline Tensor operator/(const Tensor& a, const Tensor& b) { return div(a, b); }
 inline Tensor operator/(const Tensor& a, const Scalar& b) { return div(a, b); }
 Tensor operator/(const Scalar& a, const Tensor& b);
 
-/// These write the result to `out`, which must have its shape or no elements. No operand may
+/// These write the result to `out`, which must have the result's shape or be empty. No operand may
 /// require grad.
 Tensor& add_out(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha = 1);
 Tensor& sub_out(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha = 1);
@@ -203,7 +207,7 @@ Tensor& div_out(Tensor& out, const Tensor& a, const Tensor& b);
 Tensor& mm_out(Tensor& out, const Tensor& a, const Tensor& b);
 Tensor& matmul_out(Tensor& out, const Tensor& a, const Tensor& b);
 
-// Functions of each element.
+// Elementwise functions.
 
 Tensor neg(const Tensor& x);
 Tensor abs(const Tensor& x);
@@ -222,7 +226,8 @@ inline Tensor& relu_(Tensor& x) { return x.relu_(); }
 Tensor gelu(const Tensor& x, std::string_view approximate = "none");
 /// x * sigmoid(x).
 Tensor silu(const Tensor& x);
-/// silu(gate) * x in one pass, which saves one tensor fewer for backward. Not in libtorch.
+/// silu(gate) * x, fused into one kernel, so that silu(gate) is not saved for backward. Not in
+/// libtorch.
 Tensor swiglu(const Tensor& gate, const Tensor& x);
 
 // Comparisons, which give bool tensors, and selection.
@@ -260,7 +265,7 @@ inline Tensor operator>=(const Scalar& a, const Tensor& b) { return b.le(a); }
 inline Tensor logical_and(const Tensor& a, const Tensor& b) { return a.logical_and(b); }
 inline Tensor logical_or(const Tensor& a, const Tensor& b) { return a.logical_or(b); }
 inline Tensor logical_not(const Tensor& x) { return x.logical_not(); }
-/// These three take bool tensors only.
+/// These three take only bool tensors. Unlike libtorch's, they throw Error for integers.
 Tensor operator&(const Tensor& a, const Tensor& b);
 Tensor operator|(const Tensor& a, const Tensor& b);
 Tensor operator~(const Tensor& x);
@@ -272,7 +277,8 @@ Tensor where(const Tensor& condition, const Tensor& a, const Scalar& b);
 Tensor where(const Tensor& condition, const Scalar& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Scalar& a, const Scalar& b);
 
-// Reductions. An empty list of dimensions means all of them, but none for `all` and `any`.
+// Reductions. An empty list of dimensions reduces all of them, except in `all` and `any`, where it
+// reduces none.
 
 /// Integers and booleans sum to int64.
 inline Tensor sum(const Tensor& x, std::optional<ScalarType> type = {}) { return x.sum(type); }
@@ -293,7 +299,7 @@ inline Tensor norm(const Tensor& x, const Scalar& p, IntArrayRef dims, bool keep
 /// The greatest element. Ties share the gradient equally.
 inline Tensor max(const Tensor& x) { return x.max(); }
 inline Tensor max(const Tensor& a, const Tensor& b) { return maximum(a, b); }
-/// The greatest elements along `dim`, and their first positions, which get the gradient.
+/// The maxima along `dim`, and their indices. On a tie the first wins, and gets the whole gradient.
 inline std::tuple<Tensor, Tensor> max(const Tensor& x, std::int64_t dim, bool keepdim = false) {
   return x.max(dim, keepdim);
 }
@@ -315,23 +321,22 @@ inline Tensor any(const Tensor& x, std::int64_t dim, bool keepdim = false) {
   return x.any(dim, keepdim);
 }
 
-// Products, of one floating type. A leaf's gradient is summed straight into its `grad()` when
-// nothing could tell: see autograd::set_accumulate_at_source.
+// Matrix products. The operands must have the same floating dtype. A leaf's gradient is usually
+// added straight into its `grad()`: see autograd::set_accumulate_at_source. On CUDA,
+// cuda::set_allow_tf32 lowers the precision of float32 products and their gradients.
 
-/// On CUDA, cuda::set_allow_tf32 lowers its precision, and that of its gradients, in float32.
 Tensor mm(const Tensor& a, const Tensor& b);
 /// Vectors, matrices, or batches of matrices whose leading dimensions broadcast.
-/// On CUDA, cuda::set_allow_tf32 lowers its precision, and that of its gradients, in float32.
 Tensor matmul(const Tensor& a, const Tensor& b);
 /// x @ weight.t() + bias.
-/// On CUDA, cuda::set_allow_tf32 lowers its precision, and that of its gradients, in float32.
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = {});
 
 // Indexing. Indices are int64 or int32, and one out of range is an error.
 
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index);
-/// The rows of `weight` that `indices` name. Row `padding_idx` gets no gradient, and with `sparse`
-/// the gradient is row-sparse. `scale_grad_by_freq` divides a row's gradient by its count.
+/// Looks up the rows of `weight` at `indices`. Row `padding_idx` gets no gradient. With `sparse`,
+/// the gradient is a sparse tensor. `scale_grad_by_freq` divides each row's gradient by how often
+/// it occurs in `indices`.
 Tensor embedding(const Tensor& weight, const Tensor& indices, std::int64_t padding_idx = -1,
                  bool scale_grad_by_freq = false, bool sparse = false);
 
@@ -343,31 +348,32 @@ inline Tensor softmax(const Tensor& x, std::int64_t dim, std::optional<ScalarTyp
 inline Tensor log_softmax(const Tensor& x, std::int64_t dim, std::optional<ScalarType> type = {}) {
   return x.log_softmax(dim, type);
 }
-/// Normalises over the trailing dimensions, whose sizes are `normalized_shape`. The last
-/// argument is ignored.
+/// Normalises over the trailing dimensions, whose sizes are `normalized_shape`. `cudnn_enable` is
+/// ignored.
 Tensor layer_norm(const Tensor& x, IntArrayRef normalized_shape,
                   const std::optional<Tensor>& weight = {}, const std::optional<Tensor>& bias = {},
                   double eps = 1e-5, bool cudnn_enable = true);
 /// x / sqrt(mean(x * x) + eps) * weight, over the trailing dimensions, whose sizes are
-/// `normalized_shape`. By default `eps` is the machine epsilon of float32, or of float64 for it.
+/// `normalized_shape`. `eps` defaults to float32's machine epsilon, or to float64's if `x` is
+/// float64.
 Tensor rms_norm(const Tensor& x, IntArrayRef normalized_shape,
                 const std::optional<Tensor>& weight = {}, std::optional<double> eps = {});
-/// Rotary position embedding. `x` is [..., D], and `cos` and `sin` broadcast to [..., D / 2].
-/// Elements i and i + D / 2 are turned together by angle i. The result has the dtype of `x`, and
-/// the angles' tensors may be wider. Not in libtorch.
+/// Rotary position embedding (RoPE). `x` is [..., D], and `cos` and `sin` must broadcast to
+/// [..., D / 2]. Elements i and i + D / 2 form a pair, which is rotated by angle i. The result has
+/// the dtype of `x`, even if `cos` and `sin` are wider. Not in libtorch.
 Tensor rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin);
 /// If `train`, zeroes each element with probability `p` and scales the rest by 1 / (1 - p).
 Tensor dropout(const Tensor& x, double p, bool train);
-/// The same for whole channels, which are dimension 1.
+/// Like `dropout`, but zeroes whole channels (dimension 1).
 Tensor feature_dropout(const Tensor& x, double p, bool train);
-/// softmax(query @ key^T * scale + mask) @ value, over the last two dimensions. A bool mask says
-/// which positions take part, and may be combined with `is_causal`. A query that sees no position
-/// gives zeros. With `enable_gqa`, the key and the value may have fewer heads (dimension -3) than
-/// the query, each shared by a group of neighbouring query heads.
+/// softmax(query @ key^T * scale + mask) @ value, over the last two dimensions. A bool mask is true
+/// at the positions that may be attended to. Unlike in libtorch, a mask may be combined with
+/// `is_causal`. A query whose keys are all masked gives zeros. With `enable_gqa`, `key` and `value`
+/// may have fewer heads (dimension -3) than `query`, and each is shared by consecutive query heads.
 ///
-/// Memory is linear in the length, except in float64, for a mask that requires grad, and for second
-/// derivatives. Sums are in float32, but probabilities may be rounded to the operands' dtype. Its
-/// products follow cuda::set_allow_tf32.
+/// Memory is linear in the sequence length, except in float64, with a mask that requires grad, and
+/// under `create_graph`. Half-precision operands are summed in float32, but the attention
+/// probabilities may be rounded to their dtype. On CUDA, cuda::set_allow_tf32 applies.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask = {},
                                     double dropout_p = 0.0, bool is_causal = false,
@@ -381,15 +387,16 @@ Tensor mse_loss(const Tensor& input, const Tensor& target,
 /// `ignore_index`, weighted by their classes' `weight`.
 Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight = {},
                 std::int64_t reduction = Reduction::Mean, std::int64_t ignore_index = -100);
-/// nll_loss of log_softmax. `input` may also be [N, C, d1, ...]. The share `label_smoothing` of
-/// each target is spread evenly over all classes.
+/// nll_loss(log_softmax(input)). `input` may also be [N, C, d1, ...]. A fraction `label_smoothing`
+/// of each target is spread evenly over all classes.
 Tensor cross_entropy_loss(const Tensor& input, const Tensor& target,
                           const std::optional<Tensor>& weight = {},
                           std::int64_t reduction = Reduction::Mean,
                           std::int64_t ignore_index = -100, double label_smoothing = 0);
-/// cross_entropy_loss(linear(hidden, weight), target), holding at most 64 MiB of logits at a time.
-/// `hidden` is [..., D], `weight` is [classes, D], and `target` holds a label for each vector of
-/// `hidden`. The logits and the loss are float32, or float64 for float64 operands.
+/// cross_entropy_loss(linear(hidden, weight), target), fused so that at most 64 MiB of logits exist
+/// at a time. `hidden` is [..., D], `weight` is [classes, D], and `target` holds one label for each
+/// vector of `hidden`. The logits and the loss are float32, or float64 if the operands are. Not in
+/// libtorch.
 Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& target,
                             std::int64_t reduction = Reduction::Mean,
                             std::int64_t ignore_index = -100);

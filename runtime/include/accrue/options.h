@@ -10,8 +10,8 @@
 
 namespace accrue {
 
-/// The floating type of a tensor that is made without one, and of real results from integers. It
-/// starts as float32, and holds for all threads.
+/// The default dtype: that of a floating tensor that is made without one, and of floating results
+/// from integer operands. It starts as float32, and applies to all threads.
 ScalarType get_default_dtype();
 void set_default_dtype(ScalarType type);
 
@@ -19,12 +19,13 @@ enum class Layout : std::uint8_t { Strided, Sparse };
 constexpr Layout kStrided = Layout::Strided;
 constexpr Layout kSparse = Layout::Sparse;
 
-/// For a copy: row-major, or with the source's order of dimensions. There is no channels-last.
+/// The layout of a copy: row-major, or with the source's order of dimensions in memory. There is no
+/// channels-last format.
 enum class MemoryFormat : std::uint8_t { Contiguous, Preserve };
 
-/// A type, a device and whether gradients are wanted. Setters return a changed copy. What is not
-/// set is the default floating type, the CPU and false, or to the source's for `to` and
-/// `zeros_like`.
+/// A new tensor's dtype, device and `requires_grad`. Setters return a modified copy. The defaults
+/// are the default dtype, the CPU and false, except that `to` and the `_like` functions take the
+/// dtype and device from their source.
 class TensorOptions {
  public:
   TensorOptions() = default;
@@ -42,7 +43,7 @@ class TensorOptions {
   [[nodiscard]] TensorOptions dtype() const {
     return dtype(scalar_type_of<T>());
   }
-  /// Any layout but kStrided is an error: sparse_coo_tensor makes sparse tensors.
+  /// Throws Error for any layout but kStrided. Make sparse tensors with `sparse_coo_tensor`.
   [[nodiscard]] TensorOptions layout(Layout kind) const;
   [[nodiscard]] TensorOptions device(Device where) const {
     TensorOptions copy = *this;

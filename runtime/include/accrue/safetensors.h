@@ -1,4 +1,4 @@
-// Named tensors in safetensors files, and loading published models from them.
+// Reading and writing safetensors files, and loading a model's weights from them.
 #pragma once
 
 #include <accrue/tensor.h>
@@ -19,12 +19,13 @@ class Module;
 }
 
 struct LoadOptions {
-  /// Whether a name that only the model or only the file has is an error.
+  /// Whether `load_weights` throws Error for a name that only the model or only the file has. If
+  /// false, it lists such names in its LoadReport.
   bool strict = true;
 };
 
 #if defined(_GLIBCXX_USE_CXX11_ABI) && _GLIBCXX_USE_CXX11_ABI
-// A linker name for each of libstdc++'s two string layouts, so that one program may use both.
+// The tag gives each of libstdc++'s two string ABIs its own symbols, so one program may use both.
 struct [[gnu::abi_tag("cxx11")]] LoadReport;
 #endif
 
@@ -43,10 +44,12 @@ void save_safetensors(std::string_view path,
                       const std::vector<std::pair<std::string_view, std::string_view>>& metadata);
 }  // namespace detail
 
-/// Fills a model's parameters and buffers, by name, from a safetensors file, a sharded model's
-/// `*.safetensors.index.json`, or a folder with either. Each tensor keeps its type and device, and
-/// a tied one may be stored under any of its names. It holds a few MiB of the file at a time, and
-/// checks everything before the first write, so bad input leaves the model as it was.
+/// Loads a model's parameters and buffers by their dotted names. `path` is a safetensors file, a
+/// sharded model's `*.safetensors.index.json`, or a folder that holds either. Values are converted
+/// to each tensor's own dtype and device. A tied weight may be stored under any of its names.
+///
+/// Names, shapes and dtypes are checked before the first write, so a mismatch throws Error and
+/// leaves the model as it was. Only a few MiB of the file are held in memory at a time.
 inline LoadReport load_weights(std::string_view path, nn::Module& model,
                                const LoadOptions& options = {}) {
   LoadReport report;
@@ -64,8 +67,9 @@ LoadReport load_weights(const Path& path, nn::Module& model, const LoadOptions& 
 
 namespace safetensors {
 
-/// An open file, whose header has been checked. The views that it returns live as long as it does.
-/// Saving over its path does not change what it reads.
+/// A safetensors file that is open for reading. The constructor checks the header, and `read` loads
+/// one tensor at a time. The string views and sizes that it returns stay valid for as long as the
+/// File exists. Saving to the same path does not change what an open File reads.
 class File {
  public:
   explicit File(std::string_view path);
@@ -73,12 +77,13 @@ class File {
   File& operator=(File&&) noexcept;
   ~File();
 
-  /// Sorted. It includes tensors of types that accrue lacks, for which `dtype` and `read` fail.
+  /// The tensors' names, sorted. They include tensors whose dtype accrue does not have, for which
+  /// `dtype` and `read` throw Error.
   std::vector<std::string_view> names() const;
   bool contains(std::string_view name) const;
   IntArrayRef sizes(std::string_view name) const;
   ScalarType dtype(std::string_view name) const;
-  /// A new CPU tensor.
+  /// Reads the tensor into new CPU memory.
   Tensor read(std::string_view name) const;
 
   std::vector<std::string_view> metadata_keys() const;
@@ -91,9 +96,9 @@ class File {
   std::unique_ptr<Body> body_;
 };
 
-/// Writes dense tensors from any device, waiting for the current streams. Names and metadata are
-/// UTF-8. Whatever happens, `path` holds either its old contents or all of the new, and after a
-/// return they are on disk.
+/// Writes dense tensors from any device to a safetensors file, after waiting for the current
+/// streams. Names and metadata must be UTF-8. The write is atomic: even after a crash, `path` holds
+/// either its old contents or all of the new. When the call returns, they are on disk.
 inline void save(std::string_view path, const std::map<std::string, Tensor>& tensors,
                  const std::map<std::string, std::string>& metadata = {}) {
   detail::save_safetensors(path, {tensors.begin(), tensors.end()},

@@ -23,14 +23,14 @@ namespace accrue {
 namespace detail {
 struct ArchiveScope;
 struct WrittenEntries;
-/// libtorch's nested archives share one of these. It holds nothing here.
+/// libtorch's nested archives share a compilation unit. accrue's need none, so this is empty.
 struct CompilationUnit {};
 }  // namespace detail
 
 namespace serialize {
 
-/// Collects tensors, plain values and other archives by key. It holds handles, so what is saved is
-/// what they hold at `save_to`. Writing a key again replaces its value.
+/// Collects tensors, plain values and nested archives by key. It does not copy tensors, so the file
+/// gets the values that they have when `save_to` is called. Writing a key again replaces its value.
 class OutputArchive final {
  public:
   OutputArchive() = default;
@@ -40,27 +40,29 @@ class OutputArchive final {
 
   detail::CompilationUnit compilation_unit() const { return {}; }
 
-  /// The tensor may be strided, sparse or undefined. As in libtorch, what reading gives does not
-  /// depend on `is_buffer`.
+  /// The tensor may be dense, sparse or undefined. As in libtorch, `is_buffer` does not affect what
+  /// is read back.
   void write(std::string_view key, const Tensor& tensor, bool is_buffer = false);
-  /// Nothing, a number, UTF-8 text, or a list of numbers or of tensors: libtorch's `IValue`.
+  /// `value` is libtorch's `IValue`: none, a number, UTF-8 text, or a list of numbers or of
+  /// tensors.
   void write(std::string_view key, const detail::SavedValue& value);
-  /// Its entries are stored under `key`, a dot and their own keys.
+  /// Each entry of `nested` is stored as "key.entry".
   void write(std::string_view key, OutputArchive& nested);
   template <class... Args>
   void operator()(Args&&... args) {
     write(std::forward<Args>(args)...);
   }
 
-  /// Whatever happens, `path` holds either its old contents or all of the new, and after a return
-  /// they are on disk. Each form waits for the current streams.
+  /// Every form waits for the current streams. Saving to a path is atomic: even after a crash,
+  /// `path` holds either its old contents or all of the new. When the call returns, they are on
+  /// disk.
   void save_to(std::string_view path);
   template <class Path, class = typename Path::string_type>
   void save_to(const Path& path) {
     save_to(path.native());
   }
   void save_to(std::ostream& stream);
-  /// `writer(data, size)` returns how many bytes it took, which must be all.
+  /// `writer(data, size)` must write all `size` bytes, and return the number written.
   void save_to(const std::function<std::size_t(const void*, std::size_t)>& writer);
 
  private:
@@ -68,29 +70,32 @@ class OutputArchive final {
   std::shared_ptr<detail::WrittenEntries> entries_;
 };
 
-/// Gives back what an OutputArchive saved, or the tensors of any safetensors file. `try_read`
-/// returns false where there is no such entry of that kind, and `read` throws.
+/// Reads what an OutputArchive saved, or the tensors of any safetensors file. If `key` has no entry
+/// of the requested kind, `try_read` returns false and `read` throws Error.
 class InputArchive final {
  public:
   InputArchive() = default;
   InputArchive(InputArchive&&) noexcept = default;
   InputArchive& operator=(InputArchive&&) noexcept = default;
 
-  /// Reads and checks everything. Tensors go to `device`, or else to the one they were saved from.
+  /// Reads and checks the whole file. Tensors go to `device`, or by default to the device that they
+  /// were saved from.
   void load_from(std::string_view path, std::optional<Device> device = {});
   template <class Path, class = typename Path::string_type>
   void load_from(const Path& path, std::optional<Device> device = {}) {
     load_from(path.native(), device);
   }
-  /// Reads the whole stream from its start, so it must be able to seek.
+  /// Reads the whole stream from its start, so the stream must be seekable.
   void load_from(std::istream& stream, std::optional<Device> device = {});
   void load_from(const char* data, std::size_t size, std::optional<Device> device = {});
-  /// `reader(position, data, size)` returns how many bytes it gave, which must be all.
+  /// `reader(position, data, size)` must read all `size` bytes, and return the number read. The
+  /// second function returns the archive's size in bytes.
   void load_from(const std::function<std::size_t(std::uint64_t, void*, std::size_t)>& reader,
                  const std::function<std::size_t()>& size, std::optional<Device> device = {});
 
-  /// A leaf takes the saved memory, shape and device as by `set_data`, and must have the saved
-  /// type. Any other handle is bound to the saved tensor, which requires grad if the original did.
+  /// If `tensor` is a defined leaf, it must have the saved dtype, and takes the saved memory, shape
+  /// and device as by `set_data`. Otherwise the handle is rebound to the saved tensor, which
+  /// requires grad if the original did.
   bool try_read(std::string_view key, Tensor& tensor, bool is_buffer = false);
   void read(std::string_view key, Tensor& tensor, bool is_buffer = false);
   bool try_read(std::string_view key, detail::SavedValue& value);
@@ -102,7 +107,7 @@ class InputArchive final {
     read(std::forward<Args>(args)...);
   }
 
-  /// In the order of writing, without the keys inside nested archives.
+  /// The keys in the order in which they were written, without those inside nested archives.
   std::vector<std::string> keys() const {
     std::vector<std::string> list;
     visit_keys([&](std::string_view key) { list.emplace_back(key); });
@@ -116,7 +121,7 @@ class InputArchive final {
   mutable std::shared_ptr<const detail::ArchiveScope> scope_;  // Made at first use.
 };
 
-/// A tensor has the key "0".
+/// These store a single tensor under the key "0".
 inline OutputArchive& operator<<(OutputArchive& archive, const Tensor& tensor) {
   archive.write("0", tensor);
   return archive;
@@ -148,8 +153,9 @@ inline InputArchive& operator>>(InputArchive& archive, optim::Optimizer& optimiz
 
 }  // namespace serialize
 
-/// Saves a tensor, a module's holder or shared pointer, an optimizer, or anything else that has an
-/// `operator<<` for archives. `where` is what OutputArchive::save_to takes.
+/// Saves a tensor, a module (its holder or shared pointer), an optimizer, or anything else that has
+/// an `operator<<` for archives. `where` is a path, a stream or a function, as for
+/// OutputArchive::save_to.
 template <class Value, class... Where>
 void save(const Value& value, Where&&... where) {
   serialize::OutputArchive archive;
@@ -165,7 +171,8 @@ void save(const std::vector<Tensor>& tensors, Where&&... where) {
   archive.save_to(std::forward<Where>(where)...);
 }
 
-/// The reverse of `save`. `where` is what InputArchive::load_from takes, and may end with a device.
+/// Loads what `save` wrote. `where` is the arguments of InputArchive::load_from, such as a path and
+/// optionally a device.
 template <class Value, class... Where>
 void load(Value& value, Where&&... where) {
   serialize::InputArchive archive;

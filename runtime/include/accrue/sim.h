@@ -1,4 +1,4 @@
-// Simulated devices, which find missing waits between streams without a GPU.
+// Simulated GPUs, which find missing waits between streams on a machine that has no GPU.
 #pragma once
 
 #include <accrue/stream.h>
@@ -17,79 +17,84 @@ namespace accrue {
 
 namespace detail {
 class Simulator;
-/// Programs that list the members of a report in braces begin with `{}`, for this base.
+/// An empty base that must stay: released programs brace-initialise reports with a leading `{}`.
 struct ReportBase {};
 }  // namespace detail
 
 namespace sim {
 
-/// Failures to come. Each counts from 1 and happens once; 0 is never.
+/// Failures to inject, for testing error handling. A value of n makes the nth such request fail,
+/// once. 0 injects nothing.
 struct Faults {
-  std::int64_t allocation = 0;  ///< Which new tensor finds no memory, even in the cache.
-  std::int64_t launch = 0;      ///< Which kernel or copy cannot be queued.
+  std::int64_t allocation = 0;  ///< Which tensor allocation runs out of memory, cached or not.
+  std::int64_t launch = 0;      ///< Which kernel launch or copy throws Error.
 };
 
-/// What a Machine is like.
+/// The configuration of a Machine.
 struct Options {
   int devices = 1;
-  /// Picks the order in which the streams' queued work runs.
+  /// Chooses the schedule: the order in which work that is queued on different streams runs.
   std::uint64_t seed = 0;
-  /// `peer_access[a][b]` is whether device a can reach b's memory. If empty, all can.
+  /// `peer_access[a][b]` is whether device a can access device b's memory. If it is empty, every
+  /// device can access every other.
   std::vector<std::vector<bool>> peer_access;
-  std::int64_t memory = std::int64_t{8} << 30;  ///< Bytes on each device.
-  Capability capability = {9, 0};
+  std::int64_t memory = std::int64_t{8} << 30;  ///< Bytes of memory on each device.
+  Capability capability = {9, 0};               ///< The compute capability that the devices report.
   Faults faults;
-  /// Acts as if every freed block were at once given to a new tensor, which overwrites it. A
-  /// missing record_stream is then found even if the program allocates nothing more.
+  /// Treats every freed block as if a new tensor took and overwrote it immediately. A missing
+  /// `record_stream` is then reported even if the program allocates nothing more.
   bool reuse_at_once = false;
-  /// Whether to note where the program queued each operation. That is most of the checker's cost.
+  /// Whether to record the source location of each operation, for `Race::Access::location`.
+  /// Recording them is most of the race checker's cost.
   bool locations = true;
 };
 
-/// Two uses of the same bytes, at least one of them a write, of which neither waits for the other.
-/// Its texts last until the program ends.
+/// A data race: two accesses to the same memory, at least one of them a write, with no wait that
+/// orders them. Its string views stay valid until the program ends.
 struct Race : detail::ReportBase {
   enum class Kind {
     ReadAfterWrite,
     WriteAfterRead,
     WriteAfterWrite,
-    EarlyReuse,  ///< The memory went to a new tensor while the old one was still in use.
+    EarlyReuse,  ///< A new tensor got the memory while a stream was still using the old one.
     HostAccess,  ///< The host read or wrote a tensor without waiting for its stream.
   };
 
   struct Access {
-    std::string_view op;  ///< Such as "add_", or "mul in MulBackward0".
-    Stream stream;        ///< The CPU's for what the host does itself.
+    std::string_view op;  ///< The operation, such as "add_" or "mul in MulBackward0".
+    Stream stream;        ///< The CPU's stream, if the host itself made the access.
     bool writes = false;
-    std::string_view location;  ///< The program's innermost frames, one to a line.
+    std::string_view location;  ///< Your innermost stack frames, one on each line.
   };
 
   Kind kind = Kind::ReadAfterWrite;
-  Access first;  ///< The one that was queued first.
+  Access first;  ///< The access that was queued first.
   Access second;
-  std::string_view tensor;  ///< Its label, if it has one, its type and its shape.
-  std::string_view fix;     ///< The call that would order the two.
-  std::int64_t count = 1;   ///< How often these two places raced.
+  std::string_view tensor;  ///< The tensor's label, if it has one, its dtype and its shape.
+  std::string_view fix;     ///< The call to add so that the two accesses are ordered.
+  std::int64_t count = 1;   ///< How many times these two places in the program raced.
 };
 
 std::ostream& operator<<(std::ostream& out, const Race& race);
 
-/// What a device has been asked to do.
+/// Counts of the calls that a simulated device has received.
 struct Counts {
-  std::int64_t allocations = 0;    ///< Tensors given memory, from the cache or not.
-  std::int64_t launches = 0;       ///< Kernels and copies queued.
-  std::int64_t staged_copies = 0;  ///< Copies to a device that is no peer, by way of the host.
+  std::int64_t allocations = 0;    ///< Tensor allocations, including those served by the cache.
+  std::int64_t launches = 0;       ///< Kernel launches and copies.
+  std::int64_t staged_copies = 0;  ///< Copies between devices without peer access, via the host.
   std::int64_t events = 0;         ///< Events recorded.
-  std::int64_t waits = 0;          ///< Waits of a stream for an event.
-  std::int64_t keeps = 0;          ///< Calls of record_stream.
+  std::int64_t waits = 0;          ///< Times that a stream was made to wait for an event.
+  std::int64_t keeps = 0;          ///< Calls of `record_stream`.
   std::int64_t host_waits = 0;     ///< Times that the host blocked.
 
   friend bool operator==(const Counts&, const Counts&) = default;
 };
 
-/// While it lives, the devices "sim:0", "sim:1" and so on exist, for all threads. Only one can live
-/// at a time. Tensors, streams and events may outlive it, but using them is then an error, and work
-/// that is still queued never runs.
+/// A simulated machine. While it exists, every thread can use the devices "sim:0", "sim:1" and so
+/// on, and their work is checked for races. Only one Machine can exist at a time.
+///
+/// When it is destroyed, work that is still queued never runs. Its tensors, streams and events may
+/// outlive it, but using them then throws Error.
 class Machine {
  public:
   explicit Machine(const Options& options = {});
@@ -97,14 +102,15 @@ class Machine {
   Machine& operator=(const Machine&) = delete;
   ~Machine();
 
-  /// Among all work queued so far, whether or not it has run. Each pair of places is listed once.
+  /// Returns the races among all work queued so far, whether or not that work has run. Each pair of
+  /// places in the program is listed once.
   std::vector<Race> races() const;
 
   Counts counts(int device) const;
-  /// Of all devices together.
+  /// The totals over all devices.
   Counts counts() const;
 
-  /// Replaces the faults to come, which count from now.
+  /// Replaces the pending faults. Allocations and launches are counted from this call on.
   void inject(Faults faults);
 
  private:
@@ -112,29 +118,34 @@ class Machine {
   detail::Platform* platform_;
 };
 
-/// The memory that an operation uses: the very elements of these tensors, which are not sparse.
+/// The tensors that a kernel or the host accesses. Only their own elements count, and not the rest
+/// of the storage behind a view. They must not be sparse.
 struct Uses {
   std::vector<Tensor> reads;
-  std::vector<Tensor> writes;  ///< May also be read.
+  std::vector<Tensor> writes;  ///< Tensors that are written, and perhaps read too.
 };
 
-/// Queues your own kernel on the current stream of the tensors' device, and checks it like one of
-/// the library's. On the CPU it runs at once.
+/// Queues `kernel`, a host function that stands for your own GPU kernel, on the current stream of
+/// the tensors' device. Its accesses are checked for races as accrue's own kernels are, and
+/// reported under `name`. For CPU tensors it runs immediately.
 ///
-/// Like a GPU's kernel, it runs later, so let it capture pointers and sizes by value; it must not
-/// call the library on a simulated device. What it throws is raised by the next wait for its
-/// stream. The versions of the written tensors rise.
+/// Like a GPU kernel it runs later, so capture pointers and sizes by value. It must not call accrue
+/// on a simulated device. If it throws, the error is raised when the host next waits for its
+/// stream. Autograd counts the written tensors as changed in place.
 void launch(std::string_view name, const Uses& uses, std::function<void()> kernel);
 
-/// Declares that the host is about to use simulated tensors through `data_ptr`. That is a race
-/// unless it has waited for the streams that use them.
+/// Call this before the host reads or writes simulated tensors through `data_ptr`, which the
+/// checker cannot otherwise see. It reports a race unless the host has waited for the streams that
+/// use them.
 void host_access(std::string_view name, const Uses& uses);
 
-/// How a program failed under one seed. Its texts last until the program ends.
+/// How a program failed under one seed of `explore`. Its string views stay valid until the process
+/// ends.
 struct Failure : detail::ReportBase {
   std::uint64_t seed = 0;
   std::vector<Race> races;
-  /// What the program threw, or how its results differ from the first seed's. Empty if neither.
+  /// The exception that the program threw, or how its results differ from the first seed's. Empty
+  /// if the only failure is a race.
   std::string_view problem;
 };
 
@@ -149,12 +160,13 @@ std::optional<sim::Failure> explore(const std::function<std::vector<Tensor>()>& 
 
 namespace sim {
 
-/// Runs `program` on a new Machine for each of `seeds` seeds from `options.seed` on, and returns
-/// the first under which it races, throws, or returns other bits than the first time. It may return
-/// nothing, a tensor or a vector of them. Each run starts from the same random numbers.
+/// Runs `program` under `seeds` different schedules, each on a new Machine, with seeds counting up
+/// from `options.seed`. Returns the first run that races, throws, or returns results that are not
+/// bit-identical to the first run's, or `std::nullopt` if all pass. `program` takes no arguments,
+/// and returns void, a tensor or a vector of tensors. Every run starts from the same random state.
 ///
-/// A Machine with the same options and the failing seed replays that run exactly, if the program
-/// queues its work from one thread.
+/// To replay a failure exactly, make a Machine with the same options and the failing seed. That
+/// works if the program queues its work from one thread.
 template <class Program>
 std::optional<Failure> explore(Program program, std::int64_t seeds, const Options& options = {}) {
   const auto listed = [&]() -> std::vector<Tensor> {

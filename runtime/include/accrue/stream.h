@@ -1,4 +1,5 @@
-// Streams, events and guards. On the CPU, where work runs at once, they do nothing.
+// Streams, events and guards, for every kind of device. On the CPU work runs immediately, so they
+// do nothing there.
 #pragma once
 
 #include <accrue/device.h>
@@ -17,30 +18,36 @@ class CurrentStreams;
 struct EventState;
 }  // namespace detail
 
-/// A queue of work on one device. Work in one stream runs in order; work in different streams is
-/// unordered unless one waits for the other. This is a plain value, and owns nothing.
+/// A queue of work on one device, like a CUDA stream. Work on one stream runs in order; work on
+/// different streams is unordered unless one waits for the other. A Stream is a cheap handle that
+/// owns nothing.
 class Stream {
  public:
   /// The CPU's stream.
   constexpr Stream() = default;
-  /// A new stream. A device has 64 of these, and hands them out in turn.
+  /// Takes the next stream from the device's pool of 64. The pool is used round-robin, so the 65th
+  /// call returns the same stream as the first.
   explicit Stream(Device device);
-  /// One of the host program's own streams, which must outlive its use here.
+  /// Wraps a stream that you created, such as a `cudaStream_t`. You still own it, and must keep it
+  /// alive for as long as accrue uses it.
   static Stream external(void* handle, Device device);
 
   Device device() const { return device_; }
-  /// Tells a device's streams apart. The default stream is 0.
+  /// A number that is unique among the device's streams. The default stream's is 0.
   int id() const { return id_; }
-  /// The back end's own handle. Inside Accumulator::capture it is another, whose work is recorded.
+  /// The native handle for launching your own kernels: a `cudaStream_t` on CUDA, and null on the
+  /// CPU. Inside `Accumulator::capture` it returns a different handle, whose work is recorded, so
+  /// ask for it there and do not reuse an earlier one.
   void* handle() const;
 
-  /// Makes later work on this stream wait for what `event` last recorded. The host does not block.
+  /// Makes later work on this stream wait for the event's latest `record`. The host does not block.
   void wait_event(const Event& event) const;
-  /// Makes later work on this stream wait for all that is now queued on `other`.
+  /// Makes later work on this stream wait for all work that is now queued on `other`. The host does
+  /// not block.
   void wait_stream(Stream other) const;
-  /// Blocks until the queued work is done, and raises any error that it met.
+  /// Blocks the host until the queued work is done. Throws Error if that work failed.
   void synchronize() const;
-  /// Whether the queued work is done.
+  /// Returns whether the queued work is done, without blocking.
   bool query() const;
 
   friend bool operator==(Stream, Stream) = default;
@@ -56,10 +63,12 @@ class Stream {
 std::ostream& operator<<(std::ostream& out, Stream stream);
 
 Stream default_stream(Device device);
-/// Where this thread's work on `device` goes: the default stream, unless a StreamGuard says so.
+/// The stream on which this thread's operations on `device` run: the default stream, unless a
+/// StreamGuard has set another.
 Stream current_stream(Device device);
 
-/// A point in a stream's queue. One that was never recorded counts as reached.
+/// A point in a stream's queue, like a CUDA event. An event that was never recorded counts as
+/// complete.
 class Event {
  public:
   Event();
@@ -67,12 +76,13 @@ class Event {
   Event& operator=(Event&&) noexcept;
   ~Event();
 
-  /// Marks the end of what is now queued on `stream`. Waits already made keep their earlier mark.
+  /// Moves the event to the end of the work that is now queued on `stream`. Earlier calls of
+  /// `wait_event` are not affected.
   void record(Stream stream);
   bool is_recorded() const { return state_ != nullptr; }
-  /// Whether the work before the mark is done.
+  /// Returns whether the work before the event is done, without blocking.
   bool query() const;
-  /// Blocks until it is.
+  /// Blocks the host until the work before the event is done.
   void synchronize() const;
 
  private:
@@ -81,7 +91,8 @@ class Event {
   std::unique_ptr<detail::EventState> state_;
 };
 
-/// Makes a device current on this thread while it lives.
+/// Makes a device this thread's current device, until the guard is destroyed. This changes only
+/// accrue's current device: call `cudaSetDevice` before you launch your own kernels.
 class DeviceGuard {
  public:
   explicit DeviceGuard(Device device);
@@ -97,7 +108,8 @@ class DeviceGuard {
   mutable const DeviceGuard* outer_;
 };
 
-/// Makes a stream, and its device, current on this thread while it lives.
+/// Makes a stream and its device current on this thread, until the guard is destroyed. Like
+/// DeviceGuard, it does not change CUDA's own current device.
 class StreamGuard {
  public:
   explicit StreamGuard(Stream stream);

@@ -29,7 +29,8 @@ class TensorIndex;
 
 namespace autograd {
 class Node;
-/// Shares a node, as a `std::shared_ptr` would: it has `get`, `reset`, `use_count`, `->` and `*`.
+/// A shared pointer to a node. Like `std::shared_ptr`, it has `get`, `reset`, `use_count`, `->` and
+/// `*`.
 using NodePtr = detail::Ref<Node>;
 }  // namespace autograd
 
@@ -64,12 +65,13 @@ class Tensor {
     return *this;
   }
 
-  // Looking.
+  // Properties.
   bool defined() const noexcept { return static_cast<bool>(body_); }
   void reset() noexcept { body_.reset(); }
   bool is_same(const Tensor& other) const noexcept { return body_ == other.body_; }
   std::size_t use_count() const noexcept { return body_.use_count(); }
-  /// An address that all copies of this handle share, and no other live tensor: a key for maps.
+  /// An opaque address that identifies the tensor, for use as a map key. All copies of this handle
+  /// return the same one.
   void* unsafeGetTensorImpl() const noexcept { return body_.get(); }
   IntArrayRef sizes() const;
   IntArrayRef strides() const;
@@ -101,13 +103,13 @@ class Tensor {
   bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
                 bool equal_nan = false) const;
 
-  /// The value of a tensor of one element. Waits for the current stream.
+  /// The value of a tensor that has one element. The host waits for the current stream.
   Scalar item() const;
   template <class T>
   T item() const {
     return item().to<T>();
   }
-  /// The first element's address. Writes through it are invisible to autograd.
+  /// The first element's address. Autograd does not notice writes through it.
   void* data_ptr() const;
   template <class T>
   T* data_ptr() const {
@@ -129,7 +131,8 @@ class Tensor {
   const T* const_data_ptr() const {
     return mutable_data_ptr<T>();
   }
-  /// For a CPU tensor of `N` dimensions.
+  /// Indexed access to the elements. Throws Error unless the tensor is on the CPU, and has `N`
+  /// dimensions and elements of type `T`.
   template <class T, std::size_t N>
   TensorAccessor<T, N> accessor() const& {
     check_accessible(N);
@@ -138,20 +141,23 @@ class Tensor {
   template <class T, std::size_t N>
   TensorAccessor<T, N> accessor() && = delete;
 
-  /// A name for messages and traces. Modules give their parameters one.
+  /// The tensor's name in error messages, race reports and traces. A module labels its parameters
+  /// and buffers with their dotted paths. Not in libtorch.
   std::string_view label() const;
   const Tensor& set_label(std::string_view label) const;
 
-  // Copies. Each returns the tensor itself where nothing would change, except `clone`.
+  // Copies and conversions. `contiguous` and `to` return the tensor itself if nothing would change,
+  // and `clone` always copies. `non_blocking` is ignored.
   Tensor clone() const;
   Tensor clone(std::optional<MemoryFormat> format) const {
     return to(options(), false, true, format);
   }
   Tensor contiguous() const;
   Tensor contiguous(MemoryFormat format) const;
-  /// The same memory, without history.
+  /// A tensor that shares this one's memory, but has no autograd history.
   Tensor detach() const;
-  /// The same as `detach`: changes through it count as changes to this tensor.
+  /// The same as `detach`. Unlike in libtorch, autograd notices in-place changes through the
+  /// result.
   Tensor data() const { return detach(); }
   Tensor tensor_data() const { return detach(); }
   Tensor to(TensorOptions options, bool non_blocking = false, bool copy = false) const;
@@ -172,25 +178,26 @@ class Tensor {
   Tensor type_as(const Tensor& like) const { return to(like); }
   Tensor cpu() const { return to(kCPU); }
   Tensor cuda() const { return is_cuda() ? *this : to(kCUDA); }
-  /// New tensors of this one's type and device, unless `options` say otherwise.
+  /// New tensors with this one's dtype and device, unless `options` sets them.
   Tensor new_empty(IntArrayRef sizes, TensorOptions options = {}) const;
   Tensor new_zeros(IntArrayRef sizes, TensorOptions options = {}) const;
   Tensor new_ones(IntArrayRef sizes, TensorOptions options = {}) const;
   Tensor new_full(IntArrayRef sizes, const Scalar& value, TensorOptions options = {}) const;
-  /// Keeps this tensor's memory from being reused until `stream` has finished the work queued on it
-  /// when the tensor is freed. Call it when a stream uses a tensor that another stream made.
+  /// Call this when `stream` uses a tensor that was allocated on another stream. Once the tensor is
+  /// freed, its memory is not reused until `stream` has finished the work that was queued by then.
   void record_stream(Stream stream) const;
 
-  // Row-sparse tensors: a list of row numbers, which may repeat, and a value for each.
+  // Sparse tensors. They are sparse only in the first dimension: a list of row indices, which may
+  // repeat, and a row of values for each.
   Tensor to_dense() const;
-  /// Sorts the rows and sums the repeats. Waits for the current stream.
+  /// Sorts the row indices, and sums the rows that have the same one. Waits for the current stream.
   Tensor coalesce() const;
   bool is_coalesced() const;
   std::int64_t _nnz() const;
-  /// The row numbers, of shape [1, _nnz()], and the rows. Neither has history.
+  /// The row indices, of shape [1, _nnz()], and their rows of values. Neither has autograd history.
   Tensor _indices() const;
   Tensor _values() const;
-  /// The same, for a coalesced tensor only; `values` has history.
+  /// The same two tensors, but the sparse tensor must be coalesced, and `values` is differentiable.
   Tensor indices() const;
   Tensor values() const;
 
@@ -210,7 +217,7 @@ class Tensor {
   Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
   Tensor select(std::int64_t dim, std::int64_t index) const;
   Tensor operator[](std::int64_t index) const { return select(0, index); }
-  /// `index` is an integer tensor without dimensions. Waits for the current stream.
+  /// `index` is a 0-dimensional integer tensor. Reading it waits for the current stream.
   Tensor operator[](const Tensor& index) const;
   Tensor squeeze() const;
   Tensor squeeze(IntArrayRef dims) const;
@@ -238,9 +245,9 @@ class Tensor {
   Tensor tril(std::int64_t diagonal = 0) const;
   Tensor triu(std::int64_t diagonal = 0) const;
   Tensor diag(std::int64_t diagonal = 0) const;
-  /// As `tile`, but there must be a count for each dimension.
+  /// Like `tile`, but needs a count for every dimension.
   Tensor repeat(IntArrayRef counts) const;
-  /// The last two dimensions, swapped.
+  /// A view with the last two dimensions swapped.
   Tensor mT() const { return transpose(-2, -1); }
 
   // Maths.
@@ -332,8 +339,8 @@ class Tensor {
   Tensor isnan() const;
   Tensor where(const Tensor& condition, const Tensor& other) const;
   Tensor where(const Tensor& condition, const Scalar& other) const;
-  Tensor matmul(const Tensor& other) const;  ///< On CUDA, it follows cuda::set_allow_tf32.
-  Tensor mm(const Tensor& other) const;      ///< On CUDA, it follows cuda::set_allow_tf32.
+  Tensor matmul(const Tensor& other) const;  ///< On CUDA, see cuda::set_allow_tf32.
+  Tensor mm(const Tensor& other) const;      ///< On CUDA, see cuda::set_allow_tf32.
   Tensor bmm(const Tensor& other) const;
   Tensor dot(const Tensor& other) const;
   Tensor outer(const Tensor& other) const;
@@ -349,9 +356,9 @@ class Tensor {
   Tensor log_softmax(std::int64_t dim, std::optional<ScalarType> type = {}) const;
 
   // Indexing, scans and sorting. ops/indexing.h describes those that are free functions too.
-  /// Python's `x[...]`. Integers, slices, None and Ellipsis give a view. With a tensor or a bool
-  /// among them, the result is a copy. A mask, or a tensor without dimensions, waits for its
-  /// stream.
+  /// Python's `x[...]`. Integers, slices, None and Ellipsis give a view. If any index is a tensor
+  /// or a bool, the result is a copy. Indexing by a mask or by a 0-dimensional tensor waits for the
+  /// current stream.
   Tensor index(std::initializer_list<indexing::TensorIndex> indices) const;
   Tensor index(ArrayRef<indexing::TensorIndex> indices) const;
   Tensor index(ArrayRef<std::optional<Tensor>> indices) const;
@@ -445,9 +452,10 @@ class Tensor {
   Tensor any(IntArrayRef dims, bool keepdim = false) const;
   Tensor any(std::int64_t dim, bool keepdim = false) const;
 
-  // In place. The history of the tensor, of its base and of the base's other views follows. While
-  // gradients are recorded, it is an error to change a leaf that requires them, a view of one, or
-  // an output of `split` or `chunk`. It is always an error if elements share an address.
+  // In-place operations. They update the autograd history of the tensor, of its base and of the
+  // base's other views. With grad mode on, it is an error to change a leaf that requires grad, a
+  // view of one, or a result of `split`, `chunk` or `unbind` that requires grad. It is always an
+  // error to write to a tensor whose elements share memory, as after `expand`.
   Tensor& add_(const Tensor& other, const Scalar& alpha = 1) const;
   Tensor& add_(const Scalar& other, const Scalar& alpha = 1) const;
   Tensor& sub_(const Tensor& other, const Scalar& alpha = 1) const;
@@ -490,13 +498,13 @@ class Tensor {
   Tensor& eq_(const Scalar& other) const;
   Tensor& tril_(std::int64_t diagonal = 0) const;
   Tensor& triu_(std::int64_t diagonal = 0) const;
-  /// These change the shape, for every copy of the handle, and move no element.
+  /// These change the shape and strides, which every copy of the handle sees, and move no data.
   Tensor& squeeze_() const;
   Tensor& squeeze_(std::int64_t dim) const;
   Tensor& unsqueeze_(std::int64_t dim) const;
   Tensor& transpose_(std::int64_t dim0, std::int64_t dim1) const;
   Tensor& t_() const;
-  /// These fill it with random numbers. `random_` gives integers in [from, to).
+  /// These fill the tensor with random numbers. `random_` gives integers in [from, to).
   Tensor& uniform_(double from = 0, double to = 1,
                    const std::optional<Generator>& generator = {}) const;
   Tensor& normal_(double mean = 0, double deviation = 1,
@@ -516,45 +524,48 @@ class Tensor {
   Tensor& operator*=(const Scalar& other) const { return mul_(other); }
   Tensor& operator/=(const Tensor& other) const { return div_(other); }
   Tensor& operator/=(const Scalar& other) const { return div_(other); }
-  /// How many times this memory has been changed in place.
+  /// How many times the tensor's memory has been changed in place.
   std::int64_t _version() const;
-  /// Makes this tensor, and every copy of its handle, use the memory, shape, type and device of
-  /// `source`. It keeps its hooks and `grad()`. For leaves only.
+  /// Makes this leaf, and so every copy of its handle, use the memory, shape, dtype and device of
+  /// `source`. The leaf keeps its hooks and `grad()`. Throws Error if the tensor is not a leaf.
   void set_data(const Tensor& source) const;
 
   // Gradients.
   bool requires_grad() const;
   const Tensor& requires_grad_(bool on = true) const;
   const Tensor& set_requires_grad(bool on) const { return requires_grad_(on); }
-  /// Drops the history of a tensor that is not a view, which then requires no grad.
+  /// Removes the tensor's autograd history, and turns `requires_grad` off. It must not be a view.
   Tensor& detach_() const;
-  /// Whether the tensor has no history.
+  /// Whether the tensor has no `grad_fn`.
   bool is_leaf() const;
-  /// The node that made this tensor, and which of its outputs this is. Null for a leaf.
+  /// The node that made this tensor, which is null for a leaf, and which of its results this is.
   const autograd::NodePtr& grad_fn() const;
   std::uint32_t output_nr() const;
-  /// The accumulated gradient. Undefined until a backward pass reaches the tensor. One that is not
-  /// a leaf has none, and gives a warning, unless `retain_grad` was called.
+  /// The accumulated gradient, which is undefined until a backward pass reaches the tensor. For a
+  /// non-leaf it stays undefined, and reading it warns, unless `retain_grad` was called.
   const Tensor& grad() const;
   Tensor& mutable_grad() const;
   /// See autograd::backward.
   void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
                 bool create_graph = false, std::optional<TensorList> inputs = {}) const;
-  /// Gives a tensor that is not a leaf a `grad()` too.
+  /// Makes backward passes fill in the `grad()` of this non-leaf tensor.
   void retain_grad() const;
   bool retains_grad() const;
 
-  /// The type in which a leaf's gradients are summed and kept: its own, unless set. Setting it
-  /// converts an existing `grad()`. Do not set it during a backward pass.
+  /// The dtype in which a leaf's gradients are summed and stored, which by default is the leaf's
+  /// own. For example, set float32 on a bfloat16 weight. Setting it converts an existing `grad()`.
+  /// Do not set it during a backward pass.
   ScalarType grad_dtype() const;
   const Tensor& set_grad_dtype(ScalarType type) const;
-  /// Memory of the leaf's shape and device that becomes `grad()` whenever a gradient arrives and
-  /// there is none, in place of a new allocation. Its type becomes the gradient type, and an
-  /// existing `grad()` moves into it. An undefined tensor removes the buffer.
+  /// Gives a leaf fixed memory for its gradient. Whenever a gradient arrives and `grad()` is
+  /// undefined, `grad()` uses `buffer` instead of a new allocation. The buffer must have the leaf's
+  /// shape and device, and its dtype becomes `grad_dtype()`. An existing `grad()` is copied into
+  /// it. Pass an undefined tensor to remove the buffer. Not in libtorch.
   const Tensor& set_grad_buffer(const Tensor& buffer) const;
 
-  /// Calls `hook(gradient)` with this tensor's whole gradient in each backward pass. It may return
-  /// a replacement, and must not change its argument. Returns a key for `remove_hook`.
+  /// Calls `hook(gradient)` in each backward pass, with the sum of this tensor's gradients in that
+  /// pass. The hook may return a replacement, and must not modify its argument. Returns a key for
+  /// `remove_hook`.
   template <class Hook>
   unsigned register_hook(Hook hook) const {
     if constexpr (std::is_void_v<std::invoke_result_t<Hook&, Tensor>>) {
@@ -568,8 +579,9 @@ class Tensor {
       });
     }
   }
-  /// Calls `hook(leaf)` once in each backward pass that reaches this leaf, after `grad()` is
-  /// complete, even if every contribution was undefined. Returns a key for `remove_hook`.
+  /// Calls `hook(leaf)` once in each backward pass that reaches this leaf, after the pass has
+  /// finished adding to `grad()`. It runs even if the pass's gradient is undefined. Returns a key
+  /// for `remove_hook`.
   unsigned register_post_accumulate_grad_hook(std::function<void(const Tensor&)> hook) const;
   void remove_hook(unsigned key) const;
 
@@ -587,7 +599,7 @@ class Tensor {
   detail::Ref<detail::TensorBody> body_;
 };
 
-/// Prints the elements, shortened if there are many, then the type and shape.
+/// Prints the elements, abbreviated if there are many, and then the dtype and shape.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 namespace detail {

@@ -13,19 +13,19 @@
 
 namespace accrue::indexing {
 
-/// What stands for the open end of a Slice.
+/// The values that a Slice stores for an omitted start or stop.
 constexpr std::int64_t INDEX_MIN = -(std::int64_t{1} << 62);
 constexpr std::int64_t INDEX_MAX = -(INDEX_MIN + 1);
 
-/// A new dimension of size 1, or a part of a Slice that is left out.
+/// As an index, adds a dimension of size 1. As an argument of Slice, leaves that argument out.
 constexpr std::nullopt_t None = std::nullopt;
 
 struct EllipsisIndexType {};
-/// All the dimensions that the other indices leave. "..." means the same.
+/// Stands for all the dimensions that the other indices do not cover. The string "..." does too.
 constexpr EllipsisIndexType Ellipsis;
 
-/// start:stop:step. Negative positions count from the end. To index with, the step must be
-/// positive.
+/// Python's `start:stop:step`. Negative positions count from the end. Indexing needs a positive
+/// step.
 class Slice {
  public:
   Slice(std::optional<std::int64_t> start_index = None,
@@ -45,17 +45,18 @@ class TensorIndex {
  public:
   TensorIndex(std::nullopt_t /*none*/) : kind_(Kind::NewAxis) {}
   TensorIndex(EllipsisIndexType /*ellipsis*/) : kind_(Kind::Rest) {}
-  /// Only "...".
+  /// `text` must be "...".
   TensorIndex(const char* text);
-  /// One position, whose dimension is dropped.
+  /// Selects one position, and drops its dimension.
   TensorIndex(std::int64_t position) : kind_(Kind::Integer), integer_(position) {}
-  /// An integer of another type. A bool adds a dimension of size 1 if it is true, and 0 if not.
+  /// Any other integer type. A bool instead adds a dimension, of size 1 if true and 0 if false.
   template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0>
   TensorIndex(T value)
       : kind_(std::is_same_v<T, bool> ? Kind::Boolean : Kind::Integer),
         integer_(static_cast<std::int64_t>(value)) {}
   TensorIndex(Slice range) : kind_(Kind::Range), slice_(range) {}
-  /// Positions, or a bool mask over as many dimensions as it has.
+  /// An integer tensor of positions in one dimension, or a bool mask, which covers as many
+  /// dimensions as it has.
   TensorIndex(Tensor positions) : kind_(Kind::Positions), tensor_(std::move(positions)) {}
 
   bool is_none() const { return kind_ == Kind::NewAxis; }

@@ -55,7 +55,7 @@ class ArrayRef {
   const T& front() const { return at(0); }
   const T& back() const { return at(size_ - 1); }
 
-  /// `count` elements from `first` on, or all of them.
+  /// The `count` elements from position `first` on, or without `count` all the rest.
   ArrayRef slice(std::size_t first, std::size_t count) const {
     if (first > size_ || count > size_ - first) detail::fail_list_index(first + count, size_);
     return {data_ + first, count};
@@ -78,7 +78,7 @@ class ArrayRef {
 
 using IntArrayRef = ArrayRef<std::int64_t>;
 
-/// A list for which `std::nullopt` may stand, and is then empty.
+/// An ArrayRef that also accepts `std::nullopt`, as an empty list.
 template <class T>
 struct OptionalArrayRef : ArrayRef<T> {
   using ArrayRef<T>::ArrayRef;
@@ -116,7 +116,7 @@ class Scalar {
   }
   int toInt() const { return to<int>(); }
 
-  /// The value as a `T`. One that does not fit an integer type is an error.
+  /// The value as a `T`. Throws Error if `T` is an integer type that cannot hold it.
   template <class T>
   T to() const {
     if constexpr (std::is_same_v<T, bool>) {

@@ -1,4 +1,4 @@
-// accrue, as a libtorch program expects to find it. docs/porting.md says what there is.
+// libtorch's main header, implemented by accrue. docs/porting.md lists what is supported.
 #pragma once
 
 #include <accrue/autograd.h>

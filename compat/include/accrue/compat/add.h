@@ -1,13 +1,14 @@
-// One call for every form of InputBuffer::add, chosen from the buffer's declaration. C++17.
+// One way to call every form of InputBuffer::add. The form is detected at compile time from the
+// buffer's declaration. Needs C++17.
 //
 //   arity 3  add(pos, grad, producer)
 //   arity 4  add(pos, grad, producer, consumer)         PyTorch up to 2.9
 //   arity 5  add(pos, grad, producer, consumer, Node*)  PyTorch from 2.10
 //
-// Arity counts `pos`; without it, PyTorch's two forms take 3 and 4 arguments.
+// The arity counts `pos`; without it, PyTorch's two forms take 3 and 4 arguments.
 //
-// This header includes nothing of PyTorch's. For its buffer include torch.h, which also evens out
-// what the releases do about streams.
+// This header includes nothing from PyTorch. For PyTorch's InputBuffer, include
+// `<accrue/compat/torch.h>`, which also adds the stream waits that each release needs.
 #pragma once
 
 #include <cstddef>
@@ -72,7 +73,8 @@ Node node_or_null(Node node) {
 }
 inline std::nullptr_t node_or_null(Omitted /*node*/) { return nullptr; }
 
-/// Braces have no type, so each way of leaving streams out is a call of its own.
+/// `{}` has no type and cannot be forwarded, so each combination of omitted streams needs its own
+/// call.
 template <class Buffer, class Gradient, class Producer, class Consumer, class... Node>
 void add_with_streams(Buffer& buffer, std::size_t pos, Gradient&& grad,
                       [[maybe_unused]] Producer& producer, [[maybe_unused]] Consumer& consumer,
@@ -115,7 +117,7 @@ template <class Buffer>
 inline constexpr bool holds_torch_tensors<
     Buffer, decltype(void(std::declval<Buffer&>().buffer[0].unsafeGetTensorImpl()))> = true;
 
-/// What has to be done about streams around a buffer's own `add`.
+/// The stream handling around `add`, `take` and `peek` for any buffer but PyTorch's.
 struct PlainStreams {
   template <class Buffer, class Gradient, class Producer, class Consumer, class Add>
   static void around_add(Buffer& /*buffer*/, std::size_t /*pos*/, const Gradient& /*grad*/,
@@ -174,8 +176,9 @@ struct StreamsOf {
 
 }  // namespace detail
 
-/// How many arguments the longest known form of `Buffer::add` takes, or 0 if it has none. To
-/// override it, specialise it for your type, or define ACCRUE_COMPAT_ADD_ARITY for all types.
+/// The number of arguments, counting `pos`, of the longest known form that `Buffer::add` has: 3, 4
+/// or 5, or 0 if it has none. To override the detection, specialise this for your buffer type, or
+/// define ACCRUE_COMPAT_ADD_ARITY for all types.
 template <class Buffer>
 #ifdef ACCRUE_COMPAT_ADD_ARITY
 inline constexpr int add_arity = ACCRUE_COMPAT_ADD_ARITY;
@@ -185,9 +188,13 @@ static_assert(ACCRUE_COMPAT_ADD_ARITY >= 3 && ACCRUE_COMPAT_ADD_ARITY <= 5,
 inline constexpr int add_arity = detail::longest_form<std::remove_reference_t<Buffer>>();
 #endif
 
-/// Adds `grad` to slot `pos`. A stream that is left out, or written `{}`, is passed on as empty.
-/// `node`, the consumer's Node*, is dropped where the form has no place for it. A consumer stream
-/// is never dropped: that is a compile error.
+/// Adds `grad` to slot `pos` of `buffer`. `producer` is the stream that computed the gradient, and
+/// `consumer` is the stream that will use the sum. A stream that you leave out, or write as `{}`,
+/// is passed on as empty, which for PyTorch's and accrue's buffers means the current stream. Read
+/// the sums with `take` or `peek`, which make the remaining waits.
+///
+/// `node` is the Node* that the buffer belongs to, and is ignored if the buffer's `add` has no such
+/// parameter. Passing a consumer stream to an `add` that takes none is a compile error.
 template <class Buffer, class Gradient, class Producer = detail::Omitted,
           class Consumer = detail::Omitted, class Node = detail::Omitted,
           class Streams = typename detail::StreamsOf<Buffer>::Type>
@@ -208,9 +215,9 @@ void add(Buffer& buffer, std::size_t pos, Gradient&& grad, Producer&& producer =
   Streams::around_add(buffer, pos, grad, producer, consumer, call);
 }
 
-/// Moves the sums out, and makes them safe to use and to free on `consumer`: by default, the
-/// current stream of each one's device. The host does not block. It must be the consumer that `add`
-/// was given, if that was given one.
+/// Moves the sums out of `buffer` into a vector, and makes them safe to use and to free on the
+/// stream `consumer`. That defaults to the current stream of each sum's device. If you gave `add` a
+/// consumer, pass the same one here. The host does not block.
 template <class Buffer, class Consumer = detail::Omitted,
           class Streams = typename detail::StreamsOf<std::decay_t<Buffer>>::Type>
 auto take(Buffer&& buffer, Consumer&& consumer = {}) {
@@ -222,11 +229,12 @@ auto take(Buffer&& buffer, Consumer&& consumer = {}) {
                                                        std::make_move_iterator(slots.end()));
 }
 
-/// The sum in slot `pos` so far, which stays in the buffer. `consumer` is as for `take`. The result
-/// is safe to read and to free on `reader`, by default the consumer, and later calls of `add` do
-/// not change it or race with its readers. Do not write to it: it shares the slot's memory where
-/// that is safe, and is a copy elsewhere. The host does not block. Throws std::out_of_range if
-/// there is no such slot.
+/// Returns the sum so far in slot `pos`, and leaves it in the buffer. Pass `consumer` as for
+/// `take`. The result is safe to read and to free on the stream `reader`, which defaults to the
+/// consumer. Later calls of `add` neither change it nor race with kernels that read it.
+///
+/// Do not write to the result: it shares the slot's memory where that is safe, and is otherwise a
+/// copy. The host does not block. Throws std::out_of_range if there is no such slot.
 template <class Buffer, class Consumer = detail::Omitted, class Reader = detail::Omitted,
           class Streams = typename detail::StreamsOf<Buffer>::Type>
 auto peek(Buffer& buffer, std::size_t pos, Consumer&& consumer = {}, Reader&& reader = {}) {

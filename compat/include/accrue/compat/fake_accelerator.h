@@ -1,14 +1,14 @@
-// Devices with streams for a CPU-only PyTorch, on which its real stream code runs and missing waits
-// are reported. For your tests. C++17.
+// Fake devices with streams, for testing your code against a CPU-only PyTorch. PyTorch's real
+// stream code runs on them, and missing waits are reported. Needs C++17.
 //
 //     compat::fake::Accelerator accelerator;
 //     at::Tensor x = at::ones({4}, accelerator.device(1));
 //     c10::StreamGuard guard(accelerator.new_stream(1));
-//     x.add_(1);                  // never waited for `ones`,
-//     accelerator.races();        // so this has one entry
+//     x.add_(1);                  // The new stream never waited for `ones`,
+//     accelerator.races();        // so this has one entry.
 //
-// It takes PyTorch's one PrivateUse1 device for the rest of the process. Make the first before any
-// backward pass, since PyTorch's engine counts devices only once.
+// The fake takes PyTorch's only PrivateUse1 device type for the rest of the process. Create the
+// first Accelerator before any backward pass, because PyTorch's engine counts devices only once.
 #pragma once
 
 #include <accrue/compat/detail/fake_private_use.h>
@@ -17,7 +17,8 @@
 
 namespace accrue::compat::fake {
 
-/// Four devices, which start with no history. Only one can live at a time.
+/// Four fake devices, with an empty record of races. Only one Accelerator can exist at a time. In
+/// the methods, `index` chooses the device.
 class Accelerator {
  public:
   Accelerator() {
@@ -48,20 +49,22 @@ class Accelerator {
     event.block(waiter);
   }
 
-  /// Orders all work so far before all that follows.
+  /// Makes the host wait for every device, which orders all work so far before all later work.
   void synchronize() const {
     for (int i = 0; i < detail::fake_frontend->devices; ++i)
       detail::LockedOrder()->wait_for_device(i);
   }
 
-  /// A sentence for each use of memory that did not wait for an earlier one, where either writes.
-  /// Work runs at once, so the numbers are right even then.
+  /// Returns a description of each race so far: two accesses to the same memory, at least one of
+  /// them a write, with no wait that orders them. Work runs immediately on the CPU, so computed
+  /// values are right even where there is a race.
   std::vector<std::string> races() const {
     const detail::LockedOrder lock;
     return detail::fake_log().races;
   }
 
-  /// One for each tensor that a caching allocator could have reused while another stream had it.
+  /// Returns a description of each missing `record_stream`: a tensor that was freed while another
+  /// stream could still be using it, so that a caching allocator could have reused its memory.
   std::vector<std::string> early_frees() const {
     const detail::LockedOrder lock;
     return detail::fake_log().early_frees;

@@ -1,5 +1,5 @@
-// From a Python `grad_fn` to its C++ node, in PyTorch from 2.1 on. It needs Python's headers, and
-// libtorch_python. C++17.
+// Getting the C++ node behind a Python `grad_fn`, in PyTorch 2.1 and later. Needs C++17 and
+// Python's headers. Include this header first, and link libtorch_python.
 #pragma once
 
 // This brings Python.h, which must come before any standard header.
@@ -24,10 +24,12 @@ NodePtr owner_of(const Pointer& node) {
 
 }  // namespace detail
 
-/// The node behind a `grad_fn`, whether that is a built-in operation's or a Python
-/// `autograd.Function`'s. Hold the GIL. It is never null: any other object, None included, throws
-/// c10::TypeError. Up to 2.12 a Python function's `grad_fn` does not keep its node alive, and one
-/// that has outlived its graph throws c10::Error.
+/// Returns the node behind `grad_fn`, which may belong to a built-in operation or to a Python
+/// `autograd.Function`. You must hold the GIL. The result is never null: any other object,
+/// including None, throws c10::TypeError.
+///
+/// Up to PyTorch 2.12, a Python Function's `grad_fn` does not keep its node alive, so this throws
+/// c10::Error if the graph has been freed.
 inline NodePtr node_from_python(PyObject* grad_fn) {
   TORCH_CHECK_TYPE(grad_fn != nullptr,
                    "accrue::compat::node_from_python: expected a grad_fn, but got a null pointer.");

@@ -1,5 +1,5 @@
-// compat::add, compat::peek and compat::take for PyTorch's own InputBuffer, from 2.1 on, and the
-// types around them that differ between releases. C++17.
+// compat::add, compat::peek and compat::take for PyTorch's own InputBuffer, in PyTorch 2.1 and
+// later. It also names the related types that differ between releases. Needs C++17.
 #pragma once
 
 #include <accrue/compat/add.h>
@@ -9,24 +9,25 @@
 #include <torch/csrc/autograd/input_buffer.h>
 #include <torch/version.h>
 
-/// Whether the PyTorch being compiled against is this release or a later one. It works in #if.
+/// Whether you are compiling against this PyTorch release or a later one. It works in `#if`.
 #define ACCRUE_TORCH_AT_LEAST(major, minor, patch)                                             \
   ACCRUE_DETAIL_AT_LEAST(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR, TORCH_VERSION_PATCH, major, \
                          minor, patch)
 
 namespace accrue::compat {
 
-/// The PyTorch being compiled against.
+/// The PyTorch release that you are compiling against.
 inline constexpr Version kTorchVersion = {TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR,
                                           TORCH_VERSION_PATCH};
 
-/// std::shared_ptr up to 2.12, and c10::intrusive_ptr from 2.13.
+/// PyTorch's owning pointer to a Node: std::shared_ptr up to 2.12, and c10::intrusive_ptr from
+/// 2.13.
 using NodePtr = decltype(torch::autograd::Edge::function);
 
-/// c10's own optional in 2.1, and std::optional from 2.3.
+/// PyTorch's optional c10::Stream: c10's own optional in 2.1, and std::optional from 2.3.
 using OptionalStream = detail::OptionalStream;
 
-/// Makes a node of your own class, behind whichever pointer this release uses.
+/// Constructs a node of your own class `T`, in the kind of pointer that this release's NodePtr is.
 template <class T, class... Args>
 auto make_node(Args&&... args) {
   if constexpr (std::is_same_v<NodePtr, std::shared_ptr<torch::autograd::Node>>) {

@@ -1,7 +1,8 @@
-// PyTorch's version numbers, and what each release's InputBuffer::add is like. C++17.
+// Parsing PyTorch versions, and looking up how each release's InputBuffer::add behaves. Needs
+// C++17.
 //
-// Prefer add_arity, which reads the declaration: a development build can have either form under
-// one number.
+// Where you can, use `add_arity` from add.h, which inspects the declaration itself: development
+// builds with the same version number can have different forms.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +17,7 @@
 
 namespace accrue::compat {
 
-/// A release's number.
+/// A PyTorch version.
 struct Version {
   int major = 0;
   int minor = 0;
@@ -38,7 +39,7 @@ namespace detail {
 struct ReleaseTraits {
   Version since;
   int add_arity;  ///< Counts `pos`.
-  /// Whether `add` leaves an event, on which the consumer has yet to be made to wait.
+  /// Whether `add` only records an event for the first gradient, and leaves the wait to its caller.
   bool defers_first_wait;
   bool has_intrusive_nodes;
 };
@@ -92,9 +93,9 @@ constexpr bool is_suffix(std::string_view text) {
 
 }  // namespace detail
 
-/// Reads "2.9", "v2.9.1", "2.9.1+cu128", "2.10.0a0+gitabc", "2.10.0.dev20251101" and the like. A
-/// missing patch number is 0, and a development build has the number of the release that it leads
-/// to.
+/// Parses versions such as "2.9", "v2.9.1", "2.9.1+cu128", "2.10.0a0+gitabc" and
+/// "2.10.0.dev20251101". A missing patch number is 0, and a development build counts as the release
+/// that it leads to. Returns `std::nullopt` if the text is not a version.
 constexpr std::optional<Version> parse_version(std::string_view text) {
   Version version;
   detail::skip(text, "v");
@@ -109,9 +110,10 @@ constexpr std::optional<Version> parse_version(std::string_view text) {
   return detail::is_suffix(text) ? std::optional<Version>(version) : std::nullopt;
 }
 
-/// How many arguments that release's `add` takes, counting `pos`.
+/// The number of arguments that InputBuffer::add takes in that release, counting `pos`.
 constexpr int add_arity_of(Version version) { return detail::traits_of(version).add_arity; }
-/// Whether its `add` leaves the consumer's stream yet to be made to wait, as it does from 2.8 on.
+/// Whether that release's `add` returns without making the consumer's stream wait for the first
+/// gradient, so that the caller must. True from 2.8 on.
 constexpr bool defers_first_wait(Version version) {
   return detail::traits_of(version).defers_first_wait;
 }

@@ -1,4 +1,4 @@
-// Turns a dataset into batches, on worker threads if it is asked to.
+// The data loader, which turns a dataset into batches, optionally on worker threads.
 #pragma once
 
 #include <accrue/data/iterator.h>
@@ -16,7 +16,7 @@
 
 namespace accrue::data {
 
-/// A range of batches. Each loop over it is one epoch. One thread at a time may use it.
+/// An iterable range of batches. Each loop over it is one epoch. Use it from one thread at a time.
 template <class Dataset, class Batch, class BatchRequest>
 class DataLoaderBase {
  public:
@@ -27,7 +27,8 @@ class DataLoaderBase {
   DataLoaderBase& operator=(const DataLoaderBase&) = delete;
   virtual ~DataLoaderBase() = default;
 
-  /// Starts an epoch. That ends the previous one, whose iterators can no longer advance.
+  /// Starts a new epoch. If the previous one is unfinished, it is abandoned, and advancing its
+  /// iterators throws Error.
   Iterator<Batch> begin() {
     prefetcher_.end_epoch();
     reset();
@@ -38,8 +39,8 @@ class DataLoaderBase {
   }
   Iterator<Batch> end() { return {}; }
 
-  /// Ends the epoch and the worker threads, as the destructor does. It waits for the batches that
-  /// they have begun.
+  /// Ends the epoch and stops the worker threads, as the destructor does. It waits for the batches
+  /// that they have already started.
   void join() { prefetcher_.join(); }
 
   const FullDataLoaderOptions& options() const noexcept { return options_; }
@@ -112,7 +113,7 @@ class StatelessDataLoader : public DataLoaderBase<Dataset, typename Dataset::Bat
   Sampler sampler_;
 };
 
-/// A loader whose dataset chooses each batch. All workers call the one dataset.
+/// A loader whose dataset chooses each batch. All workers share the one dataset object.
 template <class Dataset>
 class StatefulDataLoader : public DataLoaderBase<Dataset, typename Dataset::BatchType::value_type,
                                                  typename Dataset::BatchRequestType> {
@@ -142,7 +143,7 @@ make_data_loader(Dataset dataset, Sampler sampler, DataLoaderOptions options) {
                                                                  std::move(sampler), options);
 }
 
-/// Makes the sampler from the dataset's size.
+/// Constructs the sampler from the dataset's size. Throws Error if the dataset has no size.
 template <class Sampler = samplers::RandomSampler, class Dataset>
 std::enable_if_t<!Dataset::is_stateful && std::is_constructible_v<Sampler, std::size_t>,
                  std::unique_ptr<StatelessDataLoader<Dataset, Sampler>>>

@@ -1,4 +1,4 @@
-// Sources of samples.
+// Datasets.
 #pragma once
 
 #include <accrue/data/example.h>
@@ -40,7 +40,7 @@ namespace datasets {
 template <class SourceDataset, class AppliedTransform>
 class MapDataset;
 
-/// A dataset that makes whole batches. `Self` is the class that derives from it.
+/// The base class of a dataset that returns whole batches. `Self` is your derived class.
 template <class Self, class Batch = std::vector<Example<>>,
           class BatchRequest = ArrayRef<std::size_t>>
 class BatchDataset {
@@ -57,7 +57,8 @@ class BatchDataset {
   /// The number of samples, if it is known.
   virtual std::optional<std::size_t> size() const = 0;
 
-  /// A dataset that holds this one, copied or moved, and applies `transform` to each batch.
+  /// Returns a dataset that applies `transform` to each batch of this one, which it copies or
+  /// moves.
   template <class Transform>
   MapDataset<Self, Transform> map(Transform transform) & {
     return {static_cast<Self&>(*this), std::move(transform)};
@@ -68,7 +69,7 @@ class BatchDataset {
   }
 };
 
-/// A dataset that gives one sample at a time, by index.
+/// The base class of a dataset that returns one sample at a time, by index.
 template <class Self, class SingleExample = Example<>>
 class Dataset : public BatchDataset<Self, std::vector<SingleExample>> {
  public:
@@ -84,12 +85,13 @@ class Dataset : public BatchDataset<Self, std::vector<SingleExample>> {
   }
 };
 
-/// A dataset that is asked for a number of samples, by a `StreamSampler`.
+/// A dataset whose `get_batch` takes a number of samples instead of indices. Use it with
+/// `StreamSampler`.
 template <class Self, class Batch = std::vector<Example<>>>
 using StreamDataset = BatchDataset<Self, Batch, std::size_t>;
 
 /// A dataset that needs no sampler: `get_batch` returns `std::nullopt` at the end of an epoch. A
-/// loader's workers all call one object, so it must then be thread-safe.
+/// loader's workers share one object, so it must be thread-safe if there are any.
 template <class Self, class Batch = std::vector<Example<>>, class BatchRequest = std::size_t>
 class StatefulDataset : public BatchDataset<Self, std::optional<Batch>, BatchRequest> {
  public:
@@ -143,7 +145,7 @@ class MapDataset : public BatchDataset<MapDataset<SourceDataset, AppliedTransfor
     }
   }
   std::optional<std::size_t> size() const override { return dataset_.size(); }
-  /// Only for a stateful dataset.
+  /// Call this only if the underlying dataset is stateful.
   void reset() { dataset_.reset(); }
 
   const SourceDataset& dataset() const noexcept { return dataset_; }
@@ -159,8 +161,8 @@ MapDataset<SourceDataset, AppliedTransform> map(SourceDataset dataset, AppliedTr
   return {std::move(dataset), std::move(transform)};
 }
 
-/// A handle to a dataset, so that a loader's workers share one object in place of a copy each. That
-/// object must be thread-safe.
+/// A shared handle to a dataset, so that a loader's workers use one object instead of a copy each.
+/// The dataset must be thread-safe.
 template <class UnderlyingDataset>
 class SharedBatchDataset : public BatchDataset<SharedBatchDataset<UnderlyingDataset>,
                                                typename UnderlyingDataset::BatchType,
@@ -177,7 +179,7 @@ class SharedBatchDataset : public BatchDataset<SharedBatchDataset<UnderlyingData
     return shared_->get_batch(std::move(request));
   }
   std::optional<std::size_t> size() const override { return shared_->size(); }
-  /// Only for a stateful dataset.
+  /// Call this only if the underlying dataset is stateful.
   void reset() { shared_->reset(); }
 
   UnderlyingDataset& operator*() { return *shared_; }
@@ -194,7 +196,7 @@ SharedBatchDataset<UnderlyingDataset> make_shared_dataset(Arguments&&... argumen
   return std::make_shared<UnderlyingDataset>(std::forward<Arguments>(arguments)...);
 }
 
-/// The slices of one tensor along its first dimension.
+/// A dataset whose samples are the slices of one tensor along its first dimension.
 struct TensorDataset : Dataset<TensorDataset, TensorExample> {
   explicit TensorDataset(Tensor samples) : tensor(std::move(samples)) {}
   explicit TensorDataset(const std::vector<Tensor>& samples) : tensor(accrue::stack(samples)) {}
@@ -218,9 +220,9 @@ class MNIST : public Dataset<MNIST> {
   std::optional<std::size_t> size() const override;
   bool is_train() const noexcept { return is_train_; }
 
-  /// float32 [samples, 1, 28, 28], from 0 to 1.
+  /// All the images: float32 [samples, 1, 28, 28], with values from 0 to 1.
   const Tensor& images() const { return images_; }
-  /// int64 [samples].
+  /// All the labels: int64 [samples].
   const Tensor& targets() const { return targets_; }
 
  private:

@@ -24,7 +24,7 @@ struct Example {
   Target target;
 };
 
-/// An input alone. It converts to and from its `data`.
+/// An input without a target. It converts to and from its `data`.
 template <class Data>
 struct Example<Data, example::NoTarget> {
   using DataType = Data;

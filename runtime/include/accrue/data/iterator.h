@@ -1,4 +1,4 @@
-// Walking through one epoch of a data loader.
+// The iterator over one epoch of a data loader.
 #pragma once
 
 #include <accrue/detail/prefetcher.h>
@@ -13,7 +13,7 @@
 
 namespace accrue::data {
 
-/// What the loop gets in place of a batch that a worker thread failed to make.
+/// Thrown by the iterator in place of a batch for which a worker thread threw an exception.
 struct WorkerException : std::exception {
   explicit WorkerException(std::exception_ptr original) : original_exception(std::move(original)) {
     try {
@@ -52,7 +52,8 @@ class Iterator {
   }
   Batch* operator->() const { return std::addressof(**this); }
 
-  /// After a batch's exception, any use of the iterator, this one too, goes on to the next batch.
+  /// If fetching a batch has thrown, the iterator's next use (`++`, `*` or `==`) goes on to the
+  /// next batch.
   Iterator& operator++() {
     if ((!position_ || position_->stage != Stage::Failed) && at_end()) {
       throw Error("DataLoader: the iterator is at the end, and cannot advance.");

@@ -14,13 +14,13 @@ struct DataLoaderOptions {
   DataLoaderOptions(std::size_t samples) : batch_size_(samples) {}
 
   ACCRUE_SETTING(std::size_t, batch_size, 1);
-  /// Threads that make batches ahead of the loop. With none, the loop's own thread makes them.
+  /// The number of threads that load batches in advance. With 0, the calling thread loads them.
   ACCRUE_SETTING(std::size_t, workers, 0);
-  /// How many batches the workers may be ahead. The default is twice the number of workers.
+  /// How many batches may be loaded in advance. The default is twice the number of workers.
   ACCRUE_SETTING(std::optional<std::size_t>, max_jobs);
-  /// How long the loop waits for a worker's batch before it throws an `Error`.
+  /// How long the iterator waits for a worker's batch before it throws Error.
   ACCRUE_SETTING(std::optional<std::chrono::milliseconds>, timeout);
-  /// Whether batches arrive in the sampler's order, or as soon as they are ready.
+  /// If true, batches arrive in the sampler's order. If false, each arrives as soon as it is ready.
   ACCRUE_SETTING(bool, enforce_ordering, true);
   /// Whether a short last batch is left out.
   ACCRUE_SETTING(bool, drop_last, false);

@@ -19,7 +19,8 @@ void check_sampler_rank(std::size_t rank, std::size_t num_replicas);
 
 namespace accrue::data::samplers {
 
-/// Says what each batch holds: by default, a list of indices.
+/// The base class of samplers. A sampler chooses each batch's samples, by default as a list of
+/// indices.
 template <class BatchRequest = std::vector<std::size_t>>
 class Sampler {
  public:
@@ -32,7 +33,7 @@ class Sampler {
   /// The next batch, which may be short, or `std::nullopt` at the end of the epoch.
   virtual std::optional<BatchRequest> next(std::size_t batch_size) = 0;
 
-  /// These keep its place in the epoch.
+  /// These save and restore the sampler's position in the epoch.
   virtual void save(serialize::OutputArchive& archive) const = 0;
   virtual void load(serialize::InputArchive& archive) = 0;
 };
@@ -59,7 +60,7 @@ class SequentialSampler : public Sampler<> {
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
   void save(serialize::OutputArchive& archive) const override;
   void load(serialize::InputArchive& archive) override;
-  /// How many indices it has given in this epoch.
+  /// The number of indices returned so far in this epoch.
   std::size_t index() const noexcept { return index_; }
 
  private:
@@ -76,7 +77,7 @@ class RandomSampler : public Sampler<> {
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
   void save(serialize::OutputArchive& archive) const override;
   void load(serialize::InputArchive& archive) override;
-  /// How many indices it has given in this epoch.
+  /// The number of indices returned so far in this epoch.
   std::size_t index() const noexcept { return index_; }
 
  private:
@@ -84,8 +85,9 @@ class RandomSampler : public Sampler<> {
   std::size_t index_ = 0;
 };
 
-/// Gives each of `num_replicas` processes an equal share of the samples. If they do not divide
-/// evenly, the first few are used twice, or without `allow_duplicates`, the last few are left out.
+/// The base class of samplers that give each of `num_replicas` processes an equal share of the
+/// samples. If the samples do not divide evenly, the first few are used twice, or if
+/// `allow_duplicates` is false, the last few are dropped.
 template <class BatchRequest = std::vector<std::size_t>>
 class DistributedSampler : public Sampler<BatchRequest> {
  public:
@@ -95,7 +97,7 @@ class DistributedSampler : public Sampler<BatchRequest> {
     detail::check_sampler_rank(rank, num_replicas);
   }
 
-  /// The seed of a random sampler's order, from its next `reset` on.
+  /// Sets the seed of a random sampler's order. It takes effect at the next `reset`.
   void set_epoch(std::size_t epoch) { epoch_ = epoch; }
   std::size_t epoch() const { return epoch_; }
 
@@ -120,7 +122,7 @@ class DistributedSequentialSampler : public DistributedSampler<> {
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
   void save(serialize::OutputArchive& archive) const override;
   void load(serialize::InputArchive& archive) override;
-  /// Its place in the list of all processes' indices.
+  /// The sampler's position in the concatenation of all processes' indices.
   std::size_t index() const noexcept { return rank_ * local_sample_count() + given_; }
 
  private:
@@ -137,7 +139,7 @@ class DistributedRandomSampler : public DistributedSampler<> {
   std::optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
   void save(serialize::OutputArchive& archive) const override;
   void load(serialize::InputArchive& archive) override;
-  /// Its place in the list of all processes' indices.
+  /// The sampler's position in the concatenation of all processes' indices.
   std::size_t index() const noexcept { return rank_ * local_sample_count() + given_; }
 
  private:

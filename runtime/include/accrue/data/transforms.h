@@ -10,7 +10,7 @@
 
 namespace accrue::data::transforms {
 
-/// Changes a whole batch.
+/// The base class of a transform that is applied to a whole batch.
 template <class InputBatch, class OutputBatch>
 class BatchTransform {
  public:
@@ -21,7 +21,7 @@ class BatchTransform {
   virtual OutputBatch apply_batch(InputBatch batch) = 0;
 };
 
-/// Changes each sample of a batch.
+/// The base class of a transform that is applied to each sample of a batch.
 template <class Input, class Output>
 class Transform : public BatchTransform<std::vector<Input>, std::vector<Output>> {
  public:
@@ -38,7 +38,7 @@ class Transform : public BatchTransform<std::vector<Input>, std::vector<Output>>
   }
 };
 
-/// Changes each sample's `data`, and keeps its target.
+/// The base class of a transform that is applied to each sample's `data`, and keeps its target.
 template <class Target = Tensor>
 class TensorTransform : public Transform<Example<Tensor, Target>, Example<Tensor, Target>> {
  public:
@@ -106,7 +106,7 @@ struct Normalize : TensorTransform<Target> {
   Tensor mean, stddev;
 };
 
-/// Joins a batch's samples into one `T`.
+/// A transform that combines a batch's samples into one `T`.
 template <class T, class Batch = std::vector<T>>
 using Collation = BatchTransform<Batch, T>;
 

@@ -27,8 +27,8 @@ struct Literal {
 
   std::vector<Scalar> values;
   std::vector<std::int64_t> sizes;
-  ScalarType type = kFloat32;  ///< What the tensor gets unless its options say otherwise. kFloat32
-                               ///< stands for the default type.
+  /// The tensor's dtype unless its options set one. kFloat32 stands for the default dtype.
+  ScalarType type = kFloat32;
 
  private:
   template <class T>

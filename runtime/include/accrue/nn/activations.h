@@ -1,4 +1,5 @@
-// More activations, as functions and as modules. ops/pointwise.h says what each computes.
+// Activations beyond those of layers.h, as functions and as modules. ops/pointwise.h says what each
+// computes.
 #pragma once
 
 #include <accrue/nn/cloneable.h>

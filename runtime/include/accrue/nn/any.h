@@ -49,12 +49,12 @@ class AnyValue {
   template <class T, std::enable_if_t<!std::is_same_v<std::decay_t<T>, AnyValue>, int> = 0>
   explicit AnyValue(T&& value) : value_(std::forward<T>(value)) {}
 
-  /// Null if the value is not a `T`.
+  /// A pointer to the value, or null if it is not a `T`.
   template <class T>
   T* try_get() {
     return std::any_cast<T>(&value_);
   }
-  /// An error if the value is not a `T`.
+  /// Returns the value. Throws Error if it is not a `T`.
   template <class T>
   T get() {
     if (!try_get<T>()) detail::fail_value_type("the value", type_info(), typeid(T));
@@ -75,7 +75,8 @@ concept MapsTensors = requires(T& module) {
   requires std::is_convertible_v<decltype(module.forward(Tensor())), Tensor>;
 };
 
-/// The parameters of a `forward` that is not overloaded. Any other is given one tensor.
+/// The parameter types of `forward`. One that is overloaded or a template is called with one
+/// tensor.
 template <class Result, class Class, class... Parameters>
 std::tuple<Parameters...>* parameters_of(Result (Class::*)(Parameters...));
 template <class Result, class Class, class... Parameters>
@@ -132,8 +133,9 @@ std::vector<nn::AnyValue> any_values(Arguments&&... arguments) {
 
 namespace nn {
 
-/// Holds any module whose `forward` returns a value. Arguments must have exactly the types of its
-/// parameters, or it is an error; those with defaults may be left out.
+/// Holds a module of any type whose `forward` returns a value. The arguments of a call must have
+/// exactly the types of that `forward`'s parameters, or it throws Error. Those with defaults may be
+/// left out.
 class AnyModule {
  public:
   AnyModule() = default;
@@ -175,14 +177,14 @@ class AnyModule {
 
   bool is_empty() const noexcept { return !module_; }
   const std::shared_ptr<Module>& ptr() const noexcept { return module_; }
-  /// The module as a `T`, which is an error if it is not one.
+  /// The module as a `T`. Throws Error if it is not one.
   template <class T>
   std::shared_ptr<T> ptr() const {
     std::shared_ptr<T> typed = std::dynamic_pointer_cast<T>(module_);
     if (!typed) detail::fail_value_type("the module", type_info(), typeid(T));
     return typed;
   }
-  /// The same by reference, or in a holder if `T` is one.
+  /// Like `ptr<T>`, but returns a reference, or a holder if `T` is a holder such as `Linear`.
   template <class T>
   decltype(auto) get() const {
     if constexpr (detail::Holder<T>) {

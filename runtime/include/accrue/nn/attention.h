@@ -1,4 +1,4 @@
-// Attention with its own projections.
+// The multi-head attention module.
 #pragma once
 
 #include <accrue/nn/layers.h>
@@ -16,10 +16,11 @@ struct MultiheadAttentionOptions {
   ACCRUE_SETTING(std::int64_t, num_heads);
   ACCRUE_SETTING(double, dropout, 0);
   ACCRUE_SETTING(bool, bias, true);
-  /// Whether the keys and values get one more position, which is learned, and one of zeros.
+  /// `add_bias_kv` appends a learned position to the keys and values, and `add_zero_attn` one of
+  /// zeros.
   ACCRUE_SETTING(bool, add_bias_kv, false);
   ACCRUE_SETTING(bool, add_zero_attn, false);
-  /// The widths of the key and the value.
+  /// The number of features in the key and in the value.
   ACCRUE_SETTING(std::int64_t, kdim);
   ACCRUE_SETTING(std::int64_t, vdim);
 };
@@ -30,10 +31,13 @@ class MultiheadAttentionImpl : public Cloneable<MultiheadAttentionImpl> {
       : MultiheadAttentionImpl(MultiheadAttentionOptions(embed_dim, num_heads)) {}
   explicit MultiheadAttentionImpl(const MultiheadAttentionOptions& settings);
 
-  /// The operands are [length, batch, width]. `key_padding_mask`, which is bool [batch, keys], is
-  /// true at the keys to leave out. `attn_mask`, which is floating [queries, keys], is added to the
-  /// scores. Returns the result and the probabilities, [batch, queries, keys] if averaged over the
-  /// heads. Without `need_weights` those are undefined, and memory is linear in the length.
+  /// `query`, `key` and `value` are [length, batch, features]. `key_padding_mask` is a bool tensor
+  /// [batch, keys] that is true at the keys to ignore. `attn_mask` is a floating tensor
+  /// [queries, keys] that is added to the scores.
+  ///
+  /// Returns the output and the attention weights, which are [batch, queries, keys] if averaged
+  /// over the heads. If `need_weights` is false, the weights are undefined, and memory is linear in
+  /// the length.
   std::tuple<Tensor, Tensor> forward(const Tensor& query, const Tensor& key, const Tensor& value,
                                      const Tensor& key_padding_mask = {}, bool need_weights = true,
                                      const Tensor& attn_mask = {},
@@ -42,7 +46,8 @@ class MultiheadAttentionImpl : public Cloneable<MultiheadAttentionImpl> {
   void _reset_parameters();
 
   MultiheadAttentionOptions options;
-  /// The three projections, one above the other. If the widths differ, they are apart instead.
+  /// The query, key and value projections, concatenated along dimension 0. If `kdim` or `vdim`
+  /// differs from `embed_dim`, the next three tensors hold them instead.
   Tensor in_proj_weight;
   Tensor q_proj_weight;
   Tensor k_proj_weight;

@@ -9,8 +9,9 @@
 
 namespace accrue::nn {
 
-/// Gives `Derived` a `clone`. `Derived` must make and register all its parameters, buffers and
-/// children in `reset`, which its constructor calls. Its children must be cloneable too.
+/// Implements `clone` for your module `Derived`. `Derived` must create and register all its
+/// parameters, buffers and children in `reset`, and call that from its constructor. Its children
+/// must be cloneable too. Leave `Base` at its default, which only accrue's own layers change.
 template <class Derived, class Base = Module>
 class Cloneable : public Base {
  public:

@@ -67,7 +67,8 @@ class NamedModules : public nn::Module {
 
 namespace nn {
 
-/// Passes its arguments to the first module, and each result to the next.
+/// Passes its arguments to the first module, and each module's result to the next. It also has
+/// libtorch's `size`, `is_empty`, `ptr<T>`, `at<T>` and `[]`.
 class SequentialImpl : public Cloneable<SequentialImpl, detail::IndexedModules> {
  public:
   SequentialImpl() : Cloneable("Sequential") {}
@@ -80,7 +81,8 @@ class SequentialImpl : public Cloneable<SequentialImpl, detail::IndexedModules> 
   explicit SequentialImpl(std::initializer_list<NamedAnyModule> members);
 
   Tensor forward(Tensor input) const;
-  /// For other arguments, or another result, than one tensor. See AnyModule.
+  /// Use this form if the arguments or the result are not a single tensor, and name the result's
+  /// type as `Result`. The arguments follow AnyModule's rules.
   template <class Result = Tensor, class... Arguments>
   Result forward(Arguments&&... arguments) const {
     if constexpr (detail::TensorToTensor<Result, Arguments...>) {
@@ -127,7 +129,8 @@ class Sequential : public ModuleHolder<SequentialImpl> {
       : ModuleHolder(std::make_shared<SequentialImpl>(members)) {}
 };
 
-/// Registers modules of any kind, and has no `forward` of its own.
+/// A list of child modules of any type, with no `forward`. It also has libtorch's `size`,
+/// `is_empty`, `ptr<T>`, `at<T>` and `[]`.
 class ModuleListImpl : public Cloneable<ModuleListImpl, detail::IndexedModules> {
  public:
   ModuleListImpl() : Cloneable("ModuleList") {}
@@ -142,7 +145,7 @@ class ModuleListImpl : public Cloneable<ModuleListImpl, detail::IndexedModules> 
   void push_back(M&& module) {
     append(detail::share_module(std::forward<M>(module)));
   }
-  /// The modules from `index` on move up by one, and their names with them.
+  /// Inserts before position `index`. Later modules are renamed to their new positions.
   template <class M>
   void insert(std::size_t index, M&& module) {
     insert_at(index, detail::share_module(std::forward<M>(module)));
@@ -160,8 +163,9 @@ class ModuleListImpl : public Cloneable<ModuleListImpl, detail::IndexedModules> 
 };
 ACCRUE_MODULE(ModuleList);
 
-/// Registers modules of any kind by name, and has no `forward` of its own. Use it as ModuleDict:
-/// it is a template only so that a program without one need not compile it.
+/// The implementation of `ModuleDict`: child modules of any type, by name, with no `forward`. Refer
+/// to it as `ModuleDict` or `ModuleDictImpl`. It is a template only so that a program that does not
+/// use it need not compile it.
 template <class Key>
 class BasicModuleDict : public Cloneable<BasicModuleDict<Key>, detail::NamedModules> {
   using Base = Cloneable<BasicModuleDict, detail::NamedModules>;
@@ -232,11 +236,11 @@ class BasicModuleDict : public Cloneable<BasicModuleDict<Key>, detail::NamedModu
 using ModuleDictImpl = BasicModuleDict<std::string>;
 ACCRUE_LAYER(ModuleDict);
 
-/// Makes a function a module, as in `Functional(relu)` or `Functional(leaky_relu, 0.2)`.
+/// Wraps a function as a module, as in `Functional(relu)` or `Functional(leaky_relu, 0.2)`.
 class FunctionalImpl : public Cloneable<FunctionalImpl> {
  public:
   explicit FunctionalImpl(std::function<Tensor(Tensor)> function);
-  /// The arguments follow the tensor in each call.
+  /// Each call is `function(input, arguments...)`.
   template <class Function, class... Arguments,
             std::enable_if_t<(sizeof...(Arguments) > 0), int> = 0>
   explicit FunctionalImpl(Function function, Arguments... arguments)

@@ -1,4 +1,4 @@
-// Convolutional layers, their settings, and the functions that take settings.
+// Convolution modules and functions, and their options.
 #pragma once
 
 #include <accrue/expanding_array.h>
@@ -12,14 +12,14 @@
 
 namespace accrue {
 
-/// A convolution's padding, by name: none, or as much as keeps the input's sizes.
+/// A convolution's named paddings: kValid adds none, and kSame keeps the input's size.
 enum class ConvPadding : std::uint8_t { Valid, Same };
 constexpr ConvPadding kValid = ConvPadding::Valid;
 constexpr ConvPadding kSame = ConvPadding::Same;
 
 namespace detail {
 
-/// An amount for each dimension, or a name and zeros.
+/// The padding of each dimension, or a named padding, in which case the amounts are zeros.
 template <std::size_t D>
 struct PaddingSetting : ExpandingArray<D> {
   using ExpandingArray<D>::ExpandingArray;
@@ -73,15 +73,15 @@ struct ConvTransposeOptions {
   ACCRUE_SETTING(std::int64_t, groups, 1);
   ACCRUE_SETTING(bool, bias, true);
   ACCRUE_SETTING(ExpandingArray<D>, dilation, ExpandingArray<D>(1));
-  /// Any but kZeros is an error in `forward`.
+  /// `forward` throws Error for any mode but kZeros.
   ACCRUE_SETTING(PadMode, padding_mode, kZeros);
 };
 using ConvTranspose1dOptions = ConvTransposeOptions<1>;
 using ConvTranspose2dOptions = ConvTransposeOptions<2>;
 using ConvTranspose3dOptions = ConvTransposeOptions<3>;
 
-/// A convolution over `D` dimensions. The weight and the bias start uniform within 1 / sqrt(n) of
-/// zero, where n is the number of elements in weight[0].
+/// The implementation of `Conv1d`, `Conv2d` and `Conv3d`. The weight and the bias are initialised
+/// uniformly between -1 / sqrt(n) and 1 / sqrt(n), where n is the number of elements in weight[0].
 template <std::size_t D>
 class ConvImpl : public Cloneable<ConvImpl<D>> {
  public:
@@ -99,7 +99,7 @@ class ConvImpl : public Cloneable<ConvImpl<D>> {
   Tensor bias;    ///< [out_channels], or undefined.
 
  protected:
-  /// `forward` with another weight, for a layer that computes its own.
+  /// `forward` with `kernel` as the weight, for a derived layer that computes its own.
   Tensor _conv_forward(const Tensor& input, const Tensor& kernel) const;
 };
 using Conv1dImpl = ConvImpl<1>;
@@ -109,7 +109,8 @@ ACCRUE_LAYER(Conv1d);
 ACCRUE_LAYER(Conv2d);
 ACCRUE_LAYER(Conv3d);
 
-/// A transposed convolution over `D` dimensions. It starts as a ConvImpl does.
+/// The implementation of `ConvTranspose1d`, `ConvTranspose2d` and `ConvTranspose3d`. They are
+/// initialised as convolutions are.
 template <std::size_t D>
 class ConvTransposeImpl : public Cloneable<ConvTransposeImpl<D>> {
  public:
@@ -118,7 +119,7 @@ class ConvTransposeImpl : public Cloneable<ConvTransposeImpl<D>> {
       : ConvTransposeImpl(ConvTransposeOptions<D>(in_channels, out_channels, kernel_size)) {}
   explicit ConvTransposeImpl(const ConvTransposeOptions<D>& settings);
 
-  /// `output_size` is the result's last `D` sizes, or all of them. It overrides `output_padding`.
+  /// `output_size` is the result's shape, or its last `D` sizes. It overrides `output_padding`.
   Tensor forward(const Tensor& input, const std::optional<IntArrayRef>& output_size = {}) const;
   void reset() override;
   void reset_parameters();

@@ -12,9 +12,9 @@ Tensor embedding(const Tensor& input, const Tensor& weight,
                  const EmbeddingFuncOptions& options = {});
 Tensor layer_norm(const Tensor& input, const LayerNormFuncOptions& options);
 Tensor dropout(const Tensor& input, const DropoutFuncOptions& options = {});
-/// Of [N, C, H, W] or [N, C, L]: whole channels are dropped.
+/// Zeroes whole channels of an input of shape [N, C, H, W] or [N, C, L].
 Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options = {});
-/// input / max(its p-norm along dim, eps).
+/// input / max(norm(input, p, dim), eps).
 Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options = {});
 Tensor cosine_similarity(const Tensor& a, const Tensor& b,
                          const CosineSimilarityFuncOptions& options = {});

@@ -23,7 +23,7 @@ concept Holder = std::is_base_of_v<HolderTag, std::remove_cvref_t<T>>;
 
 namespace nn {
 
-/// A shared pointer to a module, whose constructor makes the module.
+/// A shared pointer to a module. Its constructors also construct the module.
 template <class Contained>
 class ModuleHolder : public detail::HolderTag {
  public:
@@ -35,7 +35,7 @@ class ModuleHolder : public detail::HolderTag {
                   "it with nullptr, as in `nn::Linear layer{nullptr};`.");
     impl_ = std::make_shared<Contained>();
   }
-  /// An empty holder, which is an error to use.
+  /// An empty holder. Using it throws Error.
   ModuleHolder(std::nullptr_t) {}
   ModuleHolder(std::shared_ptr<Contained> module) : impl_(std::move(module)) {}
   /// Passes the arguments to the module's constructor.
@@ -92,7 +92,8 @@ class ModuleHolder : public detail::HolderTag {
 /// Defines `Name` as the holder of the class `NameImpl`.
 #define ACCRUE_MODULE(Name) ACCRUE_MODULE_IMPL(Name, Name##Impl)
 
-/// ACCRUE_MODULE for the library's own layers. As a template, the holder is compiled only if used.
+/// For accrue's own layers only: use ACCRUE_MODULE for yours. This makes the holder a template, so
+/// that it is compiled only if it is used.
 #define ACCRUE_LAYER(Name)                       \
   namespace holders {                            \
   template <class Contained>                     \

@@ -1,4 +1,5 @@
-// Initial values. Each function fills a tensor in place, records no graph, and returns the tensor.
+// Weight initialisation. Each function fills a tensor in place, records no graph, and returns the
+// tensor.
 #pragma once
 
 #include <accrue/tensor.h>
@@ -8,7 +9,7 @@
 namespace accrue {
 
 namespace nn::init {
-/// Whether to keep the variance of the forward pass or of the backward pass.
+/// FanIn preserves the variance of the forward pass, and FanOut that of the backward pass.
 enum class FanModeType : std::uint8_t { FanIn, FanOut };
 enum class NonlinearityType : std::uint8_t {
   Linear,
@@ -40,23 +41,23 @@ inline Tensor zeros_(const Tensor& tensor) { return constant_(tensor, 0); }
 inline Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
 Tensor uniform_(const Tensor& tensor, double low = 0, double high = 1);
 Tensor normal_(const Tensor& tensor, double mean = 0, double deviation = 1);
-/// For a matrix: ones on the diagonal.
+/// Makes a matrix the identity.
 Tensor eye_(const Tensor& matrix);
-/// A random matrix whose rows are orthonormal, or its columns if those are fewer, times `gain`.
-/// Dimensions after the first count as one.
+/// Fills the tensor with a random (semi-)orthogonal matrix, times `gain`. Dimensions after the
+/// first are treated as one.
 Tensor orthogonal_(const Tensor& tensor, double gain = 1);
 
-/// The factor on a deviation that makes up for a nonlinearity. `slope` is that of kLeakyReLU.
+/// The recommended `gain` for a nonlinearity. `slope` is the negative slope of kLeakyReLU.
 double calculate_gain(NonlinearityType nonlinearity, double slope = 0.01);
 
-// These take weights of shape [outputs, inputs, ...], and have mean 0.
+// These take weights of shape [outputs, inputs, ...], and draw values with mean 0.
 
-/// How many weights meet at one output, and how many at one input.
+/// Returns fan_in and fan_out: the number of weights that feed one output, and that read one input.
 std::tuple<std::int64_t, std::int64_t> _calculate_fan_in_and_fan_out(const Tensor& tensor);
-/// The deviation is gain * sqrt(2 / (fan_in + fan_out)).
+/// The standard deviation is gain * sqrt(2 / (fan_in + fan_out)).
 Tensor xavier_uniform_(const Tensor& tensor, double gain = 1);
 Tensor xavier_normal_(const Tensor& tensor, double gain = 1);
-/// The deviation is calculate_gain(nonlinearity, slope) / sqrt(fan).
+/// The standard deviation is calculate_gain(nonlinearity, slope) / sqrt(fan).
 Tensor kaiming_uniform_(const Tensor& tensor, double slope = 0, FanModeType mode = kFanIn,
                         NonlinearityType nonlinearity = kLeakyReLU);
 Tensor kaiming_normal_(const Tensor& tensor, double slope = 0, FanModeType mode = kFanIn,

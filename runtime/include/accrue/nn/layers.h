@@ -1,4 +1,5 @@
-// The layers of an MLP and a transformer. Each starts from libtorch's distribution of values.
+// The layers of an MLP and a transformer. Their weights are initialised from libtorch's
+// distributions.
 #pragma once
 
 #include <accrue/nn/cloneable.h>
@@ -11,8 +12,8 @@
 
 namespace accrue::nn {
 
-/// input @ weight.t() + bias. Both start uniform within 1 / sqrt(in_features) of zero. On CUDA,
-/// cuda::set_allow_tf32 lowers its precision in float32.
+/// input @ weight.t() + bias. The weight and the bias are initialised uniformly between -1 /
+/// sqrt(in_features) and 1 / sqrt(in_features). On CUDA, cuda::set_allow_tf32 applies.
 class LinearImpl : public Cloneable<LinearImpl> {
  public:
   LinearImpl(std::int64_t in_features, std::int64_t out_features)
@@ -30,7 +31,7 @@ class LinearImpl : public Cloneable<LinearImpl> {
 };
 ACCRUE_MODULE(Linear);
 
-/// A table of rows, looked up by int64 or int32 indices. It starts standard normal.
+/// A table of rows, looked up by int64 or int32 indices. It is initialised from a standard normal.
 class EmbeddingImpl : public Cloneable<EmbeddingImpl> {
  public:
   EmbeddingImpl(std::int64_t num_embeddings, std::int64_t embedding_dim)
@@ -51,7 +52,7 @@ class Embedding : public ModuleHolder<EmbeddingImpl> {
   using ModuleHolder::ModuleHolder;
   using Impl = EmbeddingImpl;
 
-  /// A table whose weight is `embeddings` itself.
+  /// An Embedding that uses `embeddings` as its weight, without a copy.
   static Embedding from_pretrained(const Tensor& embeddings,
                                    const EmbeddingFromPretrainedOptions& options = {});
 };
@@ -88,7 +89,7 @@ class DropoutImpl : public Cloneable<DropoutImpl> {
 };
 ACCRUE_MODULE(Dropout);
 
-/// The same for whole channels.
+/// Dropout of whole channels.
 class Dropout2dImpl : public Cloneable<Dropout2dImpl> {
  public:
   Dropout2dImpl(double p) : Dropout2dImpl(Dropout2dOptions(p)) {}

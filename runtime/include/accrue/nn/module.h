@@ -27,11 +27,13 @@ class OutputArchive;
 
 namespace nn {
 
-/// Derive from this, register the parts in the constructor, and write a `forward` of any signature.
-/// A copy of a module shares its tensors and children.
+/// The base class of modules. Derive from it, register your parameters, buffers and children in the
+/// constructor, and write a `forward` with any signature. A copy of a module shares its tensors and
+/// children; use `clone` for a deep copy.
 ///
-/// Lists put a module's own entries before its children's. What was registered twice, such as a
-/// tied weight, is listed twice; optimizers and clipping count it once.
+/// Lists such as `parameters()` put a module's own entries before its children's. A tensor that was
+/// registered twice, such as a tied weight, is listed twice, but optimizers and clipping count it
+/// once.
 class Module : public std::enable_shared_from_this<Module> {
  public:
   Module();
@@ -40,13 +42,13 @@ class Module : public std::enable_shared_from_this<Module> {
   Module& operator=(const Module& other);
   virtual ~Module();
 
-  // A name must not be empty, hold a dot, or be taken by another part of the same kind. Tensors get
-  // their dotted path as a label, for messages.
+  // A name must not be empty or contain a dot, and must be unique among the module's parameters,
+  // its buffers or its children. Each tensor is labelled with its dotted path, for error messages.
 
-  /// Adds a tensor to train. An undefined one only reserves the name, with a warning unless
+  /// Registers a parameter. An undefined tensor only reserves the name, and warns unless
   /// `requires_grad` is false.
   Tensor& register_parameter(std::string_view name, Tensor tensor, bool requires_grad = true);
-  /// Adds a tensor that follows `to`, but is not trained.
+  /// Registers a tensor that is converted by `to` and is saved, but is not trained.
   Tensor& register_buffer(std::string_view name, Tensor tensor);
   template <class T>
   std::shared_ptr<T> register_module(std::string_view name, std::shared_ptr<T> module) {
@@ -57,7 +59,7 @@ class Module : public std::enable_shared_from_this<Module> {
   std::shared_ptr<T> register_module(std::string_view name, const ModuleHolder<T>& module) {
     return register_module(name, module.ptr());
   }
-  /// Puts another module in the place of the child called `name`.
+  /// Replaces the child called `name`.
   template <class T>
   std::shared_ptr<T> replace_module(std::string_view name, std::shared_ptr<T> module) {
     replace_child(name, module);
@@ -72,10 +74,11 @@ class Module : public std::enable_shared_from_this<Module> {
   std::vector<Tensor> parameters(bool recurse = true) const;
   std::vector<Tensor> buffers(bool recurse = true) const;
   std::vector<std::shared_ptr<Module>> children() const;
-  /// The whole tree. To include itself, a module must be held by a shared pointer.
+  /// This module and all its descendants. With `include_self`, the module must be owned by a shared
+  /// pointer.
   std::vector<std::shared_ptr<Module>> modules(bool include_self = true) const;
 
-  /// The same lists by dotted path, such as "blocks.0.weight".
+  /// The same four lists, keyed by dotted path, such as "blocks.0.weight".
   OrderedDict<std::string, Tensor> named_parameters(bool recurse = true) const {
     return collect<Tensor>([&](const auto& add) { visit_parameters(recurse, add); });
   }
@@ -91,9 +94,10 @@ class Module : public std::enable_shared_from_this<Module> {
         [&](const auto& add) { visit_modules(prefix, include_self, add); });
   }
 
-  /// Calls `function` on this module and then on each one below it.
+  /// Calls `function` on this module and then on each of its descendants.
   void apply(const std::function<void(Module&)>& function);
-  /// The same for a function that takes a shared pointer, or first a path that starts at `prefix`.
+  /// These also accept a function that takes the module as a shared pointer, or that takes the
+  /// module's dotted path as its first argument. Paths start with `prefix`.
   template <class Function>
   void apply(Function&& function, std::string_view prefix = {}) {
     apply_as<Module>(function, prefix);
@@ -102,11 +106,12 @@ class Module : public std::enable_shared_from_this<Module> {
   void apply(Function&& function, std::string_view prefix = {}) const {
     apply_as<const Module>(function, prefix);
   }
-  /// A copy with tensors and children of its own, on `device` if one is given. It has no gradients
-  /// or hooks, and takes no random numbers. It is an error unless the class derives from Cloneable
-  /// or overrides this.
+  /// Returns a deep copy, on `device` if one is given. Gradients and hooks are not copied, and the
+  /// random state does not change. Throws Error unless the class derives from Cloneable or
+  /// overrides this.
   virtual std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const;
-  /// This module as a `T`, which is a module's class or its holder's, or null.
+  /// A pointer to this module as a `T`, or null if it is not one. `T` is a module class or its
+  /// holder.
   template <class T>
   auto* as() noexcept {
     if constexpr (detail::Holder<T>) {
@@ -120,30 +125,31 @@ class Module : public std::enable_shared_from_this<Module> {
     return const_cast<Module*>(this)->as<T>();
   }
 
-  /// Sets the mode of the whole tree. Modules start in training mode.
+  /// Sets training or eval mode on this module and its descendants. Modules start in training mode.
   virtual void train(bool on = true);
   void eval() { train(false); }
   virtual bool is_training() const noexcept;
 
-  /// Converts the tree's parameters, their gradients and its buffers. Handles to them, such as an
-  /// optimizer's, stay valid. Integer and bool tensors keep their type.
+  /// Converts the parameters, gradients and buffers of this module and its descendants. Handles to
+  /// them, such as an optimizer's, stay valid. Integer and bool tensors keep their dtype.
   virtual void to(Device where, ScalarType type, bool non_blocking = false);
   virtual void to(ScalarType type, bool non_blocking = false);
   virtual void to(Device where, bool non_blocking = false);
 
-  /// Makes the parameters' gradients undefined, or else writes zeros to them.
+  /// Makes the parameters' gradients undefined, or fills them with zeros if `set_to_none` is false.
   virtual void zero_grad(bool set_to_none = true);
 
-  /// Writes the module's own tensors by name, and an archive for each child. See
+  /// Writes the module's parameters and buffers by name, and a nested archive for each child. See
   /// <accrue/serialize.h>.
   virtual void save(serialize::OutputArchive& archive) const;
-  /// Checks the whole tree's names, shapes and types before it changes anything. Handles to the
-  /// tensors, such as an optimizer's, stay valid. Entries that the tree lacks are passed over.
+  /// Loads what `save` wrote. It checks all names, shapes and dtypes before it changes anything,
+  /// and ignores entries that the module does not have. Handles to the tensors, such as an
+  /// optimizer's, stay valid.
   virtual void load(serialize::InputArchive& archive);
   /// Whether a parent's `save` and `load` include this module.
   virtual bool is_serializable() const { return true; }
 
-  /// The name given to the constructor, or else the class's.
+  /// The name that was given to the constructor, or by default the class's name.
   std::string name() const {
     std::string text;
     read_name([&](std::string_view piece) { text = piece; });
@@ -188,12 +194,13 @@ class Module : public std::enable_shared_from_this<Module> {
     });
   }
 
-  /// Takes over `copy`, has `reset` register new parts in it, and gives them this module's values.
+  /// Takes ownership of `copy`, has `reset` register new tensors and children in it, and copies
+  /// this module's values into them.
   std::shared_ptr<Module> finish_clone(Module* copy, const std::optional<Device>& device,
                                        void (*reset)(Module&)) const;
-  /// Takes over `other`, which is a clone of a module of this class.
+  /// Moves `other`, a clone of a module of this class, into this module.
   virtual void become(Module& other);
-  /// The same, but a container keeps its members, so that handles to them stay valid.
+  /// Like `become`, but a container keeps its child objects, so that handles to them stay valid.
   void take_over(Module& other);
 
   std::shared_ptr<Module> shared(const char* op) const;

@@ -19,11 +19,12 @@ struct BatchNormOptions {
 
   ACCRUE_SETTING(std::int64_t, num_features);
   ACCRUE_SETTING(double, eps, 1e-5);
-  /// A new batch's share of the running statistics. `std::nullopt` gives all batches equal shares.
+  /// The weight of each new batch in the running statistics. `std::nullopt` gives a cumulative
+  /// average.
   ACCRUE_SETTING(std::optional<double>, momentum, 0.1);
   /// Whether there is a weight and a bias.
   ACCRUE_SETTING(bool, affine, true);
-  /// Without running statistics, eval mode uses each batch's own too.
+  /// If false, there are no running statistics, and eval mode also uses each batch's own.
   ACCRUE_SETTING(bool, track_running_stats, true);
 };
 using BatchNorm1dOptions = BatchNormOptions;
@@ -90,13 +91,14 @@ Tensor group_norm(const Tensor& input, const GroupNormFuncOptions& options);
 
 }  // namespace functional
 
-/// The tensors of batch norm and instance norm. Those that the options leave out are undefined.
+/// The base class of the batch norm and instance norm modules. A tensor that the options turn off
+/// is undefined.
 template <class Options>
 class NormImplBase : public Module {
  public:
-  /// Makes the running mean zeros, the running variance ones, and the count 0.
+  /// Sets the running mean to zeros, the running variance to ones, and `num_batches_tracked` to 0.
   void reset_running_stats();
-  /// The same, and makes the weight ones and the bias zeros.
+  /// Resets the running statistics, and sets the weight to ones and the bias to zeros.
   void reset_parameters();
   void pretty_print(std::ostream& out) const override;
 
@@ -114,8 +116,8 @@ class NormImplBase : public Module {
   void register_tensors();
 };
 
-/// What BatchNorm1d, BatchNorm2d and BatchNorm3d share. The input has `D` dimensions after the
-/// samples and the channels, or for BatchNorm1d none.
+/// The base class of BatchNorm1d, BatchNorm2d and BatchNorm3d. The input is [N, C, ...] with `D`
+/// spatial dimensions. BatchNorm1d also takes [N, C].
 template <std::size_t D>
 class BatchNormImplBase : public NormImplBase<BatchNormOptions> {
  public:
@@ -145,8 +147,8 @@ class BatchNorm3dImpl : public Cloneable<BatchNorm3dImpl, BatchNormImplBase<3>> 
 };
 ACCRUE_LAYER(BatchNorm3d);
 
-/// What InstanceNorm1d, InstanceNorm2d and InstanceNorm3d share. The input has `D` dimensions after
-/// the channels, and may be one sample without a dimension for the batch.
+/// The base class of InstanceNorm1d, InstanceNorm2d and InstanceNorm3d. The input is [N, C, ...] or
+/// [C, ...], with `D` spatial dimensions.
 template <std::size_t D>
 class InstanceNormImpl : public NormImplBase<InstanceNormOptions> {
  public:

@@ -1,4 +1,4 @@
-// The settings of layers and losses.
+// The options of layers and losses.
 #pragma once
 
 #include <accrue/detail/setting.h>
@@ -12,19 +12,19 @@
 
 namespace accrue {
 
-/// What a loss does with its terms.
+/// How a loss reduces its elementwise terms.
 enum class LossReduction : std::uint8_t {
   None = Reduction::None,
   Mean = Reduction::Mean,
   Sum = Reduction::Sum,
-  BatchMean,  ///< For kl_div only: the sum, over the size of the first dimension.
+  BatchMean,  ///< For `kl_div` only: the sum, divided by the size of the first dimension.
 };
 constexpr LossReduction kNone = LossReduction::None;
 constexpr LossReduction kMean = LossReduction::Mean;
 constexpr LossReduction kSum = LossReduction::Sum;
 constexpr LossReduction kBatchMean = LossReduction::BatchMean;
 
-/// What a padded tensor holds beyond its edges. Layers say kZeros where `pad` says kConstant.
+/// How padding is filled. For zeros, convolution modules take kZeros and `pad` takes kConstant.
 enum class PadMode : std::uint8_t { Zeros, Constant, Reflect, Replicate, Circular };
 constexpr PadMode kZeros = PadMode::Zeros;
 constexpr PadMode kConstant = PadMode::Constant;
@@ -32,7 +32,8 @@ constexpr PadMode kReflect = PadMode::Reflect;
 constexpr PadMode kReplicate = PadMode::Replicate;
 constexpr PadMode kCircular = PadMode::Circular;
 
-/// The mode as `pad` takes it.
+/// @private
+/// The mode's name, as accrue::pad takes it.
 constexpr const char* toString(PadMode mode) {
   constexpr const char* kNames[] = {"constant", "constant", "reflect", "replicate", "circular"};
   return kNames[static_cast<int>(mode)];
@@ -55,10 +56,11 @@ struct EmbeddingOptions {
 
   ACCRUE_SETTING(std::int64_t, num_embeddings);
   ACCRUE_SETTING(std::int64_t, embedding_dim);
-  /// A row that starts as zeros and gets no gradient. A negative one counts from the end.
+  /// The index of a row that starts as zeros and gets no gradient. If negative, it counts from the
+  /// end.
   ACCRUE_SETTING(std::optional<std::int64_t>, padding_idx);
   ACCRUE_SETTING(bool, scale_grad_by_freq, false);
-  /// Whether the weight's gradient is row-sparse.
+  /// Whether the weight's gradient is a sparse tensor.
   ACCRUE_SETTING(bool, sparse, false);
   /// The weight to use, in place of a random one.
   ACCRUE_SETTING(Tensor, _weight);
@@ -111,12 +113,12 @@ struct MSELossOptions {
 };
 
 struct CrossEntropyLossOptions {
-  /// One for each class.
+  /// A weight for each class.
   ACCRUE_SETTING(Tensor, weight);
   /// A label that adds nothing to the loss, and does not count towards the mean.
   ACCRUE_SETTING(std::int64_t, ignore_index, -100);
   ACCRUE_SETTING(LossReduction, reduction, kMean);
-  /// The share of each target that is spread over all classes. For NLLLoss it must be 0.
+  /// The fraction of each target that is spread evenly over all classes. NLLLoss requires 0.
   ACCRUE_SETTING(double, label_smoothing, 0);
 };
 using NLLLossOptions = CrossEntropyLossOptions;
@@ -126,7 +128,7 @@ struct SmoothL1LossOptions {
   SmoothL1LossOptions(LossReduction kind = kMean) : reduction_(kind) {}
 
   ACCRUE_SETTING(LossReduction, reduction);
-  /// 1 unless set.
+  /// The default is 1.
   ACCRUE_SETTING(std::optional<double>, beta);
 };
 

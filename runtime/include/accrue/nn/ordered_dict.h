@@ -1,4 +1,4 @@
-// A map that keeps its order, as Module::named_parameters and its relatives return.
+// A map that keeps its insertion order, as Module::named_parameters returns.
 #pragma once
 
 #include <accrue/values.h>
@@ -78,7 +78,7 @@ class OrderedDict {
   const Item& front() const { return ArrayRef<Item>(items_).front(); }
   const Item& back() const { return ArrayRef<Item>(items_).back(); }
 
-  /// Null if there is no such key.
+  /// A pointer to the value, or null if there is no such key.
   const Value* find(const Key& key) const {
     const auto known = positions_.find(key);
     if (known != positions_.end() && items_[known->second].key() == key) {
@@ -92,7 +92,7 @@ class OrderedDict {
   }
   Value* find(const Key& key) { return const_cast<Value*>(std::as_const(*this).find(key)); }
   bool contains(const Key& key) const { return find(key) != nullptr; }
-  /// An error if there is no such key.
+  /// Throws Error if there is no such key.
   const Value& operator[](const Key& key) const { return found(key, find(key)); }
   Value& operator[](const Key& key) { return found(key, find(key)); }
 

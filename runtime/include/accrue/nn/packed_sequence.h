@@ -14,16 +14,17 @@ namespace accrue::nn::utils::rnn {
 /// one, and so on. Within a step the longest sequence comes first.
 class PackedSequence {
  public:
-  /// Without the last argument, it is worked out from the one before.
+  /// The arguments are `data`, `batch_sizes`, `sorted_indices` and `unsorted_indices`. The last is
+  /// computed from `sorted` if you leave it out.
   explicit PackedSequence(Tensor elements, Tensor step_sizes, Tensor sorted = {},
                           Tensor unsorted = {});
 
   const Tensor& data() const { return data_; }
-  /// How many sequences reach each step. It is int64, and always on the CPU.
+  /// The number of sequences at each time step, as an int64 tensor that is always on the CPU.
   const Tensor& batch_sizes() const { return batch_sizes_; }
   /// The original position of each sequence, or undefined if their order is unchanged.
   const Tensor& sorted_indices() const { return sorted_indices_; }
-  /// The inverse of that.
+  /// The inverse permutation of `sorted_indices`.
   const Tensor& unsorted_indices() const { return unsorted_indices_; }
 
   PackedSequence to(TensorOptions options) const;
@@ -35,13 +36,13 @@ class PackedSequence {
   Tensor data_, batch_sizes_, sorted_indices_, unsorted_indices_;
 };
 
-/// `input` is [steps, batch, ...], or [batch, steps, ...] with `batch_first`. `lengths` is on the
-/// CPU and positive. With `enforce_sorted`, no length may be greater than the one before it.
+/// `input` is [steps, batch, ...], or [batch, steps, ...] with `batch_first`. `lengths` must be on
+/// the CPU and positive. With `enforce_sorted`, the lengths must be in descending order.
 PackedSequence pack_padded_sequence(const Tensor& input, const Tensor& lengths,
                                     bool batch_first = false, bool enforce_sorted = true);
 
-/// The padded batch in its original order, and the lengths. It has `total_length` steps, or by
-/// default those of the longest sequence.
+/// Returns the padded batch, in its original order, and the lengths. The batch has `total_length`
+/// steps, or by default as many as the longest sequence.
 std::tuple<Tensor, Tensor> pad_packed_sequence(const PackedSequence& sequence,
                                                bool batch_first = false, double padding_value = 0.0,
                                                std::optional<std::int64_t> total_length = {});

@@ -61,7 +61,7 @@ struct AvgPoolOptions {
   ACCRUE_SETTING(ExpandingArray<D>, padding, ExpandingArray<D>(0));
   ACCRUE_SETTING(bool, ceil_mode, false);
   ACCRUE_SETTING(bool, count_include_pad, true);
-  /// It is an error in one dimension.
+  /// Setting this for 1-D pooling is an error.
   ACCRUE_SETTING(std::optional<std::int64_t>, divisor_override);
 };
 
@@ -139,7 +139,7 @@ Tensor adaptive_avg_pool3d(const Tensor& input, const AdaptiveAvgPool3dFuncOptio
 
 }  // namespace functional
 
-/// What MaxPool1d, MaxPool2d and MaxPool3d share.
+/// The base class of MaxPool1d, MaxPool2d and MaxPool3d.
 template <std::size_t D>
 class MaxPoolImpl : public Module {
  public:
@@ -174,7 +174,7 @@ class MaxPool3dImpl : public Cloneable<MaxPool3dImpl, MaxPoolImpl<3>> {
 };
 ACCRUE_LAYER(MaxPool3d);
 
-/// What AvgPool1d, AvgPool2d and AvgPool3d share.
+/// The base class of AvgPool1d, AvgPool2d and AvgPool3d.
 template <std::size_t D>
 class AvgPoolImpl : public Module {
  public:
@@ -208,7 +208,7 @@ class AvgPool3dImpl : public Cloneable<AvgPool3dImpl, AvgPoolImpl<3>> {
 };
 ACCRUE_LAYER(AvgPool3d);
 
-/// What AdaptiveMaxPool1d, AdaptiveMaxPool2d and AdaptiveMaxPool3d share.
+/// The base class of AdaptiveMaxPool1d, AdaptiveMaxPool2d and AdaptiveMaxPool3d.
 template <std::size_t D, class Sizes>
 class AdaptiveMaxPoolImpl : public Module {
  public:
@@ -249,7 +249,7 @@ class AdaptiveMaxPool3dImpl
 };
 ACCRUE_LAYER(AdaptiveMaxPool3d);
 
-/// What AdaptiveAvgPool1d, AdaptiveAvgPool2d and AdaptiveAvgPool3d share.
+/// The base class of AdaptiveAvgPool1d, AdaptiveAvgPool2d and AdaptiveAvgPool3d.
 template <std::size_t D, class Sizes>
 class AdaptiveAvgPoolImpl : public Module {
  public:

@@ -1,5 +1,10 @@
-// Recurrent layers, and the cells that take one of their steps. All parameters start uniform within
-// 1 / sqrt(hidden_size) of zero. A state that is left out starts as zeros.
+// Recurrent layers, and the cells that run one time step. All parameters are initialised uniformly
+// between -1 / sqrt(hidden_size) and 1 / sqrt(hidden_size). An initial state that you leave out is
+// zeros.
+//
+// As in libtorch, all have `reset_parameters`. The layers also have `all_weights` and
+// `flatten_parameters`, which does nothing here. The cells have `weight_ih`, `weight_hh`, `bias_ih`
+// and `bias_hh`.
 #pragma once
 
 #include <accrue/detail/setting.h>
@@ -24,14 +29,14 @@ struct GRUOptions {
   ACCRUE_SETTING(std::int64_t, hidden_size);
   ACCRUE_SETTING(std::int64_t, num_layers, 1);
   ACCRUE_SETTING(bool, bias, true);
-  /// Whether the input and the output are [batch, steps, width]. States keep their shape.
+  /// Whether the input and the output are [batch, steps, features]. It does not affect the states.
   ACCRUE_SETTING(bool, batch_first, false);
   /// Applied in training to the output of each layer but the last.
   ACCRUE_SETTING(double, dropout, 0.0);
   ACCRUE_SETTING(bool, bidirectional, false);
 };
 
-/// Those of a GRU, and `proj_size`.
+/// The same options as GRUOptions, plus `proj_size`.
 struct LSTMOptions {
   LSTMOptions(std::int64_t inputs, std::int64_t width) : input_size_(inputs), hidden_size_(width) {}
 
@@ -42,11 +47,11 @@ struct LSTMOptions {
   ACCRUE_SETTING(bool, batch_first, false);
   ACCRUE_SETTING(double, dropout, 0.0);
   ACCRUE_SETTING(bool, bidirectional, false);
-  /// If not 0, one more weight narrows h to this width.
+  /// If not 0, the hidden state is projected down to this size by an extra weight.
   ACCRUE_SETTING(std::int64_t, proj_size, 0);
 };
 
-/// Those of a GRU, and `nonlinearity`.
+/// The same options as GRUOptions, plus `nonlinearity`.
 struct RNNOptions {
   using nonlinearity_t = init::NonlinearityType;
 
@@ -94,7 +99,8 @@ namespace kernel {
 enum class CellKind : std::uint8_t;
 }
 
-/// What RNN, GRU and LSTM share. A state is h and c, which is undefined unless it is an LSTM's.
+/// The base class of RNN, GRU and LSTM. A State is the pair (h, c), where c is undefined except in
+/// an LSTM.
 class RecurrentLayers : public nn::Module {
  public:
   void reset_parameters();
@@ -127,7 +133,7 @@ class RecurrentLayers : public nn::Module {
   std::vector<Tensor> weights_;
 };
 
-/// What the three cells share.
+/// The base class of RNNCell, GRUCell and LSTMCell.
 class RecurrentCell : public nn::Module {
  public:
   void reset_parameters();
@@ -162,7 +168,8 @@ class RNNImpl : public Cloneable<RNNImpl, detail::RecurrentLayers> {
   explicit RNNImpl(const RNNOptions& settings);
 
   /// `input` is [steps, batch, input_size], and `hx` is [layers * directions, batch, hidden_size].
-  /// Returns the last layer's h at each step, with the directions side by side, and the last state.
+  /// Returns the last layer's h at every step, with the two directions concatenated, and the final
+  /// state.
   std::tuple<Tensor, Tensor> forward(const Tensor& input, const Tensor& hx = {}) const;
   std::tuple<utils::rnn::PackedSequence, Tensor> forward_with_packed_input(
       const utils::rnn::PackedSequence& packed_input, const Tensor& hx = {}) const;
@@ -172,8 +179,8 @@ class RNNImpl : public Cloneable<RNNImpl, detail::RecurrentLayers> {
 };
 ACCRUE_LAYER(RNN);
 
-/// Layers of gated recurrent units, called as an RNN is. A weight's rows are those of the reset
-/// gate, the update gate and the new value.
+/// A multi-layer GRU, whose `forward` is like RNN's. Each weight stacks the rows of the reset,
+/// update and new gates, in that order.
 class GRUImpl : public Cloneable<GRUImpl, detail::RecurrentLayers> {
  public:
   GRUImpl(std::int64_t input_size, std::int64_t hidden_size)
@@ -189,9 +196,8 @@ class GRUImpl : public Cloneable<GRUImpl, detail::RecurrentLayers> {
 };
 ACCRUE_LAYER(GRU);
 
-/// Layers of long short-term memory, called as an RNN is, but with the pair of h and c as the
-/// state. A weight's rows are those of the input gate, the forget gate, the new value and the
-/// output gate.
+/// A multi-layer LSTM, whose `forward` is like RNN's but has the pair (h, c) as its state. Each
+/// weight stacks the rows of the input, forget, cell and output gates, in that order.
 class LSTMImpl : public Cloneable<LSTMImpl, detail::RecurrentLayers> {
  public:
   LSTMImpl(std::int64_t input_size, std::int64_t hidden_size)
@@ -237,7 +243,7 @@ class GRUCellImpl : public Cloneable<GRUCellImpl, detail::RecurrentCell> {
 };
 ACCRUE_LAYER(GRUCell);
 
-/// One step of an LSTM, from a pair of h and c to the next.
+/// One step of an LSTM. It takes the pair (h, c), and returns the next.
 class LSTMCellImpl : public Cloneable<LSTMCellImpl, detail::RecurrentCell> {
  public:
   LSTMCellImpl(std::int64_t input_size, std::int64_t hidden_size)

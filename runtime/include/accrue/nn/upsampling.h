@@ -14,15 +14,18 @@
 
 namespace accrue {
 
-/// How new elements are made from old ones.
+/// The type of kNearest, kBilinear, kTrilinear and kArea. kLinear converts to it.
 class InterpolationMode {
  public:
+  /// @private
   enum Kind : std::uint8_t { Nearest, Linear, Bilinear, Trilinear, Area };
 
+  /// @private
   constexpr explicit InterpolationMode(Kind kind) : kind_(kind) {}
-  /// For `kLinear`, which also names a nonlinearity. Any other is an error.
+  /// Converts `kLinear`, which also names a nonlinearity. Any other nonlinearity throws Error.
   InterpolationMode(nn::init::NonlinearityType linear);
 
+  /// @private
   constexpr Kind kind() const { return kind_; }
   friend bool operator==(InterpolationMode, InterpolationMode) = default;
 
@@ -30,7 +33,7 @@ class InterpolationMode {
   Kind kind_;
 };
 constexpr InterpolationMode kNearest{InterpolationMode::Nearest};
-/// Linear in two or three dimensions, as `kLinear` is in one.
+/// Linear interpolation in two or three dimensions. For one dimension, use `kLinear`.
 constexpr InterpolationMode kBilinear{InterpolationMode::Bilinear};
 constexpr InterpolationMode kTrilinear{InterpolationMode::Trilinear};
 /// Adaptive average pooling.
@@ -66,7 +69,7 @@ namespace functional {
 using PixelShuffleFuncOptions = PixelShuffleOptions;
 using PixelUnshuffleFuncOptions = PixelUnshuffleOptions;
 
-/// As UpsampleOptions.
+/// The options of UpsampleOptions, and two more.
 struct InterpolateFuncOptions {
   using mode_t = InterpolationMode;
 
@@ -74,13 +77,14 @@ struct InterpolateFuncOptions {
   ACCRUE_SETTING(std::optional<std::vector<double>>, scale_factor);
   ACCRUE_SETTING(mode_t, mode, kNearest);
   ACCRUE_SETTING(std::optional<bool>, align_corners);
-  /// If true, `scale_factor` only decides the sizes, and their ratio then places the elements.
+  /// If true, `scale_factor` only sets the output size, and interpolation uses the ratio of the
+  /// sizes.
   ACCRUE_SETTING(std::optional<bool>, recompute_scale_factor);
-  /// It is an error if this is true.
+  /// Not supported: true is an error.
   ACCRUE_SETTING(bool, antialias, false);
 };
 
-/// Resizes the one to three dimensions of `input` that follow its samples and channels.
+/// Resizes the spatial dimensions of an [N, C, ...] input, of which there may be one to three.
 Tensor interpolate(const Tensor& input, const InterpolateFuncOptions& options = {});
 
 inline Tensor pixel_shuffle(const Tensor& input, const PixelShuffleFuncOptions& options) {

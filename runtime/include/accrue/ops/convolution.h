@@ -1,8 +1,8 @@
 // Convolutions over one, two or three dimensions.
 //
 // `x` is [samples, channels, ...], or [channels, ...] for one sample. A stride, padding or dilation
-// has one value for each dimension, or one for them all. On CUDA, cuda::set_allow_tf32 lowers the
-// precision in float32.
+// is one value for each dimension, or a single value for all. On CUDA, cuda::set_allow_tf32 lowers
+// the precision of float32 convolutions.
 #pragma once
 
 #include <accrue/tensor.h>
@@ -24,7 +24,7 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const std::optional<Tensor>
               IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1,
               std::int64_t groups = 1);
 
-/// `padding` is "valid", which means none, or "same", which keeps the sizes and needs a stride
+/// `padding` is "valid", for no padding, or "same", which keeps the input's size and needs a stride
 /// of 1.
 Tensor conv1d(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias,
               IntArrayRef stride, std::string_view padding, IntArrayRef dilation = 1,
@@ -36,9 +36,9 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const std::optional<Tensor>
               IntArrayRef stride, std::string_view padding, IntArrayRef dilation = 1,
               std::int64_t groups = 1);
 
-/// The gradient of a convolution's input, given that of its result. `weight` is
-/// [channels, filters / groups, ...]. `output_padding` lengthens the result at its end, and must be
-/// less than the stride or the dilation.
+/// Transposed convolutions. `weight` is [channels, filters / groups, ...]. `output_padding` adds
+/// positions at the end of each dimension of the result, and must be less than the stride or the
+/// dilation.
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight,
                         const std::optional<Tensor>& bias = {}, IntArrayRef stride = 1,
                         IntArrayRef padding = 0, IntArrayRef output_padding = 0,

@@ -1,11 +1,11 @@
-// More functions of each element. ops.h has the commonest, and the rules that all follow.
+// Elementwise functions beyond those of ops.h, whose rules they follow.
 #pragma once
 
 #include <accrue/tensor.h>
 
 namespace accrue {
 
-// Real functions. Integers give the default floating type.
+// Floating-point functions. Integer operands give the default floating dtype.
 
 inline Tensor reciprocal(const Tensor& x) { return x.reciprocal(); }
 inline Tensor rsqrt(const Tensor& x) { return x.rsqrt(); }
@@ -28,7 +28,7 @@ inline Tensor atan2(const Tensor& x, const Tensor& other) { return x.atan2(other
 inline Tensor floor(const Tensor& x) { return x.floor(); }
 inline Tensor ceil(const Tensor& x) { return x.ceil(); }
 inline Tensor trunc(const Tensor& x) { return x.trunc(); }
-/// Halves go to the even neighbour.
+/// Ties round to even.
 inline Tensor round(const Tensor& x) { return x.round(); }
 
 // Division. Dividing an integer by zero is an error.
@@ -55,7 +55,7 @@ inline Tensor operator%(const Tensor& a, const Scalar& b) { return a.remainder(b
 
 // Limits and replacements.
 
-/// At least one limit must be given. An element that equals a limit gets its gradient.
+/// At least one limit must be given. Where an element equals a limit, the gradient goes to `x`.
 inline Tensor clamp(const Tensor& x, const std::optional<Scalar>& min,
                     const std::optional<Scalar>& max = {}) {
   return x.clamp(min, max);
@@ -72,7 +72,7 @@ inline Tensor clamp_min(const Tensor& x, const Scalar& min) { return x.clamp_min
 inline Tensor clamp_min(const Tensor& x, const Tensor& min) { return x.clamp_min(min); }
 inline Tensor clamp_max(const Tensor& x, const Scalar& max) { return x.clamp_max(max); }
 inline Tensor clamp_max(const Tensor& x, const Tensor& max) { return x.clamp_max(max); }
-/// `value` where the bool tensor `mask` holds. A tensor value has no dimensions.
+/// Replaces the elements where the bool `mask` is true. A tensor `value` must be 0-dimensional.
 inline Tensor masked_fill(const Tensor& x, const Tensor& mask, const Scalar& value) {
   return x.masked_fill(mask, value);
 }
@@ -104,13 +104,13 @@ inline Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, const S
 }
 inline Tensor isinf(const Tensor& x) { return x.isinf(); }
 inline Tensor logical_xor(const Tensor& x, const Tensor& other) { return x.logical_xor(other); }
-/// Where |x - other| <= atol + rtol * |other|.
+/// True where |x - other| <= atol + rtol * |other|.
 inline Tensor isclose(const Tensor& x, const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
                       bool equal_nan = false) {
   return x.isclose(other, rtol, atol, equal_nan);
 }
 
-// Activations, of floating tensors.
+// Activations. They take floating tensors.
 
 Tensor leaky_relu(const Tensor& x, const Scalar& negative_slope = 0.01);
 /// `weight` holds one slope, or one for each channel, which is dimension 1.
@@ -124,7 +124,7 @@ Tensor log_sigmoid(const Tensor& x);
 /// log(1 + exp(beta * x)) / beta, and x itself where beta * x exceeds `threshold`.
 Tensor softplus(const Tensor& x, const Scalar& beta = 1, const Scalar& threshold = 20);
 Tensor mish(const Tensor& x);
-/// As clamp, but an element that equals a limit gets no gradient.
+/// Like `clamp`, but an element that equals a limit gets no gradient.
 Tensor hardtanh(const Tensor& x, const Scalar& min = -1, const Scalar& max = 1);
 Tensor relu6(const Tensor& x);
 Tensor hardsigmoid(const Tensor& x);

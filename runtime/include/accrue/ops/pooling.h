@@ -1,8 +1,9 @@
-// Pooling over the last one, two or three dimensions of a floating [N, C, ...] or [C, ...].
+// Pooling over the last one, two or three dimensions of a floating tensor of shape [N, C, ...] or
+// [C, ...].
 //
-// A list of one value stands for that value in each dimension, and an empty `stride` means the
-// kernel's size. The padding is at most half of the kernel's size. With `ceil_mode`, a last window
-// may reach past the padding.
+// A single value applies to every dimension, and an empty `stride` defaults to `kernel_size`. The
+// padding may be at most half the kernel size. With `ceil_mode`, the last window may extend past
+// the padding.
 #pragma once
 
 #include <accrue/tensor.h>
@@ -13,15 +14,15 @@
 
 namespace accrue {
 
-/// The greatest element of each window, or NaN if it holds one. The first greatest element gets the
-/// gradient.
+/// The maximum of each window, which is NaN if the window holds one. On a tie, the first element
+/// gets the gradient.
 Tensor max_pool1d(const Tensor& x, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
 Tensor max_pool2d(const Tensor& x, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
 Tensor max_pool3d(const Tensor& x, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
-/// Also gives each element's int64 row-major position within its channel.
+/// These also return each maximum's int64 index in its flattened channel.
 std::tuple<Tensor, Tensor> max_pool1d_with_indices(const Tensor& x, IntArrayRef kernel_size,
                                                    IntArrayRef stride = {}, IntArrayRef padding = 0,
                                                    IntArrayRef dilation = 1,
@@ -35,8 +36,8 @@ std::tuple<Tensor, Tensor> max_pool3d_with_indices(const Tensor& x, IntArrayRef 
                                                    IntArrayRef dilation = 1,
                                                    bool ceil_mode = false);
 
-/// The mean of each window. With `count_include_pad`, the padding counts as zeros.
-/// `divisor_override` takes the place of the count.
+/// The mean of each window. With `count_include_pad`, padding counts as zeros. `divisor_override`
+/// replaces the number of elements as the divisor.
 Tensor avg_pool1d(const Tensor& x, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true);
 Tensor avg_pool2d(const Tensor& x, IntArrayRef kernel_size, IntArrayRef stride = {},
@@ -46,12 +47,12 @@ Tensor avg_pool3d(const Tensor& x, IntArrayRef kernel_size, IntArrayRef stride =
                   IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true,
                   std::optional<std::int64_t> divisor_override = {});
 
-/// Cuts each dimension into `output_size` windows, which overlap if that does not divide it.
-/// `output_size` has a value for each dimension.
+/// Divides each dimension into `output_size` windows, which overlap if the size is not a multiple
+/// of that. `output_size` needs a value for every pooled dimension.
 Tensor adaptive_avg_pool1d(const Tensor& x, IntArrayRef output_size);
 Tensor adaptive_avg_pool2d(const Tensor& x, IntArrayRef output_size);
 Tensor adaptive_avg_pool3d(const Tensor& x, IntArrayRef output_size);
-/// The same windows' greatest elements, and their positions.
+/// The maxima of the same windows, and their indices.
 std::tuple<Tensor, Tensor> adaptive_max_pool1d(const Tensor& x, IntArrayRef output_size);
 std::tuple<Tensor, Tensor> adaptive_max_pool2d(const Tensor& x, IntArrayRef output_size);
 std::tuple<Tensor, Tensor> adaptive_max_pool3d(const Tensor& x, IntArrayRef output_size);

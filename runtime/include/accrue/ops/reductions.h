@@ -1,11 +1,11 @@
-// More reductions. An empty list of dimensions means all of them.
+// Reductions beyond those of ops.h. An empty list of dimensions reduces all of them.
 #pragma once
 
 #include <accrue/tensor.h>
 
 namespace accrue {
 
-/// These three mirror max and argmax.
+/// These three treat ties as `max` and `argmax` do.
 inline Tensor min(const Tensor& x) { return x.min(); }
 inline std::tuple<Tensor, Tensor> min(const Tensor& x, std::int64_t dim, bool keepdim = false) {
   return x.min(dim, keepdim);
@@ -22,7 +22,7 @@ inline Tensor amax(const Tensor& x, IntArrayRef dims = {}, bool keepdim = false)
 inline Tensor amin(const Tensor& x, IntArrayRef dims = {}, bool keepdim = false) {
   return x.amin(dims, keepdim);
 }
-/// Integers and booleans multiply to int64.
+/// Integers and booleans give int64.
 inline Tensor prod(const Tensor& x, std::optional<ScalarType> type = {}) { return x.prod(type); }
 inline Tensor prod(const Tensor& x, std::int64_t dim, bool keepdim = false,
                    std::optional<ScalarType> type = {}) {
@@ -35,8 +35,8 @@ inline Tensor count_nonzero(const Tensor& x, IntArrayRef dims = {}) {
   return x.count_nonzero(dims);
 }
 
-/// The sum of squared distances from the mean, over the count less `correction`. That is 1 by
-/// default, and 0 if not `unbiased`.
+/// The variance: the sum of squared deviations from the mean, divided by (count - correction). The
+/// correction is 1 by default, and 0 if `unbiased` is false.
 inline Tensor var(const Tensor& x, bool unbiased) { return x.var(unbiased); }
 inline Tensor var(const Tensor& x, int dim) { return x.var(dim); }
 inline Tensor var(const Tensor& x, OptionalIntArrayRef dims, bool unbiased, bool keepdim = false) {
@@ -46,7 +46,7 @@ inline Tensor var(const Tensor& x, OptionalIntArrayRef dims = {},
                   const std::optional<Scalar>& correction = {}, bool keepdim = false) {
   return x.var(dims, correction, keepdim);
 }
-/// Its square root, whose gradient at zero is zero.
+/// The standard deviation. Where it is zero, so is its gradient.
 inline Tensor std(const Tensor& x, bool unbiased) { return x.std(unbiased); }
 inline Tensor std(const Tensor& x, int dim) { return x.std(dim); }
 inline Tensor std(const Tensor& x, OptionalIntArrayRef dims, bool unbiased, bool keepdim = false) {
@@ -56,7 +56,7 @@ inline Tensor std(const Tensor& x, OptionalIntArrayRef dims = {},
                   const std::optional<Scalar>& correction = {}, bool keepdim = false) {
   return x.std(dims, correction, keepdim);
 }
-/// The same, and the mean.
+/// These return the variance or the standard deviation, and the mean.
 std::tuple<Tensor, Tensor> var_mean(const Tensor& x, bool unbiased);
 std::tuple<Tensor, Tensor> var_mean(const Tensor& x, int dim);
 std::tuple<Tensor, Tensor> var_mean(const Tensor& x, OptionalIntArrayRef dims, bool unbiased,

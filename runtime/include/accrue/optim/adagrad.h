@@ -21,7 +21,7 @@ struct AdagradOptions : OptimizerCloneableOptions<AdagradOptions> {
   }
 };
 
-/// The parameters that the constructor is given have theirs from the start.
+/// Adagrad's constructor creates this state for its parameters, without waiting for the first step.
 struct AdagradParamState : OptimizerCloneableParamState<AdagradParamState> {
   ACCRUE_SETTING(std::int64_t, step, 0);
   ACCRUE_SETTING(Tensor, sum);
@@ -31,8 +31,9 @@ struct AdagradParamState : OptimizerCloneableParamState<AdagradParamState> {
   }
 };
 
-/// Divides each gradient by the root of the sum of its squares so far. A sparse gradient touches
-/// only its rows, and waits for the current stream; with weight decay it is an error.
+/// Divides each gradient by the square root of the sum of its squares so far. A sparse gradient
+/// updates only its rows, and the host then waits for the current stream. With weight decay, a
+/// sparse gradient is an error.
 class Adagrad : public Optimizer {
  public:
   explicit Adagrad(const std::vector<OptimizerParamGroup>& groups,

@@ -28,7 +28,7 @@ struct AdamParamState : OptimizerCloneableParamState<AdamParamState> {
   ACCRUE_SETTING(std::int64_t, step, 0);
   ACCRUE_SETTING(Tensor, exp_avg);
   ACCRUE_SETTING(Tensor, exp_avg_sq);
-  /// Only with `amsgrad`.
+  /// Undefined unless `amsgrad` is set.
   ACCRUE_SETTING(Tensor, max_exp_avg_sq);
 
   friend bool operator==(const AdamParamState& a, const AdamParamState& b) {
@@ -66,7 +66,7 @@ struct AdamWParamState : OptimizerCloneableParamState<AdamWParamState> {
   ACCRUE_SETTING(std::int64_t, step, 0);
   ACCRUE_SETTING(Tensor, exp_avg);
   ACCRUE_SETTING(Tensor, exp_avg_sq);
-  /// Only with `amsgrad`.
+  /// Undefined unless `amsgrad` is set.
   ACCRUE_SETTING(Tensor, max_exp_avg_sq);
 
   friend bool operator==(const AdamWParamState& a, const AdamWParamState& b) {

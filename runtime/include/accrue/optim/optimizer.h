@@ -24,8 +24,9 @@ class Stepper;
 
 namespace optim {
 
-/// The base of each optimizer's options. To reach the rest, `static_cast` to a reference to them.
-/// In a class of your own, calling a function that you did not override is an error.
+/// The base class of each optimizer's options. To reach an option other than the learning rate,
+/// `static_cast` to a reference to the derived class. In your own derived class, a virtual function
+/// that you did not override throws Error.
 class OptimizerOptions {
  public:
   virtual ~OptimizerOptions() = default;
@@ -61,8 +62,8 @@ class OptimizerCloneableOptions : public OptimizerOptions {
   }
 };
 
-/// The base of what an optimizer remembers of one parameter. A copy shares its tensors. In a class
-/// of your own, calling a function that you did not override is an error.
+/// The base class of an optimizer's state for one parameter. A copy shares the original's tensors.
+/// In your own derived class, a virtual function that you did not override throws Error.
 class OptimizerParamState {
  public:
   virtual ~OptimizerParamState() = default;
@@ -81,7 +82,8 @@ class OptimizerCloneableParamState : public OptimizerParamState {
   }
 };
 
-/// Parameters that share options. A group without any gets a copy of its optimizer's defaults.
+/// Parameters that share options. A group that has no options gets a copy of its optimizer's
+/// defaults. Unlike in libtorch, a group that has options inherits none of the defaults.
 class OptimizerParamGroup {
  public:
   OptimizerParamGroup(std::vector<Tensor> parameters) : params_(std::move(parameters)) {}
@@ -110,17 +112,20 @@ class OptimizerParamGroup {
   std::unique_ptr<OptimizerOptions> options_;
 };
 
-/// Updates leaves from their gradients. A parameter that a group lists twice is updated once, and
-/// one in two groups is an error. For an optimizer of your own, derive from this and write `step`.
+/// The base class of optimizers. For your own, derive from it and implement `step`.
+///
+/// The built-in optimizers update a parameter once even if its group lists it twice, and a
+/// parameter in two groups is an error. For a half-precision parameter they keep float32 state and
+/// a float32 master copy, so that small updates are not lost.
 class Optimizer {
  public:
   using LossClosure = std::function<Tensor()>;
-  /// By each parameter's `unsafeGetTensorImpl()`.
+  /// @private
   using StateMap = std::unordered_map<void*, std::unique_ptr<OptimizerParamState>>;
 
   Optimizer(const std::vector<OptimizerParamGroup>& groups,
             std::unique_ptr<OptimizerOptions> defaults);
-  /// A template only so that empty braces mean the constructor above.
+  /// This is a template only so that `{}` as the first argument selects the constructor above.
   template <class = void>
   Optimizer(std::vector<Tensor> params, std::unique_ptr<OptimizerOptions> defaults)
       : Optimizer({OptimizerParamGroup(std::move(params))}, std::move(defaults)) {}
@@ -128,11 +133,12 @@ class Optimizer {
   Optimizer& operator=(Optimizer&&) noexcept;
   virtual ~Optimizer();
 
-  /// Calls `closure`, if there is one, with grad mode on; updates every parameter that has a
-  /// gradient; and returns the closure's result. Bad options, gradients or state are an error
-  /// before anything is changed. The host does not block, unless the optimizer says so.
+  /// Calls `closure`, if given, with grad mode on. Then updates every parameter that has a
+  /// gradient, and returns the closure's result. Invalid options, gradients or state throw Error
+  /// before anything is changed. The host does not wait for the device, unless an optimizer's
+  /// description says so.
   virtual Tensor step(LossClosure closure = nullptr) = 0;
-  /// Makes the gradients undefined, or else writes zeros to them.
+  /// Makes the gradients undefined, or fills them with zeros if `set_to_none` is false.
   void zero_grad(bool set_to_none = true);
 
   void add_param_group(const OptimizerParamGroup& group);
@@ -142,25 +148,27 @@ class Optimizer {
   OptimizerOptions& defaults() noexcept { return *defaults_; }
   const OptimizerOptions& defaults() const noexcept { return *defaults_; }
 
-  /// The state itself, so changes take effect at the next step. A parameter gets its entry when a
-  /// step first needs one, and starts afresh if that is erased or null.
+  /// A `std::unordered_map` from each parameter's `unsafeGetTensorImpl()` to a
+  /// `std::unique_ptr<OptimizerParamState>`. This is the live state, so your changes take effect at
+  /// the next step. A parameter gets its entry when a step first needs one. Erase the entry, or set
+  /// it to null, to reset that parameter's state.
   StateMap& state() noexcept { return state_; }
   const StateMap& state() const noexcept { return state_; }
 
-  /// The groups' options and the state, by the parameters' positions, but not the parameters.
-  /// Loading checks everything before it changes anything. An optimizer of your own overrides both,
-  /// most simply by calling `optim::serialize`.
+  /// Saves or loads the groups' options and the state, matched to parameters by position. The
+  /// parameters' values are not included. `load` checks everything before it changes anything. In
+  /// your own optimizer, override both, most simply by calling `optim::serialize`.
   virtual void save(serialize::OutputArchive& archive) const;
   virtual void load(serialize::InputArchive& archive);
 
-  // libtorch's interface from before there were groups. As there, each call warns.
+  // libtorch's deprecated interface from before parameter groups. As in libtorch, each call warns.
 
-  /// Adds to the first group.
+  /// Adds parameters to the first group.
   void add_parameters(const std::vector<Tensor>& added);
-  /// Those of the first group.
+  /// The first group's parameters.
   std::vector<Tensor>& parameters();
   const std::vector<Tensor>& parameters() const;
-  /// How many parameters all the groups list.
+  /// The number of parameters in all groups.
   std::size_t size() const;
 
  protected:
@@ -191,7 +199,7 @@ void read_optimizer(serialize::InputArchive& archive, optim::Optimizer& optimize
 
 namespace optim {
 
-/// Saves or loads an optimizer of your own, through the `serialize` of its state and options.
+/// Saves or loads your own optimizer, by calling the `serialize` methods of its state and options.
 template <class State, class Options>
 void serialize(accrue::serialize::OutputArchive& archive, const Optimizer& optimizer) {
   detail::write_optimizer(archive, optimizer);

@@ -25,9 +25,9 @@ struct RMSpropOptions : OptimizerCloneableOptions<RMSpropOptions> {
 struct RMSpropParamState : OptimizerCloneableParamState<RMSpropParamState> {
   ACCRUE_SETTING(std::int64_t, step, 0);
   ACCRUE_SETTING(Tensor, square_avg);
-  /// Only with `momentum`.
+  /// Undefined unless `momentum` is set.
   ACCRUE_SETTING(Tensor, momentum_buffer);
-  /// Only with `centered`.
+  /// Undefined unless `centered` is set.
   ACCRUE_SETTING(Tensor, grad_avg);
 
   friend bool operator==(const RMSpropParamState& a, const RMSpropParamState& b) {
@@ -35,8 +35,8 @@ struct RMSpropParamState : OptimizerCloneableParamState<RMSpropParamState> {
   }
 };
 
-/// Divides each gradient by the root of a running mean of its squares, or with `centered` of its
-/// variance. Sparse gradients are an error.
+/// Divides each gradient by the square root of a moving average of its squares, or with `centered`
+/// of its variance. Sparse gradients are an error.
 class RMSprop : public Optimizer {
  public:
   explicit RMSprop(const std::vector<OptimizerParamGroup>& groups,

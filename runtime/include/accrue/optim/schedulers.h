@@ -7,17 +7,18 @@
 
 namespace accrue::optim {
 
-/// For a schedule of your own, derive from this and write `get_lrs`. The optimizer must outlive it.
+/// The base class of learning rate schedulers. For your own, derive from it and implement
+/// `get_lrs`. The optimizer must outlive the scheduler.
 class LRScheduler {
  public:
   LRScheduler(Optimizer& optimizer) : optimizer_(optimizer) {}
   virtual ~LRScheduler() = default;
 
-  /// Gives the groups the rates that `get_lrs` returns, and then counts the step.
+  /// Sets each group's learning rate from `get_lrs`, and then increments `step_count_`.
   void step();
 
  protected:
-  /// One for each group.
+  /// Returns the new learning rate of each parameter group.
   virtual std::vector<double> get_lrs() = 0;
   std::vector<double> get_current_lrs() const;
 
@@ -27,8 +28,8 @@ class LRScheduler {
   Optimizer& optimizer_;
 };
 
-/// Multiplies the rates by `gamma` in call number `step_size + 1` of `step`, and in every
-/// `step_size` calls from then on. That is libtorch's timing, one call later than Python's.
+/// Multiplies the learning rates by `gamma` in call number `step_size + 1` of `step`, and every
+/// `step_size` calls after that. This is libtorch's timing, which is one call later than Python's.
 class StepLR : public LRScheduler {
  public:
   StepLR(Optimizer& optimizer, unsigned step_size, double gamma = 0.1);
@@ -40,8 +41,9 @@ class StepLR : public LRScheduler {
   double gamma_;
 };
 
-/// Multiplies the rates by `factor` once a metric has failed to improve for more than `patience`
-/// steps in a row, and then counts no failures for `cooldown` steps. The optimizer must outlive it.
+/// Multiplies the learning rates by `factor` once a metric has failed to improve for more than
+/// `patience` steps in a row. The next `cooldown` steps do not count towards `patience`. The
+/// optimizer must outlive the scheduler.
 class ReduceLROnPlateauScheduler {
  public:
   /// Whether a lower or a higher metric is better.
@@ -49,8 +51,9 @@ class ReduceLROnPlateauScheduler {
   /// Whether an improvement must exceed `threshold` times the best so far, or `threshold` itself.
   enum ThresholdMode { rel, abs };
 
-  /// `min_lr` is empty, or has a floor for each group. A rate that would fall by `eps` or less is
-  /// left alone. With `verbose`, each change is printed to standard output.
+  /// `min_lr` is empty, or holds the lowest learning rate for each group. A learning rate that
+  /// would fall by `eps` or less is not changed. With `verbose`, each change is printed to standard
+  /// output.
   ReduceLROnPlateauScheduler(Optimizer& optimizer, SchedulerMode mode = min, float factor = 0.1F,
                              int patience = 10, double threshold = 1e-4,
                              ThresholdMode threshold_mode = rel, int cooldown = 0,

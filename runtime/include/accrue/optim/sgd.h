@@ -19,7 +19,7 @@ struct SGDOptions : OptimizerCloneableOptions<SGDOptions> {
   }
 };
 
-/// A parameter has one only if its group has momentum.
+/// A parameter has this state only if its group uses momentum.
 struct SGDParamState : OptimizerCloneableParamState<SGDParamState> {
   ACCRUE_SETTING(Tensor, momentum_buffer);
 
@@ -28,7 +28,8 @@ struct SGDParamState : OptimizerCloneableParamState<SGDParamState> {
   }
 };
 
-/// Gradient descent. Without momentum and weight decay, a sparse gradient touches only its rows.
+/// Stochastic gradient descent. Without momentum and weight decay, a sparse gradient updates only
+/// its rows.
 class SGD : public Optimizer {
  public:
   explicit SGD(const std::vector<OptimizerParamGroup>& groups, const SGDOptions& defaults);

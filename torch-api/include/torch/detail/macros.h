@@ -4,7 +4,7 @@
 #include <accrue/error.h>
 #include <torch/detail/spellings.h>
 
-// The release whose meaning accrue follows.
+// The PyTorch release whose behaviour accrue follows.
 #define TORCH_VERSION_MAJOR 2
 #define TORCH_VERSION_MINOR 13
 #define TORCH_VERSION_PATCH 0

@@ -1,4 +1,4 @@
-// The namespaces c10, at and torch. Each holds all of accrue, and the names below.
+// The namespaces c10, at and torch. Each contains all of accrue's names, and those below.
 #pragma once
 
 #include <accrue/cuda.h>
@@ -48,7 +48,7 @@ struct IntegerRange {
   T last;
 };
 
-// accrue is always deterministic and never tunes itself, which each of these settings allows.
+// These settings do nothing: accrue is always deterministic, and never autotunes.
 struct Context {
   void setBenchmarkCuDNN(bool /*allowed*/) {}
   void setDeterministicCuDNN(bool /*required*/) {}
@@ -61,7 +61,7 @@ namespace accrue::autograd {
 
 using accrue::InferenceMode;
 
-/// A leaf on the memory of `data`.
+/// Returns a new leaf that shares the memory of `data`.
 inline Tensor make_variable(const Tensor& data, bool requires_grad = false) {
   return data.detach().requires_grad_(requires_grad);
 }
@@ -102,7 +102,7 @@ inline accrue::detail::Context& globalContext() {
 inline bool hasCUDA() { return cuda::is_available(); }
 inline std::size_t getNumGPUs() { return static_cast<std::size_t>(cuda::device_count()); }
 
-/// The arguments as they print, one after the other.
+/// Concatenates the arguments, each as `operator<<` prints it.
 template <class... Parts>
 std::string str(const Parts&... parts) {
   std::ostringstream text;
@@ -110,7 +110,7 @@ std::string str(const Parts&... parts) {
   return text.str();
 }
 
-/// For a loop over the integers from `first`, or 0, up to but without `last`.
+/// The integers from `first`, or 0, up to but not including `last`, for a range-based for loop.
 template <class T>
 accrue::detail::IntegerRange<T> irange(std::type_identity_t<T> first, T last) {
   return {first, last};
@@ -137,7 +137,7 @@ namespace at {
 using namespace c10;
 using torch::trace;
 
-/// Unlike torch::tensor, this always gives a vector, and by default keeps the elements' C++ type.
+/// Unlike torch::tensor, this always returns a 1-D tensor, whose dtype defaults to that of `T`.
 template <class T>
 Tensor tensor(ArrayRef<T> values, TensorOptions options = {}) {
   return accrue::tensor(values, options.has_dtype() ? options : options.dtype<T>());
