@@ -18,7 +18,7 @@ accrue_unity_build(accrue_bench_worker)
 if(ACCRUE_HAS_CUDA)
   add_library(accrue_bench_cuda MODULE peers/cuda/cublas.cpp peers/cuda/services.cpp)
   accrue_configure_target(accrue_bench_cuda)
-  target_link_libraries(accrue_bench_cuda PRIVATE CUDA::cudart CUDA::cublas)
+  target_link_libraries(accrue_bench_cuda PRIVATE CUDA::cudart CUDA::cublas ${CMAKE_DL_LIBS})
   target_include_directories(accrue_bench_cuda PRIVATE include
                              "${PROJECT_SOURCE_DIR}/kernels/include")
   target_link_options(accrue_bench_cuda PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags)

@@ -8,10 +8,10 @@ set(commit "${CMAKE_CURRENT_BINARY_DIR}/commit.cpp")
 set_property(SOURCE "${commit}" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 accrue_add_tool_library(accrue_bench_driver
-  machine.cpp peers.cpp quantities.cpp run.cpp runner.cpp sampling.cpp table.cpp toolchain.cpp
-  workers.cpp ../plan/accumulation.cpp ../plan/costs.cpp ../plan/goals.cpp ../plan/gpu.cpp
-  ../plan/networks.cpp ../plan/plan.cpp ../plan/tensor_lists.cpp ../plan/training.cpp
-  ../plan/transformer.cpp "${commit}")
+  kernel_probe.cpp machine.cpp peers.cpp quantities.cpp run.cpp runner.cpp sampling.cpp table.cpp
+  toolchain.cpp workers.cpp ../plan/accumulation.cpp ../plan/costs.cpp ../plan/goals.cpp
+  ../plan/gpu.cpp ../plan/networks.cpp ../plan/plan.cpp ../plan/tensor_lists.cpp
+  ../plan/training.cpp ../plan/transformer.cpp "${commit}")
 add_dependencies(accrue_bench_driver accrue_commit)
 accrue_embed(accrue_bench_driver bench_files
              "${PROJECT_SOURCE_DIR}" bench/peers/* "${PROJECT_SOURCE_DIR}" bench/worker/*

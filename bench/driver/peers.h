@@ -7,7 +7,7 @@
 
 namespace cli::bench {
 
-/// A function in a shared library, made known through accrue/bench.h.
+/// A function in a shared library that uses accrue/bench.h, or in a Python file.
 struct Kernel {
   std::string name;
   Role role;
@@ -16,6 +16,7 @@ struct Kernel {
   Types types;
   bool is_cuda;
   bool takes_stride;
+  Strings command;  ///< Of its worker, if it is Python's.
 };
 
 struct Peers {

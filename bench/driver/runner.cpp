@@ -2,9 +2,10 @@
 
 #include <unistd.h>
 
-#include <system_error>
+#include <iostream>
 
 #include "bench/results/figures.h"
+#include "bench/results/phrases.h"
 #include "bench/worker/contents.h"
 #include "cli/support/signals.h"
 
@@ -13,28 +14,21 @@ namespace {
 
 class Runner {
  public:
-  Runner(const Trial& trial, Workers& workers, const Sampler& sampler)
-      : trial_(trial), workers_(workers), sampler_(sampler) {
+  Runner(const Trial& trial, Workers& workers) : trial_(trial), workers_(workers) {
     for (const Entrant& entrant : trial.entrants) {
       const Status status = entrant.skipped.empty() ? Status::Measured : Status::Skipped;
       rows_.push_back({entrant.by, entrant.role, status, entrant.skipped, {}, entrant.bytes});
     }
   }
 
-  std::vector<Row> run() {
-    if (trial_.uses_arena) fill_arena();
-    // Shared operands are checked backwards, so that they are left as accrue's check leaves them,
-    // whoever spoiled them. Otherwise accrue goes first, as a peer may take its operands from it.
-    for (std::size_t turn = 0; turn < rows_.size() && trial_.measure != Measure::Direct; ++turn) {
-      const std::size_t i = trial_.uses_arena ? rows_.size() - 1 - turn : turn;
-      attempt(i, [&] { check(i); });
-    }
+  std::vector<Row> run(const Sampler& sampler) {
+    if (trial_.measure != Measure::Direct) check_all();
     if (trial_.measure == Measure::Time) {
-      time();
+      time(sampler);
       // One that went wrong only later may have spoiled the operands of the others.
       if (!users_are_still_right()) {
-        fill_arena();
-        time();
+        fill_arena(layout_->sets);
+        time(sampler);
       }
     } else {
       for (int round = 0; round < trial_.samples; ++round) {
@@ -43,14 +37,34 @@ class Runner {
         }
       }
     }
-    if (caught_signal() != 0) throw Interrupted{caught_signal()};
-    workers_.clear();
-    resize_arena(0);
+    finish();
     for (Row& row : rows_) {
       if (row.status != Status::Measured) row.samples.clear();
       for (double& value : row.samples) value /= trial_.units;
     }
     return rows_;
+  }
+
+  void profile(std::ostream& out) {
+    check_all();
+    out << printable(trial_.work.name) << std::endl;
+    for (std::size_t i = 0; i < rows_.size() && caught_signal() == 0; ++i) {
+      Row& row = rows_[i];
+      if (row.status == Status::Simulated) row.status = Status::Measured;
+      attempt(i, [&] {
+        const worker::Message step = ask(i, {"profile", job(i), trial_.work.name + ": " + row.by});
+        row.note = "one step in process " + step.at(0);
+        if (trial_.device != "cpu") return;
+        row.note += ", at " + format_fixed(std::stod(step.at(1)), 9) + "," +
+                    format_fixed(std::stod(step.at(2)), 9);
+      });
+      const char* verdict = row.status == Status::Wrong     ? "WRONG: "
+                            : row.status == Status::Skipped ? "skipped: "
+                                                            : "";
+      out << printable("  " + row.by + ": " + verdict + row.note) << std::endl;
+    }
+    finish();
+    if (std::ranges::count(rows_, Status::Wrong, &Row::status) > 0) throw ChecksFailed();
   }
 
  private:
@@ -62,17 +76,30 @@ class Runner {
     return workers_.ask(worker_of(i), request);
   }
 
-  void resize_arena(std::int64_t bytes) const {
-    if (ftruncate(workers_.arena(), bytes) == 0) return;
-    throw std::system_error(errno, std::generic_category(),
-                            "cannot make room for " + in_quotes(trial_.work.name));
+  void fill_arena(std::int64_t sets) const {
+    worker::Contents(*layout_, worker::Values::Ordinary).fill(arena_->data(), sets);
   }
 
-  void fill_arena() const {
-    const worker::Layout layout(trial_.arguments);
-    resize_arena(layout.bytes());
-    const worker::Mapping mapping(workers_.arena(), layout.bytes());
-    worker::fill_operands(layout, mapping.data(), layout.sets);
+  /// accrue goes first, as a peer may take its operands from it.
+  void check_all() {
+    if (trial_.uses_arena) {
+      layout_ = std::make_unique<worker::Layout>(trial_.arguments);
+      for (std::size_t i = 0; i < rows_.size(); ++i) {
+        const std::shared_ptr<KernelProbe>& probe = trial_.entrants[i].probe;
+        if (probe) attempt(i, [&] { probe->admit(workers_, trial_.arguments.number("offset")); });
+      }
+      arena_ = std::make_unique<worker::Mapping>(workers_.arena(), layout_->bytes());
+      fill_arena(layout_->sets);
+    }
+    for (std::size_t i = 0; i < rows_.size(); ++i) attempt(i, [&] { check(i); });
+    if (arena_) fill_arena(1);
+  }
+
+  void finish() {
+    if (caught_signal() != 0) throw Interrupted{caught_signal()};
+    workers_.clear();
+    arena_.reset();
+    std::ignore = ftruncate(workers_.arena(), 0);
   }
 
   /// Does `action` for a row that is still in, and puts the row out if that fails.
@@ -90,6 +117,8 @@ class Runner {
       put_out(rows_[i], Status::Wrong, error.what());
       forget(i);
     } catch (const std::exception& error) {
+      if (const auto* failure = dynamic_cast<const WorkFailed*>(&error))
+        std::cerr << failure->traceback;
       put_out(rows_[i], Status::Wrong, error.what());
       // After a fault, CUDA refuses all further work in that process.
       if (trial_.device != "cpu") forget(i);
@@ -101,20 +130,30 @@ class Runner {
   /// The number of the row's job, which is made if its worker does not have it.
   const std::string& job(std::size_t i) {
     if (!jobs_.contains(i)) {
-      worker::Message request{"make"};
-      for (const auto& [key, value] : trial_.arguments.with(trial_.entrants[i].arguments).values) {
-        append(request, {key, value});
-      }
-      const worker::Message answer = ask(i, request);
+      worker::Arguments arguments = trial_.arguments.with(trial_.entrants[i].arguments);
+      if (layout_) arguments = arguments.with(layout_->as_arguments());
+      const worker::Message answer = ask(i, arguments.after("make"));
       jobs_[i] = answer.at(0);
       simulated_ = answer.at(1) == "simulated";
     }
     return jobs_.at(i);
   }
 
+  void check_sums(std::size_t i, worker::Values values) {
+    worker::Contents contents(*layout_, values);
+    contents.fill(arena_->data());
+    ask(i, {"check", job(i)});
+    if (rows_[i].role == Role::Limit) return;  // It does not add, and checks itself.
+    const std::string fault = contents.fault_in(arena_->data());
+    if (!fault.empty()) throw std::runtime_error(fault);
+  }
+
   void check(std::size_t i) {
-    const worker::Message accuracy = ask(i, {"check", job(i)});
-    if (!accuracy.empty()) {
+    if (arena_) {
+      // A compiler may have made code for this very size. Ordinary values go last, to be timed.
+      if (rows_[i].role == Role::User) check_sums(i, worker::Values::Special);
+      check_sums(i, worker::Values::Ordinary);
+    } else if (const worker::Message accuracy = ask(i, {"check", job(i)}); !accuracy.empty()) {
       rows_[i].error = std::stod(accuracy.at(0));
       rows_[i].repeats = accuracy.at(1) == "yes";
     }
@@ -134,7 +173,7 @@ class Runner {
     }
   }
 
-  void time() {
+  void time(const Sampler& sampler) {
     std::vector<Timer> timers(rows_.size());
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       timers[i] = [this, i](std::int64_t steps) {
@@ -149,7 +188,7 @@ class Runner {
         return seconds;
       };
     }
-    const std::vector<std::vector<double>> samples = sampler_(timers, trial_.samples);
+    const std::vector<std::vector<double>> samples = sampler(timers, trial_.samples);
     for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i].samples = samples[i];
   }
 
@@ -188,7 +227,9 @@ class Runner {
 
   const Trial& trial_;
   Workers& workers_;
-  const Sampler& sampler_;
+  // Null unless the trial uses the arena.
+  std::unique_ptr<worker::Layout> layout_;
+  std::unique_ptr<worker::Mapping> arena_;
   std::vector<Row> rows_;
   std::map<std::size_t, std::string> jobs_;
   std::map<std::size_t, double> first_timings_;  ///< Seconds for a step, by row.
@@ -198,7 +239,16 @@ class Runner {
 }  // namespace
 
 std::vector<Row> run_trial(const Trial& trial, Workers& workers, const Sampler& sampler) {
-  return Runner(trial, workers, sampler).run();
+  return Runner(trial, workers).run(sampler);
+}
+
+void profile_trial(const Trial& trial, Workers& workers, std::ostream& out) {
+  if (trial.measure == Measure::Direct) {
+    throw std::runtime_error("cannot profile " + in_quotes(trial.work.name) + ": it has no step");
+  }
+  workers.allow_for_profiler();
+  Runner(trial, workers).profile(out);
+  workers.end_all();
 }
 
 }  // namespace cli::bench

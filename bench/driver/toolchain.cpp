@@ -66,9 +66,6 @@ Strings Toolchain::include_flags() const {
 }
 
 fs::path Toolchain::kernel_library(const fs::path& file) {
-  if (!fs::is_regular_file(file)) {
-    throw std::runtime_error("--kernel: there is no file " + in_quotes(file));
-  }
   if (read_file(file).starts_with("\177ELF")) return fs::absolute(file);
   const bool is_cuda = file.extension() == ".cu";
   Strings argv = is_cuda
@@ -93,17 +90,33 @@ fs::path Toolchain::build(const std::string& name, const Strings& compiler, cons
            std::to_string(fs::last_write_time(dependency).time_since_epoch().count());
   }
   const Progress say = [](const std::string& text) { std::cerr << text << '\n'; };
+  const std::string entry = "bench-" + name + "-" + digest(key),
+                    failure = "cannot compile for " + name;
   const auto fill = [&](const fs::path& folder) {
-    say("Compiling for " + name + ", which later runs will not need to do.");
+    // A failure is never cached, since the peer may be installed later. An absent library fails
+    // here at once, and after any other failure the next attempts are silent.
+    if (!sources.back().ends_with(".cu")) {
+      run_checked(concat({compiler,
+                          {"-shared", "-o", scratch_ / "empty.so"},
+                          {"-x", "c++", "/dev/null", "-x", "none"},
+                          flags}),
+                  failure);
+    }
+    const fs::path failed = cache().path(entry + ".failed");
+    if (!fs::exists(failed))
+      say("Compiling for " + name + ". If that works, it is kept for later runs.");
     // As one file, so that slow headers are read once.
     std::string text;
     for (const std::string& source : sources) text += "#include \"bench/" + source + "\"\n";
     fs::create_directories(folder);
     const fs::path all = folder / ("all" + fs::path(sources.back()).extension().string());
     write_file(all, text);
-    run_checked(concat({argv, {all, "-o", folder / name}, flags}), "cannot compile for " + name);
+    const Finished finished = run(concat({argv, {all, "-o", folder / name}, flags}));
+    if (finished.ok()) return;
+    write_file(failed, "");
+    throw ToolError(failure, finished);
   };
-  return cache().get("bench-" + name + "-" + digest(key), say, fill) / name;
+  return cache().get(entry, say, fill) / name;
 }
 
 fs::path Toolchain::peer_library(const std::string& name, const std::string& source,

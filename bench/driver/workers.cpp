@@ -22,6 +22,12 @@ int set_apart(int descriptor, const char* action) {
   return moved;
 }
 
+/// A profiler follows only a real path, but this program may have been replaced since it started.
+std::string own_program() {
+  const fs::path link = "/proc/self/exe", path = fs::read_symlink(link);
+  return fs::exists(path) ? path : link;
+}
+
 }  // namespace
 
 Workers::Workers(double timeout_seconds)
@@ -37,7 +43,7 @@ Workers::Process Workers::start(const Worker& who) const {
   socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
   for (int& end : ends) end = set_apart(end, "cannot create a socket");
   const Strings argv = who.command.empty()
-                           ? Strings{"/proc/self/exe", "bench", "worker", who.device, threads}
+                           ? Strings{own_program(), "bench", "worker", who.device, threads}
                            : concat({who.command, {threads}});
   const pid_t id = spawn(
       argv,
@@ -50,7 +56,7 @@ Workers::Process& Workers::resume(const Worker& who) {
   if (!processes_.contains(who)) processes_.emplace(who, start(who));
   Process& process = processes_.at(who);
   if (process.id != running_) {
-    if (running_ != 0) kill(-running_, SIGSTOP);
+    if (running_ != 0 && !profiled_) kill(-running_, SIGSTOP);
     kill(-process.id, SIGCONT);
     running_ = process.id;
   }
@@ -73,10 +79,10 @@ worker::Message Workers::ask(const Worker& who, const worker::Message& request) 
   std::optional<worker::Message> reply;
   if (worker::send(process.channel, request)) {
     // A peer may compile while it makes a job, and compiling has no time limit.
-    const bool may_compile = !who.command.empty() && request.front() == "make";
-    if (!answers_in_time(process, may_compile ? 0 : timeout_seconds_)) {
+    const bool may_compile = !who.command.empty() && who.pool.empty() && request.front() == "make";
+    if (!answers_in_time(process, may_compile || profiled_ ? 0 : timeout_seconds_)) {
       end(who);
-      throw WorkerLost("it took more than the --timeout of " + worker::to_text(timeout_seconds_) +
+      throw WorkerHung("it took more than the --timeout of " + worker::to_text(timeout_seconds_) +
                        " s");
     }
     reply = worker::receive(process.channel);
@@ -86,7 +92,7 @@ worker::Message Workers::ask(const Worker& who, const worker::Message& request) 
     throw WorkerLost(how.empty() ? "it called exit" : "it crashed: " + how);
   }
   if (reply->at(0) == "skipped") throw worker::Skipped(reply->at(1));
-  if (reply->at(0) != "ok") throw std::runtime_error(reply->at(1));
+  if (reply->at(0) != "ok") throw WorkFailed(reply->at(1), reply->size() > 2 ? reply->at(2) : "");
   return {reply->begin() + 1, reply->end()};
 }
 
@@ -104,9 +110,18 @@ std::string Workers::end(const Worker& who) {
   const auto entry = processes_.extract(who);
   if (entry.empty()) return "";
   const Process& process = entry.mapped();
-  kill(-process.id, SIGKILL);
+  if (profiled_) shutdown(process.channel, SHUT_WR);
   int status = 0;
-  waitpid(process.id, &status, 0);
+  pid_t ended = 0;
+  while (profiled_ && ended == 0 && caught_signal() == 0) {
+    kill(-process.id, SIGCONT);
+    poll(nullptr, 0, /*timeout=*/10);
+    ended = waitpid(process.id, &status, WNOHANG);
+  }
+  if (ended == 0) {
+    kill(-process.id, SIGKILL);
+    waitpid(process.id, &status, 0);
+  }
   close(process.channel);
   if (running_ == process.id) running_ = 0;
   return describe_exit(status);

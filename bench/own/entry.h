@@ -18,5 +18,7 @@ bool is_simulated(accrue::Device device);
 /// The library with cuBLAS's kernels, and the CudaServices.
 inline constexpr const char* kCudaLibrary = "libaccrue_bench_cuda.so";
 const CudaServices& cuda_services();
+/// Where it was found. Workers in Python make their CUDA calls through it.
+std::string cuda_library_path();
 
 }  // namespace worker

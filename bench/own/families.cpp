@@ -34,7 +34,7 @@ Job unfused_products(const Arguments& arguments) {
 
 Job make_own_job(const Arguments& arguments, const Place& place) {
   const std::string& family = arguments.text("family");
-  if (family == "accumulate") return accrue_kernel(arguments, place);
+  if (family.starts_with("accumulate")) return accrue_kernel(arguments, place);
   if (family == "kernel") return library_kernel(arguments, place);
   if (family == "copy") return plain_copy(arguments, place);
   if (family == "bare loop") return bare_loop(arguments);
@@ -67,6 +67,7 @@ Job Place::adapt(Job job) const {
   if (device().is_cpu()) return job;
   job.simulated = is_simulated(device());
   job.stopwatch = [this](const Step& work) { return cuda_services().time(stream_.handle(), work); };
+  if (!machine_) job.profile = [](const char* name) { cuda_services().profile(name); };
   job.check = [this, check = std::move(job.check)] {
     check();
     synchronize(device());

@@ -40,8 +40,9 @@ void undo_what_runs_early(const Operands& operands, Stream stream) {
 Job on_streams(const Arguments& arguments, const Place& place, const MakeShare& make) {
   std::vector<Stream> streams{place.stream()};
   while (std::ssize(streams) < arguments.number("streams")) streams.emplace_back(place.device());
-  const auto before_check = [stream = streams[0]](const Operands& operands) {
-    if (stream.device().is_cuda()) undo_what_runs_early(operands, stream);
+  const bool stalls = place.device().is_cuda() && arguments.text("verb") != "probe";
+  const auto before_check = [stalls, stream = streams[0]](const Operands& operands) {
+    if (stalls) undo_what_runs_early(operands, stream);
   };
   const auto step_on = [&](const Operands& operands, std::byte* set) -> Step {
     const Layout& layout = operands.layout;
@@ -89,7 +90,7 @@ Step list_calls(const Layout& layout, const Pairs& pairs, Stream stream, bool to
 }  // namespace
 
 Job accrue_kernel(const Arguments& arguments, const Place& place) {
-  const bool together = arguments.text("strategy") == "multi";
+  const bool together = arguments.text("family") == "accumulate list";
   return on_streams(arguments, place, [&](const Layout& layout, const Pairs& pairs, Stream stream) {
     return together || layout.stride != 1 ? list_calls(layout, pairs, stream, together)
                                           : typed_calls(layout, pairs, stream);

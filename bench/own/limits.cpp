@@ -135,7 +135,6 @@ Job bare_loop(const Arguments& arguments) {
         total_of(set + sums, count * sum_size) + uses * total_of(set + terms, count * term_size);
     step_on(set, ~Word{0})();
     require(total_of(set + sums, count * sum_size) == expected, "it did not move every byte");
-    operands->reset();
   };
   return job;
 }
@@ -161,7 +160,7 @@ Job plain_copy(const Arguments& arguments, const Place& place) {
   };
   Job job = over_sets(arguments, step_on);
   job.check = [=] {
-    operands->reset();
+    operands->upload();
     step_on(*operands, operands->set(0))();
     const std::byte* set = operands->fetch();
     require(std::memcmp(set + to, set + from, bytes) == 0, "the copy differs from its source");

@@ -34,9 +34,10 @@ Message list_kernels(const std::string& library) {
   const auto version = find_function<const char*()>(library, "accrue_bench_version");
   Message answer{version ? version() : ""};
   for (const auto* kernel : load_kernels(library)) {
-    answer.insert(answer.end(), {kernel->name ? kernel->name : "", short_name(kernel->sum_type),
-                                 short_name(kernel->term_type), kernel->is_cuda ? "cuda" : "cpu",
-                                 kernel->takes_stride ? "strided" : "dense"});
+    const std::string sum = short_name(kernel->sum_type);
+    answer.insert(answer.end(),
+                  {kernel->name ? kernel->name : "", sum + ":" + short_name(kernel->term_type),
+                   kernel->is_cuda ? "cuda" : "cpu", kernel->takes_stride ? "strided" : "dense"});
   }
   return answer;
 }
@@ -46,6 +47,12 @@ const CudaServices& cuda_services() {
       find_function<decltype(accrue_bench_cuda)>(kCudaLibrary, "accrue_bench_cuda");
   if (get == nullptr) throw std::runtime_error(std::string(kCudaLibrary) + " is not this build's");
   return *get();
+}
+
+std::string cuda_library_path() {
+  Dl_info found{};
+  dladdr(&cuda_services(), &found);
+  return found.dli_fname;
 }
 
 }  // namespace worker

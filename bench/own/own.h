@@ -31,7 +31,7 @@ Message list_kernels(const std::string& library);
 
 // These deal the arena's tensors out to "streams" streams.
 
-/// kernels::accumulate, with one call for each tensor or, if "strategy" is "multi", for all.
+/// kernels::accumulate, with one call for each tensor or, as "accumulate list", one for all.
 Job accrue_kernel(const Arguments& arguments, const Place& place);
 /// The kernel with the index "kernel" in the shared library "library".
 Job library_kernel(const Arguments& arguments, const Place& place);

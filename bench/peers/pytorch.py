@@ -7,32 +7,21 @@ bench/own/gpu_steps.cpp, which leave the operands and the right results in the a
 from __future__ import annotations
 
 import ctypes
-import os
 import re
-import signal
-import struct
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-THREADS = int(sys.argv[1])
-# Both are read when torch is imported. As in the other workers, each thread has a core of its own.
-os.environ.setdefault("OMP_PROC_BIND", "spread" if THREADS > 1 else "false")
-# A pool of compilers would go on starting up while steps are timed.
-os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+from accrue_bench._serve import ARENA, THREADS, Arguments, serve
 
-import torch  # noqa: E402
-import torch.nn.functional as F  # noqa: E402
-from pytorch_gpu import GpuJob  # noqa: E402
-from torch import Tensor  # noqa: E402
+# isort: split
+import torch
+import torch.nn.functional as F
+from pytorch_gpu import GpuJob
+from torch import Tensor
 
-CHANNEL, ARENA = 3, 4
 HEAD_SIZE = 64
-SIZE = struct.Struct("N")
-LIBC = ctypes.CDLL(None)
-PR_SET_PDEATHSIG = 1
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -90,7 +79,7 @@ def read_arena() -> list[list[Tensor]]:
 class Job:
     simulated = False
 
-    def __init__(self, arguments: dict[str, str]) -> None:
+    def __init__(self, arguments: Arguments) -> None:
         leaves, data, self.expected = read_arena()
         self.whole = arguments["work"] == "step"
         self.autocast = arguments["precision"] == "AMP"
@@ -144,63 +133,23 @@ class Job:
         attention(*(x[:, :, :128].detach().requires_grad_() for x in self.leaves)).backward(
             self.data[0][:, :, :128]
         )
-        LIBC.malloc_trim(0)
+        ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
         before = status_bytes("VmRSS")
         return [self.seconds(1), max(status_bytes("VmHWM") - before, 0)]
 
 
-def answer(request: list[str], jobs: list[Job | GpuJob]) -> list[object]:
-    match request:
-        case ["describe"]:
-            mkl = "with" if torch.backends.mkl.is_available() else "without"
-            return [f"{torch.__version__} {mkl} MKL"]
-        case ["make", *pairs]:
-            arguments = dict(zip(pairs[::2], pairs[1::2], strict=True))
-            if arguments["family"] == "gpu":
-                leaves, data, (right,) = read_arena()
-                jobs.append(GpuJob(arguments, leaves, data, right))
-            else:
-                jobs.append(Job(arguments))
-            return [len(jobs) - 1, "simulated" if jobs[-1].simulated else "real"]
-        case ["rehearse", job]:
-            jobs[int(job)].first_step()
-            return []
-        case ["check", job]:
-            jobs[int(job)].check()
-            return []
-        case ["time", job, steps, warm_up]:
-            jobs[int(job)].seconds(int(warm_up))
-            return [jobs[int(job)].seconds(int(steps))]
-        case ["first-step", job]:
-            return jobs[int(job)].first_step()
-        case ["clear"]:
-            jobs.clear()
-            if "torch._dynamo" in sys.modules:
-                torch.compiler.reset()  # It compiles a function for only a few shapes.
-            return []
-    raise ValueError(f"there is no request {request[0]!r}")
+def make(arguments: Arguments) -> Job | GpuJob:
+    if arguments["family"] != "gpu":
+        return Job(arguments)
+    leaves, data, (right,) = read_arena()
+    return GpuJob(arguments, leaves, data, right)
 
 
-def main() -> None:
-    LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    torch.set_num_threads(THREADS)
-    jobs: list[Job | GpuJob] = []
-    with open(CHANNEL, "rb") as requests, open(CHANNEL, "wb", closefd=False) as replies:
-
-        def read_size() -> int:
-            return int(SIZE.unpack(requests.read(SIZE.size))[0])
-
-        while requests.peek():
-            request = [requests.read(read_size()).decode() for _ in range(read_size())]
-            try:
-                reply = ["ok", *answer(request, jobs)]
-            except Exception as error:
-                reply = ["wrong", error]
-            fields = [str(field).encode() for field in reply]
-            replies.write(SIZE.pack(len(fields)) + b"".join(SIZE.pack(len(f)) + f for f in fields))
-            replies.flush()
+def version() -> list[object]:
+    return [f"{torch.__version__} {'with' if torch.backends.mkl.is_available() else 'without'} MKL"]
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(THREADS)
+    serve(make, version)

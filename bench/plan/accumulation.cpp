@@ -66,6 +66,18 @@ std::int64_t cold_sets(const Device& device, double bytes) {
   return static_cast<std::int64_t>(std::ceil(all / bytes));
 }
 
+void enter_probed(const Planner& planner, Trial& trial, Entrant entrant, bool takes_stride = true) {
+  entrant.probe = std::make_shared<KernelProbe>(KernelProbe{
+      .who = {entrant.command, entrant.pool, trial.device},
+      .kernel =
+          planner.device_arguments()
+              .with(entrant.arguments)
+              .with({{"sum", trial.arguments.text("sum")}, {"term", trial.arguments.text("term")}}),
+      .takes_stride = takes_stride,
+      .may_refuse = entrant.role == Role::User});
+  trial.entrants.push_back(std::move(entrant));
+}
+
 void enter_kernels(const Planner& planner, Trial& trial, const Types& types, const Manner& manner) {
   for (const Kernel& kernel : planner.peers.kernels) {
     if (kernel.types != types ||
@@ -75,12 +87,18 @@ void enter_kernels(const Planner& planner, Trial& trial, const Types& types, con
                     kernel.role,
                     {{"family", "kernel"},
                      {"library", kernel.library},
-                     {"kernel", std::to_string(kernel.index)}}};
+                     {"kernel", std::to_string(kernel.index)}},
+                    kernel.command};
     // One user's kernel must not take another down. A GPU's peers have no threads to keep apart.
     if (kernel.role == Role::User) entrant.pool = kernel.library + std::to_string(kernel.index);
     if (kernel.role == Role::Peer && !kernel.is_cuda) entrant.pool = kernel.library;
     if (manner.stride != 1 && !kernel.takes_stride) entrant.skipped = "it takes no stride";
-    trial.entrants.push_back(entrant);
+    if (manner.streams != 1 && !kernel.command.empty()) entrant.skipped = "it takes no stream";
+    if (kernel.role == Role::User) {
+      enter_probed(planner, trial, entrant, kernel.takes_stride);
+    } else {
+      trial.entrants.push_back(entrant);
+    }
   }
 }
 
@@ -101,14 +119,12 @@ void enter_all(const Planner& planner, Trial& trial, double count, const Types& 
                const Manner& manner) {
   const Device& device = planner.device;
   const bool multi = trial.arguments.text("strategy") == "multi";
-  trial.entrants.push_back({"accrue", Role::Accrue, {{"family", "accumulate"}}});
-  if (multi) {
-    trial.entrants.push_back(
-        {"accrue, a call each", Role::Variant, {{"family", "accumulate"}, {"strategy", "each"}}});
-  }
-  if (manner.streams == 1) {
-    trial.entrants.push_back({"accrue add_", Role::Variant, {{"family", "add_"}}});
-  }
+  const auto enter_own = [&](const char* name, Role role, const char* family) {
+    enter_probed(planner, trial, {name, role, {{"family", family}}});
+  };
+  enter_own("accrue", Role::Accrue, multi ? "accumulate list" : "accumulate");
+  if (multi) enter_own("accrue, a call each", Role::Variant, "accumulate");
+  if (manner.streams == 1) enter_own("accrue add_", Role::Variant, "add_");
   const std::string call = multi ? "_foreach_add_" : "add_";
   planner.enter_libtorch(trial, {"libtorch " + call, Role::Peer, {{"family", call}}});
   enter_kernels(planner, trial, types, manner);
@@ -165,7 +181,9 @@ Trial& add_sums(const Planner& planner, const TensorList& list, const Types& typ
   }
   const std::int64_t sets = manner.cold ? cold_sets(device, touched) : 1;
   trial.uses_arena = true;
+  trial.rehearses = device.is_cuda();
   trial.arguments = trial.arguments.with({{"offset", std::to_string(manner.offset)},
+                                          {"sum-offset", "0"},
                                           {"stride", std::to_string(manner.stride)},
                                           {"streams", std::to_string(manner.streams)},
                                           {"sets", std::to_string(sets)}});

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <regex>
 
+#include "bench/own/entry.h"
 #include "bench/plan/suites.h"
 #include "bench/results/figures.h"
 
@@ -104,6 +105,21 @@ void require_room(const Trial& trial, double bytes, const Device& device) {
                            (device.is_cpu() ? " free" : ""));
 }
 
+/// Leaves each kernel one probe, which knows of all its cases.
+void share_probes(Plan& plan) {
+  std::map<worker::Message, std::shared_ptr<KernelProbe>> probes;
+  for (Trial& trial : plan) {
+    for (Entrant& entrant : trial.entrants) {
+      if (!entrant.probe) continue;
+      const worker::Message kernel = entrant.probe->kernel.after(entrant.pool);
+      entrant.probe = probes.emplace(kernel, entrant.probe).first->second;
+      entrant.probe->threads.insert(trial.threads);
+      entrant.probe->largest =
+          std::max(entrant.probe->largest, std::ranges::max(trial.arguments.numbers("counts")));
+    }
+  }
+}
+
 }  // namespace
 
 Trial& Planner::add(const std::string& what,
@@ -116,9 +132,15 @@ Trial& Planner::add(const std::string& what,
   }
   trial.device = device.name;
   trial.threads = threads;
-  trial.arguments = worker::Arguments{arguments}.with({{"device", device.name}});
+  trial.arguments = device_arguments().with(arguments);
   trial.samples = options.samples.value_or(9);
   return trial;
+}
+
+worker::Arguments Planner::device_arguments() const {
+  return {{{"device", device.name},
+           {"simulated", device.simulated ? "yes" : "no"},
+           {"cuda-library", device.is_cuda() ? worker::cuda_library_path() : ""}}};
 }
 
 void Planner::enter_libtorch(Trial& trial, Entrant entrant) const {
@@ -174,6 +196,7 @@ Plan make_plan(const Options& options, const std::vector<Device>& devices, const
       plan.push_back(std::move(trial));
     }
   }
+  share_probes(plan);
   if (!plan.empty()) return plan;
   if (!options.filter.empty()) {
     throw std::runtime_error("no case matches --filter " + in_quotes(options.filter) +

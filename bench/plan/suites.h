@@ -18,6 +18,8 @@ struct Planner {
 
   /// Adds a trial, named after the suite, the device, `what` and the threads.
   Trial& add(const std::string& what, const std::map<std::string, std::string>& arguments) const;
+  /// Those that every job has.
+  worker::Arguments device_arguments() const;
 
   /// Enters accrue and, if it is here and the device is the CPU, libtorch.
   void enter_both(Trial& trial) const;

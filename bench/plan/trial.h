@@ -2,8 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
-#include "bench/driver/workers.h"
+#include "bench/driver/kernel_probe.h"
 #include "bench/results/results.h"
 
 namespace cli::bench {
@@ -20,6 +21,8 @@ struct Entrant {
   std::string skipped;  ///< Why it cannot take part, if so.
   /// With Measure::Direct, takes one sample.
   std::function<double()> sample;
+  /// For a kernel of accrue's or the user's. All of that kernel's cases on a device share it.
+  std::shared_ptr<KernelProbe> probe;
 };
 
 enum class Measure {

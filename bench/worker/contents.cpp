@@ -1,7 +1,7 @@
-// Values repeat with a prime period, so that filling and checking run at the speed of memory.
 #include "bench/worker/contents.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <sstream>
@@ -11,76 +11,105 @@
 namespace worker {
 namespace {
 
-constexpr std::int64_t kPeriod = 8191;
-constexpr std::byte kGuardByte{0xA5};
+using accrue::ScalarType;
 
-double read_element(accrue::ScalarType type, const std::byte* array, std::int64_t index) {
+constexpr std::int64_t kPeriod = 8191;
+/// Guards read as 2 to 33 in every type, so that adding one to another changes it.
+constexpr std::byte kGuardByte{0x40};
+
+struct Format {
+  int digits;
+  int max_exponent;
+
+  explicit Format(ScalarType type)
+      : digits(std::array{11, 8, 24, 53}[floating_index(type)]),
+        max_exponent(std::array{15, 127, 127, 1023}[floating_index(type)]) {}
+
+  /// To the nearest, with ties to even.
+  double round(double value) const {
+    if (!std::isfinite(value) || value == 0) return value;
+    const int last_digit = std::max(std::ilogb(value), 1 - max_exponent) + 1 - digits;
+    const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_digit)), last_digit);
+    return std::ilogb(rounded) > max_exponent ? value * HUGE_VAL : rounded;
+  }
+};
+
+double read_element(ScalarType type, const std::byte* array, std::int64_t index) {
   return with_type(type, [&]<class T>(T value) -> double {
     std::memcpy(&value, array + index * sizeof(T), sizeof(T));
     return value;
   });
 }
 
-/// An endless run of values of one type. Each tensor starts at another place in it.
-class Pattern {
- public:
-  template <class Value>
-  Pattern(accrue::ScalarType type, const Value& value)
-      : type_(type), size_(static_cast<std::int64_t>(elementSize(type))), bytes_(kPeriod * size_) {
-    with_type(type, [&]<class T>(T) {
-      for (std::int64_t i = 0; i < kPeriod; ++i) {
-        const auto element = static_cast<T>(value(i));
-        std::memcpy(&bytes_[i * size_], &element, sizeof(T));
-      }
-    });
-  }
+/// NaN takes the forms that careless rounding turns into zero and into infinity, and the usual one.
+void write_element(ScalarType type, std::byte* array, std::int64_t index, double value) {
+  with_type(type, [&]<class T>(T) {
+    std::byte* bytes = array + index * sizeof(T);
+    const bool odd_nan = std::isnan(value) && index % 3 != 0;
+    const auto element = static_cast<T>(odd_nan ? HUGE_VAL : value);
+    std::memcpy(bytes, &element, sizeof(T));
+    if (odd_nan) std::memset(bytes, 0xFF, index % 3 == 1 ? 1 : sizeof(T));
+  });
+}
 
-  double at(std::size_t tensor, std::int64_t index) const {
-    return read_element(type_, bytes_.data(), place(tensor, index));
-  }
-
-  void write(std::size_t tensor, std::byte* array, std::int64_t count) const {
-    for (std::int64_t i = 0, n = 0; i < count; i += n) {
-      n = std::min(count - i, kPeriod - place(tensor, i));
-      std::memcpy(array + i * size_, &bytes_[place(tensor, i) * size_], n * size_);
-    }
-  }
-
-  bool matches(std::size_t tensor, const std::byte* array, std::int64_t count) const {
-    for (std::int64_t i = 0, n = 0; i < count; i += n) {
-      n = std::min(count - i, kPeriod - place(tensor, i));
-      if (std::memcmp(array + i * size_, &bytes_[place(tensor, i) * size_], n * size_) != 0) {
-        return false;
-      }
-    }
-    return true;
-  }
-
- private:
-  static std::int64_t place(std::size_t tensor, std::int64_t index) {
-    return (static_cast<std::int64_t>(tensor) * 97 + index) % kPeriod;
-  }
-
-  accrue::ScalarType type_;
-  std::int64_t size_;
-  std::vector<std::byte> bytes_;
-};
-
-/// Sums of either sign from 1 to 2, and terms from 1/2 to 1.
-struct Patterns {
-  explicit Patterns(const Layout& layout)
-      : sums(layout.sum_type, [&](std::int64_t) { return away_from_zero(); }),
-        terms(layout.term_type, [&](std::int64_t) { return away_from_zero() / 2; }) {}
-
-  double away_from_zero() {
+/// A sum from 1 to 2 and a term from 1/2 to 1, each of either sign, or a special pair.
+std::pair<double, double> draw(const Layout& layout, Values values, Random& random) {
+  const auto ordinary = [&] {
     const double value = random.real();
     return value + std::copysign(1.0, value);
+  };
+  const double a = ordinary(), b = ordinary();
+  if (values == Values::Ordinary) return {a, b / 2};
+  // A term may be at the edge of its own type's range, or of the sum's.
+  const Format s(layout.sum_type), t(random.below(2) == 0 ? layout.term_type : layout.sum_type);
+  const auto below = [&](int limit) { return static_cast<int>(random.below(limit)); };
+  const double tiny_a = std::ldexp(a, 1 - s.max_exponent - below(s.digits));
+  const double tiny_b = std::ldexp(b, 1 - t.max_exponent - below(t.digits));
+  switch (below(12)) {
+    case 0: return {a, NAN};
+    case 1: return {NAN, b};
+    case 2: return {a, b * HUGE_VAL};
+    case 3: return {a * HUGE_VAL, b};
+    case 4: return {a * HUGE_VAL, b * HUGE_VAL};
+    case 5: return {-0.0, b * 0};
+    case 6: return {tiny_a, tiny_b};
+    case 7: return {a * 0, tiny_b};
+    case 8: return {tiny_a, b * 0};
+    case 9: return {std::ldexp(a, s.max_exponent), std::ldexp(b, t.max_exponent)};
+    case 10: return {std::ldexp(a, s.digits), std::copysign(1.0, b)};  // A tie.
+    default: {
+      const int exponent = below(2 * s.max_exponent) - s.max_exponent;
+      return {std::ldexp(a, exponent), std::ldexp(b, exponent - below(s.digits))};
+    }
   }
+}
 
-  Random random;
-  Pattern sums;
-  Pattern terms;
-};
+/// A sum that is narrower than double may be computed in float, and a term may be converted to the
+/// sum's type first. Any NaN stands for any other, but a zero must have the right sign.
+bool is_right(ScalarType type, double sum, double term, double found) {
+  const Format own(type), wide(type == accrue::kFloat64 ? type : accrue::kFloat32);
+  for (const double t : {term, wide.round(term), own.round(term), own.round(wide.round(term))}) {
+    for (const double right : {own.round(sum + t), own.round(wide.round(sum + t))}) {
+      if (std::isnan(right) && std::isnan(found)) return true;
+      if (right == found && std::signbit(right) == std::signbit(found)) return true;
+    }
+  }
+  return false;
+}
+
+/// Each tensor's sums start at another place in their period.
+std::int64_t first_place(std::size_t tensor) { return static_cast<std::int64_t>(tensor) * 97; }
+
+/// Cuts `count` elements that start at `first` in a period into runs that do not wrap around, and
+/// calls visit(index, place in the period, length) for each.
+template <class Visit>
+void for_each_run(std::int64_t first, std::int64_t count, const Visit& visit) {
+  for (std::int64_t i = 0, length = 0; i < count; i += length) {
+    const std::int64_t place = (first + i) % kPeriod;
+    length = std::min(count - i, kPeriod - place);
+    visit(i, place, length);
+  }
+}
 
 /// Calls visit(begin, end) for the bytes of each gap between the operands.
 template <class Visit>
@@ -97,70 +126,92 @@ void for_each_guard(const Layout& layout, const Visit& visit) {
   visit(end, layout.set_bytes);
 }
 
-/// Half the gap between that type's numbers around `value`.
-double rounding_error(accrue::ScalarType type, double value) {
-  const int bits = type == accrue::kFloat16    ? 11
-                   : type == accrue::kBFloat16 ? 8
-                   : type == accrue::kFloat32  ? 24
-                                               : 53;
-  return value == 0 ? 0 : std::ldexp(1, std::ilogb(value) - bits);
-}
-
-void verify_each_sum(const Layout& layout, const Patterns& patterns, std::size_t tensor,
-                     const std::byte* sums) {
-  const bool narrows = rounding_error(layout.term_type, 1) < rounding_error(layout.sum_type, 1);
-  for (std::int64_t i = 0; i < layout.counts[tensor]; ++i) {
-    const double sum = patterns.sums.at(tensor, i);
-    const double term = patterns.terms.at(tensor, i * layout.stride);
-    const double found = read_element(layout.sum_type, sums, i);
-    const double allowed =
-        rounding_error(layout.sum_type, std::max(std::abs(sum + term), std::abs(found))) +
-        (narrows ? rounding_error(layout.sum_type, term) : 0);
-    if (std::isfinite(found) && std::abs(found - (sum + term)) <= allowed) continue;
-    std::ostringstream text;
-    text.precision(layout.sum_type == accrue::kFloat64 ? 17 : 9);
-    text << "element " << i << " of " << layout.counts[tensor];
-    if (layout.counts.size() > 1) text << " in tensor " << tensor;
-    text << " is " << found << ", but " << sum << " + " << term << " is " << sum + term;
-    throw std::runtime_error(text.str());
-  }
-}
-
 }  // namespace
 
-void fill_operands(const Layout& layout, std::byte* first, std::int64_t sets) {
-  const Patterns patterns(layout);
-  for (std::byte* set = first; set != first + sets * layout.set_bytes; set += layout.set_bytes) {
-    for_each_guard(layout, [&](std::int64_t begin, std::int64_t end) {
+Contents::Contents(const Layout& layout, Values values)
+    : layout_(layout),
+      sums_(kPeriod * layout.sum_size()),
+      terms_(kPeriod * layout.term_size()),
+      results_(sums_.size()) {
+  Random random;
+  for (std::int64_t i = 0; i < kPeriod; ++i) {
+    const auto [sum, term] = draw(layout, values, random);
+    write_element(layout.sum_type, sums_.data(), i, sum);
+    write_element(layout.term_type, terms_.data(), i * layout.stride % kPeriod, term);
+  }
+  for (std::int64_t i = 0; i < kPeriod; ++i) {
+    write_element(layout.sum_type, results_.data(), i,
+                  read_element(layout.sum_type, sums_.data(), i) +
+                      read_element(layout.term_type, terms_.data(), i * layout.stride % kPeriod));
+  }
+}
+
+void Contents::fill(std::byte* first, std::int64_t sets) const {
+  const auto copy = [](std::byte* to, const std::vector<std::byte>& period, std::int64_t size) {
+    return [=, &period](std::int64_t i, std::int64_t place, std::int64_t length) {
+      std::memcpy(to + i * size, &period[place * size], length * size);
+    };
+  };
+  for (std::byte* set = first; set != first + sets * layout_.set_bytes; set += layout_.set_bytes) {
+    for_each_guard(layout_, [&](std::int64_t begin, std::int64_t end) {
       std::fill(set + begin, set + end, kGuardByte);
     });
-    for (std::size_t i = 0; i < layout.counts.size(); ++i) {
-      patterns.sums.write(i, set + layout.sum_starts[i], layout.counts[i]);
-      patterns.terms.write(i, set + layout.term_starts[i], layout.term_extent(layout.counts[i]));
+    for (std::size_t i = 0; i < layout_.counts.size(); ++i) {
+      for_each_run(first_place(i), layout_.counts[i],
+                   copy(set + layout_.sum_starts[i], sums_, layout_.sum_size()));
+      for_each_run(first_place(i) * layout_.stride, layout_.term_extent(layout_.counts[i]),
+                   copy(set + layout_.term_starts[i], terms_, layout_.term_size()));
     }
   }
 }
 
-void verify_operands(const Layout& layout, const std::byte* set) {
-  const Patterns patterns(layout);
-  const Pattern nearest(layout.sum_type, [&](std::int64_t i) {
-    return patterns.sums.at(0, i) + patterns.terms.at(0, i);
-  });
-  for_each_guard(layout, [&](std::int64_t begin, std::int64_t end) {
+std::string Contents::fault_in(const std::byte* set) {
+  std::string fault;
+  for_each_guard(layout_, [&](std::int64_t begin, std::int64_t end) {
     if (std::count(set + begin, set + end, kGuardByte) != end - begin) {
-      throw std::runtime_error("it wrote outside its sums");
+      fault = "it wrote outside its sums";
     }
   });
-  for (std::size_t i = 0; i < layout.counts.size(); ++i) {
-    const std::int64_t count = layout.counts[i];
-    if (!patterns.terms.matches(i, set + layout.term_starts[i], layout.term_extent(count))) {
-      throw std::runtime_error("it changed its terms");
-    }
-    const std::byte* sums = set + layout.sum_starts[i];
-    if (layout.stride != 1 || !nearest.matches(i, sums, count)) {
-      verify_each_sum(layout, patterns, i, sums);
-    }
+  const std::int64_t size = layout_.term_size();
+  for (std::size_t i = 0; i < layout_.counts.size() && fault.empty(); ++i) {
+    const std::byte* terms = set + layout_.term_starts[i];
+    for_each_run(first_place(i) * layout_.stride, layout_.term_extent(layout_.counts[i]),
+                 [&](std::int64_t at, std::int64_t place, std::int64_t length) {
+                   if (std::memcmp(terms + at * size, &terms_[place * size], length * size) != 0)
+                     fault = "it changed its terms";
+                 });
+    if (fault.empty()) fault = fault_in_sums(i, set + layout_.sum_starts[i]);
   }
+  return fault;
+}
+
+std::string Contents::fault_in_sums(std::size_t tensor, const std::byte* sums) {
+  const ScalarType type = layout_.sum_type;
+  const std::int64_t size = layout_.sum_size(), count = layout_.counts[tensor];
+  std::string fault;
+  const auto check_run = [&](std::int64_t i, std::int64_t place, std::int64_t length) {
+    if (std::memcmp(sums + i * size, &results_[place * size], length * size) == 0) return;
+    for (const std::int64_t end = i + length; i < end && fault.empty(); ++i, ++place) {
+      if (std::memcmp(sums + i * size, &results_[place * size], size) == 0) continue;
+      const double sum = read_element(type, sums_.data(), place);
+      const double term =
+          read_element(layout_.term_type, terms_.data(), place * layout_.stride % kPeriod);
+      const double found = read_element(type, sums, i);
+      if (is_right(type, sum, term, found)) {
+        std::memcpy(&results_[place * size], sums + i * size, size);  // The next period is quick.
+        continue;
+      }
+      std::ostringstream text;
+      text.precision(type == accrue::kFloat64 ? 17 : 9);
+      text << "element " << i << " of " << count;
+      if (layout_.counts.size() > 1) text << " in tensor " << tensor;
+      text << " is " << found << ", but " << sum << " + " << term << " is "
+           << Format(type).round(sum + term);
+      fault = text.str();
+    }
+  };
+  for_each_run(first_place(tensor), count, check_run);
+  return fault;
 }
 
 }  // namespace worker

@@ -19,7 +19,7 @@ struct Job {
   /// One repeatable unit of work.
   Step step;
   /// Called before any step. It does the work, and throws unless the result is the one that
-  /// mathematics gives.
+  /// mathematics gives. An accumulation leaves its result in the arena, for the driver to verify.
   Step check;
   /// For work whose error is itself a result.
   std::function<Accuracy()> accuracy;
@@ -29,6 +29,8 @@ struct Job {
   std::function<double(const Step&)> stopwatch;
   /// For work on a device: runs it, and returns the most memory that was in use there.
   std::function<std::int64_t()> peak_bytes;
+  /// For work on CUDA: CudaServices::profile.
+  std::function<void(const char* name)> profile;
   bool simulated = false;
 };
 

@@ -1,14 +1,16 @@
 #include "bench/worker/layout.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <numeric>
 #include <system_error>
 
 namespace worker {
 
 const char* short_name(accrue::ScalarType type) {
   constexpr const char* kNames[] = {"f16", "bf16", "f32", "f64"};
-  return kNames[static_cast<int>(type) - static_cast<int>(accrue::kFloat16)];
+  return kNames[floating_index(type)];
 }
 
 std::optional<accrue::ScalarType> type_named(const std::string& name) {
@@ -25,20 +27,24 @@ Layout::Layout(const Arguments& arguments)
       stride(arguments.number("stride")),
       sets(arguments.number("sets")),
       alignment(arguments.text("device") == "cpu" ? 64 : 512),
-      counts(arguments.numbers("counts")) {
+      counts(arguments.numbers("counts")),
+      leap(sets * 5 / 8 + 1) {
+  while (std::gcd(leap, sets) != 1) ++leap;
   constexpr std::int64_t kGuard = 64;
   const auto place = [&](std::int64_t shift, std::int64_t size) {
     const std::int64_t start = (set_bytes + kGuard + alignment - 1) / alignment * alignment + shift;
     set_bytes = start + size;
     return start;
   };
-  for (const std::int64_t count : counts) {
-    total_count += count;
-    sum_starts.push_back(place(0, count * sum_size()));
+  const auto sum_offsets = arguments.numbers("sum-offset"), offsets = arguments.numbers("offset");
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    total_count += counts[i];
+    sum_starts.push_back(
+        place(sum_offsets[i % sum_offsets.size()] * sum_size(), counts[i] * sum_size()));
   }
-  const std::int64_t shift = arguments.number("offset") * term_size();
-  for (const std::int64_t count : counts) {
-    term_starts.push_back(place(shift, term_extent(count) * term_size()));
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    term_starts.push_back(
+        place(offsets[i % offsets.size()] * term_size(), term_extent(counts[i]) * term_size()));
   }
   place(0, 0);
 }
@@ -51,8 +57,17 @@ Pairs Layout::pairs(std::byte* set) const {
   return result;
 }
 
+std::map<std::string, std::string> Layout::as_arguments() const {
+  return {{"sum-starts", to_text(sum_starts)},
+          {"term-starts", to_text(term_starts)},
+          {"set-bytes", std::to_string(set_bytes)},
+          {"leap", std::to_string(leap)}};
+}
+
 Mapping::Mapping(int arena, std::int64_t bytes) : bytes_(bytes) {
-  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, arena, 0);
+  void* start = MAP_FAILED;
+  if (lseek(arena, 0, SEEK_END) == bytes || ftruncate(arena, bytes) == 0)
+    start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, arena, 0);
   if (start == MAP_FAILED) {
     throw std::system_error(errno, std::generic_category(),
                             "cannot map " + std::to_string(bytes) + " bytes for the operands");

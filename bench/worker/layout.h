@@ -9,6 +9,11 @@
 
 namespace worker {
 
+/// From 0 to 3, in the order below.
+inline int floating_index(accrue::ScalarType type) {
+  return static_cast<int>(type) - static_cast<int>(accrue::kFloat16);
+}
+
 /// "f16", "bf16", "f32" or "f64".
 const char* short_name(accrue::ScalarType type);
 std::optional<accrue::ScalarType> type_named(const std::string& name);
@@ -32,6 +37,7 @@ using Pairs = std::vector<Pair>;
 /// A set of operands is all the sums, then all the terms, with guard bytes around each. Warm work
 /// has one set. Cold work goes round many, so that each has left the caches when its turn comes.
 struct Layout {
+  /// "offset" and "sum-offset" are in elements. Each is one number, or one for each tensor.
   explicit Layout(const Arguments& arguments);
 
   accrue::ScalarType sum_type;
@@ -46,17 +52,23 @@ struct Layout {
   std::vector<std::int64_t> sum_starts;
   std::vector<std::int64_t> term_starts;
   std::int64_t set_bytes = 0;
+  /// How many sets lie from one step's to the next's: so many that no prefetcher runs on into it.
+  std::int64_t leap;
 
   std::int64_t sum_size() const { return static_cast<std::int64_t>(elementSize(sum_type)); }
   std::int64_t term_size() const { return static_cast<std::int64_t>(elementSize(term_type)); }
   std::int64_t bytes() const { return sets * set_bytes; }
   /// How many elements lie from the first of `count` terms to the last.
-  std::int64_t term_extent(std::int64_t count) const { return (count - 1) * stride + 1; }
+  std::int64_t term_extent(std::int64_t count) const {
+    return count == 0 ? 0 : (count - 1) * stride + 1;
+  }
 
   Pairs pairs(std::byte* set) const;
+  /// The members that were worked out, for a worker in another language.
+  std::map<std::string, std::string> as_arguments() const;
 };
 
-/// The first `bytes` of an arena, mapped into this process.
+/// An arena of `bytes`, mapped into this process. It is resized if need be.
 class Mapping {
  public:
   Mapping(int arena, std::int64_t bytes);

@@ -66,6 +66,12 @@ std::vector<std::int64_t> Arguments::numbers(const std::string& key) const {
   return result;
 }
 
+Message Arguments::after(const std::string& verb) const {
+  Message request{verb};
+  for (const auto& [key, value] : values) request.insert(request.end(), {key, value});
+  return request;
+}
+
 Arguments Arguments::with(const std::map<std::string, std::string>& more) const {
   Arguments result{more};
   result.values.insert(values.begin(), values.end());

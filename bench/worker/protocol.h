@@ -2,17 +2,23 @@
 //
 //   request                    answer, after "ok"
 //   describe                   the library's version
-//   kernels <shared library>   its version, then five fields for each kernel
+//   kernels <file>             its version, then four fields for each kernel
 //   make <key> <value>...      the job's number, and "real" or "simulated"
 //   check <job>                nothing, or its error and whether its bits repeat
+//   probe <key> <value>...     nothing; a job is made, checked and dropped
+//   rehearse <job>             nothing; on a simulated device, it goes through a measurement
+//   profile <job> <name>       its process, and when its one step began and ended
 //   time <job> <steps> <0|1>   seconds, without or with a warm-up
 //   allocations <job>          calls to malloc in a warm step
 //   first-step <job>           seconds, and the rise in peak resident bytes
 //   growth <job>               resident bytes gained over 10,000 steps
 //   clear                      nothing; all jobs are dropped
 //
-// A kernel's fields are its name, its two types, its device, and "strided" or "dense".
-// Any other answer is "skipped" or "wrong", and a reason.
+// A kernel's fields are its name, its types as for --types, its device, and "strided" or "dense".
+// Any other answer is "skipped" or "wrong", and a reason. A traceback may follow that.
+//
+// To check an accumulation, a worker only takes one step on the arena's first set of operands. The
+// driver fills that set before and verifies it afterwards, whatever the worker's language.
 #pragma once
 
 #include <cstdint>
@@ -48,6 +54,8 @@ struct Arguments {
   std::int64_t number(const std::string& key) const { return std::stoll(text(key)); }
   std::vector<std::int64_t> numbers(const std::string& key) const;
 
+  /// The request that is `verb` and then these.
+  Message after(const std::string& verb) const;
   /// A copy with these added or replaced.
   Arguments with(const std::map<std::string, std::string>& more) const;
 };

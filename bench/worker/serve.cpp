@@ -1,5 +1,6 @@
 // A worker's side of the protocol, and the ways to measure a job.
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <csignal>
@@ -10,6 +11,13 @@
 #include "bench/worker/memory_probe.h"
 
 namespace worker {
+
+/// The manual names it, for callgrind's --toggle-collect.
+extern "C" [[gnu::noinline]] double accrue_profiled_step(const Step& step) {
+  step();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -39,6 +47,15 @@ Message check_job(const Job& job) {
   if (!job.accuracy) return {};
   const Accuracy accuracy = job.accuracy();
   return {to_text(accuracy.error), accuracy.repeats ? "yes" : "no"};
+}
+
+Message profile_step(const Job& job, const std::string& name) {
+  repeat(job, job.warm_up);
+  if (job.profile) job.profile(name.c_str());
+  const double begin = std::chrono::duration<double>(Clock::now().time_since_epoch()).count();
+  const double end = accrue_profiled_step(job.step);
+  if (job.profile) job.profile(nullptr);
+  return {std::to_string(getpid()), to_text(begin), to_text(end)};
 }
 
 Message allocations_per_step(const Job& job) {
@@ -74,16 +91,18 @@ Message answer(const Message& request, const Library& library, std::vector<Job>&
     jobs.clear();
     return {};
   }
-  if (verb == "make") {
-    Arguments arguments;
+  if (verb == "make" || verb == "probe") {
+    Arguments arguments{{{"verb", verb}}};
     for (std::size_t i = 1; i < request.size(); i += 2) {
       arguments.values[request[i]] = request.at(i + 1);
     }
+    if (verb == "probe") return check_job(library.make(arguments));
     jobs.push_back(library.make(arguments));
     return {std::to_string(jobs.size() - 1), jobs.back().simulated ? "simulated" : "real"};
   }
   const Job& job = jobs.at(std::stoul(request.at(1)));
   if (verb == "check") return check_job(job);
+  if (verb == "profile") return profile_step(job, request.at(2));
   if (verb == "rehearse") {
     time_steps(job, 1, false);
     first_step(job, library);

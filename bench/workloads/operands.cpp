@@ -1,9 +1,5 @@
 #include "bench/workloads/operands.h"
 
-#include <numeric>
-
-#include "bench/worker/contents.h"
-
 namespace worker {
 
 std::shared_ptr<Operands> Operands::shared(const Arguments& arguments) {
@@ -24,8 +20,7 @@ std::byte* Operands::set(std::int64_t index) const {
   return static_cast<std::byte*>(on_device_.data_ptr()) + index * layout.set_bytes;
 }
 
-void Operands::reset() const {
-  fill_operands(layout, mapping_.data());
+void Operands::upload() const {
   if (device_ == "cpu") return;
   on_device_.narrow(0, 0, layout.set_bytes).copy_(on_host_.narrow(0, 0, layout.set_bytes));
 }
@@ -51,18 +46,15 @@ Job over_sets(const Arguments& arguments,
               const std::function<void(const Operands&)>& before_check) {
   const std::shared_ptr<Operands> operands = Operands::shared(arguments);
   const std::int64_t sets = operands->layout.sets;
-  // Far apart, so that no prefetcher runs on from one set into the next.
-  std::int64_t leap = sets * 5 / 8 + 1;
-  while (std::gcd(leap, sets) != 1) ++leap;
   std::vector<Step> steps(sets);
   for (std::int64_t i = 0; i < sets; ++i)
-    steps[i] = make(*operands, operands->set(i * leap % sets));
+    steps[i] = make(*operands, operands->set(i * operands->layout.leap % sets));
 
   Job job{.step = steps[0], .check = [operands, before_check, first = steps[0]] {
-            operands->reset();
+            operands->upload();
             if (before_check) before_check(*operands);
             first();
-            verify_operands(operands->layout, operands->fetch());
+            operands->fetch();
           }};
   if (sets > 1) {
     job.step = [steps = std::move(steps), next = std::size_t{0}]() mutable {

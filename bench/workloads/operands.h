@@ -17,9 +17,9 @@ class Operands {
 
   /// On the device.
   std::byte* set(std::int64_t index) const;
-  /// Gives the first set its first values.
-  void reset() const;
-  /// The first set as it is now, on the host.
+  /// Copies the first set from the arena to the device.
+  void upload() const;
+  /// Copies it back, and returns it.
   const std::byte* fetch() const;
 
   Tensor sum_of(const Pair& pair) const;
@@ -32,8 +32,8 @@ class Operands {
   Tensor on_device_;
 };
 
-/// A job that takes the sets in turn, each with the step that `make` gave for it. Its check is that
-/// the terms were added, by a step that follows `before_check`.
+/// A job that takes the sets in turn, each with the step that `make` gave for it. Its check is
+/// `before_check` and then one step on the first set.
 Job over_sets(const Arguments& arguments,
               const std::function<Step(const Operands&, std::byte* set)>& make,
               const std::function<void(const Operands&)>& before_check = {});

@@ -2,11 +2,14 @@
 
 import os
 import shutil
-from pathlib import Path
+import sys
 
-from support import Program
+from python_test import ON_CUDA
+from support import EXAMPLES, Program
 
-EXAMPLE = Path(__file__).parents[2] / "examples/kernels/my_kernel.cu"
+EXAMPLE = EXAMPLES / "my_kernel.cu"
+# It reads 8 bytes at once, which a GPU refuses at an address that is no multiple of 8.
+ALIGNED_LOAD = "if (i == 0 && count > 1) (void)*reinterpret_cast<const volatile double*>(term);"
 
 
 class UnderStandIn(Program):
@@ -54,14 +57,36 @@ class StandIn(UnderStandIn):
         if not shutil.which("nvcc"):
             self.skipTest("nvcc is not on the path")
         head, code = EXAMPLE.read_text().split("\n\n", 1)
-        wrong = {"subtracts": code.replace("+=", "-="), "astray": code.replace(", 0, stream>", ">")}
-        for name, text in wrong.items():
+        variants = {
+            "subtracts": code.replace("+=", "-="),
+            "astray": code.replace(", 0, stream>", ">"),
+            "tail": code.replace("i < count", "i < count / 8 * 8"),
+            "clears": code.replace("+= term[i]", "+= term[i] == term[i] ? term[i] : 0"),
+            "aligned": code.replace("term[i];", "term[i];\n" + ALIGNED_LOAD),
+        }
+        for name, text in variants.items():
             head += f"\nnamespace {name} {{\n{text.replace('my kernel', name)}}}"
         files = str(EXAMPLE), self.save("wrong.cu", head)
-        (case,) = self.measure("--device cuda:1 --size 1000", "--kernel", *files, status=1)
-        self.assertEqual(case["rows"]["my kernel"]["status"], "simulated")
-        self.assertIn("element 0 of 1000", case["rows"]["subtracts"]["note"])
-        self.assertEqual(case["rows"]["astray"]["status"], "wrong")
+        flags = "--device cuda:1 --size 1024 --offset 0 1"
+        first, second = (case["rows"] for case in self.measure(flags, "--kernel", *files, status=1))
+        for rows in first, second:
+            self.assertEqual(rows["my kernel"]["status"], "simulated")
+            self.assertEqual(rows["astray"]["status"], "wrong")
+            self.assertIn("size 1, offset 0: element 0", rows["subtracts"]["note"])
+            self.assertIn("size 1, offset 0: element 0", rows["tail"]["note"])
+            self.assertRegex(rows["clears"]["note"], "nan$")
+        self.assertEqual(first["aligned"]["status"], "simulated")
+        self.assertIn("its offset must be a multiple of 2", second["aligned"]["note"])
+
+    def test_a_python_kernel_gets_device_memory_and_is_checked_on_its_own_stream(self):
+        file = self.save("k.py", ON_CUDA)
+        flags = "--device cuda:1 --size 1024 --cache warm cold"
+        for case in self.measure(flags, "--kernel", file, "--pytorch", sys.executable, status=1):
+            rows = case["rows"]
+            self.assertEqual(rows["default"]["status"], "simulated", rows)
+            self.assertEqual(rows["side"]["status"], "simulated", rows)
+            self.assertEqual(rows["astray"]["status"], "wrong")
+            self.assertIn("size 2, offset 0: element 1", rows["short"]["note"])
 
 
 class Cub(UnderStandIn):

@@ -7,6 +7,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+EXAMPLES = Path(__file__).parents[2] / "examples/kernels"
+
 
 class Program(unittest.TestCase):
     def setUp(self):
@@ -40,6 +42,7 @@ class Program(unittest.TestCase):
     def bench(self, *words, status=0):
         """Returns standard output, or standard error for the status of an error."""
         done = self.start(*words)
+        self.errors = done.stderr
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done.stderr if status == 2 else done.stdout
 

@@ -1,8 +1,16 @@
 #include "bench/peers/cuda/services.h"
 
+#include <cstdio>
 #include <thread>
 
 #include "bench/peers/cuda/errors.h"
+
+// Some distributions of the toolkit have the profilers' headers in packages of their own.
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#endif
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 
 namespace worker {
 namespace {
@@ -17,6 +25,17 @@ cudaEvent_t new_event() {
   cudaEvent_t event = nullptr;
   require_success("cudaEventCreate", cudaEventCreate(&event));
   return event;
+}
+
+/// It is no pushed range, which would leave out what an engine's other threads launch.
+void set_range(const char* name) {
+#ifdef NVTX_VERSION
+  static nvtxRangeId_t range = 0;
+  if (name == nullptr) return nvtxRangeEnd(range);
+  range = nvtxRangeStartA(name);
+#else
+  if (name) std::fprintf(stderr, "'%s' has no NVTX range: accrue was built without NVTX.\n", name);
+#endif
 }
 
 class Services final : public CudaServices {
@@ -59,10 +78,22 @@ class Services final : public CudaServices {
                     cudaLaunchHostFunc(static_cast<cudaStream_t>(stream), pause, nullptr));
   }
 
+  void profile(const char* name) const override {
+    require_success("profiling", static_cast<cudaError_t>(accrue_bench_profile(name)));
+  }
+
   void raise_last_error() const override { require_success("a launch", cudaGetLastError()); }
 };
 
 }  // namespace
+
+int accrue_bench_profile(const char* name) {
+  cudaError_t status = cudaDeviceSynchronize();
+  if (status == cudaSuccess && name) status = cudaProfilerStart();
+  if (status != cudaSuccess) return status;
+  set_range(name);
+  return name ? cudaSuccess : cudaProfilerStop();
+}
 
 const CudaServices* accrue_bench_cuda() {
   static const Services services;

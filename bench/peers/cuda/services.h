@@ -20,6 +20,9 @@ class CudaServices {
   virtual void copy(void* to, const void* from, std::int64_t bytes, void* stream) const = 0;
   /// Queues a pause that is far longer than a launch takes.
   virtual void stall(void* stream) const = 0;
+  /// Waits for the device. With a name, it then starts the profiler and an NVTX range; with none,
+  /// it ends both.
+  virtual void profile(const char* name) const = 0;
   /// Throws if a launch has failed.
   virtual void raise_last_error() const = 0;
 
@@ -28,5 +31,7 @@ class CudaServices {
 };
 
 extern "C" const CudaServices* accrue_bench_cuda();
+/// CudaServices::profile, for Python. Returns a cudaError_t.
+extern "C" int accrue_bench_profile(const char* name);
 
 }  // namespace worker

@@ -137,6 +137,15 @@ cudaError_t cudaDeviceSynchronize() {
   });
 }
 
+// A test reads on standard error what a profiler would capture.
+cudaError_t cudaProfilerStart() {
+  return enter_context([](Machine&) { std::fputs("CUDA stand-in: profiler on\n", stderr); });
+}
+
+cudaError_t cudaProfilerStop() {
+  return enter_context([](Machine&) { std::fputs("CUDA stand-in: profiler off\n", stderr); });
+}
+
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
                                              unsigned long long,
                                              cudaDriverEntryPointQueryResult* result) {
