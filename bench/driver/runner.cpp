@@ -47,7 +47,7 @@ class Runner {
 
   void profile(std::ostream& out) {
     check_all();
-    out << printable(trial_.work.name) << std::endl;
+    out << printable(trial_.work.name) << '\n' << std::flush;
     for (std::size_t i = 0; i < rows_.size() && caught_signal() == 0; ++i) {
       Row& row = rows_[i];
       if (row.status == Status::Simulated) row.status = Status::Measured;
@@ -61,7 +61,7 @@ class Runner {
       const char* verdict = row.status == Status::Wrong     ? "WRONG: "
                             : row.status == Status::Skipped ? "skipped: "
                                                             : "";
-      out << printable("  " + row.by + ": " + verdict + row.note) << std::endl;
+      out << printable("  " + row.by + ": " + verdict + row.note) << '\n' << std::flush;
     }
     finish();
     if (std::ranges::count(rows_, Status::Wrong, &Row::status) > 0) throw ChecksFailed();
