@@ -29,6 +29,8 @@ void add_choice_flags(CLI::App& group, Options& options) {
   group.add_option("--filter", options.filter, "Only the cases whose names match")
       ->type_name("REGEX");
   group.add_flag("--list", options.list, "Print the cases' names, and measure nothing");
+  group.add_flag("--profile", options.profile,
+                 "Take one step of each row of one case, for a profiler");
 }
 
 void add_axis_flags(CLI::App& group, Options& options) {

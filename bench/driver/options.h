@@ -14,6 +14,7 @@ struct Options {
   bool all = false;
   std::string filter;
   bool list = false;
+  bool profile = false;
 
   Strings devices;
   std::vector<int> threads;

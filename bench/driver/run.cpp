@@ -58,6 +58,16 @@ void require_a_case_for_a_kernel(const Plan& plan, const Peers& peers, const Opt
                            (kernel.takes_stride ? "" : ", with no stride"));
 }
 
+void require_one_case_to_profile(const Plan& plan, const Options& options) {
+  if (!options.json.empty() || !options.csv.empty()) {
+    throw std::runtime_error("--profile measures nothing, so it has no --json or --csv");
+  }
+  if (plan.size() == 1) return;
+  std::string text = "--profile takes one case; choose with --filter or the axes among:";
+  for (const Trial& trial : plan) text += "\n  " + printable(trial.work.name);
+  throw std::runtime_error(text);
+}
+
 void measure(const Plan& plan, const Options& options, Workers& workers, Results& results,
              std::ostream& out) {
   const Trial* previous = nullptr;
@@ -101,11 +111,13 @@ void run_bench(const Options& options) {
     for (const Trial& trial : plan) std::cout << printable(trial.work.name) << '\n';
     return;
   }
+  if (options.profile) require_one_case_to_profile(plan, options);
   for (const std::string& peer : peers_for(plan)) {
     if (options.peers.empty() || is_one_of(peer, options.peers))
       add_peer(peers, peer, options, toolchain, workers);
   }
   plan = make_plan(options, devices, peers, toolchain, left_out);
+  if (options.profile) return profile_trial(plan.front(), workers, std::cout);
 
   Results results = describe_run(devices);
   results.flags = own_flags();

@@ -72,6 +72,9 @@ fs::path Toolchain::kernel_library(const fs::path& file) {
                      ? nvcc_for(in_quotes(file), devices_)
                      : concat({find_compiler(options_.compiler), kernel_flags(), {"-x", "c++"}});
   fs::path library = scratch_ / ("kernels-" + std::to_string(++kernel_files_) + ".so");
+  // A profiler reads its symbols after this run has ended.
+  if (options_.profile)
+    library = cache().path("bench-profiled-" + digest(fs::absolute(file).native()) + ".so");
   append(argv, include_flags());
   append(argv, {fs::absolute(file), "-o", library});
   if (!is_cuda) append(argv, {"-x", "none"});
