@@ -7,7 +7,7 @@
 #pragma once
 
 #include <ATen/ThreadLocalState.h>
-#include <accrue/compat/detail/fake_kernels.h>
+#include <accrue/compat/detail/fake_registry.h>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
@@ -96,8 +96,8 @@ class Collective {
   static void install() {
     fake::for_each_operator([](const c10::OperatorHandle& op) {
       if (!fake::is_collective(op.schema())) return;
-      fake::FakeKernels::replace(op, c10::DispatchKey::BackendSelect,
-                                 torch::CppFunction::makeFromBoxedFunction<&intercept>());
+      fake::FakeRegistry::replace(op, c10::DispatchKey::BackendSelect,
+                                  torch::CppFunction::makeFromBoxedFunction<&intercept>());
     });
     c10d::TimerRegistry()->Register(
         c10::kCUDA, [](c10::Device /*device*/) { return std::make_unique<Timer>(); },

@@ -13,6 +13,7 @@ namespace accrue_torch {
 namespace {
 
 using fake::FakeKernels;
+using fake::FakeRegistry;
 
 py::object to_python(const fake::FakeOriginPtr& base) {
   if (!base) return py::none();
@@ -115,13 +116,13 @@ void refuse_other_layouts() {
       if (key == Key::NestedTensorCUDA &&
           fake::is_aten(op.schema(), {"_native_multi_head_attention", "to_padded_tensor",
                                       "_transformer_encoder_layer_fwd"})) {
-        return FakeKernels::replace(
-            op, key, FakeKernels::boxed<&FakeKernels::run_on_cpu<Key::NestedTensorCPU>>());
+        return FakeRegistry::replace(
+            op, key, FakeRegistry::boxed<&FakeKernels::run_on_cpu<Key::NestedTensorCPU>>());
       }
       const auto cpu = c10::toRuntimePerBackendFunctionalityKey(c10::toFunctionalityKey(key),
                                                                 c10::BackendComponent::CPUBit);
       if (op.hasKernelForDispatchKey(key) || op.hasKernelForDispatchKey(cpu)) {
-        FakeKernels::replace(op, key, FakeKernels::boxed<&refuse_layout>());
+        FakeRegistry::replace(op, key, FakeRegistry::boxed<&refuse_layout>());
       }
     });
   }
@@ -132,7 +133,7 @@ void install(int devices, py::object checker) {
                              new DeviceAllocator);
   Hooks::install();
   torch::profiler::impl::registerCUDAMethods(new ProfilerStubs);
-  FakeKernels::install(/*keeps_kernels=*/false);
+  FakeRegistry::install(/*keeps_kernels=*/false);
   refuse_other_layouts();
   Collective::install();
   // A data loader forks while its other threads are at work.
@@ -149,7 +150,7 @@ py::object take_over_after(const py::function& load) {
   fake::for_each_operator(is_new);
   py::object loaded = load();
   fake::for_each_operator([&](const c10::OperatorHandle& op) {
-    if (is_new(op)) FakeKernels::take_over(op);
+    if (is_new(op)) FakeRegistry::take_over(op);
   });
   return loaded;
 }

@@ -5,7 +5,6 @@
 #include <ATen/ops/empty.h>
 #include <ATen/record_function.h>
 #include <accrue/compat/detail/fake_operators.h>
-#include <torch/library.h>
 
 namespace accrue::compat::detail {
 
@@ -44,70 +43,6 @@ class InsideKernel {
 
 class FakeKernels {
  public:
-  /// The registrations last until the process ends. An operator that already has a kernel for this
-  /// kind of device keeps it if `keeps_kernels`.
-  static void install(bool keeps_kernels) {
-    const auto dense = key_for(c10::kStrided);
-    library("_", dense).fallback(boxed<&run_on_cpu<c10::DispatchKey::CPU>>());
-    for_each_operator([&](const c10::OperatorHandle& op) {
-      // A collective picks its back end by the dispatch key, so it must keep its own kernels.
-      const bool keeps = keeps_kernels || is_collective(op.schema());
-      if (op.hasKernelForDispatchKey(dense) ? !keeps : is_aten(op.schema())) take_over(op);
-    });
-    torch::Library& aten = library("aten", dense);
-    const Unwarned overriding;
-    aten.impl("copy_", &copy);
-    aten.impl("record_stream", &record_stream);
-    aten.impl("set_", &set_empty);
-  }
-
-  /// Gives `op` the fake devices' kernels, in place of any that it has for their kind of device.
-  static void take_over(const c10::OperatorHandle& op) {
-    using Key = c10::DispatchKey;
-    const c10::FunctionSchema& schema = op.schema();
-    const Key dense = key_for(c10::kStrided);
-    if (is_foreach(schema)) {
-      replace(op, dense, boxed<&run_foreach>());
-    } else if (is_aten(schema, {"resize_"})) {
-      replace(op, dense, boxed<&run_resize>());
-    } else if (op.hasKernelForDispatchKey(Key::CPU) || picks_a_library(schema)) {
-      replace(op, dense,
-              is_metadata_only(schema) ? boxed<&run_as_is<Key::CPU>>()
-                                       : boxed<&run_on_cpu<Key::CPU>>());
-    } else if (op.hasKernelForDispatchKey(dense)) {
-      replace(op, dense,
-              is_composite(op) ? boxed<&run_as_is<Key::CPU>>() : boxed<&refuse_operator>());
-    }
-
-    const Key sparse = key_for(c10::kSparse);
-    if (op.hasKernelForDispatchKey(Key::SparseCPU)) {
-      replace(op, sparse,
-              is_metadata_only(schema) || is_portable_for_sparse(schema)
-                  ? boxed<&run_as_is<Key::SparseCPU>>()
-                  : boxed<&run_on_cpu<Key::SparseCPU>>());
-    } else if (op.hasKernelForDispatchKey(sparse)) {
-      replace(op, sparse, boxed<&refuse_operator>());
-    }
-  }
-
-  static void replace(const c10::OperatorHandle& op, c10::DispatchKey key,
-                      torch::CppFunction kernel) {
-    const std::string name = c10::toString(op.operator_name());
-    const Unwarned overriding;
-    library(name.substr(0, name.find(':')), key).impl(name.c_str(), std::move(kernel));
-  }
-
-  static torch::Library& library(const std::string& space, c10::DispatchKey key) {
-    static auto* const all = new std::map<std::pair<std::string, c10::DispatchKey>, torch::Library>;
-    return all->try_emplace({space, key}, torch::Library::IMPL, space, key, __FILE__, __LINE__)
-        .first->second;
-  }
-
-  template <void (*kKernel)(const c10::OperatorHandle&, torch::jit::Stack*)>
-  static torch::CppFunction boxed() {
-    return torch::CppFunction::makeFromBoxedFunction<kKernel>();
-  }
-
   static void refuse_operator(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
     refuse("the operator " + c10::toString(op.operator_name()) + ", which has no CPU kernel");
   }
@@ -186,46 +121,6 @@ class FakeKernels {
     if (launches) finish_launch(stream, blocks);
   }
 
-  /// What is kept is copied, as on a device, where that copy can race too.
-  static void resize_storage(const c10::Storage& storage, std::int64_t size) {
-    TORCH_CHECK(storage.resizable(), "resize_: the storage is not resizable.");
-    const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
-    const at::TensorOptions bytes = at::TensorOptions(storage.device()).dtype(at::kByte);
-    const at::Tensor resized = at::empty({size}, bytes);
-    if (const auto kept = std::min<std::int64_t>(size, storage.nbytes()); kept > 0) {
-      resized.narrow(0, 0, kept).copy_(at::empty({0}, bytes).set_(storage).narrow(0, 0, kept));
-    }
-    storage.set_data_ptr_noswap(resized.storage().set_data_ptr({nullptr, storage.device()}));
-    storage.set_nbytes(size);
-  }
-
- private:
-  struct Operand {
-    at::Tensor tensor;
-    at::Tensor alias;
-    bool writes;
-  };
-
-  /// Hides PyTorch's warning that a kernel has been replaced.
-  struct Unwarned : c10::WarningHandler {
-    void process(const c10::Warning& /*warning*/) override {}
-    c10::WarningUtils::WarningHandlerGuard guard{this};
-  };
-
-  static c10::DispatchKey key_for(c10::Layout layout) {
-    return c10::computeDispatchKey(at::kFloat, layout, fake_device(0));
-  }
-
-  static bool is_composite(const c10::OperatorHandle& op) {
-    return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) ||
-           op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd) ||
-           op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
-  }
-
-  static Arguments arguments_of(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
-    return torch::jit::last(stack, op.schema().arguments().size());
-  }
-
   /// One launch, as on CUDA, unless its tensors are on several devices or are not all strided.
   static void run_foreach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     const Arguments arguments = arguments_of(op, *stack);
@@ -259,6 +154,61 @@ class FakeKernels {
     run_as_is<c10::DispatchKey::CPU>(op, stack);
   }
 
+  static void record_stream(at::Tensor& x, c10::Stream stream) {
+    FakeGuard().recordDataPtrOnStream(x.storage().data_ptr(), stream);
+  }
+
+  static at::Tensor& set_empty(at::Tensor& x) { return x.set_(x.new_empty({0})); }
+
+  /// Ordered as CUDA's copies are. One between devices runs on the source's stream, between waits
+  /// in both directions. One to or from the CPU makes the host wait unless it is non-blocking, and
+  /// even then only pinned memory is used after the call has returned.
+  static at::Tensor& copy(at::Tensor& to, const at::Tensor& from, bool non_blocking) {
+    const c10::Stream copier = current_fake_stream((is_fake(from) ? from : to).get_device());
+    const c10::Stream receiver = is_fake(to) ? current_fake_stream(to.get_device()) : copier;
+    const FakeOriginPtr origin = fake_frontend->origin_of("aten::copy_");
+    const InsideKernel inside;
+    CpuAliases aliases(copier, origin);
+    aliases.to_cpu(to).copy_(aliases.to_cpu(from));
+    if (to.numel() == 0 || to.is_same(from)) return to;
+
+    const at::Tensor& host = is_fake(from) ? to : from;
+    const bool is_direct = is_fake_pinned(host) && host.is_non_overlapping_and_dense();
+    const bool blocks = !is_fake(host) && (!non_blocking || (!is_fake(to) && !is_direct));
+    if (is_direct && !blocks) fake_frontend->on_pinned_copy();
+
+    order_after(copier, receiver);
+    note_use({origin, is_fake(from) || is_direct ? lane_of(copier) : kHostLane, false}, from);
+    note_use({origin, lane_of(copier), true}, to);
+    order_after(receiver, copier);
+    finish_launch(copier, blocks);
+    return to;
+  }
+
+  /// What is kept is copied, as on a device, where that copy can race too.
+  static void resize_storage(const c10::Storage& storage, std::int64_t size) {
+    TORCH_CHECK(storage.resizable(), "resize_: the storage is not resizable.");
+    const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
+    const at::TensorOptions bytes = at::TensorOptions(storage.device()).dtype(at::kByte);
+    const at::Tensor resized = at::empty({size}, bytes);
+    if (const auto kept = std::min<std::int64_t>(size, storage.nbytes()); kept > 0) {
+      resized.narrow(0, 0, kept).copy_(at::empty({0}, bytes).set_(storage).narrow(0, 0, kept));
+    }
+    storage.set_data_ptr_noswap(resized.storage().set_data_ptr({nullptr, storage.device()}));
+    storage.set_nbytes(size);
+  }
+
+ private:
+  struct Operand {
+    at::Tensor tensor;
+    at::Tensor alias;
+    bool writes;
+  };
+
+  static Arguments arguments_of(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
+    return torch::jit::last(stack, op.schema().arguments().size());
+  }
+
   static bool is_fake_device(const c10::IValue& value) {
     return value.isDevice() && value.toDevice().type() == fake_frontend->type;
   }
@@ -289,37 +239,6 @@ class FakeKernels {
     const LockedOrder order;
     fake_frontend->on_call({FakeCall::Launch, stream, stream});
     if (blocks) order->wait_on_host(order->now(lane_of(stream)));
-  }
-
-  static void record_stream(at::Tensor& x, c10::Stream stream) {
-    FakeGuard().recordDataPtrOnStream(x.storage().data_ptr(), stream);
-  }
-
-  static at::Tensor& set_empty(at::Tensor& x) { return x.set_(x.new_empty({0})); }
-
-  /// Ordered as CUDA's copies are. One between devices runs on the source's stream, between waits
-  /// in both directions. One to or from the CPU makes the host wait unless it is non-blocking, and
-  /// even then only pinned memory is used after the call has returned.
-  static at::Tensor& copy(at::Tensor& to, const at::Tensor& from, bool non_blocking) {
-    const c10::Stream copier = current_fake_stream((is_fake(from) ? from : to).get_device());
-    const c10::Stream receiver = is_fake(to) ? current_fake_stream(to.get_device()) : copier;
-    const FakeOriginPtr origin = fake_frontend->origin_of("aten::copy_");
-    const InsideKernel inside;
-    CpuAliases aliases(copier, origin);
-    aliases.to_cpu(to).copy_(aliases.to_cpu(from));
-    if (to.numel() == 0 || to.is_same(from)) return to;
-
-    const at::Tensor& host = is_fake(from) ? to : from;
-    const bool is_direct = is_fake_pinned(host) && host.is_non_overlapping_and_dense();
-    const bool blocks = !is_fake(host) && (!non_blocking || (!is_fake(to) && !is_direct));
-    if (is_direct && !blocks) fake_frontend->on_pinned_copy();
-
-    order_after(copier, receiver);
-    note_use({origin, is_fake(from) || is_direct ? lane_of(copier) : kHostLane, false}, from);
-    note_use({origin, lane_of(copier), true}, to);
-    order_after(receiver, copier);
-    finish_launch(copier, blocks);
-    return to;
   }
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
-#include <accrue/compat/detail/fake_kernels.h>
+#include <accrue/compat/detail/fake_registry.h>
 
 namespace accrue::compat::detail {
 
@@ -31,7 +31,7 @@ class PrivateUseFrontend final : public FakeFrontend {
     c10::register_privateuse1_backend("fake");
     install_fake_devices(new PrivateUseFrontend, new FakeGuard, new FakeAllocator<c10::Allocator>);
     at::RegisterPrivateUse1HooksInterface(new Hooks);
-    FakeKernels::install(/*keeps_kernels=*/true);
+    FakeRegistry::install(/*keeps_kernels=*/true);
     return true;
   }
 
