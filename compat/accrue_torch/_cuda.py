@@ -181,9 +181,7 @@ class _Nvtx:
         return _returning(0)
 
 
-def install(native: ModuleType, devices: int) -> None:
-    global _native
-    _native = native
+def _replace_python(native: ModuleType, devices: int) -> None:
     runtime = SimpleNamespace(
         cudaError=SimpleNamespace(success=0),
         cudaProfilerStart=_returning(0),
@@ -210,7 +208,11 @@ def install(native: ModuleType, devices: int) -> None:
         _cudart=runtime,
         _nvtx=_Nvtx(),
     )
-    functions = {
+
+
+def _bindings(native: ModuleType) -> dict[str, Callable[..., Any]]:
+    """Replacements for torch._C._cuda_*, by the rest of their names."""
+    return {
         "getDevice": native.get_device,
         "setDevice": native.set_device,
         "getCurrentStream": lambda index: _stream(index, native.get_stream(index)),
@@ -229,12 +231,10 @@ def install(native: ModuleType, devices: int) -> None:
             _returning(),
         ),
     }
-    for name, function in functions.items():
-        setattr(torch._C, f"_cuda_{name}", function)
-    _memory.install(native)
-    _seed_devices_last()
 
-    # Programs read these to learn what they may use, and a CUDA build would ask the driver.
+
+def _pose_as_cuda_build() -> None:
+    """Programs read these to learn what they may use, and a CUDA build would ask the driver."""
     torch.version.cuda = torch.version.cuda or "12.8"
     torch._C._has_cudnn = False
     torch.backends.cudnn.m.version = _returning()
@@ -247,3 +247,14 @@ def install(native: ModuleType, devices: int) -> None:
     )
     # DeepSpeed would otherwise ask nvcc for its version, when it is imported.
     os.environ.setdefault("DS_IGNORE_CUDA_DETECTION", "1")
+
+
+def install(native: ModuleType, devices: int) -> None:
+    global _native
+    _native = native
+    _replace_python(native, devices)
+    for name, function in (_bindings(native) | _memory.bindings(native)).items():
+        setattr(torch._C, f"_cuda_{name}", function)
+    _memory.install(native)
+    _seed_devices_last()
+    _pose_as_cuda_build()

@@ -1,5 +1,6 @@
 """Constructors of storages and tensors on the fake devices, and torch.cuda's memory statistics."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -33,8 +34,9 @@ def free_and_total(native: ModuleType, index: int) -> tuple[int, int]:
     return native.DEVICE_BYTES - used, native.DEVICE_BYTES
 
 
-def install(native: ModuleType) -> None:
-    functions = {
+def bindings(native: ModuleType) -> dict[str, Callable[..., Any]]:
+    """Replacements for torch._C._cuda_*, by the rest of their names."""
+    return {
         "memoryStats": lambda index: statistics(native, index),
         "resetPeakMemoryStats": lambda index: native.reset_memory_stats(index, True),
         "resetAccumulatedMemoryStats": lambda index: native.reset_memory_stats(index, False),
@@ -46,8 +48,9 @@ def install(native: ModuleType) -> None:
         "getMemoryFraction": lambda index: 1.0,
         "getAllocatorBackend": lambda: "native",
     }
-    for name, function in functions.items():
-        setattr(torch._C, f"_cuda_{name}", function)
+
+
+def install(native: ModuleType) -> None:
     torch._C._host_emptyCache = torch._C._accelerator_emptyHostCache = lambda: None
     _install_storages(native)
     if not torch._C._has_cuda:
