@@ -34,7 +34,13 @@ endforeach()
 read_lines(variables "\n[^\n|]*accrue[^\n]*[|][.]t?(bss|data)[^\n]*" "${NM}" --format=sysv -C)
 list(FILTER variables EXCLUDE REGEX "[|][.]data[.]rel[.]ro|^\nDW[.]ref|abi:${tag}")
 list(TRANSFORM variables REPLACE "^\n| *[|].*" "")
-list(TRANSFORM variables REPLACE " [(][.][0-9]+[)]$" "")  # Clang numbers the parts of a variable.
+# Clang numbers the parts of a variable. llvm-nm prints "name (.1)", and GNU nm leaves it mangled.
+list(TRANSFORM variables REPLACE "( [(][.][0-9]+[)]|[.][0-9]+)$" "")
+if(variables MATCHES "(^|;)_Z")
+  execute_process(COMMAND c++filt ${variables} OUTPUT_VARIABLE text
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE "\n" ";" variables "${text}")
+endif()
 list(FILTER variables EXCLUDE REGEX "${private_state}")
 foreach(name IN LISTS variables)
   message(SEND_ERROR " ${name} would differ between a program and its shared library. Declare it "
