@@ -250,6 +250,7 @@ TEST_F(Graphs, ReplayRunsNoCodeAndKeepsItsResultsAndSideEffects) {
     total.add_(last.detach());
     return last;
   });
+  EXPECT_EQ(calls, 3) << "two forward passes, and the recorded backward pass";
   calls = 0;
   total.zero_();
   const Tensor stale = (leaf(1) * total).sum();

@@ -197,10 +197,11 @@ class Accumulator {
   /// costs one graph launch. On "cuda" and "sim" a replay runs none of your host code; on the CPU
   /// it calls `mean_loss`. Between replays, write new data into the input tensors with `copy_`.
   ///
-  /// `capture` may call `mean_loss` up to four times. It leaves the gradients, the window, the
-  /// random state and running statistics as they were, even if it throws. It throws Error for what
-  /// cannot be recorded: a hook, a read by the host such as `item()`, a copy from the CPU, a
-  /// gradient for a leaf that the Accumulator does not list, or a split-invariant window.
+  /// On a device, `capture` calls `mean_loss` twice: once to warm up, and once to record it. It
+  /// leaves the gradients, the window, the random state and running statistics as they were, even
+  /// if it throws. It throws Error for what cannot be recorded: a hook, a read by the host such as
+  /// `item()`, a copy from the CPU, a gradient for a leaf that the Accumulator does not list, or a
+  /// split-invariant window.
   CapturedMicroBatch capture(std::function<Tensor()> mean_loss);
 
   /// Ends the open window before it has `steps` micro-batches, and returns what `backward` would at
