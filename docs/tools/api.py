@@ -12,7 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -32,7 +32,8 @@ includes all in a `detail` namespace or folder: where a signature shows such a t
 `<accrue/accrue.h>` includes the whole runtime except `data.h`, `serialize.h`, `mpi.h` and `nccl.h`,
 and defines `ACCRUE_VERSION_MAJOR`, `ACCRUE_VERSION_MINOR` and `ACCRUE_VERSION_PATCH`.
 `ACCRUE_SETTING(Type, name, default)` stands for a getter `name()` and a setter `name(value)` that
-can be chained. `ACCRUE_MODULE(Name)` and `ACCRUE_LAYER(Name)` make `Name` the holder of `NameImpl`.
+can be chained. `ACCRUE_MODULE(Name)` makes `Name` the holder of `NameImpl`. Some layers, holders
+and options are aliases, so include their header instead of declaring them ahead.
 [Porting](porting.md) lists what `<torch/torch.h>` adds.
 """
 
@@ -72,6 +73,13 @@ class Entry:
     class_name: str = ""
 
 
+@dataclass(frozen=True)
+class Member:
+    place: Place
+    protection: str
+    code: str  # With its comments.
+
+
 @cache
 def lines_of(header: Path) -> list[str]:
     return header.read_text().splitlines()
@@ -82,8 +90,31 @@ def text_of(element: Element, tag: str) -> str:
     return "" if child is None else "".join(child.itertext())
 
 
+def short_name_of(compound: Element) -> str:
+    return text_of(compound, "compoundname").rpartition("::")[2]
+
+
 def is_detail(name: str) -> bool:
     return "detail" in name.split("::") or name.startswith("ACCRUE_DETAIL_")
+
+
+def split_template(text: str) -> tuple[str, list[str]]:
+    """Splits `A<B, C<D, E>>` into `A` and its two arguments."""
+    name, _, inside = text.strip().removesuffix(">").partition("<")
+    arguments: list[str] = []
+    for piece in inside.split(",") if inside else ():
+        is_open = arguments and arguments[-1].count("<") > arguments[-1].count(">")
+        arguments.append(f"{arguments.pop()},{piece}" if is_open else piece.strip())
+    return name, arguments
+
+
+def substitute(code: str, words: dict[str, str]) -> str:
+    return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), code)
+
+
+def parameters_of(template: Element) -> list[str]:
+    found = template.findall("templateparamlist/param")
+    return [text_of(each, "declname") or text_of(each, "type").split()[-1] for each in found]
 
 
 def is_public(member: Element) -> bool:
@@ -103,7 +134,8 @@ def template_of(element: Element) -> str:
     for each in element.findall("templateparamlist/param"):
         parameter = f"{text_of(each, 'type')} {text_of(each, 'declname')}".strip()
         default = text_of(each, "defval")
-        if parameter == "class" or "enable_if" in parameter or "typename detail::" in default:
+        is_hidden = re.search("^class$|^class Detail|enable_if", parameter)
+        if is_hidden or "typename detail::" in default:
             continue
         parameters.append(f"{parameter} = {default}" if default else parameter)
     return f"template <{', '.join(parameters)}>\n" if parameters else ""
@@ -115,7 +147,7 @@ def declaration_of(member: Element) -> str:
         parameters = [text_of(each, "defname") for each in member.findall("param")]
         return f"#define {name}({', '.join(parameters)})"
     if place.text().lstrip().startswith("ACCRUE_"):
-        return place.text()
+        return place.text().replace("ACCRUE_DETAIL_LAYER", "ACCRUE_MODULE")
     if kind == "enum":
         lines = lines_of(place.header)[place.line :]
         return "\n".join(lines[: 1 + next(i for i, line in enumerate(lines) if "};" in line)])
@@ -134,9 +166,17 @@ def declaration_of(member: Element) -> str:
 
 
 class Reference:
+    """A public class may have a base in `detail`, or be an alias of a class there. Either way it is
+    shown with that class's members as its own."""
+
     def __init__(self, xml: Path) -> None:
         found = (each for file in xml.glob("*.xml") for each in parse(file).iter("compounddef"))
         self.compounds = {each.attrib["id"]: each for each in found}
+        self.hidden = {
+            short_name_of(each): each
+            for each in self.compounds.values()
+            if is_detail(text_of(each, "compoundname"))
+        }
 
     def entries(self) -> Iterator[Entry]:
         for compound in self.compounds.values():
@@ -145,7 +185,13 @@ class Reference:
                 continue
             namespace = name if kind == "namespace" else ""
             for member in filter(is_public, compound.iter("memberdef")):
-                yield Entry(Place.of(member), namespace, declaration_of(member))
+                target, alias = text_of(member, "type"), text_of(member, "name")
+                hidden = self.find_hidden(target)
+                if member.get("kind") == "typedef" and hidden is not None:
+                    code = self.definition_of(hidden, alias, split_template(target)[1])
+                    yield Entry(Place.of(member), namespace, code, f"{namespace}::{alias}")
+                else:
+                    yield Entry(Place.of(member), namespace, declaration_of(member))
             for each in self.classes_in(compound) if namespace else ():
                 class_name = text_of(each, "compoundname")
                 yield Entry(Place.of(each), namespace, self.definition_of(each), class_name)
@@ -154,31 +200,54 @@ class Reference:
         inner = compound.findall("innerclass[@prot='public']")
         return [self.compounds[each.attrib["refid"]] for each in inner]
 
-    def definition_of(self, compound: Element) -> str:
-        members = list(compound.iter("memberdef"))
+    def find_hidden(self, type_name: str) -> Element | None:
+        """The class in `detail` that this names, if it is defined in a public header."""
+        return self.hidden.get(split_template(type_name)[0].rpartition("::")[2])
+
+    def contents_of(
+        self, compound: Element, name: str, arguments: Sequence[str]
+    ) -> tuple[list[str], list[Member]]:
+        """The public bases and the members of `compound<arguments>`, shown as the class `name`."""
+        own_name = short_name_of(compound)
+        words = dict(zip(parameters_of(compound), arguments, strict=False)) | {own_name: name}
+
+        members = []
+        for each in [*filter(is_public, compound.iter("memberdef")), *self.classes_in(compound)]:
+            code = declaration_of(each) if each.tag == "memberdef" else self.definition_of(each)
+            code = substitute("\n".join([*Place.of(each).comments_above(), code]), words)
+            members.append(Member(Place.of(each), each.attrib["prot"], code))
+
         bases = []
         for base in compound.findall("basecompoundref"):
-            if not is_detail(base.text or ""):
-                bases.append(f"public {base.text}")
-            elif (hidden := self.compounds.get(base.get("refid", ""))) is not None:
-                # Its methods and its own bases are public, though its name is not.
-                methods = hidden.findall("*/memberdef[@prot='public'][@kind='function']")
-                members += [each for each in methods if text_of(each, "type")]
-                bases += [f"public {each.text}" for each in hidden.findall("basecompoundref")]
+            text = base.text or ""
+            if arguments:  # `name` stands for the template with its arguments.
+                text = re.sub(rf"\b{own_name}<[^<>]*>", own_name, text)
+            text = substitute(text, words)
+            template, given = split_template(text)
+            if template.endswith("::Cloneable") and len(given) == 2:
+                text = given[1]  # It derives from its second argument.
+                template, given = split_template(text)
+            if (hidden := self.find_hidden(template)) is not None:
+                more_bases, more = self.contents_of(hidden, name, given)
+                bases += more_bases
+                members += [each for each in more if each.protection == "public"]
+            elif not is_detail(template):
+                bases.append(text)
+        return bases, members
 
-        parts = [(Place.of(m), m.get("prot"), declaration_of(m)) for m in members if is_public(m)]
-        for each in self.classes_in(compound):
-            parts.append((Place.of(each), "public", self.definition_of(each)))
-
-        kind, name = compound.get("kind"), text_of(compound, "compoundname").rpartition("::")[2]
+    def definition_of(
+        self, compound: Element, alias: str = "", arguments: Sequence[str] = ()
+    ) -> str:
+        kind, name = compound.get("kind"), alias or short_name_of(compound)
+        bases, members = self.contents_of(compound, name, arguments)
         name += " final" * (compound.get("final") == "yes")
-        name += f" : {', '.join(bases)}" * bool(bases)
-        lines = [f"{template_of(compound)}{kind} {name} {{"]
+        name += f" : public {', public '.join(bases)}" * bool(bases)
+        lines = [f"{'' if alias else template_of(compound)}{kind} {name} {{"]
         access = "public" if kind == "struct" else None
-        for place, protection, code in sorted(parts, key=lambda p: (p[1] != "public", p[0])):
-            lines += [f"{protection}:"] * (protection != access)
-            lines += [*place.comments_above(), code]
-            access = protection
+        for member in sorted(members, key=lambda each: (each.protection != "public", each.place)):
+            lines += [f"{member.protection}:"] * (member.protection != access)
+            lines.append(member.code)
+            access = member.protection
         return "\n".join([*lines, "};"])
 
 

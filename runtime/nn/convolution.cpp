@@ -9,9 +9,6 @@
 namespace accrue::nn {
 namespace {
 
-constexpr const char* kConvNames[] = {"Conv1d", "Conv2d", "Conv3d"};
-constexpr const char* kTransposeNames[] = {"ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"};
-
 /// `options` is a ConvOptions or a ConvFuncOptions.
 template <std::size_t D, class Options, class Padding>
 Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias,
@@ -93,109 +90,6 @@ void print_layer(std::ostream& out, const char* name, const Options& options,
 
 }  // namespace
 
-template <std::size_t D>
-ConvImpl<D>::ConvImpl(const ConvOptions<D>& settings)
-    : Cloneable<ConvImpl>(kConvNames[D - 1]), options(settings) {
-  ConvImpl::reset();
-}
-
-template <std::size_t D>
-void ConvImpl<D>::reset() {
-  ACCRUE_CHECK(options.padding().name != kSame || options.stride() == ExpandingArray<D>(1),
-               kConvNames[D - 1], ": padding kSame needs a stride of 1, not ", options.stride(),
-               ".");
-  make_parameters(kConvNames[D - 1], *this, /*transposed=*/false);
-}
-
-template <std::size_t D>
-void ConvImpl<D>::reset_parameters() {
-  draw_parameters(weight, bias);
-}
-
-template <std::size_t D>
-Tensor ConvImpl<D>::forward(const Tensor& input) const {
-  return _conv_forward(input, weight);
-}
-
-template <std::size_t D>
-Tensor ConvImpl<D>::_conv_forward(const Tensor& input, const Tensor& kernel) const {
-  if (options.padding_mode() == kZeros) return convolve<D>(input, kernel, bias, options);
-  detail::Shape pads;
-  for (std::size_t d = D; d-- > 0;) {
-    const std::int64_t both = options.padding().name == kSame
-                                  ? (*options.dilation())[d] * ((*options.kernel_size())[d] - 1)
-                                  : 2 * (*options.padding())[d];
-    ACCRUE_CHECK(both >= 0, kConvNames[D - 1], ": the padding is ", IntArrayRef(*options.padding()),
-                 ", but must not be negative.");
-    pads.push_back(both / 2);
-    pads.push_back(both - both / 2);
-  }
-  return convolve<D>(pad(input, pads, toString(options.padding_mode())), kernel, bias, options,
-                     std::string_view("valid"));
-}
-
-template <std::size_t D>
-void ConvImpl<D>::pretty_print(std::ostream& out) const {
-  print_layer<D>(out, kConvNames[D - 1], options, options.padding(), 0);
-}
-
-template <std::size_t D>
-ConvTransposeImpl<D>::ConvTransposeImpl(const ConvTransposeOptions<D>& settings)
-    : Cloneable<ConvTransposeImpl>(kTransposeNames[D - 1]), options(settings) {
-  ConvTransposeImpl::reset();
-}
-
-template <std::size_t D>
-void ConvTransposeImpl<D>::reset() {
-  make_parameters(kTransposeNames[D - 1], *this, /*transposed=*/true);
-}
-
-template <std::size_t D>
-void ConvTransposeImpl<D>::reset_parameters() {
-  draw_parameters(weight, bias);
-}
-
-template <std::size_t D>
-Tensor ConvTransposeImpl<D>::forward(const Tensor& input,
-                                     const std::optional<IntArrayRef>& output_size) const {
-  constexpr const char* kName = kTransposeNames[D - 1];
-  ACCRUE_CHECK(options.padding_mode() == kZeros, kName, ": the padding mode is ",
-               toString(options.padding_mode()), ", but must be kZeros.");
-  if (!output_size) {
-    return convolve_transposed<D>(input, weight, bias, options, options.output_padding());
-  }
-  const IntArrayRef sizes = input.sizes();
-  ACCRUE_CHECK(
-      sizes.size() > D && (output_size->size() == D || output_size->size() == sizes.size()), kName,
-      ": output_size is ", *output_size, " for an input of shape ", sizes,
-      ". Give the result's last ", D, " sizes, or all of them.");
-  std::array<std::int64_t, D> extra{};
-  for (std::size_t d = 0; d < D; ++d) {
-    const std::int64_t stride = (*options.stride())[d];
-    const std::int64_t least = (sizes[sizes.size() - D + d] - 1) * stride -
-                               2 * (*options.padding())[d] +
-                               (*options.dilation())[d] * ((*options.kernel_size())[d] - 1) + 1;
-    const std::int64_t wanted = (*output_size)[output_size->size() - D + d];
-    ACCRUE_CHECK(wanted >= least && wanted < least + stride, kName, ": output_size is ",
-                 *output_size, ", but for an input of shape ", sizes, " the size ", wanted,
-                 " must be from ", least, " to ", least + stride - 1, ".");
-    extra[d] = wanted - least;
-  }
-  return convolve_transposed<D>(input, weight, bias, options, extra);
-}
-
-template <std::size_t D>
-void ConvTransposeImpl<D>::pretty_print(std::ostream& out) const {
-  print_layer<D>(out, kTransposeNames[D - 1], options, options.padding(), options.output_padding());
-}
-
-template class ConvImpl<1>;
-template class ConvImpl<2>;
-template class ConvImpl<3>;
-template class ConvTransposeImpl<1>;
-template class ConvTransposeImpl<2>;
-template class ConvTransposeImpl<3>;
-
 namespace functional {
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Conv1dFuncOptions& options) {
@@ -227,3 +121,114 @@ Tensor conv_transpose3d(const Tensor& input, const Tensor& weight,
 
 }  // namespace functional
 }  // namespace accrue::nn
+
+namespace accrue::detail {
+
+constexpr const char* kConvNames[] = {"Conv1d", "Conv2d", "Conv3d"};
+constexpr const char* kTransposeNames[] = {"ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"};
+
+template <std::size_t D>
+ConvImpl<D>::ConvImpl(const nn::ConvOptions<D>& settings)
+    : nn::Cloneable<ConvImpl>(kConvNames[D - 1]), options(settings) {
+  ConvImpl::reset();
+}
+
+template <std::size_t D>
+void ConvImpl<D>::reset() {
+  ACCRUE_CHECK(options.padding().name != kSame || options.stride() == ExpandingArray<D>(1),
+               kConvNames[D - 1], ": padding kSame needs a stride of 1, not ", options.stride(),
+               ".");
+  nn::make_parameters(kConvNames[D - 1], *this, /*transposed=*/false);
+}
+
+template <std::size_t D>
+void ConvImpl<D>::reset_parameters() {
+  nn::draw_parameters(weight, bias);
+}
+
+template <std::size_t D>
+Tensor ConvImpl<D>::forward(const Tensor& input) const {
+  return _conv_forward(input, weight);
+}
+
+template <std::size_t D>
+Tensor ConvImpl<D>::_conv_forward(const Tensor& input, const Tensor& kernel) const {
+  if (options.padding_mode() == kZeros) return nn::convolve<D>(input, kernel, bias, options);
+  Shape pads;
+  for (std::size_t d = D; d-- > 0;) {
+    const std::int64_t both = options.padding().name == kSame
+                                  ? (*options.dilation())[d] * ((*options.kernel_size())[d] - 1)
+                                  : 2 * (*options.padding())[d];
+    ACCRUE_CHECK(both >= 0, kConvNames[D - 1], ": the padding is ", IntArrayRef(*options.padding()),
+                 ", but must not be negative.");
+    pads.push_back(both / 2);
+    pads.push_back(both - both / 2);
+  }
+  return nn::convolve<D>(pad(input, pads, toString(options.padding_mode())), kernel, bias, options,
+                         std::string_view("valid"));
+}
+
+template <std::size_t D>
+void ConvImpl<D>::pretty_print(std::ostream& out) const {
+  nn::print_layer<D>(out, kConvNames[D - 1], options, options.padding(), 0);
+}
+
+template <std::size_t D>
+ConvTransposeImpl<D>::ConvTransposeImpl(const nn::ConvTransposeOptions<D>& settings)
+    : nn::Cloneable<ConvTransposeImpl>(kTransposeNames[D - 1]), options(settings) {
+  ConvTransposeImpl::reset();
+}
+
+template <std::size_t D>
+void ConvTransposeImpl<D>::reset() {
+  nn::make_parameters(kTransposeNames[D - 1], *this, /*transposed=*/true);
+}
+
+template <std::size_t D>
+void ConvTransposeImpl<D>::reset_parameters() {
+  nn::draw_parameters(weight, bias);
+}
+
+template <std::size_t D>
+Tensor ConvTransposeImpl<D>::forward(const Tensor& input,
+                                     const std::optional<IntArrayRef>& output_size) const {
+  constexpr const char* kName = kTransposeNames[D - 1];
+  ACCRUE_CHECK(options.padding_mode() == kZeros, kName, ": the padding mode is ",
+               toString(options.padding_mode()), ", but must be kZeros.");
+  if (!output_size) {
+    return nn::convolve_transposed<D>(input, weight, bias, options, options.output_padding());
+  }
+  const IntArrayRef sizes = input.sizes();
+  ACCRUE_CHECK(
+      sizes.size() > D && (output_size->size() == D || output_size->size() == sizes.size()), kName,
+      ": output_size is ", *output_size, " for an input of shape ", sizes,
+      ". Give the result's last ", D, " sizes, or all of them.");
+  std::array<std::int64_t, D> extra{};
+  for (std::size_t d = 0; d < D; ++d) {
+    const std::int64_t stride = (*options.stride())[d];
+    const std::int64_t least = (sizes[sizes.size() - D + d] - 1) * stride -
+                               2 * (*options.padding())[d] +
+                               (*options.dilation())[d] * ((*options.kernel_size())[d] - 1) + 1;
+    const std::int64_t wanted = (*output_size)[output_size->size() - D + d];
+    ACCRUE_CHECK(wanted >= least && wanted < least + stride, kName, ": output_size is ",
+                 *output_size, ", but for an input of shape ", sizes, " the size ", wanted,
+                 " must be from ", least, " to ", least + stride - 1, ".");
+    extra[d] = wanted - least;
+  }
+  return nn::convolve_transposed<D>(input, weight, bias, options, extra);
+}
+
+template <std::size_t D>
+void ConvTransposeImpl<D>::pretty_print(std::ostream& out) const {
+  nn::print_layer<D>(out, kTransposeNames[D - 1], options, options.padding(),
+                     options.output_padding());
+}
+
+template class ConvImpl<1>;
+template class ConvImpl<2>;
+template class ConvImpl<3>;
+template class ConvTransposeImpl<1>;
+template class ConvTransposeImpl<2>;
+template class ConvTransposeImpl<3>;
+
+}  // namespace accrue::detail

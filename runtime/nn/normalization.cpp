@@ -62,87 +62,6 @@ Tensor functional::group_norm(const Tensor& input, const GroupNormFuncOptions& o
                             options.eps());
 }
 
-template <class Options>
-NormImplBase<Options>::NormImplBase(std::string_view name, const Options& settings)
-    : Module(name), options(settings) {
-  register_tensors();
-}
-
-template <class Options>
-void NormImplBase<Options>::register_tensors() {
-  const std::int64_t channels = options.num_features();
-  const bool tracks = options.track_running_stats();
-  register_affine(*this, channels, options.affine(), weight, bias);
-  running_mean = register_buffer("running_mean", tracks ? zeros({channels}) : Tensor());
-  running_var = register_buffer("running_var", tracks ? ones({channels}) : Tensor());
-  num_batches_tracked =
-      register_buffer("num_batches_tracked", tracks ? zeros({}, kInt64) : Tensor());
-}
-
-template <class Options>
-void NormImplBase<Options>::reset_running_stats() {
-  if (!options.track_running_stats()) return;
-  init::zeros_(running_mean);
-  init::ones_(running_var);
-  init::zeros_(num_batches_tracked);
-}
-
-template <class Options>
-void NormImplBase<Options>::reset_parameters() {
-  reset_running_stats();
-  reset_affine(weight, bias);
-}
-
-template <class Options>
-void NormImplBase<Options>::pretty_print(std::ostream& out) const {
-  const std::optional<double> momentum = options.momentum();
-  out << name() << '(' << options.num_features() << ", eps=" << options.eps()
-      << ", momentum=" << (momentum ? detail::concat({*momentum}) : "None")
-      << ", affine=" << spelled(options.affine())
-      << ", track_running_stats=" << spelled(options.track_running_stats()) << ')';
-}
-
-template class NormImplBase<BatchNormOptions>;
-template class NormImplBase<InstanceNormOptions>;
-
-template <std::size_t D>
-BatchNormImplBase<D>::BatchNormImplBase(const BatchNormOptions& settings)
-    : NormImplBase(detail::concat({"BatchNorm", D, "d"}), settings) {}
-
-template <std::size_t D>
-Tensor BatchNormImplBase<D>::forward(const Tensor& input) const {
-  const bool tracks = options.track_running_stats();
-  const bool training = is_training() || !tracks;
-  check_rank("batch_norm", *this, input, D + 2, /*may_lack_one=*/D == 1);
-  check_several_values(input, training);
-  detail::RunningStatistics running{running_mean, running_var,
-                                    tracks ? num_batches_tracked : Tensor(), options.momentum()};
-  // Without a count there is no cumulative average, and the statistics stay as they are.
-  if (!running.momentum && !running.batches.defined()) running.momentum = 0;
-  return detail::batch_norm(input, weight, bias, running, training, options.eps());
-}
-
-template class BatchNormImplBase<1>;
-template class BatchNormImplBase<2>;
-template class BatchNormImplBase<3>;
-
-template <std::size_t D>
-InstanceNormImpl<D>::InstanceNormImpl(const InstanceNormOptions& settings)
-    : NormImplBase(detail::concat({"InstanceNorm", D, "d"}), settings) {}
-
-template <std::size_t D>
-Tensor InstanceNormImpl<D>::forward(const Tensor& input) const {
-  check_rank("instance_norm", *this, input, D + 2, /*may_lack_one=*/true);
-  if (input.sizes().size() == D + 1) return forward(input.unsqueeze(0)).squeeze(0);
-  return instance_norm(input, weight, bias, running_mean, running_var,
-                       is_training() || !options.track_running_stats(), options.momentum(),
-                       options.eps(), true);
-}
-
-template class InstanceNormImpl<1>;
-template class InstanceNormImpl<2>;
-template class InstanceNormImpl<3>;
-
 GroupNormImpl::GroupNormImpl(const GroupNormOptions& settings)
     : Cloneable("GroupNorm"), options(settings) {
   GroupNormImpl::reset();
@@ -164,3 +83,88 @@ void GroupNormImpl::pretty_print(std::ostream& out) const {
 }
 
 }  // namespace accrue::nn
+
+namespace accrue::detail {
+
+template <class Options>
+NormImplBase<Options>::NormImplBase(std::string_view name, const Options& settings)
+    : Module(name), options(settings) {
+  register_tensors();
+}
+
+template <class Options>
+void NormImplBase<Options>::register_tensors() {
+  const std::int64_t channels = options.num_features();
+  const bool tracks = options.track_running_stats();
+  nn::register_affine(*this, channels, options.affine(), weight, bias);
+  running_mean = register_buffer("running_mean", tracks ? zeros({channels}) : Tensor());
+  running_var = register_buffer("running_var", tracks ? ones({channels}) : Tensor());
+  num_batches_tracked =
+      register_buffer("num_batches_tracked", tracks ? zeros({}, kInt64) : Tensor());
+}
+
+template <class Options>
+void NormImplBase<Options>::reset_running_stats() {
+  if (!options.track_running_stats()) return;
+  nn::init::zeros_(running_mean);
+  nn::init::ones_(running_var);
+  nn::init::zeros_(num_batches_tracked);
+}
+
+template <class Options>
+void NormImplBase<Options>::reset_parameters() {
+  reset_running_stats();
+  nn::reset_affine(weight, bias);
+}
+
+template <class Options>
+void NormImplBase<Options>::pretty_print(std::ostream& out) const {
+  const std::optional<double> momentum = options.momentum();
+  out << name() << '(' << options.num_features() << ", eps=" << options.eps()
+      << ", momentum=" << (momentum ? concat({*momentum}) : "None")
+      << ", affine=" << nn::spelled(options.affine())
+      << ", track_running_stats=" << nn::spelled(options.track_running_stats()) << ')';
+}
+
+template class NormImplBase<nn::BatchNormOptions>;
+template class NormImplBase<nn::InstanceNormOptions>;
+
+template <std::size_t D>
+BatchNormImplBase<D>::BatchNormImplBase(const nn::BatchNormOptions& settings)
+    : NormImplBase(concat({"BatchNorm", D, "d"}), settings) {}
+
+template <std::size_t D>
+Tensor BatchNormImplBase<D>::forward(const Tensor& input) const {
+  const bool tracks = options.track_running_stats();
+  const bool training = is_training() || !tracks;
+  nn::check_rank("batch_norm", *this, input, D + 2, /*may_lack_one=*/D == 1);
+  nn::check_several_values(input, training);
+  RunningStatistics running{running_mean, running_var, tracks ? num_batches_tracked : Tensor(),
+                            options.momentum()};
+  // Without a count there is no cumulative average, and the statistics stay as they are.
+  if (!running.momentum && !running.batches.defined()) running.momentum = 0;
+  return detail::batch_norm(input, weight, bias, running, training, options.eps());
+}
+
+template class BatchNormImplBase<1>;
+template class BatchNormImplBase<2>;
+template class BatchNormImplBase<3>;
+
+template <std::size_t D>
+InstanceNormImpl<D>::InstanceNormImpl(const nn::InstanceNormOptions& settings)
+    : NormImplBase(concat({"InstanceNorm", D, "d"}), settings) {}
+
+template <std::size_t D>
+Tensor InstanceNormImpl<D>::forward(const Tensor& input) const {
+  nn::check_rank("instance_norm", *this, input, D + 2, /*may_lack_one=*/true);
+  if (input.sizes().size() == D + 1) return forward(input.unsqueeze(0)).squeeze(0);
+  return accrue::instance_norm(input, weight, bias, running_mean, running_var,
+                               is_training() || !options.track_running_stats(), options.momentum(),
+                               options.eps(), true);
+}
+
+template class InstanceNormImpl<1>;
+template class InstanceNormImpl<2>;
+template class InstanceNormImpl<3>;
+
+}  // namespace accrue::detail

@@ -6,7 +6,6 @@
 namespace accrue::nn {
 namespace {
 
-using detail::concat;
 using detail::Shape;
 
 template <std::size_t D>
@@ -165,18 +164,22 @@ Tensor functional::adaptive_avg_pool3d(const Tensor& input,
   return pool(input, options);
 }
 
+}  // namespace accrue::nn
+
+namespace accrue::detail {
+
 template <std::size_t D>
-MaxPoolImpl<D>::MaxPoolImpl(const MaxPoolOptions<D>& settings)
+MaxPoolImpl<D>::MaxPoolImpl(const nn::MaxPoolOptions<D>& settings)
     : Module(concat({"MaxPool", D, "d"})), options(settings) {}
 
 template <std::size_t D>
 Tensor MaxPoolImpl<D>::forward(const Tensor& input) const {
-  return pool(input, options);
+  return nn::pool(input, options);
 }
 
 template <std::size_t D>
 std::tuple<Tensor, Tensor> MaxPoolImpl<D>::forward_with_indices(const Tensor& input) const {
-  return pool_with_indices(input, options);
+  return nn::pool_with_indices(input, options);
 }
 
 template <std::size_t D>
@@ -191,12 +194,12 @@ template class MaxPoolImpl<2>;
 template class MaxPoolImpl<3>;
 
 template <std::size_t D>
-AvgPoolImpl<D>::AvgPoolImpl(const AvgPoolOptions<D>& settings)
+AvgPoolImpl<D>::AvgPoolImpl(const nn::AvgPoolOptions<D>& settings)
     : Module(concat({"AvgPool", D, "d"})), options(settings) {}
 
 template <std::size_t D>
 Tensor AvgPoolImpl<D>::forward(const Tensor& input) const {
-  return pool(input, options);
+  return nn::pool(input, options);
 }
 
 template <std::size_t D>
@@ -210,23 +213,24 @@ template class AvgPoolImpl<2>;
 template class AvgPoolImpl<3>;
 
 template <std::size_t D, class Sizes>
-AdaptiveMaxPoolImpl<D, Sizes>::AdaptiveMaxPoolImpl(const AdaptiveMaxPoolOptions<Sizes>& settings)
+AdaptiveMaxPoolImpl<D, Sizes>::AdaptiveMaxPoolImpl(
+    const nn::AdaptiveMaxPoolOptions<Sizes>& settings)
     : Module(concat({"AdaptiveMaxPool", D, "d"})), options(settings) {}
 
 template <std::size_t D, class Sizes>
 Tensor AdaptiveMaxPoolImpl<D, Sizes>::forward(const Tensor& input) const {
-  return pool(input, options);
+  return nn::pool(input, options);
 }
 
 template <std::size_t D, class Sizes>
 std::tuple<Tensor, Tensor> AdaptiveMaxPoolImpl<D, Sizes>::forward_with_indices(
     const Tensor& input) const {
-  return pool_with_indices(input, options);
+  return nn::pool_with_indices(input, options);
 }
 
 template <std::size_t D, class Sizes>
 void AdaptiveMaxPoolImpl<D, Sizes>::pretty_print(std::ostream& out) const {
-  print_output_size(out << name(), options.output_size());
+  nn::print_output_size(out << name(), options.output_size());
 }
 
 template class AdaptiveMaxPoolImpl<1, ExpandingArray<1>>;
@@ -234,21 +238,22 @@ template class AdaptiveMaxPoolImpl<2, ExpandingArrayWithOptionalElem<2>>;
 template class AdaptiveMaxPoolImpl<3, ExpandingArrayWithOptionalElem<3>>;
 
 template <std::size_t D, class Sizes>
-AdaptiveAvgPoolImpl<D, Sizes>::AdaptiveAvgPoolImpl(const AdaptiveAvgPoolOptions<Sizes>& settings)
+AdaptiveAvgPoolImpl<D, Sizes>::AdaptiveAvgPoolImpl(
+    const nn::AdaptiveAvgPoolOptions<Sizes>& settings)
     : Module(concat({"AdaptiveAvgPool", D, "d"})), options(settings) {}
 
 template <std::size_t D, class Sizes>
 Tensor AdaptiveAvgPoolImpl<D, Sizes>::forward(const Tensor& input) const {
-  return pool(input, options);
+  return nn::pool(input, options);
 }
 
 template <std::size_t D, class Sizes>
 void AdaptiveAvgPoolImpl<D, Sizes>::pretty_print(std::ostream& out) const {
-  print_output_size(out << name(), options.output_size());
+  nn::print_output_size(out << name(), options.output_size());
 }
 
 template class AdaptiveAvgPoolImpl<1, ExpandingArray<1>>;
 template class AdaptiveAvgPoolImpl<2, ExpandingArrayWithOptionalElem<2>>;
 template class AdaptiveAvgPoolImpl<3, ExpandingArrayWithOptionalElem<3>>;
 
-}  // namespace accrue::nn
+}  // namespace accrue::detail

@@ -51,3 +51,22 @@ class Tools(unittest.TestCase):
         line = "int get_num_threads();\n"
         stale = (ROOT / "docs/api.md").read_text().replace(line, "")
         self.assert_fails(check("api.py", stale, "--check"), r"\+int get_num_threads")
+
+    def test_the_reference_shows_the_members_of_private_classes_but_not_their_names(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            page = Path(folder, "api.md")
+            subprocess.run([sys.executable, ROOT / "docs/tools/api.py", page], check=True)
+            parts = page.read_text().split("\n### ")
+        sections = {part.partition("\n")[0]: part for part in parts}
+        for name, declarations in {
+            "SequentialImpl": ["std::size_t size() const", "T& at(", "operator[]("],
+            "LSTMImpl": ["all_weights() const", "options_base"],
+            "GRUCellImpl": ["void reset_parameters();", "Tensor weight_ih;"],
+            "BatchNorm2dImpl": ["BatchNorm2dImpl(const nn::BatchNormOptions&", "running_mean;"],
+            "MaxPool3dImpl": [": public accrue::nn::Module", "MaxPoolOptions<3> options;"],
+            "Conv1dImpl": ["Conv1dImpl(const nn::ConvOptions<1>&", "_conv_forward("],
+        }.items():
+            section = sections[f"`accrue::nn::{name}`"]
+            for declaration in declarations:
+                self.assertIn(declaration, section)
+            self.assertNotRegex(section, "(?i)detail|NormImplBase|MaxPoolImpl|ConvImpl|append")

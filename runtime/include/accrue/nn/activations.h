@@ -85,7 +85,7 @@ class LeakyReLUImpl : public Cloneable<LeakyReLUImpl> {
 
   LeakyReLUOptions options;
 };
-ACCRUE_LAYER(LeakyReLU);
+ACCRUE_DETAIL_LAYER(LeakyReLU);
 
 class ELUImpl : public Cloneable<ELUImpl> {
  public:
@@ -96,7 +96,7 @@ class ELUImpl : public Cloneable<ELUImpl> {
 
   ELUOptions options;
 };
-ACCRUE_LAYER(ELU);
+ACCRUE_DETAIL_LAYER(ELU);
 
 class SELUImpl : public Cloneable<SELUImpl> {
  public:
@@ -107,7 +107,7 @@ class SELUImpl : public Cloneable<SELUImpl> {
 
   SELUOptions options;
 };
-ACCRUE_LAYER(SELU);
+ACCRUE_DETAIL_LAYER(SELU);
 
 class ReLU6Impl : public Cloneable<ReLU6Impl> {
  public:
@@ -118,7 +118,7 @@ class ReLU6Impl : public Cloneable<ReLU6Impl> {
 
   ReLU6Options options;
 };
-ACCRUE_LAYER(ReLU6);
+ACCRUE_DETAIL_LAYER(ReLU6);
 
 class HardtanhImpl : public Cloneable<HardtanhImpl> {
  public:
@@ -130,7 +130,7 @@ class HardtanhImpl : public Cloneable<HardtanhImpl> {
 
   HardtanhOptions options;
 };
-ACCRUE_LAYER(Hardtanh);
+ACCRUE_DETAIL_LAYER(Hardtanh);
 
 class SoftplusImpl : public Cloneable<SoftplusImpl> {
  public:
@@ -142,7 +142,7 @@ class SoftplusImpl : public Cloneable<SoftplusImpl> {
 
   SoftplusOptions options;
 };
-ACCRUE_LAYER(Softplus);
+ACCRUE_DETAIL_LAYER(Softplus);
 
 class GLUImpl : public Cloneable<GLUImpl> {
  public:
@@ -153,7 +153,7 @@ class GLUImpl : public Cloneable<GLUImpl> {
 
   GLUOptions options;
 };
-ACCRUE_LAYER(GLU);
+ACCRUE_DETAIL_LAYER(GLU);
 
 class SiLUImpl : public Cloneable<SiLUImpl> {
  public:
@@ -162,7 +162,7 @@ class SiLUImpl : public Cloneable<SiLUImpl> {
   Tensor forward(const Tensor& input) const { return silu(input); }
   void reset() override {}
 };
-ACCRUE_LAYER(SiLU);
+ACCRUE_DETAIL_LAYER(SiLU);
 
 class MishImpl : public Cloneable<MishImpl> {
  public:
@@ -171,7 +171,7 @@ class MishImpl : public Cloneable<MishImpl> {
   Tensor forward(const Tensor& input) const { return mish(input); }
   void reset() override {}
 };
-ACCRUE_LAYER(Mish);
+ACCRUE_DETAIL_LAYER(Mish);
 
 class LogSigmoidImpl : public Cloneable<LogSigmoidImpl> {
  public:
@@ -180,7 +180,7 @@ class LogSigmoidImpl : public Cloneable<LogSigmoidImpl> {
   Tensor forward(const Tensor& input) const { return log_sigmoid(input); }
   void reset() override {}
 };
-ACCRUE_LAYER(LogSigmoid);
+ACCRUE_DETAIL_LAYER(LogSigmoid);
 
 class SoftmaxImpl : public Cloneable<SoftmaxImpl> {
  public:
@@ -191,7 +191,7 @@ class SoftmaxImpl : public Cloneable<SoftmaxImpl> {
 
   SoftmaxOptions options;
 };
-ACCRUE_LAYER(Softmax);
+ACCRUE_DETAIL_LAYER(Softmax);
 
 class LogSoftmaxImpl : public Cloneable<LogSoftmaxImpl> {
  public:
@@ -203,7 +203,7 @@ class LogSoftmaxImpl : public Cloneable<LogSoftmaxImpl> {
 
   LogSoftmaxOptions options;
 };
-ACCRUE_LAYER(LogSoftmax);
+ACCRUE_DETAIL_LAYER(LogSoftmax);
 
 class PReLUImpl : public Cloneable<PReLUImpl> {
  public:
@@ -219,6 +219,6 @@ class PReLUImpl : public Cloneable<PReLUImpl> {
   PReLUOptions options;
   Tensor weight;
 };
-ACCRUE_LAYER(PReLU);
+ACCRUE_DETAIL_LAYER(PReLU);
 
 }  // namespace accrue::nn

@@ -61,6 +61,6 @@ class MultiheadAttentionImpl : public Cloneable<MultiheadAttentionImpl> {
  private:
   std::vector<Tensor> project(const Tensor& query, const Tensor& key, const Tensor& value) const;
 };
-ACCRUE_LAYER(MultiheadAttention);
+ACCRUE_DETAIL_LAYER(MultiheadAttention);
 
 }  // namespace accrue::nn

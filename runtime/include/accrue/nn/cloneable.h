@@ -11,11 +11,11 @@ namespace accrue::nn {
 
 /// Implements `clone` for your module `Derived`. `Derived` must create and register all its
 /// parameters, buffers and children in `reset`, and call that from its constructor. Its children
-/// must be cloneable too. Leave `Base` at its default, which only accrue's own layers change.
-template <class Derived, class Base = Module>
-class Cloneable : public Base {
+/// must be cloneable too, as all of accrue's own layers are.
+template <class Derived, class DetailBase = Module>
+class Cloneable : public DetailBase {
  public:
-  using Base::Base;
+  using DetailBase::DetailBase;
 
   virtual void reset() = 0;
 

@@ -63,12 +63,80 @@ class NamedModules : public nn::Module {
   void remove_member(std::string_view key);
 };
 
+/// A template only so that a program that does not use ModuleDict need not compile it.
+template <class Key>
+class BasicModuleDict : public nn::Cloneable<BasicModuleDict<Key>, NamedModules> {
+  using Base = nn::Cloneable<BasicModuleDict, NamedModules>;
+
+ public:
+  using Items = std::vector<std::pair<Key, std::shared_ptr<nn::Module>>>;
+
+  BasicModuleDict() : Base("ModuleDict") {}
+  explicit BasicModuleDict(const Items& members) : BasicModuleDict() { update(members); }
+  explicit BasicModuleDict(const OrderedDict<Key, std::shared_ptr<nn::Module>>& members)
+      : BasicModuleDict(members.pairs()) {}
+
+  std::size_t size() const noexcept { return dict_.size(); }
+  bool empty() const noexcept { return dict_.is_empty(); }
+  bool contains(const Key& key) const { return dict_.contains(key); }
+  Items items() const { return dict_.pairs(); }
+  std::vector<Key> keys() const { return dict_.keys(); }
+  std::vector<std::shared_ptr<nn::Module>> values() const { return dict_.values(); }
+  auto begin() const noexcept { return dict_.begin(); }
+  auto end() const noexcept { return dict_.end(); }
+
+  std::shared_ptr<nn::Module> operator[](const Key& key) const { return dict_[key]; }
+  /// It is an error if the module is not a `T`.
+  template <class T>
+  T& at(const Key& key) const {
+    nn::Module& module = *dict_[key];
+    if (!module.as<T>()) fail_value_type("the module", typeid(module), typeid(T));
+    return *module.as<T>();
+  }
+
+  /// Adds modules, or replaces those of the same names.
+  void update(const Items& members) {
+    for (const auto& [key, module] : members) {
+      if (contains(key)) {
+        this->replace_member(key, module);
+        dict_[key] = module;
+      } else {
+        dict_.insert(key, this->register_module(key, module));
+      }
+    }
+  }
+  template <class Container>
+  void update(const Container& members) {
+    for (const auto& each : members) update(Items{{each.key(), each.value()}});
+  }
+  std::shared_ptr<nn::Module> pop(const Key& key) {
+    std::shared_ptr<nn::Module> module = dict_[key];
+    this->remove_member(key);
+    dict_.erase(key);
+    return module;
+  }
+  void clear() {
+    for (const Key& key : keys()) this->remove_member(key);
+    dict_.clear();
+  }
+
+  void reset() override {}
+  std::shared_ptr<nn::Module> clone(const std::optional<Device>& device = {}) const override {
+    if (typeid(*this) != typeid(BasicModuleDict)) return Base::clone(device);
+    Items copies = items();
+    for (auto& each : copies) each.second = each.second->clone(device);
+    return this->with_same_mode(std::make_shared<BasicModuleDict>(copies));
+  }
+
+ private:
+  OrderedDict<Key, std::shared_ptr<nn::Module>> dict_;
+};
+
 }  // namespace detail
 
 namespace nn {
 
-/// Passes its arguments to the first module, and each module's result to the next. It also has
-/// libtorch's `size`, `is_empty`, `ptr<T>`, `at<T>` and `[]`.
+/// Passes its arguments to the first module, and each module's result to the next.
 class SequentialImpl : public Cloneable<SequentialImpl, detail::IndexedModules> {
  public:
   SequentialImpl() : Cloneable("Sequential") {}
@@ -129,8 +197,7 @@ class Sequential : public ModuleHolder<SequentialImpl> {
       : ModuleHolder(std::make_shared<SequentialImpl>(members)) {}
 };
 
-/// A list of child modules of any type, with no `forward`. It also has libtorch's `size`,
-/// `is_empty`, `ptr<T>`, `at<T>` and `[]`.
+/// A list of child modules of any type, with no `forward`.
 class ModuleListImpl : public Cloneable<ModuleListImpl, detail::IndexedModules> {
  public:
   ModuleListImpl() : Cloneable("ModuleList") {}
@@ -163,78 +230,9 @@ class ModuleListImpl : public Cloneable<ModuleListImpl, detail::IndexedModules> 
 };
 ACCRUE_MODULE(ModuleList);
 
-/// The implementation of `ModuleDict`: child modules of any type, by name, with no `forward`. Refer
-/// to it as `ModuleDict` or `ModuleDictImpl`. It is a template only so that a program that does not
-/// use it need not compile it.
-template <class Key>
-class BasicModuleDict : public Cloneable<BasicModuleDict<Key>, detail::NamedModules> {
-  using Base = Cloneable<BasicModuleDict, detail::NamedModules>;
-
- public:
-  using Items = std::vector<std::pair<Key, std::shared_ptr<Module>>>;
-
-  BasicModuleDict() : Base("ModuleDict") {}
-  explicit BasicModuleDict(const Items& members) : BasicModuleDict() { update(members); }
-  explicit BasicModuleDict(const OrderedDict<Key, std::shared_ptr<Module>>& members)
-      : BasicModuleDict(members.pairs()) {}
-
-  std::size_t size() const noexcept { return dict_.size(); }
-  bool empty() const noexcept { return dict_.is_empty(); }
-  bool contains(const Key& key) const { return dict_.contains(key); }
-  Items items() const { return dict_.pairs(); }
-  std::vector<Key> keys() const { return dict_.keys(); }
-  std::vector<std::shared_ptr<Module>> values() const { return dict_.values(); }
-  auto begin() const noexcept { return dict_.begin(); }
-  auto end() const noexcept { return dict_.end(); }
-
-  std::shared_ptr<Module> operator[](const Key& key) const { return dict_[key]; }
-  /// It is an error if the module is not a `T`.
-  template <class T>
-  T& at(const Key& key) const {
-    Module& module = *dict_[key];
-    if (!module.as<T>()) detail::fail_value_type("the module", typeid(module), typeid(T));
-    return *module.as<T>();
-  }
-
-  /// Adds modules, or replaces those of the same names.
-  void update(const Items& members) {
-    for (const auto& [key, module] : members) {
-      if (contains(key)) {
-        this->replace_member(key, module);
-        dict_[key] = module;
-      } else {
-        dict_.insert(key, this->register_module(key, module));
-      }
-    }
-  }
-  template <class Container>
-  void update(const Container& members) {
-    for (const auto& each : members) update(Items{{each.key(), each.value()}});
-  }
-  std::shared_ptr<Module> pop(const Key& key) {
-    std::shared_ptr<Module> module = dict_[key];
-    this->remove_member(key);
-    dict_.erase(key);
-    return module;
-  }
-  void clear() {
-    for (const Key& key : keys()) this->remove_member(key);
-    dict_.clear();
-  }
-
-  void reset() override {}
-  std::shared_ptr<Module> clone(const std::optional<Device>& device = {}) const override {
-    if (typeid(*this) != typeid(BasicModuleDict)) return Base::clone(device);
-    Items copies = items();
-    for (auto& each : copies) each.second = each.second->clone(device);
-    return this->with_same_mode(std::make_shared<BasicModuleDict>(copies));
-  }
-
- private:
-  OrderedDict<Key, std::shared_ptr<Module>> dict_;
-};
-using ModuleDictImpl = BasicModuleDict<std::string>;
-ACCRUE_LAYER(ModuleDict);
+/// Child modules of any type, by name, with no `forward`.
+using ModuleDictImpl = detail::BasicModuleDict<std::string>;
+ACCRUE_DETAIL_LAYER(ModuleDict);
 
 /// Wraps a function as a module, as in `Functional(relu)` or `Functional(leaky_relu, 0.2)`.
 class FunctionalImpl : public Cloneable<FunctionalImpl> {

@@ -80,21 +80,25 @@ using ConvTranspose1dOptions = ConvTransposeOptions<1>;
 using ConvTranspose2dOptions = ConvTransposeOptions<2>;
 using ConvTranspose3dOptions = ConvTransposeOptions<3>;
 
-/// The implementation of `Conv1d`, `Conv2d` and `Conv3d`. The weight and the bias are initialised
-/// uniformly between -1 / sqrt(n) and 1 / sqrt(n), where n is the number of elements in weight[0].
+}  // namespace nn
+
+namespace detail {
+
 template <std::size_t D>
-class ConvImpl : public Cloneable<ConvImpl<D>> {
+class ConvImpl : public nn::Cloneable<ConvImpl<D>> {
  public:
   ConvImpl(std::int64_t in_channels, std::int64_t out_channels, ExpandingArray<D> kernel_size)
-      : ConvImpl(ConvOptions<D>(in_channels, out_channels, kernel_size)) {}
-  explicit ConvImpl(const ConvOptions<D>& settings);
+      : ConvImpl(nn::ConvOptions<D>(in_channels, out_channels, kernel_size)) {}
+  explicit ConvImpl(const nn::ConvOptions<D>& settings);
 
   Tensor forward(const Tensor& input) const;
   void reset() override;
+  /// Draws the weight and the bias uniformly between -1 / sqrt(n) and 1 / sqrt(n), where n is the
+  /// number of elements in weight[0].
   void reset_parameters();
   void pretty_print(std::ostream& out) const override;
 
-  ConvOptions<D> options;
+  nn::ConvOptions<D> options;
   Tensor weight;  ///< [out_channels, in_channels / groups, kernel_size...].
   Tensor bias;    ///< [out_channels], or undefined.
 
@@ -102,39 +106,45 @@ class ConvImpl : public Cloneable<ConvImpl<D>> {
   /// `forward` with `kernel` as the weight, for a derived layer that computes its own.
   Tensor _conv_forward(const Tensor& input, const Tensor& kernel) const;
 };
-using Conv1dImpl = ConvImpl<1>;
-using Conv2dImpl = ConvImpl<2>;
-using Conv3dImpl = ConvImpl<3>;
-ACCRUE_LAYER(Conv1d);
-ACCRUE_LAYER(Conv2d);
-ACCRUE_LAYER(Conv3d);
 
-/// The implementation of `ConvTranspose1d`, `ConvTranspose2d` and `ConvTranspose3d`. They are
-/// initialised as convolutions are.
 template <std::size_t D>
-class ConvTransposeImpl : public Cloneable<ConvTransposeImpl<D>> {
+class ConvTransposeImpl : public nn::Cloneable<ConvTransposeImpl<D>> {
  public:
   ConvTransposeImpl(std::int64_t in_channels, std::int64_t out_channels,
                     ExpandingArray<D> kernel_size)
-      : ConvTransposeImpl(ConvTransposeOptions<D>(in_channels, out_channels, kernel_size)) {}
-  explicit ConvTransposeImpl(const ConvTransposeOptions<D>& settings);
+      : ConvTransposeImpl(nn::ConvTransposeOptions<D>(in_channels, out_channels, kernel_size)) {}
+  explicit ConvTransposeImpl(const nn::ConvTransposeOptions<D>& settings);
 
-  /// `output_size` is the result's shape, or its last `D` sizes. It overrides `output_padding`.
+  /// `output_size` is the result's shape, or its spatial sizes. It overrides `output_padding`.
   Tensor forward(const Tensor& input, const std::optional<IntArrayRef>& output_size = {}) const;
   void reset() override;
+  /// Draws the weight and the bias uniformly between -1 / sqrt(n) and 1 / sqrt(n), where n is the
+  /// number of elements in weight[0].
   void reset_parameters();
   void pretty_print(std::ostream& out) const override;
 
-  ConvTransposeOptions<D> options;
+  nn::ConvTransposeOptions<D> options;
   Tensor weight;  ///< [in_channels, out_channels / groups, kernel_size...].
   Tensor bias;    ///< [out_channels], or undefined.
 };
-using ConvTranspose1dImpl = ConvTransposeImpl<1>;
-using ConvTranspose2dImpl = ConvTransposeImpl<2>;
-using ConvTranspose3dImpl = ConvTransposeImpl<3>;
-ACCRUE_LAYER(ConvTranspose1d);
-ACCRUE_LAYER(ConvTranspose2d);
-ACCRUE_LAYER(ConvTranspose3d);
+
+}  // namespace detail
+
+namespace nn {
+
+using Conv1dImpl = detail::ConvImpl<1>;
+using Conv2dImpl = detail::ConvImpl<2>;
+using Conv3dImpl = detail::ConvImpl<3>;
+ACCRUE_DETAIL_LAYER(Conv1d);
+ACCRUE_DETAIL_LAYER(Conv2d);
+ACCRUE_DETAIL_LAYER(Conv3d);
+
+using ConvTranspose1dImpl = detail::ConvTransposeImpl<1>;
+using ConvTranspose2dImpl = detail::ConvTransposeImpl<2>;
+using ConvTranspose3dImpl = detail::ConvTransposeImpl<3>;
+ACCRUE_DETAIL_LAYER(ConvTranspose1d);
+ACCRUE_DETAIL_LAYER(ConvTranspose2d);
+ACCRUE_DETAIL_LAYER(ConvTranspose3d);
 
 namespace functional {
 

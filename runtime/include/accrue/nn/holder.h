@@ -92,17 +92,13 @@ class ModuleHolder : public detail::HolderTag {
 /// Defines `Name` as the holder of the class `NameImpl`.
 #define ACCRUE_MODULE(Name) ACCRUE_MODULE_IMPL(Name, Name##Impl)
 
-/// For accrue's own layers only: use ACCRUE_MODULE for yours. This makes the holder a template, so
-/// that it is compiled only if it is used.
-#define ACCRUE_LAYER(Name)                       \
-  namespace holders {                            \
-  template <class Contained>                     \
-  class Name : public ModuleHolder<Contained> {  \
-   public:                                       \
-    using ModuleHolder<Contained>::ModuleHolder; \
-    using Impl = Contained;                      \
-  };                                             \
-  }                                              \
+/// ACCRUE_MODULE with a template as the holder, which is compiled only if it is used. The first
+/// release's holders stay classes, because a program may have declared them ahead.
+#define ACCRUE_DETAIL_LAYER(Name)  \
+  namespace holders {              \
+  template <class Layer>           \
+  ACCRUE_MODULE_IMPL(Name, Layer); \
+  }                                \
   using Name = holders::Name<Name##Impl>
 
 // NOLINTEND(bugprone-macro-parentheses)

@@ -101,7 +101,7 @@ class Dropout2dImpl : public Cloneable<Dropout2dImpl> {
 
   Dropout2dOptions options;
 };
-ACCRUE_LAYER(Dropout2d);
+ACCRUE_DETAIL_LAYER(Dropout2d);
 
 class ReLUImpl : public Cloneable<ReLUImpl> {
  public:

@@ -68,7 +68,7 @@ class L1LossImpl : public Cloneable<L1LossImpl> {
 
   L1LossOptions options;
 };
-ACCRUE_LAYER(L1Loss);
+ACCRUE_DETAIL_LAYER(L1Loss);
 
 class SmoothL1LossImpl : public Cloneable<SmoothL1LossImpl> {
  public:
@@ -82,7 +82,7 @@ class SmoothL1LossImpl : public Cloneable<SmoothL1LossImpl> {
 
   SmoothL1LossOptions options;
 };
-ACCRUE_LAYER(SmoothL1Loss);
+ACCRUE_DETAIL_LAYER(SmoothL1Loss);
 
 class HuberLossImpl : public Cloneable<HuberLossImpl> {
  public:
@@ -96,7 +96,7 @@ class HuberLossImpl : public Cloneable<HuberLossImpl> {
 
   HuberLossOptions options;
 };
-ACCRUE_LAYER(HuberLoss);
+ACCRUE_DETAIL_LAYER(HuberLoss);
 
 class KLDivLossImpl : public Cloneable<KLDivLossImpl> {
  public:
@@ -110,7 +110,7 @@ class KLDivLossImpl : public Cloneable<KLDivLossImpl> {
 
   KLDivLossOptions options;
 };
-ACCRUE_LAYER(KLDivLoss);
+ACCRUE_DETAIL_LAYER(KLDivLoss);
 
 class BCELossImpl : public Cloneable<BCELossImpl> {
  public:
@@ -127,7 +127,7 @@ class BCELossImpl : public Cloneable<BCELossImpl> {
   BCELossOptions options;
   Tensor weight;
 };
-ACCRUE_LAYER(BCELoss);
+ACCRUE_DETAIL_LAYER(BCELoss);
 
 class BCEWithLogitsLossImpl : public Cloneable<BCEWithLogitsLossImpl> {
  public:
@@ -148,6 +148,6 @@ class BCEWithLogitsLossImpl : public Cloneable<BCEWithLogitsLossImpl> {
   Tensor weight;
   Tensor pos_weight;
 };
-ACCRUE_LAYER(BCEWithLogitsLoss);
+ACCRUE_DETAIL_LAYER(BCEWithLogitsLoss);
 
 }  // namespace accrue::nn

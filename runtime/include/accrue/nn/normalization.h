@@ -12,7 +12,8 @@
 #include <optional>
 #include <string_view>
 
-namespace accrue::nn {
+namespace accrue {
+namespace nn {
 
 struct BatchNormOptions {
   BatchNormOptions(std::int64_t channels) : num_features_(channels) {}
@@ -91,10 +92,12 @@ Tensor group_norm(const Tensor& input, const GroupNormFuncOptions& options);
 
 }  // namespace functional
 
-/// The base class of the batch norm and instance norm modules. A tensor that the options turn off
-/// is undefined.
+}  // namespace nn
+
+namespace detail {
+
 template <class Options>
-class NormImplBase : public Module {
+class NormImplBase : public nn::Module {
  public:
   /// Sets the running mean to zeros, the running variance to ones, and `num_batches_tracked` to 0.
   void reset_running_stats();
@@ -103,6 +106,7 @@ class NormImplBase : public Module {
   void pretty_print(std::ostream& out) const override;
 
   Options options;
+  // A tensor that the options turn off is undefined.
   Tensor weight;
   Tensor bias;
   Tensor running_mean;
@@ -110,73 +114,77 @@ class NormImplBase : public Module {
   Tensor num_batches_tracked;  ///< int64. Instance norm leaves it at 0.
 
  protected:
-  /// @private
   NormImplBase(std::string_view name, const Options& settings);
-  /// @private
   void register_tensors();
 };
 
-/// The base class of BatchNorm1d, BatchNorm2d and BatchNorm3d. The input is [N, C, ...] with `D`
-/// spatial dimensions. BatchNorm1d also takes [N, C].
 template <std::size_t D>
-class BatchNormImplBase : public NormImplBase<BatchNormOptions> {
+class BatchNormImplBase : public NormImplBase<nn::BatchNormOptions> {
  public:
-  BatchNormImplBase(const BatchNormOptions& settings);
+  BatchNormImplBase(const nn::BatchNormOptions& settings);
 
   Tensor forward(const Tensor& input) const;
 };
 
-class BatchNorm1dImpl : public Cloneable<BatchNorm1dImpl, BatchNormImplBase<1>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override { register_tensors(); }
-};
-ACCRUE_LAYER(BatchNorm1d);
-
-class BatchNorm2dImpl : public Cloneable<BatchNorm2dImpl, BatchNormImplBase<2>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override { register_tensors(); }
-};
-ACCRUE_LAYER(BatchNorm2d);
-
-class BatchNorm3dImpl : public Cloneable<BatchNorm3dImpl, BatchNormImplBase<3>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override { register_tensors(); }
-};
-ACCRUE_LAYER(BatchNorm3d);
-
-/// The base class of InstanceNorm1d, InstanceNorm2d and InstanceNorm3d. The input is [N, C, ...] or
-/// [C, ...], with `D` spatial dimensions.
 template <std::size_t D>
-class InstanceNormImpl : public NormImplBase<InstanceNormOptions> {
+class InstanceNormImpl : public NormImplBase<nn::InstanceNormOptions> {
  public:
-  InstanceNormImpl(const InstanceNormOptions& settings);
+  InstanceNormImpl(const nn::InstanceNormOptions& settings);
 
   Tensor forward(const Tensor& input) const;
 };
 
-class InstanceNorm1dImpl : public Cloneable<InstanceNorm1dImpl, InstanceNormImpl<1>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override { register_tensors(); }
-};
-ACCRUE_LAYER(InstanceNorm1d);
+}  // namespace detail
 
-class InstanceNorm2dImpl : public Cloneable<InstanceNorm2dImpl, InstanceNormImpl<2>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override { register_tensors(); }
-};
-ACCRUE_LAYER(InstanceNorm2d);
+namespace nn {
 
-class InstanceNorm3dImpl : public Cloneable<InstanceNorm3dImpl, InstanceNormImpl<3>> {
+/// The input is [N, C, L] or [N, C].
+class BatchNorm1dImpl : public Cloneable<BatchNorm1dImpl, detail::BatchNormImplBase<1>> {
  public:
   using Cloneable::Cloneable;
   void reset() override { register_tensors(); }
 };
-ACCRUE_LAYER(InstanceNorm3d);
+ACCRUE_DETAIL_LAYER(BatchNorm1d);
+
+/// The input is [N, C, H, W].
+class BatchNorm2dImpl : public Cloneable<BatchNorm2dImpl, detail::BatchNormImplBase<2>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override { register_tensors(); }
+};
+ACCRUE_DETAIL_LAYER(BatchNorm2d);
+
+/// The input is [N, C, D, H, W].
+class BatchNorm3dImpl : public Cloneable<BatchNorm3dImpl, detail::BatchNormImplBase<3>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override { register_tensors(); }
+};
+ACCRUE_DETAIL_LAYER(BatchNorm3d);
+
+/// The input is [N, C, L] or [C, L].
+class InstanceNorm1dImpl : public Cloneable<InstanceNorm1dImpl, detail::InstanceNormImpl<1>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override { register_tensors(); }
+};
+ACCRUE_DETAIL_LAYER(InstanceNorm1d);
+
+/// The input is [N, C, H, W] or [C, H, W].
+class InstanceNorm2dImpl : public Cloneable<InstanceNorm2dImpl, detail::InstanceNormImpl<2>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override { register_tensors(); }
+};
+ACCRUE_DETAIL_LAYER(InstanceNorm2d);
+
+/// The input is [N, C, D, H, W] or [C, D, H, W].
+class InstanceNorm3dImpl : public Cloneable<InstanceNorm3dImpl, detail::InstanceNormImpl<3>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override { register_tensors(); }
+};
+ACCRUE_DETAIL_LAYER(InstanceNorm3d);
 
 /// The weight starts as ones, and the bias as zeros.
 class GroupNormImpl : public Cloneable<GroupNormImpl> {
@@ -194,6 +202,7 @@ class GroupNormImpl : public Cloneable<GroupNormImpl> {
   Tensor weight;
   Tensor bias;
 };
-ACCRUE_LAYER(GroupNorm);
+ACCRUE_DETAIL_LAYER(GroupNorm);
 
-}  // namespace accrue::nn
+}  // namespace nn
+}  // namespace accrue

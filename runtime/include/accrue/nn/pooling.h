@@ -139,155 +139,159 @@ Tensor adaptive_avg_pool3d(const Tensor& input, const AdaptiveAvgPool3dFuncOptio
 
 }  // namespace functional
 
-/// The base class of MaxPool1d, MaxPool2d and MaxPool3d.
+}  // namespace nn
+
+namespace detail {
+
 template <std::size_t D>
-class MaxPoolImpl : public Module {
+class MaxPoolImpl : public nn::Module {
  public:
-  MaxPoolImpl(ExpandingArray<D> kernel_size) : MaxPoolImpl(MaxPoolOptions<D>(kernel_size)) {}
-  explicit MaxPoolImpl(const MaxPoolOptions<D>& settings);
+  MaxPoolImpl(ExpandingArray<D> kernel_size) : MaxPoolImpl(nn::MaxPoolOptions<D>(kernel_size)) {}
+  explicit MaxPoolImpl(const nn::MaxPoolOptions<D>& settings);
 
   Tensor forward(const Tensor& input) const;
   std::tuple<Tensor, Tensor> forward_with_indices(const Tensor& input) const;
   void pretty_print(std::ostream& out) const override;
 
-  MaxPoolOptions<D> options;
+  nn::MaxPoolOptions<D> options;
 };
 
-class MaxPool1dImpl : public Cloneable<MaxPool1dImpl, MaxPoolImpl<1>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override {}
-};
-ACCRUE_LAYER(MaxPool1d);
-
-class MaxPool2dImpl : public Cloneable<MaxPool2dImpl, MaxPoolImpl<2>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override {}
-};
-ACCRUE_LAYER(MaxPool2d);
-
-class MaxPool3dImpl : public Cloneable<MaxPool3dImpl, MaxPoolImpl<3>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override {}
-};
-ACCRUE_LAYER(MaxPool3d);
-
-/// The base class of AvgPool1d, AvgPool2d and AvgPool3d.
 template <std::size_t D>
-class AvgPoolImpl : public Module {
+class AvgPoolImpl : public nn::Module {
  public:
-  AvgPoolImpl(ExpandingArray<D> kernel_size) : AvgPoolImpl(AvgPoolOptions<D>(kernel_size)) {}
-  explicit AvgPoolImpl(const AvgPoolOptions<D>& settings);
+  AvgPoolImpl(ExpandingArray<D> kernel_size) : AvgPoolImpl(nn::AvgPoolOptions<D>(kernel_size)) {}
+  explicit AvgPoolImpl(const nn::AvgPoolOptions<D>& settings);
 
   Tensor forward(const Tensor& input) const;
   void pretty_print(std::ostream& out) const override;
 
-  AvgPoolOptions<D> options;
+  nn::AvgPoolOptions<D> options;
 };
 
-class AvgPool1dImpl : public Cloneable<AvgPool1dImpl, AvgPoolImpl<1>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override {}
-};
-ACCRUE_LAYER(AvgPool1d);
-
-class AvgPool2dImpl : public Cloneable<AvgPool2dImpl, AvgPoolImpl<2>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override {}
-};
-ACCRUE_LAYER(AvgPool2d);
-
-class AvgPool3dImpl : public Cloneable<AvgPool3dImpl, AvgPoolImpl<3>> {
- public:
-  using Cloneable::Cloneable;
-  void reset() override {}
-};
-ACCRUE_LAYER(AvgPool3d);
-
-/// The base class of AdaptiveMaxPool1d, AdaptiveMaxPool2d and AdaptiveMaxPool3d.
 template <std::size_t D, class Sizes>
-class AdaptiveMaxPoolImpl : public Module {
+class AdaptiveMaxPoolImpl : public nn::Module {
  public:
   AdaptiveMaxPoolImpl(Sizes output_size)
-      : AdaptiveMaxPoolImpl(AdaptiveMaxPoolOptions<Sizes>(output_size)) {}
-  explicit AdaptiveMaxPoolImpl(const AdaptiveMaxPoolOptions<Sizes>& settings);
+      : AdaptiveMaxPoolImpl(nn::AdaptiveMaxPoolOptions<Sizes>(output_size)) {}
+  explicit AdaptiveMaxPoolImpl(const nn::AdaptiveMaxPoolOptions<Sizes>& settings);
 
   Tensor forward(const Tensor& input) const;
   std::tuple<Tensor, Tensor> forward_with_indices(const Tensor& input) const;
   void pretty_print(std::ostream& out) const override;
 
-  AdaptiveMaxPoolOptions<Sizes> options;
+  nn::AdaptiveMaxPoolOptions<Sizes> options;
 };
 
-class AdaptiveMaxPool1dImpl
-    : public Cloneable<AdaptiveMaxPool1dImpl, AdaptiveMaxPoolImpl<1, ExpandingArray<1>>> {
+template <std::size_t D, class Sizes>
+class AdaptiveAvgPoolImpl : public nn::Module {
+ public:
+  AdaptiveAvgPoolImpl(Sizes output_size)
+      : AdaptiveAvgPoolImpl(nn::AdaptiveAvgPoolOptions<Sizes>(output_size)) {}
+  explicit AdaptiveAvgPoolImpl(const nn::AdaptiveAvgPoolOptions<Sizes>& settings);
+
+  Tensor forward(const Tensor& input) const;
+  void pretty_print(std::ostream& out) const override;
+
+  nn::AdaptiveAvgPoolOptions<Sizes> options;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+class MaxPool1dImpl : public Cloneable<MaxPool1dImpl, detail::MaxPoolImpl<1>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_LAYER(AdaptiveMaxPool1d);
+ACCRUE_DETAIL_LAYER(MaxPool1d);
+
+class MaxPool2dImpl : public Cloneable<MaxPool2dImpl, detail::MaxPoolImpl<2>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override {}
+};
+ACCRUE_DETAIL_LAYER(MaxPool2d);
+
+class MaxPool3dImpl : public Cloneable<MaxPool3dImpl, detail::MaxPoolImpl<3>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override {}
+};
+ACCRUE_DETAIL_LAYER(MaxPool3d);
+
+class AvgPool1dImpl : public Cloneable<AvgPool1dImpl, detail::AvgPoolImpl<1>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override {}
+};
+ACCRUE_DETAIL_LAYER(AvgPool1d);
+
+class AvgPool2dImpl : public Cloneable<AvgPool2dImpl, detail::AvgPoolImpl<2>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override {}
+};
+ACCRUE_DETAIL_LAYER(AvgPool2d);
+
+class AvgPool3dImpl : public Cloneable<AvgPool3dImpl, detail::AvgPoolImpl<3>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override {}
+};
+ACCRUE_DETAIL_LAYER(AvgPool3d);
+
+class AdaptiveMaxPool1dImpl
+    : public Cloneable<AdaptiveMaxPool1dImpl, detail::AdaptiveMaxPoolImpl<1, ExpandingArray<1>>> {
+ public:
+  using Cloneable::Cloneable;
+  void reset() override {}
+};
+ACCRUE_DETAIL_LAYER(AdaptiveMaxPool1d);
 
 class AdaptiveMaxPool2dImpl
     : public Cloneable<AdaptiveMaxPool2dImpl,
-                       AdaptiveMaxPoolImpl<2, ExpandingArrayWithOptionalElem<2>>> {
+                       detail::AdaptiveMaxPoolImpl<2, ExpandingArrayWithOptionalElem<2>>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_LAYER(AdaptiveMaxPool2d);
+ACCRUE_DETAIL_LAYER(AdaptiveMaxPool2d);
 
 class AdaptiveMaxPool3dImpl
     : public Cloneable<AdaptiveMaxPool3dImpl,
-                       AdaptiveMaxPoolImpl<3, ExpandingArrayWithOptionalElem<3>>> {
+                       detail::AdaptiveMaxPoolImpl<3, ExpandingArrayWithOptionalElem<3>>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_LAYER(AdaptiveMaxPool3d);
-
-/// The base class of AdaptiveAvgPool1d, AdaptiveAvgPool2d and AdaptiveAvgPool3d.
-template <std::size_t D, class Sizes>
-class AdaptiveAvgPoolImpl : public Module {
- public:
-  AdaptiveAvgPoolImpl(Sizes output_size)
-      : AdaptiveAvgPoolImpl(AdaptiveAvgPoolOptions<Sizes>(output_size)) {}
-  explicit AdaptiveAvgPoolImpl(const AdaptiveAvgPoolOptions<Sizes>& settings);
-
-  Tensor forward(const Tensor& input) const;
-  void pretty_print(std::ostream& out) const override;
-
-  AdaptiveAvgPoolOptions<Sizes> options;
-};
+ACCRUE_DETAIL_LAYER(AdaptiveMaxPool3d);
 
 class AdaptiveAvgPool1dImpl
-    : public Cloneable<AdaptiveAvgPool1dImpl, AdaptiveAvgPoolImpl<1, ExpandingArray<1>>> {
+    : public Cloneable<AdaptiveAvgPool1dImpl, detail::AdaptiveAvgPoolImpl<1, ExpandingArray<1>>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_LAYER(AdaptiveAvgPool1d);
+ACCRUE_DETAIL_LAYER(AdaptiveAvgPool1d);
 
 class AdaptiveAvgPool2dImpl
     : public Cloneable<AdaptiveAvgPool2dImpl,
-                       AdaptiveAvgPoolImpl<2, ExpandingArrayWithOptionalElem<2>>> {
+                       detail::AdaptiveAvgPoolImpl<2, ExpandingArrayWithOptionalElem<2>>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_LAYER(AdaptiveAvgPool2d);
+ACCRUE_DETAIL_LAYER(AdaptiveAvgPool2d);
 
 class AdaptiveAvgPool3dImpl
     : public Cloneable<AdaptiveAvgPool3dImpl,
-                       AdaptiveAvgPoolImpl<3, ExpandingArrayWithOptionalElem<3>>> {
+                       detail::AdaptiveAvgPoolImpl<3, ExpandingArrayWithOptionalElem<3>>> {
  public:
   using Cloneable::Cloneable;
   void reset() override {}
 };
-ACCRUE_LAYER(AdaptiveAvgPool3d);
+ACCRUE_DETAIL_LAYER(AdaptiveAvgPool3d);
 
 }  // namespace nn
 }  // namespace accrue

@@ -1,10 +1,6 @@
 // Recurrent layers, and the cells that run one time step. All parameters are initialised uniformly
 // between -1 / sqrt(hidden_size) and 1 / sqrt(hidden_size). An initial state that you leave out is
 // zeros.
-//
-// As in libtorch, all have `reset_parameters`. The layers also have `all_weights` and
-// `flatten_parameters`, which does nothing here. The cells have `weight_ih`, `weight_hh`, `bias_ih`
-// and `bias_hh`.
 #pragma once
 
 #include <accrue/detail/setting.h>
@@ -177,7 +173,7 @@ class RNNImpl : public Cloneable<RNNImpl, detail::RecurrentLayers> {
 
   RNNOptions options;
 };
-ACCRUE_LAYER(RNN);
+ACCRUE_DETAIL_LAYER(RNN);
 
 /// A multi-layer GRU, whose `forward` is like RNN's. Each weight stacks the rows of the reset,
 /// update and new gates, in that order.
@@ -194,7 +190,7 @@ class GRUImpl : public Cloneable<GRUImpl, detail::RecurrentLayers> {
 
   GRUOptions options;
 };
-ACCRUE_LAYER(GRU);
+ACCRUE_DETAIL_LAYER(GRU);
 
 /// A multi-layer LSTM, whose `forward` is like RNN's but has the pair (h, c) as its state. Each
 /// weight stacks the rows of the input, forget, cell and output gates, in that order.
@@ -213,7 +209,7 @@ class LSTMImpl : public Cloneable<LSTMImpl, detail::RecurrentLayers> {
 
   LSTMOptions options;
 };
-ACCRUE_LAYER(LSTM);
+ACCRUE_DETAIL_LAYER(LSTM);
 
 /// One step of an RNN. `input` is [batch, input_size], or a vector for a single sample.
 class RNNCellImpl : public Cloneable<RNNCellImpl, detail::RecurrentCell> {
@@ -227,7 +223,7 @@ class RNNCellImpl : public Cloneable<RNNCellImpl, detail::RecurrentCell> {
 
   RNNCellOptions options;
 };
-ACCRUE_LAYER(RNNCell);
+ACCRUE_DETAIL_LAYER(RNNCell);
 
 /// One step of a GRU.
 class GRUCellImpl : public Cloneable<GRUCellImpl, detail::RecurrentCell> {
@@ -241,7 +237,7 @@ class GRUCellImpl : public Cloneable<GRUCellImpl, detail::RecurrentCell> {
 
   GRUCellOptions options;
 };
-ACCRUE_LAYER(GRUCell);
+ACCRUE_DETAIL_LAYER(GRUCell);
 
 /// One step of an LSTM. It takes the pair (h, c), and returns the next.
 class LSTMCellImpl : public Cloneable<LSTMCellImpl, detail::RecurrentCell> {
@@ -256,7 +252,7 @@ class LSTMCellImpl : public Cloneable<LSTMCellImpl, detail::RecurrentCell> {
 
   LSTMCellOptions options;
 };
-ACCRUE_LAYER(LSTMCell);
+ACCRUE_DETAIL_LAYER(LSTMCell);
 
 }  // namespace nn
 }  // namespace accrue

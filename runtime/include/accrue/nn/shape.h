@@ -5,7 +5,20 @@
 #include <accrue/nn/cloneable.h>
 #include <accrue/nn/options.h>
 
-namespace accrue::nn {
+namespace accrue {
+
+namespace detail {
+
+struct Pad2dOptions {
+  Pad2dOptions(ExpandingArray<4> amounts) : padding_(amounts) {}
+
+  /// Left, right, top and bottom.
+  ACCRUE_SETTING(ExpandingArray<4>, padding);
+};
+
+}  // namespace detail
+
+namespace nn {
 
 struct FlattenOptions {
   ACCRUE_SETTING(std::int64_t, start_dim, 1);
@@ -20,15 +33,9 @@ struct UnflattenOptions {
   ACCRUE_SETTING(std::vector<std::int64_t>, sizes);
 };
 
-struct Pad2dOptions {
-  Pad2dOptions(ExpandingArray<4> amounts) : padding_(amounts) {}
-
-  /// Left, right, top and bottom.
-  ACCRUE_SETTING(ExpandingArray<4>, padding);
-};
-using ReflectionPad2dOptions = Pad2dOptions;
-using ReplicationPad2dOptions = Pad2dOptions;
-using ZeroPad2dOptions = Pad2dOptions;
+using ReflectionPad2dOptions = detail::Pad2dOptions;
+using ReplicationPad2dOptions = detail::Pad2dOptions;
+using ZeroPad2dOptions = detail::Pad2dOptions;
 
 namespace functional {
 
@@ -59,7 +66,7 @@ class FlattenImpl : public Cloneable<FlattenImpl> {
 
   FlattenOptions options;
 };
-ACCRUE_LAYER(Flatten);
+ACCRUE_DETAIL_LAYER(Flatten);
 
 class UnflattenImpl : public Cloneable<UnflattenImpl> {
  public:
@@ -75,11 +82,12 @@ class UnflattenImpl : public Cloneable<UnflattenImpl> {
 
   UnflattenOptions options;
 };
-ACCRUE_LAYER(Unflatten);
+ACCRUE_DETAIL_LAYER(Unflatten);
 
 class ReflectionPad2dImpl : public Cloneable<ReflectionPad2dImpl> {
  public:
-  ReflectionPad2dImpl(ExpandingArray<4> padding) : ReflectionPad2dImpl(Pad2dOptions(padding)) {}
+  ReflectionPad2dImpl(ExpandingArray<4> padding)
+      : ReflectionPad2dImpl(ReflectionPad2dOptions(padding)) {}
   explicit ReflectionPad2dImpl(const ReflectionPad2dOptions& settings)
       : Cloneable("ReflectionPad2d"), options(settings) {}
 
@@ -88,11 +96,12 @@ class ReflectionPad2dImpl : public Cloneable<ReflectionPad2dImpl> {
 
   ReflectionPad2dOptions options;
 };
-ACCRUE_LAYER(ReflectionPad2d);
+ACCRUE_DETAIL_LAYER(ReflectionPad2d);
 
 class ReplicationPad2dImpl : public Cloneable<ReplicationPad2dImpl> {
  public:
-  ReplicationPad2dImpl(ExpandingArray<4> padding) : ReplicationPad2dImpl(Pad2dOptions(padding)) {}
+  ReplicationPad2dImpl(ExpandingArray<4> padding)
+      : ReplicationPad2dImpl(ReplicationPad2dOptions(padding)) {}
   explicit ReplicationPad2dImpl(const ReplicationPad2dOptions& settings)
       : Cloneable("ReplicationPad2d"), options(settings) {}
 
@@ -101,11 +110,11 @@ class ReplicationPad2dImpl : public Cloneable<ReplicationPad2dImpl> {
 
   ReplicationPad2dOptions options;
 };
-ACCRUE_LAYER(ReplicationPad2d);
+ACCRUE_DETAIL_LAYER(ReplicationPad2d);
 
 class ZeroPad2dImpl : public Cloneable<ZeroPad2dImpl> {
  public:
-  ZeroPad2dImpl(ExpandingArray<4> padding) : ZeroPad2dImpl(Pad2dOptions(padding)) {}
+  ZeroPad2dImpl(ExpandingArray<4> padding) : ZeroPad2dImpl(ZeroPad2dOptions(padding)) {}
   explicit ZeroPad2dImpl(const ZeroPad2dOptions& settings)
       : Cloneable("ZeroPad2d"), options(settings) {}
 
@@ -114,6 +123,7 @@ class ZeroPad2dImpl : public Cloneable<ZeroPad2dImpl> {
 
   ZeroPad2dOptions options;
 };
-ACCRUE_LAYER(ZeroPad2d);
+ACCRUE_DETAIL_LAYER(ZeroPad2d);
 
-}  // namespace accrue::nn
+}  // namespace nn
+}  // namespace accrue

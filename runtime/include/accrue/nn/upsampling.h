@@ -106,7 +106,7 @@ class UpsampleImpl : public Cloneable<UpsampleImpl> {
 
   UpsampleOptions options;
 };
-ACCRUE_LAYER(Upsample);
+ACCRUE_DETAIL_LAYER(Upsample);
 
 class PixelShuffleImpl : public Cloneable<PixelShuffleImpl> {
  public:
@@ -118,7 +118,7 @@ class PixelShuffleImpl : public Cloneable<PixelShuffleImpl> {
 
   PixelShuffleOptions options;
 };
-ACCRUE_LAYER(PixelShuffle);
+ACCRUE_DETAIL_LAYER(PixelShuffle);
 
 class PixelUnshuffleImpl : public Cloneable<PixelUnshuffleImpl> {
  public:
@@ -130,7 +130,7 @@ class PixelUnshuffleImpl : public Cloneable<PixelUnshuffleImpl> {
 
   PixelUnshuffleOptions options;
 };
-ACCRUE_LAYER(PixelUnshuffle);
+ACCRUE_DETAIL_LAYER(PixelUnshuffle);
 
 }  // namespace nn
 }  // namespace accrue
