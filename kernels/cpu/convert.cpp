@@ -73,20 +73,18 @@ HWY_NOINLINE void gather(T* to, const T* from, std::int64_t stride, std::int64_t
   });
 }
 
-template <class To, class From>
-void convert(void* destination, std::int64_t to_stride, const void* source,
-             std::int64_t from_stride, std::int64_t count);
-
 /// Two conversions that have vector loops, for a pair of types or a stride that has none.
-template <class To, class Middle, class From>
-HWY_NOINLINE void convert_through(To* to, const void* source, std::int64_t stride,
+HWY_NOINLINE void convert_through(ScalarType middle, ScalarType to_type, void* to,
+                                  ScalarType from_type, const void* from, std::int64_t stride,
                                   std::int64_t count) {
   constexpr std::int64_t kRun = 256;
-  HWY_ALIGN std::byte buffer[kRun * sizeof(Middle)];
+  HWY_ALIGN std::byte buffer[kRun * sizeof(double)];
+  const Converter first = converter(middle, from_type), second = converter(to_type, middle);
   for (std::int64_t i = 0; i < count; i += kRun) {
     const std::int64_t run = std::min(kRun, count - i);
-    convert<Middle, From>(buffer, 1, static_cast<const From*>(source) + i * stride, stride, run);
-    convert<To, Middle>(to + i, 1, buffer, 1, run);
+    first(buffer, 1, static_cast<const std::byte*>(from) + i * stride * elementSize(from_type),
+          stride, run);
+    second(static_cast<std::byte*>(to) + i * elementSize(to_type), 1, buffer, 1, run);
   }
 }
 
@@ -110,18 +108,19 @@ void convert(void* destination, std::int64_t to_stride, const void* source,
                          (kByteAndFloat<To, From> && std::is_same_v<To, bool>)) {
       for (std::int64_t i = 0; i < count; ++i) to[i] = convert_one<To, From>(source, i);
       return;
-    } else if constexpr (kIsFloating<To> && kIsFloating<From>) {
-      return convert_through<To, float, From>(to, source, 1, count);
     }
   }
   if constexpr (kIsFloating<To> && kIsFloating<From>) {
-    using Bits = typename Packing<From>::Bits;
     if (to_stride == 1 && count >= kWorthGathering) {
       if constexpr (std::is_same_v<To, From>) {
+        using Bits = typename Packing<From>::Bits;
         return gather(static_cast<Bits*>(destination), static_cast<const Bits*>(source),
                       from_stride, count);
       } else {
-        return convert_through<To, From, From>(to, source, from_stride, count);
+        // What is contiguous here is float64 to or from half precision.
+        constexpr ScalarType kFrom = scalar_type_of<From>();
+        return convert_through(from_stride == 1 ? kFloat32 : kFrom, scalar_type_of<To>(), to, kFrom,
+                               source, from_stride, count);
       }
     }
   }
