@@ -1,9 +1,11 @@
 // accrue bench
+#include <cmath>
 #include <iostream>
 
 #include "bench/driver/run.h"
 #include "bench/own/entry.h"
 #include "bench/plan/plan.h"
+#include "bench/results/inconclusive.h"
 #include "cli/commands.h"
 #include "cli/support/process.h"
 
@@ -13,6 +15,13 @@ namespace {
 using bench::Options;
 
 CLI::Validator between(int least, int most) { return CLI::Range(least, most).description(""); }
+
+CLI::Validator seconds() {
+  const auto refuse_nan = [](const std::string& text) {
+    return std::isnan(std::strtod(text.c_str(), nullptr)) ? text + " is not a number" : "";
+  };
+  return (CLI::Range(0.0, 1e6) & CLI::Validator(refuse_nan, "")).description("");
+}
 
 /// A flag that takes several values, with spaces or commas between them.
 template <class Values>
@@ -70,7 +79,7 @@ void add_axis_flags(CLI::App& group, Options& options) {
 void add_peer_flags(CLI::App& group, Options& options) {
   group
       .add_option("--kernel", options.kernels,
-                  "Your kernels: a .cpp, .cu or .so file that uses accrue/bench.h")
+                  "Your kernels: a .cpp, .cu or .so file that uses accrue/bench.h, or a .py file")
       ->type_name("FILE");
   group
       .add_option("--cxxflag", options.compile_flags, "One more flag for them, as in --cxxflag=-lm")
@@ -96,18 +105,24 @@ void add_peer_flags(CLI::App& group, Options& options) {
 }
 
 void add_output_flags(CLI::App& group, Options& options) {
+  group.add_option("--baseline", options.baseline, "The row that ratios are to (default: accrue)")
+      ->type_name("NAME");
   group
-      .add_option("--samples", options.samples, "Of each row (default: 9, or 5 for a transformer)")
-      ->check(between(1, 100'000));
+      .add_option("--max-time", options.max_seconds,
+                  "Seconds to sample a case while its medians are not stable (default: 1)")
+      ->check(seconds());
+  group.add_option("--samples", options.samples, "Take exactly this many of each row instead")
+      ->check(between(1, 100'000))
+      ->excludes("--max-time");
   group
       .add_option("--timeout", options.timeout_seconds,
                   "Seconds for a check or a sample; 0 is no limit (default: 120)")
-      ->check(CLI::Range(0.0, 1e6).description(""));
+      ->check(seconds());
   group.add_option("--json", options.json, "Save the results, for compare and report")
       ->type_name("FILE");
   group.add_option("--csv", options.csv, "Save them as a table")->type_name("FILE");
   group.add_flag("--strict", options.strict,
-                 "Exit with 1 if a target is missed, as for a wrong row");
+                 "Exit with 1 if accrue misses a target, or 3 if one has no verdict");
 }
 
 /// This program is its own worker. The empty group hides the command.
@@ -150,7 +165,7 @@ void add_bench_command(CLI::App& program) {
       if (*output == "-") *output = "/dev/stdout";
     }
     try {
-      bench::run_bench(*options);
+      if (!bench::run_bench(*options)) bench::exit_as_inconclusive();
     } catch (const ToolError& error) {
       std::cerr << error.log;
       throw;

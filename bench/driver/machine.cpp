@@ -1,12 +1,13 @@
 #include "bench/driver/machine.h"
 
 #include <accrue/accrue.h>
-#include <benchmark/benchmark.h>
 #include <sched.h>
 #include <sys/utsname.h>
 
+#include <bit>
 #include <ctime>
 #include <fstream>
+#include <thread>
 
 #include "bench/own/entry.h"
 #include "bench/results/figures.h"
@@ -37,10 +38,18 @@ double free_memory() {
 
 Device host() {
   Device cpu{.name = "cpu", .memory = free_memory(), .l2_cache = 1 << 20, .last_cache = 32 << 20};
-  for (const auto& cache : benchmark::CPUInfo::Get().caches) {
-    if (cache.level == 2) cpu.l2_cache = cache.size;
-    const int copies = std::max(core_count() / std::max(cache.num_sharing, 1), 1);
-    if (cache.level >= 2) cpu.last_cache = static_cast<double>(cache.size) * copies;
+  for (const fs::path& cache : entries("/sys/devices/system/cpu/cpu0/cache", "index")) {
+    int level = 0, sharers = 0;
+    double kibibytes = 0;
+    std::string mask;
+    std::ifstream(cache / "level") >> level;
+    std::ifstream(cache / "size") >> kibibytes;
+    std::ifstream(cache / "shared_cpu_map") >> mask;
+    if (level < 2 || kibibytes <= 0) continue;
+    for (const std::string& word : split(mask, ","))
+      sharers += std::popcount(std::strtoul(word.c_str(), nullptr, 16));
+    if (level == 2) cpu.l2_cache = 1024 * kibibytes;
+    cpu.last_cache = 1024 * kibibytes * std::max(core_count() / std::max(sharers, 1), 1);
   }
   return cpu;
 }
@@ -105,7 +114,7 @@ std::vector<Device> default_devices(std::string& no_gpu) {
 int core_count() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return benchmark::CPUInfo::Get().num_cpus;
+  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 
 bool has_amx() { return contains(field("/proc/cpuinfo", "flags"), "amx_bf16"); }

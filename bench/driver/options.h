@@ -40,6 +40,8 @@ struct Options {
   std::string cache_folder;
 
   std::optional<int> samples;
+  double max_seconds = 1;
+  std::string baseline;
   double timeout_seconds = 120;
   std::string json;
   std::string csv;

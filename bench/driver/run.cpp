@@ -7,9 +7,9 @@
 #include "bench/driver/runner.h"
 #include "bench/driver/table.h"
 #include "bench/plan/plan.h"
-#include "bench/results/figures.h"
 #include "bench/results/files.h"
 #include "bench/results/replace_file.h"
+#include "bench/results/standings.h"
 #include "cli/support/signals.h"
 
 namespace cli::bench {
@@ -58,6 +58,14 @@ void require_a_case_for_a_kernel(const Plan& plan, const Peers& peers, const Opt
                            (kernel.takes_stride ? "" : ", with no stride"));
 }
 
+Strings row_names(const Plan& plan) {
+  Strings names;
+  for (const Trial& trial : plan) {
+    for (const Entrant& entrant : trial.entrants) names.push_back(entrant.by);
+  }
+  return names;
+}
+
 void measure(const Plan& plan, const Options& options, Workers& workers, Results& results,
              std::ostream& out) {
   const Trial* previous = nullptr;
@@ -66,20 +74,21 @@ void measure(const Plan& plan, const Options& options, Workers& workers, Results
       workers.end_all();
     previous = &trial;
     Case work = trial.work;
-    work.rows = run_trial(trial, workers, sample_in_turns);
+    work.rows =
+        run_trial(trial, workers, sample_in_turns(options.samples ? 0 : options.max_seconds));
     for (const Goal& goal : trial.goals) {
       if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);
     }
     results.cases.push_back(work);
     save(options, results, /*last=*/false);
-    print_case(out, work);
+    print_last_case(out, results);
   }
   results.complete = true;
 }
 
 }  // namespace
 
-void run_bench(const Options& options) {
+bool run_bench(const Options& options) {
   refuse_overwriting(options);
   const SignalCatcher catcher;
   std::string no_gpu;
@@ -99,7 +108,7 @@ void run_bench(const Options& options) {
   require_a_case_for_a_kernel(plan, peers, options);
   if (options.list) {
     for (const Trial& trial : plan) std::cout << printable(trial.work.name) << '\n';
-    return;
+    return true;
   }
   for (const std::string& peer : peers_for(plan)) {
     if (options.peers.empty() || is_one_of(peer, options.peers))
@@ -107,7 +116,15 @@ void run_bench(const Options& options) {
   }
   plan = make_plan(options, devices, peers, toolchain, left_out);
 
+  require_baseline(options.baseline, row_names(plan));
+  // Where a sample is costly, a plan asks for fewer than a verdict needs.
+  for (Trial& trial : plan) {
+    if (!options.samples && trial.work.unit == Unit::Seconds)
+      trial.samples = std::max<int>(trial.samples, kFewestSamples);
+  }
+
   Results results = describe_run(devices);
+  results.baseline = options.baseline;
   results.flags = own_flags();
   results.peers = peers.versions;
   results.missing = peers.missing;
@@ -130,6 +147,7 @@ void run_bench(const Options& options) {
   }
   const Tally tally = finish();
   if (tally.wrong > 0 || (options.strict && tally.missed > 0)) throw ChecksFailed();
+  return !options.strict || tally.unjudged == 0;
 }
 
 }  // namespace cli::bench

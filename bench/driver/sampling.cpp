@@ -1,64 +1,68 @@
 #include "bench/driver/sampling.h"
 
-#include <benchmark/benchmark.h>
+#include <algorithm>
+#include <chrono>
+
+#include "bench/results/statistics.h"
 
 namespace cli::bench {
 namespace {
 
-constexpr double kSampleSeconds = 0.002;
-
-class Silence : public benchmark::BenchmarkReporter {
-  bool ReportContext(const Context& /*context*/) override { return true; }
-  void ReportRuns(const std::vector<Run>& /*runs*/) override {}
-};
-
-struct Sample {
-  std::int64_t steps = 0;
-  double seconds = 0;
-};
-
-/// With 0 steps, Google Benchmark finds how many make a sample long enough.
-std::optional<Sample> take(const Timer& timer, std::int64_t steps) {
-  std::optional<Sample> last;
-  auto* entry = benchmark::RegisterBenchmark("sample", [&](benchmark::State& state) {
-    while (state.KeepRunningBatch(state.max_iterations)) {
-      last.reset();
-      const std::optional<double> seconds = timer(state.max_iterations);
-      if (!seconds) return state.SkipWithError("it dropped out");
-      state.SetIterationTime(*seconds);
-      last = {static_cast<std::int64_t>(state.max_iterations), *seconds};
+/// How many steps make a sample long enough, or 0 if the contestant dropped out.
+std::int64_t steps_per_sample(const Timer& timer) {
+  // A sample is short, so that the system interrupts few of them.
+  constexpr double kSampleSeconds = 0.001, kLongerThanAPause = 0.1;
+  constexpr std::int64_t kMostSteps = 1'000'000'000;
+  std::int64_t steps = 1;
+  // One long timing may have been a pause, so it takes two.
+  for (int long_enough = 0; long_enough < 2 && steps < kMostSteps;) {
+    const std::optional<double> seconds = timer(steps);
+    if (!seconds) return 0;
+    if (*seconds >= kLongerThanAPause) break;
+    if (*seconds >= kSampleSeconds) {
+      ++long_enough;
+    } else {
+      const double growth = std::min(1.2 * kSampleSeconds / *seconds, 100.0);
+      steps = static_cast<std::int64_t>(static_cast<double>(steps) * growth) + 1;
+      long_enough = 0;
     }
-  });
-  entry->UseManualTime()->Repetitions(1);
-  if (steps == 0) {
-    entry->MinTime(kSampleSeconds);
-  } else {
-    entry->Iterations(steps);
   }
-  Silence silence;
-  benchmark::RunSpecifiedBenchmarks(&silence, "sample");
-  benchmark::ClearRegisteredBenchmarks();
-  return last;
+  return steps;
 }
 
 }  // namespace
 
-std::vector<std::vector<double>> sample_in_turns(const std::vector<Timer>& timers, int rounds) {
-  std::vector<std::int64_t> steps(timers.size());
-  for (std::size_t i = 0; i < timers.size(); ++i)
-    steps[i] = take(timers[i], 0).value_or(Sample()).steps;
+Sampler sample_in_turns(double max_seconds) {
+  return [max_seconds](const std::vector<Timer>& timers, int rounds) {
+    std::vector<std::int64_t> steps(timers.size());
+    std::ranges::transform(timers, steps.begin(), steps_per_sample);
+    std::vector<Samples> samples(timers.size());
 
-  std::vector<std::vector<double>> samples(timers.size());
-  for (int round = 0; round < rounds; ++round) {
-    for (std::size_t turn = 0; turn < timers.size(); ++turn) {
-      const std::size_t i = round % 2 == 0 ? turn : timers.size() - 1 - turn;
-      if (const std::optional<Sample> sample =
-              steps[i] > 0 ? take(timers[i], steps[i]) : std::nullopt) {
-        samples[i].push_back(sample->seconds / static_cast<double>(sample->steps));
+    const auto deadline =
+        std::chrono::steady_clock::now() + std::chrono::duration<double>(max_seconds);
+    const auto is_done = [&](int round) {
+      if (round < rounds) return false;
+      if (std::chrono::steady_clock::now() >= deadline) return true;
+      // Looking after every round would more often catch an interval that is narrow by chance.
+      if ((round - rounds) % kBatches != 0) return false;
+      for (std::size_t i = 0; i < timers.size(); ++i) {
+        if (steps[i] > 0 && !has_settled(samples[i])) return false;
+      }
+      return true;
+    };
+    for (int round = 0; !is_done(round); ++round) {
+      for (std::size_t turn = 0; turn < timers.size(); ++turn) {
+        const std::size_t i = round % 2 == 0 ? turn : timers.size() - 1 - turn;
+        if (const std::optional<double> seconds =
+                steps[i] > 0 ? timers[i](steps[i]) : std::nullopt) {
+          samples[i].push_back(*seconds / static_cast<double>(steps[i]));
+        } else {
+          steps[i] = 0;
+        }
       }
     }
-  }
-  return samples;
+    return samples;
+  };
 }
 
 }  // namespace cli::bench

@@ -1,4 +1,4 @@
-// Takes timed samples with Google Benchmark.
+// Takes timed samples.
 #pragma once
 
 #include <cstdint>
@@ -8,16 +8,16 @@
 
 namespace cli::bench {
 
-/// Returns the seconds that so many steps took, or nothing if the contestant has dropped out. It
-/// must not throw.
+/// Returns the seconds that so many steps took, or nothing if the contestant has dropped out.
 using Timer = std::function<std::optional<double>(std::int64_t steps)>;
 
 /// Takes at least `rounds` samples with each timer.
 using Sampler =
     std::function<std::vector<std::vector<double>>(const std::vector<Timer>& timers, int rounds)>;
 
-/// For each timer, the seconds per step of each round. They take turns, in an order that reverses
-/// with each round, so that a drift in the machine's speed favours none.
-std::vector<std::vector<double>> sample_in_turns(const std::vector<Timer>& timers, int rounds);
+/// Gives the seconds per step of each round. The timers take turns, in an order that reverses with
+/// each round, so that a drift in the machine's speed favours none. After the rounds that were
+/// asked for, it goes on until every median has settled or `max_seconds` have passed.
+Sampler sample_in_turns(double max_seconds);
 
 }  // namespace cli::bench

@@ -9,9 +9,16 @@ namespace {
 
 using Verdict = std::optional<Target>;
 
-std::optional<Figures> figures_by(const Case& work, const std::string& by) {
-  const Row* row = find_row(work, by);
-  return row ? figures_of(work, *row) : std::nullopt;
+/// Null unless it was measured.
+const Row* row_by(const Case& work, const std::string& by) { return baseline_of(work, by); }
+
+double median(const Row* row) { return quantile(row->samples, 0.5); }
+
+/// `target`, with no verdict unless all the rows that it rests on are stable.
+Target resting_on(const Case& work, const std::vector<const Row*>& rows, Target target) {
+  target.judged = std::ranges::all_of(rows, [&](const Row* row) { return is_stable(work, *row); });
+  target.met = target.met && target.judged;
+  return target;
 }
 
 std::string times(double factor) {
@@ -24,76 +31,78 @@ std::string times(double factor) {
 
 Goal faster_than(const std::string& theirs, double factor, const std::string& ours) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const auto first = figures_by(work, ours), second = figures_by(work, theirs);
+    const Row *first = row_by(work, ours), *second = row_by(work, theirs);
     if (!first || !second) return {};
-    const double ratio = second->median / first->median;
-    return Target{(ours == "accrue" ? "" : ours + " ") + times(factor) + " " + theirs,
-                  format_ratio(ratio), ratio >= factor};
+    const double ratio = median(second) / median(first);
+    return resting_on(work, {first, second},
+                      {(ours == "accrue" ? "" : ours + " ") + times(factor) + " " + theirs,
+                       format_ratio(ratio), ratio >= factor});
   };
 }
 
 Goal never_behind_a_peer(double factor) {
-  return [=](const Case& work, const Results&) {
-    Verdict verdict;
-    double least = INFINITY;
-    for (const Row& row : work.rows) {
-      const double ratio = figures_of(work, row).value_or(Figures()).ratio.value_or(INFINITY);
-      if (row.role != Role::Peer || ratio >= least) continue;
-      least = ratio;
-      verdict = {times(factor) + " the best peer", format_ratio(ratio) + " " + row.by,
-                 ratio >= factor};
-    }
-    return verdict;
+  return [=](const Case& work, const Results&) -> Verdict {
+    const Row *ours = row_by(work, "accrue"), *best = best_peer(work);
+    if (!ours || !best || median(ours) <= 0) return {};
+    const double ratio = median(best) / median(ours);
+    return resting_on(
+        work, {ours, best},
+        {times(factor) + " the best peer", format_ratio(ratio) + " " + best->by, ratio >= factor});
   };
 }
 
 Goal share_of_limit(double share) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const std::optional<double> found = figures_by(work, "accrue").value_or(Figures()).share;
+    const Row *ours = row_by(work, "accrue"), *limit = best_limit(work);
+    const std::optional<double> found = ours ? figures_of(work, *ours)->share : std::nullopt;
     if (!found) return {};
-    return Target{format_fixed(100 * share, 0) + "% of the limit", format_percent(*found),
-                  *found >= share};
+    // The row is named, since it is no limit where accrue is far above it.
+    return resting_on(work, {ours, limit},
+                      {times(share) + " the bandwidth of " + in_quotes(limit->by),
+                       format_ratio(*found), *found >= share});
   };
 }
 
 Goal at_most_times(double factor, const std::string& other) {
   return [=](const Case& work, const Results&) -> Verdict {
-    if (!figures_by(work, "accrue") || !figures_by(work, other)) return {};
-    std::vector<double> ratios = find_row(work, "accrue")->samples;
-    for (std::size_t i = 0; i < ratios.size(); ++i)
-      ratios[i] /= find_row(work, other)->samples.at(i);
+    const Row *ours = row_by(work, "accrue"), *theirs = row_by(work, other);
+    if (!ours || !theirs) return {};
+    Samples ratios = ours->samples;
+    for (std::size_t i = 0; i < ratios.size(); ++i) ratios[i] /= theirs->samples.at(i);
     const double ratio = quantile(ratios, 0.5);
-    return Target{"at most " + times(factor) + " " + in_quotes(other), format_fixed(ratio, 3) + "x",
-                  ratio <= factor};
+    return resting_on(work, {ours, theirs},
+                      {"at most " + times(factor) + " " + in_quotes(other),
+                       format_fixed(ratio, 3) + "x", ratio <= factor});
   };
 }
 
 Goal below_times_case(double factor, const std::string& name) {
   return [=](const Case& work, const Results& results) -> Verdict {
     const Case* other = find_case(results, name);
-    const auto ours = figures_by(work, "accrue"),
-               base = other ? figures_by(*other, "accrue") : std::nullopt;
-    if (!ours || !base || base->median <= 0) return {};
-    const double ratio = ours->median / base->median;
-    return Target{"under " + times(factor) + " " + in_quotes(name), format_ratio(ratio),
-                  ratio < factor};
+    const Row *ours = row_by(work, "accrue"), *base = other ? row_by(*other, "accrue") : nullptr;
+    if (!ours || !base || median(base) <= 0) return {};
+    const double ratio = median(ours) / median(base);
+    return resting_on(
+        work, {ours, base},
+        {"under " + times(factor) + " " + in_quotes(name), format_ratio(ratio), ratio < factor});
   };
 }
 
 Goal below(double bound) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const auto ours = figures_by(work, "accrue");
+    const Row* ours = row_by(work, "accrue");
     if (!ours) return {};
-    return Target{"under " + format_value(bound, work.unit), format_value(ours->median, work.unit),
-                  ours->median < bound};
+    return resting_on(work, {ours},
+                      {"under " + format_value(bound, work.unit),
+                       format_value(median(ours), work.unit), median(ours) < bound});
   };
 }
 
 Goal is_zero() {
   return [](const Case& work, const Results&) -> Verdict {
-    const auto ours = figures_by(work, "accrue");
+    const Row* ours = row_by(work, "accrue");
     if (!ours) return {};
-    return Target{"none", format_value(ours->median, work.unit), ours->median == 0};
+    return Target{"none", format_value(median(ours), work.unit), median(ours) == 0};
   };
 }
 
@@ -110,13 +119,15 @@ Goal more_accurate(const std::string& ours, const std::string& theirs, double fa
 
 Goal under_peak(double bytes_per_second) {
   return [=](const Case& work, const Results&) -> Verdict {
-    double most = 0;
-    for (const Row& row : work.rows) {
-      most = std::max(most, figures_of(work, row).value_or(Figures()).bytes_per_second.value_or(0));
-    }
+    const auto bandwidth = [&](const Row& row) {
+      return figures_of(work, row).value_or(Figures()).bytes_per_second.value_or(0);
+    };
+    const Row& fastest = *std::ranges::max_element(work.rows, {}, bandwidth);
+    const double most = bandwidth(fastest);
     if (most == 0) return {};
-    return Target{"all under the memory's peak", format_percent(most / bytes_per_second),
-                  most < bytes_per_second};
+    return resting_on(work, {&fastest},
+                      {"all under the memory's peak", format_percent(most / bytes_per_second),
+                       most < bytes_per_second});
   };
 }
 

@@ -1,37 +1,21 @@
 #include "bench/results/compare.h"
 
-#include <algorithm>
-#include <limits>
+#include <cmath>
+#include <functional>
 
-#include "bench/results/figures.h"
 #include "bench/results/names.h"
 #include "bench/results/phrases.h"
-#include "bench/results/statistics.h"
-#include "cli/support/text.h"
+#include "bench/results/standings.h"
 
 namespace cli::bench {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// The chance that unchanged code has any regression, were the samples the only noise.
-constexpr double kFalseAlarms = 0.05;
-
-/// With fewer samples than this, a time says too little of its own spread, and needs the wide
-/// margin.
-constexpr std::size_t kFewestSamples = 5;
-constexpr double kWideMargin = 0.5;
-
 /// How much an error may grow where the bits do not repeat, so that the error is itself random.
 constexpr double kRandomErrorMargin = 1;
 
-/// A change in a median, which stands only if the rank test passes beside all the others.
-struct Claim {
-  std::size_t finding = 0;
-  Verdict verdict = Verdict::Regression;
-  double p_value = 1;
-  bool apart = false;  ///< No samples overlap, which is the most that a few of them can show.
-};
+/// A row need not feel a change in the machine as the controls do, so this part of their drift
+/// counts as an error.
+constexpr double kDriftError = 0.25;
 
 /// Everything but its samples that makes `row` worse than `old`, which may be null.
 Strings faults_of(const Row* old, const Row& row, double threshold) {
@@ -52,111 +36,192 @@ Strings faults_of(const Row* old, const Row& row, double threshold) {
   return faults;
 }
 
+bool is_judged(const Row& row) { return row.role != Role::Peer && row.role != Role::Limit; }
+
+/// One row in both runs.
+struct Pair {
+  const Row* before;
+  const Row* after;
+
+  Estimate change() const { return median_of(after->samples) / median_of(before->samples); }
+  bool stable() const { return is_stable(before->samples) && is_stable(after->samples); }
+};
+
+/// The row's change, beside controls that were sampled in turns with it. Each control gives an
+/// estimate. This is their median, widened by their disagreement and by their drift.
+Estimate change_beside(const Pair& row, const std::vector<Pair>& controls) {
+  Samples values, lows, highs, strays;
+  for (const Pair& control : controls) {
+    const Estimate change = ratio_of(row.after->samples, control.after->samples) /
+                            ratio_of(row.before->samples, control.before->samples);
+    values.push_back(change.value);
+    lows.push_back(change.low);
+    highs.push_back(change.high);
+  }
+  const Estimate change{quantile(values, 0.5), quantile(lows, 0.5), quantile(highs, 0.5)};
+  for (const double value : values) strays.push_back(std::abs(std::log(value / change.value)));
+  const double drift = std::log(row.change().value / change.value);
+  return change.widened(quantile(strays, 0.5)).widened(kDriftError * drift);
+}
+
 class Judge {
  public:
   Judge(const Results& before, const Results& after, double threshold)
-      : drifts_(before, after), threshold_(threshold) {}
-
-  /// `old_work` is null for a new case, where only a wrong row is worth a finding.
-  void add_case(const Case* old_work, const Case& work) {
-    for (const Row& row : work.rows) {
-      if (is_control(row)) continue;
-      const Row* old = old_work != nullptr ? find_row(*old_work, row.by) : nullptr;
-      if (const Strings faults = faults_of(old, row, threshold_); !faults.empty()) {
-        findings_.push_back(
-            {work.name, row.by, Verdict::Regression, join(faults, "; "), kInfinity});
-      } else if (old != nullptr) {
-        add_pair(old_work->unit, *old, work, row);
-      } else if (old_work != nullptr) {
-        findings_.push_back({work.name, row.by, Verdict::NotCompared, "only in the second run"});
+      : before_(before), after_(after), threshold_(threshold) {
+    Samples moves;
+    for (const Case& work : after.cases) {
+      for (const Pair& control : controls_of(work)) {
+        const double move = std::abs(std::log(control.change().value));
+        if (std::isfinite(move)) moves.push_back(move);
       }
+    }
+    if (!moves.empty()) noise_ = std::expm1(quantile(moves, 0.9));
+  }
+
+  std::optional<double> noise() const { return noise_; }
+
+  /// In a case that is new, only a wrong row is worth a finding.
+  void add_findings(const Case& work, std::vector<Finding>& findings) const {
+    const Case* old_work = find_case(before_, work.name);
+    for (const Row& row : work.rows) {
+      if (!is_judged(row)) continue;
+      const Row* old = old_work != nullptr ? find_row(*old_work, row.by) : nullptr;
+      Finding finding{work.name, row.by, row.role};
+      if (const Strings faults = faults_of(old, row, threshold_); !faults.empty()) {
+        finding.verdict = Verdict::Regression;
+        finding.text = join(faults, "; ");
+      } else if (old != nullptr) {
+        judge(old_work->unit, work, {old, &row}, finding);
+      } else if (old_work != nullptr) {
+        finding.text = "only in the second run";
+      } else {
+        continue;
+      }
+      findings.push_back(finding);
     }
     if (old_work == nullptr) return;
     for (const Row& old : old_work->rows) {
-      if (is_control(old) || find_row(work, old.by) != nullptr) continue;
-      findings_.push_back({work.name, old.by, Verdict::NotCompared, "only in the first run"});
+      if (!is_judged(old) || find_row(work, old.by) != nullptr) continue;
+      const Verdict verdict = is_measured(&old) ? Verdict::Inconclusive : Verdict::NotCompared;
+      findings.push_back({work.name, old.by, old.role, verdict, "only in the first run"});
     }
   }
 
-  Comparison finish() && {
-    for (const Verdict verdict : {Verdict::Regression, Verdict::Improvement}) settle(verdict);
-    return {std::move(findings_), drifts_.typical()};
+ private:
+  /// The timed rows whose code is the same in both runs, so that a change in them is the machine's.
+  std::vector<Pair> controls_of(const Case& work) const {
+    const Case* old_work = find_case(before_, work.name);
+    if (old_work == nullptr || old_work->unit != Unit::Seconds || work.unit != Unit::Seconds)
+      return {};
+    std::vector<Pair> controls;
+    for (const Row& row : work.rows) {
+      const auto is_new_version = [&](const auto& peer) {
+        return row.by.starts_with(peer.first) && before_.peers.contains(peer.first) &&
+               before_.peers.at(peer.first) != peer.second;
+      };
+      const Row* old = find_row(*old_work, row.by);
+      if (!is_judged(row) && is_measured(old) && is_measured(&row) &&
+          std::ranges::none_of(after_.peers, is_new_version)) {
+        controls.push_back({old, &row});
+      }
+    }
+    return controls;
   }
 
- private:
-  void add_pair(Unit old_unit, const Row& old, const Case& work, const Row& row) {
-    Finding& finding = findings_.emplace_back(Finding{work.name, row.by, Verdict::NotCompared});
+  void judge(Unit old_unit, const Case& work, const Pair& pair, Finding& finding) const {
+    const Row &old = *pair.before, &row = *pair.after;
+    finding.verdict = Verdict::Inconclusive;
     if (old_unit != work.unit) {
       finding.text = "was in " + name_of(old_unit) + ", now in " + name_of(work.unit);
     } else if (old.status != row.status) {
       finding.text = "was " + name_of(old.status) + ", now " + name_of(row.status);
       if (!row.note.empty()) finding.text += ": " + row.note;
-    } else if (row.status == Status::Measured) {
-      weigh_samples(old, work, row, finding);
-    } else {
+      if (!is_measured(&old)) finding.verdict = Verdict::NotCompared;
+    } else if (row.status != Status::Measured) {
       finding.text = name_of(row.status) + " in both runs";
       if (row.status == Status::Simulated) finding.verdict = Verdict::Unchanged;
+      if (row.status == Status::Skipped) finding.verdict = Verdict::NotCompared;
+    } else if (const Case* wrong = where_wrong(after_, work, row)) {
+      finding.text = "wrong in " + in_quotes(wrong->name);
+    } else {
+      weigh_samples(work, pair, finding);
     }
   }
 
-  void weigh_samples(const Row& old, const Case& work, const Row& row, Finding& finding) {
-    const Drift drift = drifts_.of(work);
-    const double from = quantile(old.samples, 0.5);
-    const double to = quantile(row.samples, 0.5);
-    finding.change = (from == to ? 1 : to / from) / drift.factor;
-    finding.verdict = finding.change > 1 + threshold_ ? Verdict::Unsure : Verdict::Unchanged;
-    finding.text = format_value(from, work.unit) + " -> " + format_value(to, work.unit);
-    if (from > 0) finding.text += ", " + format_change(to / from);
-    if (drift.factor != 1) finding.text += " (machine " + format_change(drift.factor) + ")";
+  void weigh_samples(const Case& work, const Pair& row, Finding& finding) const {
+    const bool timed = work.unit == Unit::Seconds;
+    const Estimate raw = timed ? row.change() : Estimate{row.change().value};
+    const Estimate alone = timed ? raw.widened(std::log1p(noise_.value_or(0))) : raw;
+    std::vector<Pair> controls = controls_of(work);
+    const auto stable_controls = std::ranges::count_if(controls, &Pair::stable);
+    if (stable_controls > 0) std::erase_if(controls, std::not_fn(&Pair::stable));
+    const Estimate change = controls.empty() ? alone : change_beside(row, controls);
 
-    const bool few = work.unit == Unit::Seconds &&
-                     std::min(old.samples.size(), row.samples.size()) < kFewestSamples;
-    const double bar = 1 + std::max({threshold_, drift.noise, few ? kWideMargin : 0});
-    // Drift can excuse a change but not make one, since the controls are noisy too.
-    ++tests_;
-    claim_excess(Verdict::Regression, old.samples, row.samples, bar * std::max(1.0, drift.factor));
-    claim_excess(Verdict::Improvement, row.samples, old.samples, bar / std::min(1.0, drift.factor));
-  }
-
-  /// Claims `verdict` for the last finding, if the medians say that `high` exceeds `factor` times
-  /// `low`.
-  void claim_excess(Verdict verdict, std::vector<double> low, const std::vector<double>& high,
-                    double factor) {
-    for (double& sample : low) sample *= factor;
-    if (quantile(high, 0.5) <= quantile(low, 0.5)) return;
-    claims_.push_back({.finding = findings_.size() - 1,
-                       .verdict = verdict,
-                       .p_value = rank_test(low, high),
-                       .apart = quantile(high, 0) > quantile(low, 1)});
-  }
-
-  void settle(Verdict verdict) {
-    std::vector<double> p_values;
-    for (const Claim& claim : claims_) {
-      if (claim.verdict == verdict) p_values.push_back(claim.p_value);
+    finding.change = change;
+    finding.text = format_value(quantile(row.before->samples, 0.5), work.unit) + " -> " +
+                   format_value(quantile(row.after->samples, 0.5), work.unit);
+    if (std::isfinite(raw.value)) finding.text += ", " + format_change(raw.value);
+    if (timed && !row.stable()) {
+      const bool few =
+          std::min(row.before->samples.size(), row.after->samples.size()) < kFewestSamples;
+      finding.text += few ? "; too few samples" : "; not stable";
+      return;
     }
-    p_values.resize(tests_, 1);
-    const double limit = discovery_limit(p_values, kFalseAlarms);
-    for (const Claim& claim : claims_) {
-      if (claim.verdict == verdict && (claim.apart || claim.p_value <= limit)) {
-        findings_[claim.finding].verdict = verdict;
-      }
+    if (timed) {
+      finding.text += controls.empty() ? " (" : " (beside the controls, ";
+      finding.text += format_change(change.low) + " to " + format_change(change.high) + ")";
+    }
+
+    // The controls are noisy too, so a change must show both with them and without.
+    const double bar = 1 + threshold_, far = 1 + 2 * threshold_;
+    const auto no_slower = [&](const Estimate& e) { return e.value <= bar && e.high <= far; };
+    if (std::min(change.low, alone.low) > bar) {
+      finding.verdict = Verdict::Regression;
+    } else if (std::max(change.high, alone.high) < 1 / bar) {
+      finding.verdict = Verdict::Improvement;
+    } else if (!controls.empty() && stable_controls == 0) {
+      finding.text += "; its controls are not stable";
+    } else if (stable_controls == 1 && raw.value > bar && change.value <= bar) {
+      finding.text += "; one stable control cannot show that the machine was slower";
+    } else if (no_slower(change) && no_slower(Estimate() / change)) {
+      finding.verdict = Verdict::Unchanged;
+    } else if (no_slower(change) && no_slower(raw)) {
+      finding.verdict = Verdict::NoSlower;
     }
   }
 
-  Drifts drifts_;
+  const Results& before_;
+  const Results& after_;
   double threshold_;
-  std::vector<Finding> findings_;
-  std::vector<Claim> claims_;
-  std::size_t tests_ = 0;
+  std::optional<double> noise_;
 };
 
 }  // namespace
 
-Comparison compare(const Results& before, const Results& after, double threshold) {
-  Judge judge(before, after, threshold);
-  for (const Case& work : after.cases) judge.add_case(find_case(before, work.name), work);
-  return std::move(judge).finish();
+Verdict Comparison::verdict() const {
+  if (count(Verdict::Regression) > 0) return Verdict::Regression;
+  const bool sure = count(Verdict::Inconclusive) == 0 && doubts.empty();
+  return sure ? Verdict::Unchanged : Verdict::Inconclusive;
+}
+
+Comparison compare(const NamedResults& before, const NamedResults& after, double threshold) {
+  const Judge judge(before.results, after.results, threshold);
+  Comparison comparison{.threshold = threshold, .noise = judge.noise()};
+  for (const Case& work : after.results.cases) judge.add_findings(work, comparison.findings);
+  const auto change = [](const Finding& f) { return f.change ? f.change->value : INFINITY; };
+  std::stable_sort(comparison.findings.begin(), comparison.findings.end(),
+                   [&](const Finding& a, const Finding& b) { return change(a) > change(b); });
+
+  for (const NamedResults* run : {&before, &after}) {
+    if (run->results.complete) continue;
+    comparison.doubts.push_back(in_quotes(run->name) + " is incomplete: it was stopped after " +
+                                count_of(run->results.cases.size(), "case") + ".");
+  }
+  if (comparison.count(Verdict::NotCompared) == comparison.findings.size()) {
+    comparison.doubts.push_back("No row by accrue or a user has a result in both " +
+                                in_quotes(before.name) + " and " + in_quotes(after.name) + ".");
+  }
+  return comparison;
 }
 
 }  // namespace cli::bench

@@ -1,22 +1,13 @@
 #include "bench/results/compare_text.h"
 
-#include <algorithm>
+#include <array>
 #include <ostream>
-
-#include "bench/results/phrases.h"
-#include "cli/support/text.h"
+#include <set>
 
 namespace cli::bench {
 namespace {
 
-void print_list(std::ostream& out, const std::string& title, const Strings& lines) {
-  if (lines.empty()) return;
-  out << printable(title) << ":\n";
-  for (const std::string& line : lines) out << "  " << printable(line) << '\n';
-  out << '\n';
-}
-
-Strings differences(const Facts& before, const Facts& after) {
+Strings changed_facts(const Facts& before, const Facts& after) {
   const auto value = [](const Facts& facts, const std::string& key) {
     return facts.contains(key) ? in_quotes(facts.at(key)) : "none";
   };
@@ -30,71 +21,92 @@ Strings differences(const Facts& before, const Facts& after) {
   return lines;
 }
 
-void print_own_cases(std::ostream& out, const NamedResults& run, const Results& other) {
-  if (!run.results.complete) {
-    out << printable(in_quotes(run.name)) << " is incomplete: it was stopped after "
-        << count_of(run.results.cases.size(), "case") << ".\n\n";
-  }
+Strings cases_only_in(const Results& results, const Results& other) {
   Strings names;
-  for (const Case& work : run.results.cases) {
+  for (const Case& work : results.cases) {
     if (find_case(other, work.name) == nullptr) names.push_back(work.name);
   }
-  print_list(out, "Only in " + in_quotes(run.name), names);
+  return names;
 }
 
-Strings lines_of(const std::vector<Finding>& findings, Verdict verdict) {
-  Strings lines;
-  for (const Finding& finding : findings) {
-    if (finding.verdict != verdict) continue;
-    lines.push_back(finding.work + " [" + finding.by + "]: " + finding.text);
+/// Counts the findings of one of the user's kernels, or all if `by` is empty.
+std::string count_findings(const Comparison& comparison, const std::string& by) {
+  Strings parts;
+  for (auto verdict = static_cast<int>(Verdict::Regression); verdict > 0; --verdict) {
+    const auto count = std::ranges::count_if(comparison.findings, [&](const Finding& finding) {
+      return finding.verdict == Verdict(verdict) && (by.empty() || finding.by == by);
+    });
+    if (count > 0) parts.push_back(std::to_string(count) + " " + name_of(Verdict(verdict)));
   }
-  return lines;
+  return parts.empty() ? "none compared" : join(parts, ", ");
 }
 
 }  // namespace
 
-void print_differences(std::ostream& out, const NamedResults& before, const NamedResults& after) {
-  const Results& a = before.results;
-  const Results& b = after.results;
-  print_list(out, "The hardware differs", differences(a.hardware, b.hardware));
-  print_list(out, "The build differs", differences(a.build, b.build));
-  print_list(out, "The peers differ", differences(a.peers, b.peers));
-  print_own_cases(out, before, b);
-  print_own_cases(out, after, a);
+std::string name_of(Verdict verdict) {
+  constexpr std::array kNames{"not compared", "unchanged",    "no slower",
+                              "improved",     "inconclusive", "regressed"};
+  return kNames.at(static_cast<int>(verdict));
 }
 
-void print_comparison(std::ostream& out, Comparison comparison, double threshold, bool all) {
-  constexpr std::size_t kUnsureShown = 10;
-  std::vector<Finding>& findings = comparison.findings;
-  std::stable_sort(findings.begin(), findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.change > b.change; });
-  const Strings regressions = lines_of(findings, Verdict::Regression);
-  const Strings improvements = lines_of(findings, Verdict::Improvement);
-  const Strings unchanged = lines_of(findings, Verdict::Unchanged);
-  Strings unsure = lines_of(findings, Verdict::Unsure);
-  const std::size_t unsure_count = unsure.size();
-  if (!all && unsure_count > kUnsureShown) {
-    unsure.resize(kUnsureShown);
-    unsure.push_back("and " + std::to_string(unsure_count - kUnsureShown) + " more, with --all");
-  }
+std::vector<List> differences(const NamedResults& before, const NamedResults& after) {
+  const Results &a = before.results, &b = after.results;
+  return {{"The hardware differs", changed_facts(a.hardware, b.hardware)},
+          {"The build differs", changed_facts(a.build, b.build)},
+          {"The peers differ", changed_facts(a.peers, b.peers)},
+          {"Only in " + in_quotes(before.name), cases_only_in(a, b)},
+          {"Only in " + in_quotes(after.name), cases_only_in(b, a)}};
+}
 
+List conclusion(const Comparison& comparison) {
+  const Verdict verdict = comparison.verdict();
+  List list{verdict == Verdict::Regression     ? "Regression"
+            : verdict == Verdict::Inconclusive ? "Inconclusive"
+                                               : "No regression",
+            comparison.doubts, verdict != Verdict::Unchanged};
+  list.title += ", at a threshold of " + format_percent(comparison.threshold);
+  std::set<std::string> kernels;
+  for (const Finding& finding : comparison.findings) {
+    if (finding.role == Role::User) kernels.insert(finding.by);
+  }
+  for (const std::string& by : kernels)
+    list.lines.push_back("Your kernel " + in_quotes(by) + ": " + count_findings(comparison, by) +
+                         ".");
+  list.lines.push_back("All rows: " + count_findings(comparison, "") + ".");
+  list.lines.push_back(comparison.noise
+                           ? "Nine in ten of the controls (peers and limits) moved by " +
+                                 format_percent(*comparison.noise) + " or less."
+                           : "The runs share no peer or limit, so a change in the machine's own "
+                             "speed would look like one in the code.");
+  if (std::ranges::any_of(comparison.findings, [](const Finding& finding) {
+        return finding.verdict == Verdict::Inconclusive && finding.change;
+      })) {
+    list.lines.emplace_back(
+        "To settle a noisy row, measure again on a quieter machine or with a longer --max-time.");
+  }
+  return list;
+}
+
+void print_comparison(std::ostream& out, const NamedResults& before, const NamedResults& after,
+                      const Comparison& comparison, bool all) {
+  constexpr std::size_t kInconclusiveShown = 10;
+  std::vector<List> lists = differences(before, after);
   // The worst comes last, where a terminal leaves it in view.
-  print_list(out, "Not compared", lines_of(findings, Verdict::NotCompared));
-  if (all) print_list(out, "Unchanged", unchanged);
-  print_list(out, "Improvements", improvements);
-  print_list(out, "Unsure (worse, but noise could explain it)", unsure);
-  print_list(out, "Regressions", regressions);
-
-  if (const std::optional<Drift>& drift = comparison.drift) {
-    out << "The times of the peers and limits moved by " << format_change(drift->factor) << ".\n";
-    if (drift->noise > threshold) {
-      out << "They scatter so much that a time must change by " << format_percent(drift->noise)
-          << " to count.\n";
+  for (const Verdict verdict : {Verdict::NotCompared, Verdict::Unchanged, Verdict::NoSlower,
+                                Verdict::Improvement, Verdict::Inconclusive, Verdict::Regression}) {
+    if (!all && (verdict == Verdict::Unchanged || verdict == Verdict::NoSlower)) continue;
+    Strings& lines = lists.emplace_back(List{"Rows: " + name_of(verdict)}).lines;
+    for (const Finding& finding : comparison.findings) {
+      if (finding.verdict == verdict)
+        lines.push_back(finding.work + " [" + finding.by + "]: " + finding.text);
     }
+    if (all || verdict != Verdict::Inconclusive || lines.size() <= kInconclusiveShown) continue;
+    lines[kInconclusiveShown] =
+        "and " + std::to_string(lines.size() - kInconclusiveShown) + " more, with --all";
+    lines.resize(kInconclusiveShown + 1);
   }
-  out << count_of(regressions.size(), "regression") << ", " << unsure_count << " unsure, "
-      << count_of(improvements.size(), "improvement") << " and " << unchanged.size()
-      << " unchanged, at a threshold of " << 100 * threshold << "%.\n";
+  lists.push_back(conclusion(comparison));
+  for (const List& list : lists) out << text_of(list);
 }
 
 }  // namespace cli::bench

@@ -1,21 +1,23 @@
-// A comparison of two runs, for a terminal.
+// A comparison of two runs, in words.
 #pragma once
 
 #include <iosfwd>
 
 #include "bench/results/compare.h"
+#include "bench/results/phrases.h"
 
 namespace cli::bench {
 
-struct NamedResults {
-  std::string name;
-  Results results;
-};
+std::string name_of(Verdict verdict);
 
-/// Prints what makes the runs unlike: hardware, build, peers, and cases that only one has.
-void print_differences(std::ostream& out, const NamedResults& before, const NamedResults& after);
+/// What makes the runs unlike: hardware, build, peers, and cases that only one has.
+std::vector<List> differences(const NamedResults& before, const NamedResults& after);
 
-/// Without `all`, it leaves out the unchanged rows and the mildest of the unsure ones.
-void print_comparison(std::ostream& out, Comparison comparison, double threshold, bool all);
+/// The verdict on the whole, and what led to it.
+List conclusion(const Comparison& comparison);
+
+/// Without `all`, it leaves out the rows that are no slower and the mildest inconclusive ones.
+void print_comparison(std::ostream& out, const NamedResults& before, const NamedResults& after,
+                      const Comparison& comparison, bool all);
 
 }  // namespace cli::bench

@@ -36,15 +36,18 @@ std::string number_cell(std::optional<double> value) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), *value).ptr};
 }
 
+std::string flag_cell(std::optional<bool> flag) { return !flag ? "" : *flag ? "true" : "false"; }
+
 std::string heading() {
   Strings cells{"case", "suite"};
   cells.insert(cells.end(), kAxes.begin(), kAxes.end());
-  append(cells, {"by", "role", "status", "unit", "samples", "median", "spread", "bytes_per_second",
-                 "share", "ratio", "error", "repeats", "note"});
+  append(cells,
+         {"by", "role", "status", "unit", "samples", "median", "spread", "bytes_per_second",
+          "share", "ratio", "error", "repeats", "note", "elements", "low", "high", "stable"});
   return join(cells, ",") + "\r\n";
 }
 
-std::string line_of(const Case& work, const Row& row) {
+std::string line_of(const Case& work, const Row& row, const std::string& baseline) {
   Strings cells{text_cell(work.name), text_cell(work.suite)};
   for (const char* axis : kAxes) {
     const auto found = work.axes.find(axis);
@@ -52,15 +55,18 @@ std::string line_of(const Case& work, const Row& row) {
   }
   append(cells, {text_cell(row.by), name_of(row.role), name_of(row.status), name_of(work.unit),
                  std::to_string(row.samples.size())});
-  if (const std::optional<Figures> figures = figures_of(work, row)) {
-    append(cells, {number_cell(figures->median), number_cell(figures->spread),
-                   number_cell(figures->bytes_per_second), number_cell(figures->share),
-                   number_cell(figures->ratio)});
-  } else {
-    append(cells, Strings(5));
-  }
-  const char* repeats = !row.repeats ? "" : *row.repeats ? "true" : "false";
-  append(cells, {number_cell(row.error), repeats, text_cell(row.note)});
+  const std::optional<Figures> figures = figures_of(work, row, baseline);
+  const Figures found = figures.value_or(Figures());
+  const auto add_figures = [&](const Strings& more) {
+    append(cells, figures ? more : Strings(more.size()));
+  };
+  add_figures({number_cell(found.median.value), number_cell(found.spread),
+               number_cell(found.bytes_per_second), number_cell(found.share),
+               found.ratio ? number_cell(found.ratio->value) : ""});
+  append(cells, {number_cell(row.error), flag_cell(row.repeats), text_cell(row.note),
+                 number_cell(elements_of(work))});
+  add_figures(
+      {number_cell(found.median.low), number_cell(found.median.high), flag_cell(found.stable)});
   return join(cells, ",") + "\r\n";
 }
 
@@ -69,7 +75,7 @@ std::string line_of(const Case& work, const Row& row) {
 void write_csv(const fs::path& path, const Results& results) {
   std::string text = heading();
   for (const Case& work : results.cases) {
-    for (const Row& row : work.rows) text += line_of(work, row);
+    for (const Row& row : work.rows) text += line_of(work, row, results.baseline);
   }
   replace_file(path, text);
 }

@@ -8,13 +8,9 @@
 namespace cli::bench {
 namespace {
 
-bool is_measured(const Row& row) { return row.status == Status::Measured && !row.samples.empty(); }
-
-double median_of(const Row& row) { return quantile(row.samples, 0.5); }
-
 std::optional<double> bandwidth_of(const Row& row) {
-  if (!is_measured(row) || row.bytes <= 0 || median_of(row) <= 0) return std::nullopt;
-  return row.bytes / median_of(row);
+  const double median = is_measured(&row) && row.bytes > 0 ? quantile(row.samples, 0.5) : 0;
+  return median > 0 ? std::optional(row.bytes / median) : std::nullopt;
 }
 
 std::string three_digits(double value, const char* unit) {
@@ -23,33 +19,58 @@ std::string three_digits(double value, const char* unit) {
 
 }  // namespace
 
-double quantile(std::vector<double> samples, double fraction) {
-  std::ranges::sort(samples);
-  const double position = fraction * static_cast<double>(samples.size() - 1);
-  const auto below = static_cast<std::size_t>(position);
-  return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)],
-                   position - static_cast<double>(below));
-}
-
-std::optional<Figures> figures_of(const Case& work, const Row& row) {
-  if (!is_measured(row)) return std::nullopt;
-  Figures figures{.median = median_of(row), .bytes_per_second = bandwidth_of(row)};
-  if (figures.median > 0) {
-    figures.spread = (quantile(row.samples, 0.75) - quantile(row.samples, 0.25)) / figures.median;
+std::optional<Figures> figures_of(const Case& work, const Row& row, const std::string& baseline) {
+  if (!is_measured(&row)) return std::nullopt;
+  Figures figures{.median = median_of(row.samples),
+                  .stable = is_stable(work, row),
+                  .bytes_per_second = bandwidth_of(row)};
+  if (const double median = figures.median.value; median > 0) {
+    figures.spread = (quantile(row.samples, 0.75) - quantile(row.samples, 0.25)) / median;
   }
-
-  double limit = 0;
-  for (const Row& other : work.rows) {
-    if (other.role == Role::Limit) limit = std::max(limit, bandwidth_of(other).value_or(0));
+  if (const Row* limit = best_limit(work); limit != nullptr && figures.bytes_per_second) {
+    figures.share = *figures.bytes_per_second / *bandwidth_of(*limit);
   }
-  if (limit > 0 && figures.bytes_per_second) figures.share = *figures.bytes_per_second / limit;
-
-  const auto ours = std::ranges::find(work.rows, Role::Accrue, &Row::role);
-  if (ours != work.rows.end() && ours->by != row.by && row.role != Role::Limit &&
-      is_measured(*ours) && median_of(*ours) > 0) {
-    figures.ratio = figures.median / median_of(*ours);
+  const Row* base = baseline_of(work, baseline);
+  if (base != nullptr && base->by != row.by && row.role != Role::Limit &&
+      quantile(base->samples, 0.5) > 0) {
+    figures.ratio = ratio_of(row.samples, base->samples);
   }
   return figures;
+}
+
+const Row* baseline_of(const Case& work, const std::string& baseline) {
+  const Row* row = baseline.empty() ? find_row(work, Role::Accrue) : find_row(work, baseline);
+  return is_measured(row) ? row : nullptr;
+}
+
+const Row* best_peer(const Case& work) {
+  const Row* best = nullptr;
+  double least = INFINITY;
+  for (const Row& row : work.rows) {
+    if (row.role != Role::Peer || !is_measured(&row)) continue;
+    // A peer that is not stable may be as fast as its interval allows.
+    const Estimate median = median_of(row.samples);
+    const double figure = is_stable(work, row) ? median.value : median.low;
+    if (figure < least) best = &row;
+    least = std::min(least, figure);
+  }
+  return best;
+}
+
+const Row* best_limit(const Case& work) {
+  const Row* best = nullptr;
+  for (const Row& row : work.rows) {
+    if (row.role != Role::Limit) continue;
+    if (bandwidth_of(row) > (best != nullptr ? bandwidth_of(*best) : std::nullopt)) best = &row;
+  }
+  return best;
+}
+
+std::optional<double> elements_of(const Case& work) {
+  if (!work.axes.contains("size") || !work.axes.contains("types")) return std::nullopt;
+  const std::string& types = work.axes.at("types");
+  const int element_size = types.starts_with("f64") ? 8 : types.starts_with("f32") ? 4 : 2;
+  return std::strtod(work.axes.at("size").c_str(), nullptr) / element_size;
 }
 
 std::string format_fixed(double value, int digits) {

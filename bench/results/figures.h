@@ -2,25 +2,40 @@
 #pragma once
 
 #include "bench/results/results.h"
+#include "bench/results/statistics.h"
 
 namespace cli::bench {
 
 struct Figures {
-  double median = 0;
+  Estimate median;
   double spread = 0;  ///< The interquartile range, over the median.
+  bool stable = false;
   std::optional<double> bytes_per_second;
   /// Its bandwidth, over the best of the case's limits.
   std::optional<double> share;
-  /// Its median, over that of the case's first row by accrue: above 1, accrue is ahead. That row
-  /// and the limits have none.
-  std::optional<double> ratio;
+  /// Its median, over the baseline's: above 1, the baseline is ahead. That row and the limits have
+  /// none.
+  std::optional<Estimate> ratio;
 };
 
-/// Empty unless the row was measured.
-std::optional<Figures> figures_of(const Case& work, const Row& row);
+/// Empty unless the row was measured. `baseline` is as in Results.
+std::optional<Figures> figures_of(const Case& work, const Row& row,
+                                  const std::string& baseline = "");
 
-/// Interpolates between the sorted samples, of which there is at least one.
-double quantile(std::vector<double> samples, double fraction);
+inline bool is_measured(const Row* row) { return row != nullptr && !row->samples.empty(); }
+
+/// Only a stable row gets a verdict. Bytes and counts are exact, so they need just one sample.
+inline bool is_stable(const Case& work, const Row& row) {
+  return work.unit != Unit::Seconds || is_stable(row.samples);
+}
+
+/// These are null if the case has no such row that was measured.
+const Row* baseline_of(const Case& work, const std::string& baseline);
+const Row* best_peer(const Case& work);
+const Row* best_limit(const Case& work);
+
+/// The size of the case's sums in elements, as in its name. The axis `size` is in bytes.
+std::optional<double> elements_of(const Case& work);
 
 /// Such as "12.3 us", "1.50 MiB" or "26049".
 std::string format_value(double value, Unit unit);

@@ -19,7 +19,4 @@ Results read_json(const fs::path& path);
 
 void write_csv(const fs::path& path, const Results& results);
 
-/// A web page that needs no other file. Throws if the program was built without Chart.js.
-std::string report_html(const Results& results);
-
 }  // namespace cli::bench

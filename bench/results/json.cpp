@@ -25,15 +25,19 @@ Json encode(const Facts& facts) {
 Json encode(const std::optional<Figures>& figures) {
   if (!figures) return nullptr;
   Json json;
-  json["median"] = figures->median;
+  json["median"] = figures->median.value;
+  json["interval"] = {figures->median.low, figures->median.high};
+  json["stable"] = figures->stable;
   json["spread"] = figures->spread;
   json["bytes_per_second"] = or_null(figures->bytes_per_second);
   json["share"] = or_null(figures->share);
-  json["ratio"] = or_null(figures->ratio);
+  const std::optional<Estimate>& ratio = figures->ratio;
+  json["ratio"] = ratio ? Json(ratio->value) : Json();
+  json["ratio_interval"] = ratio ? Json{ratio->low, ratio->high} : Json();
   return json;
 }
 
-Json encode(const Case& work, const Row& row) {
+Json encode(const Case& work, const Row& row, const std::string& baseline) {
   Json json;
   json["by"] = as_utf8(row.by);
   json["role"] = name_of(row.role);
@@ -42,22 +46,26 @@ Json encode(const Case& work, const Row& row) {
   json["bytes"] = row.bytes;
   json["error"] = or_null(row.error);
   json["repeats"] = or_null(row.repeats);
-  json["figures"] = encode(figures_of(work, row));
+  json["figures"] = encode(figures_of(work, row, baseline));
   json["samples"] = row.samples;
   return json;
 }
 
 Json encode(const Target& target) {
-  return {{"text", as_utf8(target.text)}, {"found", as_utf8(target.found)}, {"met", target.met}};
+  return {{"text", as_utf8(target.text)},
+          {"found", as_utf8(target.found)},
+          {"met", target.met},
+          {"judged", target.judged}};
 }
 
 /// Sets every key before it fills the arrays: an ordered object copies its values when it grows.
-Json encode(const Case& work) {
+Json encode(const Case& work, const std::string& baseline) {
   Json json{{"name", as_utf8(work.name)}, {"suite", as_utf8(work.suite)},
-            {"axes", encode(work.axes)},  {"unit", name_of(work.unit)},
-            {"targets", Json::array()},   {"rows", Json::array()}};
+            {"axes", encode(work.axes)},  {"elements", or_null(elements_of(work))},
+            {"unit", name_of(work.unit)}, {"targets", Json::array()},
+            {"rows", Json::array()}};
   for (const Target& target : work.targets) json["targets"].push_back(encode(target));
-  for (const Row& row : work.rows) json["rows"].push_back(encode(work, row));
+  for (const Row& row : work.rows) json["rows"].push_back(encode(work, row, baseline));
   return json;
 }
 
@@ -73,9 +81,10 @@ Json encode(const Results& results) {
             {"peers", encode(results.peers)},
             {"missing", encode(results.missing)},
             {"complete", results.complete},
+            {"baseline", as_utf8(results.baseline)},
             {"cases", Json::array()}};
   for (const std::string& flag : results.flags) json["flags"].push_back(as_utf8(flag));
-  for (const Case& work : results.cases) json["cases"].push_back(encode(work));
+  for (const Case& work : results.cases) json["cases"].push_back(encode(work, results.baseline));
   return json;
 }
 
@@ -161,6 +170,9 @@ class Field {
     return {value_->at(key), place_ + "." + key};
   }
 
+  /// For the keys that the first release did not write.
+  bool has(const char* key) const { return value_->contains(key); }
+
   bool is_null() const { return value_->is_null(); }
 
   std::string text() const {
@@ -232,8 +244,8 @@ Case decode_case(const Field& field) {
             .unit = field["unit"].one_of<Unit>(kUnitNames)};
   for (const Field& row : field["rows"].items()) work.rows.push_back(decode_row(row));
   for (const Field& target : field["targets"].items()) {
-    work.targets.push_back(
-        {target["text"].text(), target["found"].text(), target["met"].boolean()});
+    work.targets.push_back({target["text"].text(), target["found"].text(), target["met"].boolean(),
+                            !target.has("judged") || target["judged"].boolean()});
   }
   return work;
 }
@@ -264,6 +276,7 @@ Results decode(const Json& json) {
                   .peers = field["peers"].facts(),
                   .missing = field["missing"].facts(),
                   .complete = field["complete"].boolean()};
+  if (field.has("baseline")) results.baseline = field["baseline"].text();
   for (const Field& flag : field["flags"].items()) results.flags.push_back(flag.text());
   for (const Field& work : field["cases"].items()) results.cases.push_back(decode_case(work));
   validate(results);

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "bench/results/figures.h"
+#include "cli/support/text.h"
 
 namespace cli::bench {
 
@@ -28,6 +29,19 @@ inline std::string format_change(double factor) {
 /// Such as "1 row" or "2 rows".
 inline std::string count_of(std::size_t count, const std::string& noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+struct List {
+  std::string title;
+  Strings lines;
+  bool bad = false;  ///< The page draws it in red.
+};
+
+/// For a terminal. Nothing if there are no lines.
+inline std::string text_of(const List& list) {
+  std::string text;
+  for (const std::string& line : list.lines) text += "  " + printable(line) + '\n';
+  return text.empty() ? "" : '\n' + printable(list.title) + '\n' + text;
 }
 
 }  // namespace cli::bench

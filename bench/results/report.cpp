@@ -1,9 +1,12 @@
 // Fills in page/page.html. The text and tables are written here, and page/page.js adds the plots.
+#include "bench/results/report.h"
+
 #include <stdexcept>
 
+#include "bench/results/compare_text.h"
 #include "bench/results/files.h"
 #include "bench/results/names.h"
-#include "bench/results/phrases.h"
+#include "bench/results/standings.h"
 #include "cli/support/embedded.h"
 
 namespace cli {
@@ -22,29 +25,30 @@ std::string element(const std::string& tag, const std::string& html) {
   return "<" + tag + ">" + html + "</" + tag.substr(0, tag.find(' ')) + ">";
 }
 
-std::string text_row(const std::string& tag, const Strings& texts) {
+std::string text_cells(const std::string& tag, const Strings& texts) {
   std::string cells;
   for (const std::string& text : texts) cells += element(tag, escaped(text));
-  return element("tr", cells) + '\n';
+  return cells;
+}
+
+std::string text_row(const std::string& tag, const Strings& texts, const std::string& row = "tr") {
+  return element(row, text_cells(tag, texts)) + '\n';
+}
+
+std::string table(const Strings& heading, const std::string& rows) {
+  return element("table",
+                 (heading.empty() ? "" : element("thead", text_row("th", heading))) + rows);
 }
 
 /// Nothing if there are no rows.
 std::string section(const std::string& title, const Strings& heading, const std::string& rows) {
-  if (rows.empty()) return "";
-  const std::string head = heading.empty() ? "" : element("thead", text_row("th", heading));
-  return element("section", element("h2", title) + element("table", head + rows)) + '\n';
+  return rows.empty() ? "" : element("section", element("h2", title) + table(heading, rows)) + '\n';
 }
 
 /// With no '<' in it, JSON cannot end the script element that holds it.
 std::string script_safe(const std::string& json) {
   std::string safe;
-  for (const char c : json) {
-    if (c == '<') {
-      safe += "\\u003c";
-    } else {
-      safe += c;
-    }
-  }
+  for (const char c : json) safe += c == '<' ? "\\u003c" : std::string_view(&c, 1);
   return safe;
 }
 
@@ -62,48 +66,59 @@ std::string fill(std::string_view form, const Facts& values) {
 
 // The parts of the page.
 
-bool is_loss(const Row& row, const Figures& figures) {
-  return (row.role == Role::Peer || row.role == Role::User) && figures.ratio.value_or(1) < 1;
-}
-
-std::string tile(std::size_t part, std::size_t whole, const std::string& text) {
-  if (whole == 0) return "";
-  const std::string figure = std::to_string(part) + " of " + std::to_string(whole);
-  return element(part < whole ? "li class=bad" : "li", element("b", figure) + " " + text);
-}
-
-std::string summary(const Results& results) {
-  std::size_t contests = 0, unbeaten = 0, targets = 0, met = 0, checked = 0, right = 0;
-  for (const Case& work : results.cases) {
-    bool contested = false, beaten = false;
-    for (const Row& row : work.rows) {
-      checked += row.status != Status::Skipped;
-      right += row.status == Status::Measured || row.status == Status::Simulated;
-      const std::optional<Figures> figures = figures_of(work, row);
-      if (!figures || !figures->ratio || row.role != Role::Peer) continue;
-      contested = true;
-      beaten = beaten || is_loss(row, *figures);
-    }
-    contests += contested;
-    unbeaten += contested && !beaten;
-    targets += work.targets.size();
-    for (const Target& target : work.targets) met += target.met;
+std::string cards(const std::vector<List>& lists) {
+  std::string html;
+  for (const List& list : lists) {
+    std::string items;
+    for (const std::string& line : list.lines) items += element("li", escaped(line));
+    if (items.empty()) continue;
+    html += element(list.bad ? "div class='card bad'" : "div class=card",
+                    element("b", escaped(list.title)) + element("ul", items));
   }
-  return tile(unbeaten, contests, "cases with no peer ahead of accrue") +
-         tile(met, targets, "targets met") + tile(right, checked, "rows with no wrong output");
+  return html;
+}
+
+/// The plot reads its figures from this table.
+std::string changes(const NamedResults& before, const NamedResults& after, double threshold) {
+  const Comparison comparison = compare(before, after, threshold);
+  std::vector<List> lists = differences(before, after);
+  lists.insert(lists.begin(), conclusion(comparison));
+  std::string rows;
+  for (const Finding& finding : comparison.findings) {
+    std::string tag = "tr";
+    if (const std::optional<Estimate>& change = finding.change) {
+      tag += " data-change='" + format_fixed(change->value, 4) + " " +
+             format_fixed(change->low, 4) + " " + format_fixed(change->high, 4) + "'";
+    }
+    rows += text_row("td", {finding.work, finding.by, name_of(finding.verdict), finding.text}, tag);
+  }
+  const std::string text = "Each row's median in " + in_quotes(after.name) +
+                           " over its median in " + in_quotes(before.name) +
+                           ", corrected by how the peers and limits moved. The bars are 95% " +
+                           "confidence intervals, and the grey band is the threshold.";
+  return element("section id=changes data-threshold=" + format_fixed(threshold, 4),
+                 element("h2", "Before and after") + cards(lists) + element("p", escaped(text)) +
+                     element("div class=plots", "") +
+                     table({"case", "by", "verdict", "change"}, rows));
 }
 
 std::string notices(const Results& results) {
-  std::size_t simulated = 0;
+  std::size_t simulated = 0, wrong = 0, unstable = 0;
   for (const Case& work : results.cases) {
-    for (const Row& row : work.rows) simulated += row.status == Status::Simulated;
+    for (const Row& row : work.rows) {
+      simulated += row.status == Status::Simulated;
+      wrong += row.status == Status::Wrong;
+      unstable += is_measured(&row) && !is_stable(work, row);
+    }
   }
   std::string html;
   if (!results.complete) html += element("p", "This run is incomplete: it was stopped early.");
-  if (simulated > 0) {
-    html += element("p", count_of(simulated, "row") +
-                             " ran on a simulated device: checked, but neither timed nor plotted.");
-  }
+  const auto note = [&](std::size_t rows, const char* text) {
+    if (rows > 0) html += element("p", count_of(rows, "row") + text);
+  };
+  note(wrong, " gave a wrong output. A kernel that is wrong in one case is plotted in none.");
+  note(unstable, " had no stable median: drawn hollow, and given no verdict.");
+  note(simulated, " ran on a simulated device: checked, but neither timed nor plotted.");
   return html;
 }
 
@@ -114,18 +129,19 @@ std::string fact_rows(const Facts& facts) {
 }
 
 std::string problems(const Results& results) {
-  std::string wrong;
-  std::string missed;
+  std::string wrong, missed, open;
   for (const Case& work : results.cases) {
     for (const Row& row : work.rows) {
       if (row.status == Status::Wrong) wrong += text_row("td", {work.name, row.by, row.note});
     }
     for (const Target& target : work.targets) {
-      if (!target.met) missed += text_row("td", {work.name, target.text, target.found});
+      if (target.met) continue;
+      (target.judged ? missed : open) += text_row("td", {work.name, target.text, target.found});
     }
   }
   return section("Wrong outputs", {"case", "by", "cause"}, wrong) +
-         section("Missed targets", {"case", "target", "found"}, missed) +
+         section("Targets that accrue missed", {"case", "target", "found"}, missed) +
+         section("Targets with no verdict", {"case", "target", "found, but not stable"}, open) +
          section("Missing peers", {"peer", "how to get it"}, fact_rows(results.missing));
 }
 
@@ -135,33 +151,21 @@ std::string setup(const Results& results) {
          section("Peers", {}, fact_rows(results.peers));
 }
 
-std::string result_row(const Case& work, const Row& row) {
-  const auto cell = [](const std::string& text) { return element("td", text); };
-  std::string cells = element("th", escaped(row.by)) + element("td class=text", name_of(row.role));
-  if (const std::optional<Figures> figures = figures_of(work, row)) {
-    const auto& [median, spread, bandwidth, share, ratio] = *figures;
-    cells += cell(format_value(median, work.unit));
-    cells += cell(row.samples.size() > 1 ? format_percent(spread) : "");
-    cells += cell(std::to_string(row.samples.size()));
-    cells += cell(bandwidth ? format_fixed(*bandwidth / 1e9, *bandwidth < 1e10 ? 2 : 1) : "");
-    cells += cell(share ? format_percent(*share) : "");
-    cells +=
-        element(is_loss(row, *figures) ? "td class=bad" : "td", ratio ? format_ratio(*ratio) : "");
-  } else {
-    cells += element(
-        row.status == Status::Wrong ? "td colspan=6 class='text bad'" : "td colspan=6 class=text",
-        name_of(row.status) + (row.note.empty() ? "" : ": " + escaped(row.note)));
-  }
-  cells += cell(row.error ? format_error(*row.error) : "");
-  cells += cell(!row.repeats ? "" : *row.repeats ? "yes" : "no");
-  return element("tr", cells) + '\n';
-}
-
 std::string result_rows(const Results& results) {
-  std::string html;
+  const std::size_t columns = column_names().size();
+  std::string html =
+      element("thead", text_row("th", concat({{"by", "role"}, column_names(), {""}})));
   for (const Case& work : results.cases) {
-    std::string rows = element("tr class=case", element("th colspan=10", escaped(work.name)));
-    for (const Row& row : work.rows) rows += result_row(work, row);
+    const std::string across = " colspan=" + std::to_string(columns + 3);
+    std::string rows = element("tr class=case", element("th" + across, escaped(work.name)));
+    for (const Row& row : work.rows) {
+      Strings cells = cells_of(work, row, results.baseline);
+      cells.resize(columns);
+      rows += text_row("td", concat({{row.by, name_of(row.role)}, cells, {remark_on(work, row)}}),
+                       "tr class='" + name_of(row.role) + " " + name_of(row.status) + "'");
+    }
+    if (const std::string remark = remark_on_limit(work); !remark.empty())
+      rows += text_row("td" + across, {remark});
     html += element("tbody", rows);
   }
   return html;
@@ -178,7 +182,10 @@ std::string origin(const Results& results) {
 
 }  // namespace
 
-std::string report_html(const Results& results) {
+std::string report_html(const NamedResults& run, const std::optional<NamedResults>& before,
+                        double threshold) {
+  const Results& results = run.results;
+  const Results right = without_wrong_kernels(results);
   const Files page = page_files();
   const auto file = [&](const char* name) { return std::string(page.at(name)); };
   if (!page.contains("chart.min.js")) {
@@ -191,11 +198,14 @@ std::string report_html(const Results& results) {
                                      {"origin", escaped(origin(results))},
                                      {"flags", escaped(join(results.flags, " "))},
                                      {"notices", notices(results)},
-                                     {"summary", summary(results)},
+                                     {"summary", cards(standings(results))},
+                                     {"targets", escaped(count_targets(results))},
+                                     {"changes", before ? changes(*before, run, threshold) : ""},
+                                     {"legend", escaped(join(legend(results), " "))},
                                      {"problems", problems(results)},
                                      {"setup", setup(results)},
-                                     {"rows", result_rows(results)},
-                                     {"results", script_safe(json_text(results))},
+                                     {"rows", result_rows(right)},
+                                     {"results", script_safe(json_text(right))},
                                      {"style", file("page.css")},
                                      {"chart_js", file("chart.min.js")},
                                      {"script", file("charts.js") + file("page.js")}});

@@ -1,6 +1,7 @@
 // What a run of `accrue bench` found.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -44,6 +45,7 @@ struct Target {
   std::string text;   ///< Such as "15x libtorch".
   std::string found;  ///< Such as "12.31x".
   bool met = false;
+  bool judged = true;  ///< If a row that it needs is not stable, it is neither met nor missed.
 };
 
 /// One piece of work, and everything that was tried on it.
@@ -69,6 +71,7 @@ struct Results {
   Facts missing;          ///< For each other peer, how to get it.
   bool complete = false;  ///< False if the run was stopped early.
   std::vector<Case> cases;
+  std::string baseline;  ///< The row that ratios are to. If empty, each case's first by accrue.
 };
 
 inline const Case* find_case(const Results& results, const std::string& name) {
@@ -76,6 +79,12 @@ inline const Case* find_case(const Results& results, const std::string& name) {
     if (work.name == name) return &work;
   }
   return nullptr;
+}
+
+/// The first in that role.
+inline const Row* find_row(const Case& work, Role role) {
+  const auto found = std::ranges::find(work.rows, role, &Row::role);
+  return found != work.rows.end() ? &*found : nullptr;
 }
 
 inline const Row* find_row(const Case& work, const std::string& by) {

@@ -2,31 +2,77 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 namespace cli::bench {
+namespace {
 
-double rank_test(std::vector<double> low, const std::vector<double>& high) {
-  std::sort(low.begin(), low.end());
-  double wins = 0;
-  for (const double sample : high) {
-    const auto [first, last] = std::equal_range(low.begin(), low.end(), sample);
-    wins += static_cast<double>(first - low.begin()) + static_cast<double>(last - first) / 2;
+/// A value that stayed 0 has not changed.
+double over(double a, double b) { return a == b ? 1 : a / b; }
+
+Samples batch_medians(const Samples& samples) {
+  const auto size = std::ssize(samples);
+  const auto count = std::min<std::ptrdiff_t>(size, kBatches);
+  Samples medians;
+  for (std::ptrdiff_t i = 0; i < count; ++i) {
+    const auto first = samples.begin();
+    medians.push_back(quantile({first + i * size / count, first + (i + 1) * size / count}, 0.5));
   }
-  const auto m = static_cast<double>(low.size());
-  const auto n = static_cast<double>(high.size());
-  // Ties would only lessen the variance, so leaving them out also errs towards chance.
-  const double z = (wins - m * n / 2 - 0.5) / std::sqrt(m * n * (m + n + 1) / 12);
-  return std::erfc(z / std::numbers::sqrt2) / 2;
+  return medians;
 }
 
-double discovery_limit(std::vector<double> p_values, double level) {
-  std::sort(p_values.begin(), p_values.end());
-  const double step = level / static_cast<double>(p_values.size());
-  for (std::size_t rank = p_values.size(); rank > 0; --rank) {
-    if (p_values[rank - 1] <= step * static_cast<double>(rank)) return p_values[rank - 1];
-  }
-  return 0;
+/// The sign test's interval. The true median lies between the second and the eighth of nine
+/// independent values with a chance of 96%, and between the ends of five with one of 94%.
+Estimate with_interval(double value, Samples batches) {
+  std::ranges::sort(batches);
+  const std::size_t left_out = batches.size() == kBatches ? 1 : 0;
+  return {value, std::min(value, batches[left_out]),
+          std::max(value, batches[batches.size() - 1 - left_out])};
 }
+
+bool is_known_within(const Samples& times, double margin) {
+  if (times.size() < kFewestSamples) return false;
+  const Estimate median = median_of(times);
+  return median.value > 0 && median.margin() <= margin;
+}
+
+}  // namespace
+
+double Estimate::margin() const { return std::max(over(high, value) - 1, 1 - over(low, value)); }
+
+Estimate Estimate::widened(double error) const {
+  return *this / Estimate{1, std::exp(-error), std::exp(error)};
+}
+
+Estimate operator/(const Estimate& a, const Estimate& b) {
+  const auto both = [](double x, double y) {
+    return std::exp(std::hypot(std::log(x), std::log(y)));
+  };
+  const double value = over(a.value, b.value);
+  return {value, value / both(over(a.low, a.value), over(b.high, b.value)),
+          value * both(over(a.high, a.value), over(b.low, b.value))};
+}
+
+double quantile(Samples samples, double fraction) {
+  std::sort(samples.data(), samples.data() + samples.size());
+  const double position = fraction * static_cast<double>(samples.size() - 1);
+  const auto below = static_cast<std::size_t>(position);
+  return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)],
+                   position - static_cast<double>(below));
+}
+
+Estimate median_of(const Samples& samples) {
+  return with_interval(quantile(samples, 0.5), batch_medians(samples));
+}
+
+Estimate ratio_of(const Samples& a, const Samples& b) {
+  if (a.size() != b.size()) return median_of(a) / median_of(b);
+  Samples ratios = batch_medians(a);
+  std::ranges::transform(ratios, batch_medians(b), ratios.begin(), over);
+  return with_interval(over(quantile(a, 0.5), quantile(b, 0.5)), ratios);
+}
+
+bool is_stable(const Samples& times) { return is_known_within(times, 0.05); }
+
+bool has_settled(const Samples& times) { return is_known_within(times, 0.025); }
 
 }  // namespace cli::bench

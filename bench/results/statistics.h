@@ -1,16 +1,46 @@
-// Tests of whether samples differ by more than chance.
+// How well samples pin down a median. docs/benchmark-results.md gives the method.
 #pragma once
 
 #include <vector>
 
 namespace cli::bench {
 
-/// The one-sided p-value of the Mann-Whitney test that `high` tends to exceed `low`. It uses the
-/// normal approximation, which errs towards chance in the far tail. Neither may be empty.
-double rank_test(std::vector<double> low, const std::vector<double>& high);
+/// In the order taken.
+using Samples = std::vector<double>;
 
-/// The largest p-value that the Benjamini-Hochberg procedure accepts, or 0. If no test has a real
-/// effect, the chance that it accepts any is at most `level`.
-double discovery_limit(std::vector<double> p_values, double level);
+/// Neighbouring samples are alike, so intervals come from the medians of this many runs of them.
+inline constexpr std::size_t kBatches = 9;
+/// No confidence interval can be had from fewer.
+inline constexpr std::size_t kFewestSamples = 5;
+
+/// A value and its confidence interval, of about 95%.
+struct Estimate {
+  double value = 1;
+  double low = value;
+  double high = value;
+
+  /// The longer arm of the interval, as a fraction of the value.
+  double margin() const;
+  /// With one more independent error, given as a logarithm.
+  Estimate widened(double error) const;
+};
+
+/// For independent estimates.
+Estimate operator/(const Estimate& a, const Estimate& b);
+
+/// Interpolates between the sorted samples, of which there is at least one.
+double quantile(Samples samples, double fraction);
+
+Estimate median_of(const Samples& samples);
+
+/// The ratio of the medians of two rows that were sampled in turns. What slowed both at once does
+/// not widen the interval.
+Estimate ratio_of(const Samples& a, const Samples& b);
+
+/// Whether the median of these times is known well enough for a verdict.
+bool is_stable(const Samples& times);
+
+/// Whether it is known so well that sampling can stop.
+bool has_settled(const Samples& times);
 
 }  // namespace cli::bench

@@ -8,8 +8,9 @@
 #include <cmath>
 #include <fstream>
 #include <limits>
+#include <random>
 
-#include "bench/results/figures.h"
+#include "bench/results/compare.h"
 #include "bench/results/names.h"
 #include "bench/results/replace_file.h"
 #include "bench/results/statistics.h"
@@ -26,7 +27,7 @@ using testing::ThrowsMessage;
 Case one_case() {
   return {.name = "add",
           .suite = "add",
-          .axes = {{"size", "8"}, {"micro-batches", "64"}},
+          .axes = {{"size", "8"}, {"types", "f32+=f64"}, {"micro-batches", "64"}},
           .rows = {{.by = "accrue", .samples = {3, 1, 2}, .bytes = 24, .error = 0, .repeats = true},
                    {.by = "peer", .role = Role::Peer, .samples = {6}, .bytes = 24},
                    {.by = "copy", .role = Role::Limit, .samples = {1}, .bytes = 16},
@@ -52,12 +53,15 @@ class ResultFiles : public testing::Test {
 TEST(ResultFigures, FollowFromTheSamples) {
   const Case work = one_case();
   const Figures ours = figures_of(work, work.rows[0]).value_or(Figures());
-  EXPECT_EQ(ours.median, 2);
+  EXPECT_EQ(ours.median.value, 2);
+  EXPECT_FALSE(ours.stable);
   EXPECT_EQ(ours.spread, 0.5);
   EXPECT_EQ(ours.bytes_per_second, 12);
   EXPECT_EQ(ours.share, 0.75);
   EXPECT_FALSE(ours.ratio);
-  EXPECT_EQ(figures_of(work, work.rows[1]).value_or(Figures()).ratio, 3);
+  EXPECT_EQ(figures_of(work, work.rows[1]).value_or(Figures()).ratio->value, 3);
+  EXPECT_EQ(figures_of(work, work.rows[0], "peer").value_or(Figures()).ratio->value, 1.0 / 3);
+  EXPECT_FALSE(figures_of(work, work.rows[0], "mine").value_or(Figures()).ratio);
   EXPECT_FALSE(figures_of(work, work.rows[4]));
 }
 
@@ -68,17 +72,105 @@ TEST(ResultFigures, AreWrittenForPeople) {
   EXPECT_EQ(format_ratio(0.999), "0.99x");
 }
 
-TEST(ResultStatistics, RankTestFollowsTheNormalCurve) {
-  // U = 10.5 of 12, with mean 6 and variance 8. Less the half step, z is sqrt(2).
-  EXPECT_NEAR(rank_test({4, 1, 3}, {3, 5, 6, 7}), std::erfc(1) / 2, 1e-12);
-  // U = 1.5, so z is -5 / sqrt(8).
-  EXPECT_NEAR(rank_test({3, 5, 6, 7}, {4, 1, 3}), std::erfc(-1.25) / 2, 1e-12);
+/// Times with a median of 1, whose logarithms have that deviation and lag-one correlation.
+Samples noisy(std::mt19937& random, int count, double deviation, double correlation = 0) {
+  std::normal_distribution<double> normal(0, deviation);
+  Samples times;
+  for (double level = normal(random); std::ssize(times) < count;) {
+    times.push_back(std::exp(level));
+    level = correlation * level + std::sqrt(1 - correlation * correlation) * normal(random);
+  }
+  return times;
 }
 
-TEST(ResultStatistics, DiscoveriesStepUp) {
-  // The bars are 0.01, 0.02, 0.03 and 0.04. The third p-value passes though the first two do not.
-  EXPECT_EQ(discovery_limit({0.5, 0.029, 0.015, 0.025}, 0.04), 0.029);
-  EXPECT_EQ(discovery_limit({0.5, 0.031, 0.015, 0.025}, 0.04), 0);
+TEST(ResultStatistics, IntervalsCoverTheTrueMedian) {
+  // The sign test misses 20 times in 512 with nine batches, and 2 times in 32 with five.
+  for (const auto& [count, correlation, coverage] :
+       {std::tuple{5, 0.0, 30 / 32.0}, {9, 0.0, 492 / 512.0}, {180, 0.6, 492 / 512.0}}) {
+    std::mt19937 random(1);
+    int covered = 0;
+    for (int trial = 0; trial < 1000; ++trial) {
+      const Estimate median = median_of(noisy(random, count, 0.1, correlation));
+      covered += median.low <= 1 && 1 <= median.high;
+    }
+    EXPECT_NEAR(covered / 1000.0, coverage, 0.025) << count << " samples";
+  }
+}
+
+TEST(ResultStatistics, NoiseThatRowsShareLeavesTheirRatioExact) {
+  std::mt19937 random(2);
+  const Samples machine = noisy(random, 45, 0.5, 0.9);
+  Samples slower = machine;
+  for (double& time : slower) time *= 1.1;
+  EXPECT_FALSE(is_stable(machine));
+  EXPECT_NEAR(ratio_of(slower, machine).low, 1.1, 1e-12);
+  EXPECT_NEAR(ratio_of(slower, machine).high, 1.1, 1e-12);
+}
+
+TEST(ResultStatistics, IndependentErrorsAddInQuadrature) {
+  const Estimate ratio = Estimate{6, 6 * std::exp(-0.3), 6} / Estimate{2, 2, 2 * std::exp(0.4)};
+  EXPECT_NEAR(ratio.low, 3 * std::exp(-0.5), 1e-12);
+  EXPECT_EQ(ratio.high, 3);
+}
+
+TEST(ResultStatistics, StabilitySurvivesPausesButNotAChangeOfSpeed) {
+  EXPECT_FALSE(is_stable({1, 1, 1, 1}));
+  EXPECT_TRUE(has_settled({1, 1, 1, 1, 1}));
+  Samples paused(27, 1), changed(27, 1);
+  for (int i = 0; i < 27; i += 4) paused[i] = 5;
+  EXPECT_TRUE(has_settled(paused));
+  std::fill_n(changed.begin(), 7, 1.04);
+  EXPECT_TRUE(is_stable(changed));
+  EXPECT_FALSE(has_settled(changed));
+  std::fill_n(changed.begin(), 7, 1.06);
+  EXPECT_FALSE(is_stable(changed));
+}
+
+/// A kernel and two controls, sampled until they settle. Each run has a speed of its own, so has
+/// each of its rows, and neighbouring samples are alike.
+NamedResults synthetic_run(std::mt19937& random, double slowdown, double noise) {
+  Case work{.name = "work"};
+  const double machine = noisy(random, 1, noise)[0];
+  for (const Role role : {Role::User, Role::Peer, Role::Limit}) {
+    const double level = machine * noisy(random, 1, noise / 2)[0];
+    Row& row = work.rows.emplace_back(Row{name_of(role), role});
+    for (const double time : noisy(random, 90, 2 * noise, 0.5))
+      row.samples.push_back(time * level * (role == Role::User ? slowdown : 1));
+  }
+  const auto settled = [&](int count) {
+    return std::ranges::all_of(work.rows, [&](const Row& row) {
+      return has_settled({row.samples.begin(), row.samples.begin() + count});
+    });
+  };
+  int count = 9;
+  while (count < 90 && !settled(count)) count += 9;
+  for (Row& row : work.rows) row.samples.resize(count);
+  return {"run", {.complete = true, .cases = {work}}};
+}
+
+std::map<Verdict, int> verdicts_of_200(double slowdown, double noise) {
+  std::mt19937 random(3);
+  std::map<Verdict, int> counts;
+  for (int trial = 0; trial < 200; ++trial) {
+    const NamedResults before = synthetic_run(random, 1, noise);
+    ++counts[compare(before, synthetic_run(random, slowdown, noise), 0.05).verdict()];
+  }
+  return counts;
+}
+
+TEST(ResultComparison, TheSameCodePassesOnAQuietMachine) {
+  EXPECT_GE(verdicts_of_200(1, 0.01)[Verdict::Unchanged], 190);
+}
+
+TEST(ResultComparison, AClearSlowdownIsFoundOnAQuietMachine) {
+  EXPECT_GE(verdicts_of_200(1.15, 0.01)[Verdict::Regression], 190);
+}
+
+TEST(ResultComparison, NoiseGivesNeitherAFalsePassNorAFalseRegression) {
+  for (const double noise : {0.01, 0.02, 0.04, 0.2}) {
+    EXPECT_LE(verdicts_of_200(1.1, noise)[Verdict::Unchanged], 10) << noise;
+    EXPECT_LE(verdicts_of_200(1, noise)[Verdict::Regression], 2) << noise;
+  }
 }
 
 TEST(ResultNames, KeepOnlyValidUtf8) {
@@ -92,7 +184,8 @@ TEST(ResultNames, KeepOnlyValidUtf8) {
 TEST_F(ResultFiles, JsonKeepsEveryField) {
   Results written{"1.2.3",        "abc",          "today",         {"--size", "1Mi"},
                   {{"cpu", "a"}}, {{"cxx", "b"}}, {{"peer", "c"}}, {{"other", "d"}},
-                  true,           {one_case()}};
+                  true,           {one_case()},   "peer"};
+  written.cases[0].targets[0].judged = false;
   written.cases[0].unit = Unit::Bytes;
   written.cases[0].rows[1].samples = {0.1 + 0.2, 5e-324};
   write_json(file_, written);
@@ -100,11 +193,12 @@ TEST_F(ResultFiles, JsonKeepsEveryField) {
 
   const auto run = [](const Results& r) {
     return std::tie(r.version, r.commit, r.date, r.flags, r.hardware, r.build, r.peers, r.missing,
-                    r.complete);
+                    r.complete, r.baseline);
   };
   const auto work = [](const Case& c) {
     const Target& target = c.targets.at(0);
-    return std::tie(c.name, c.suite, c.axes, c.unit, target.text, target.found, target.met);
+    return std::tie(c.name, c.suite, c.axes, c.unit, target.text, target.found, target.met,
+                    target.judged);
   };
   const auto row = [](const Row& r) {
     return std::tie(r.by, r.role, r.status, r.note, r.samples, r.bytes, r.error, r.repeats);
@@ -136,17 +230,17 @@ TEST_F(ResultFiles, JsonThatCouldNotBeReadIsNotWritten) {
 
 TEST_F(ResultFiles, CsvHasALineForEachRow) {
   write_csv(file_, {.cases = {one_case()}});
-  const std::string axes = "add,add,,,8,,,,,,,,,,64,";
+  const std::string axes = "add,add,,,8,f32+=f64,,,,,,,,,64,";
   EXPECT_THAT(
       split(read_file(file_), "\n"),
       ElementsAre("case,suite,device,threads,size,types,offset,stride,tensors,streams,cache,"
                   "strategy,batch,work,micro-batches,by,role,status,unit,samples,median,spread,"
-                  "bytes_per_second,share,ratio,error,repeats,note",
-                  axes + "accrue,accrue,measured,seconds,3,2,0.5,12,0.75,,0,true,",
-                  axes + "peer,peer,measured,seconds,1,6,0,4,0.25,3,,,",
-                  axes + "copy,limit,measured,seconds,1,1,0,16,1,,,,",
-                  axes + "slow copy,limit,measured,seconds,1,2,0,8,0.5,,,,",
-                  axes + "mine,user,wrong,seconds,0,,,,,,,,\"4, not 5\""));
+                  "bytes_per_second,share,ratio,error,repeats,note,elements,low,high,stable",
+                  axes + "accrue,accrue,measured,seconds,3,2,0.5,12,0.75,,0,true,,2,1,3,false",
+                  axes + "peer,peer,measured,seconds,1,6,0,4,0.25,3,,,,2,6,6,false",
+                  axes + "copy,limit,measured,seconds,1,1,0,16,1,,,,,2,1,1,false",
+                  axes + "slow copy,limit,measured,seconds,1,2,0,8,0.5,,,,,2,2,2,false",
+                  axes + "mine,user,wrong,seconds,0,,,,,,,,\"4, not 5\",2,,,"));
 }
 
 TEST_F(ResultFiles, CsvKeepsNamesAsText) {

@@ -40,6 +40,14 @@ def timed(ours, *controls, name="work"):
     return case(row(around(ours)), *others, name=name)
 
 
+def contest(mine, name="work"):
+    """The user's kernel beside accrue at 4 s, peers at 2.5 s and 8 s, and a limit at 2 s."""
+    times = {"accrue": 4, "mine": mine, "fast": 2.5, "slow": 8, "copy": 2}
+    roles = {"accrue": "accrue", "mine": "user", "copy": "limit"}
+    rows = (row(around(time), by, roles.get(by, "peer"), bytes=12) for by, time in times.items())
+    return case(*rows, name=name)
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
@@ -77,32 +85,47 @@ class Program(support.Program):
 class Times(Program):
     def test_a_slowdown_fails_and_its_reverse_is_an_improvement(self):
         output = self.compare(timed(2e-6), timed(2.5e-6), status=1)
-        self.assertIn("Regressions:\n  work [accrue]: 2.00 us -> 2.50 us, +25.0%\n", output)
+        self.assertIn("regressed\n  work [accrue]: 2.00 us -> 2.50 us, +25.0% (+24.", output)
         output = self.compare(timed(2.5e-6), timed(2e-6))
-        self.assertIn("Improvements:\n  work [accrue]: 2.50 us -> 2.00 us, -20.0%\n", output)
+        self.assertIn("improved\n  work [accrue]: 2.50 us -> 2.00 us, -20.0%", output)
 
     def test_the_threshold_is_the_least_change(self):
-        self.assertIn("and 1 unchanged", self.compare(timed(1), timed(1.04)))
+        self.assertIn("All rows: 1 unchanged.", self.compare(timed(1), timed(1.04)))
         self.compare(timed(1), timed(1.04), "--threshold", "2.5%", status=1)
         self.compare(timed(1), timed(1.25), "--threshold", "30")
         for bad in ("nan", "-1", "5x", "%"):
             errors = self.compare(timed(1), timed(1), f"--threshold={bad}", status=2)
             self.assertIn(f"not '{bad}'", errors)
 
-    def test_overlapping_samples_are_unsure(self):
-        output = self.compare(case(row([1, 2, 3, 4, 5])), case(row([2, 3, 4, 5, 6])))
-        self.assertIn("0 regressions, 1 unsure", output)
+    def test_a_slowdown_under_heavy_noise_is_inconclusive(self):
+        def noisy(seed, slowdown):
+            noise = random.Random(seed).lognormvariate
 
-    def test_evidence_that_suffices_alone_does_not_among_many(self):
-        # U = 90 of 100 gives p = 0.0014, which is under 0.05 but over 0.05 / 100.
-        before, after = case(row([1] * 9 + [9])), case(row([2] * 10))
-        self.compare(before, after, status=1)
-        others = [timed(1, name=str(i)) for i in range(99)]
-        self.assertIn("1 unsure", self.compare(run(before, *others), run(after, *others)))
+            def rows():
+                yield row([slowdown * noise(0, 1) for _ in range(9)], "mine", "user")
+                yield from (row([noise(0, 1) for _ in range(9)], by, "peer") for by in "ab")
 
-    def test_a_few_samples_need_half_as_much_again(self):
-        self.assertIn("1 unsure", self.compare(case(row([10])), case(row([14.9]))))
-        self.compare(case(row([10])), case(row([15.1])), status=1)
+            return run(*(case(*rows(), name=f"case {index}") for index in range(12)))
+
+        output = self.compare(noisy(1, 1), noisy(2, 20), status=3)
+        self.assertIn("Inconclusive, at a threshold of 5.0%", output)
+        self.assertIn("Your kernel 'mine': 12 inconclusive.", output)
+        self.assertIn("and 2 more, with --all", output)
+
+    def test_equal_medians_do_not_pass_unless_a_slowdown_is_ruled_out(self):
+        # Each is stable, and together they leave 5.7% either way.
+        loose = case(row([0.96, 0.98, 1, 1.02, 1.04]))
+        self.compare(loose, loose)
+        self.compare(loose, loose, "--threshold", "2", status=3)
+
+    def test_too_few_samples_are_inconclusive(self):
+        for after in 1, 20:
+            output = self.compare(case(row([1] * 4)), case(row([after] * 4)), status=3)
+            self.assertIn("too few samples", output)
+
+    def test_a_regression_outranks_doubt(self):
+        unsure = case(row([1]), name="unsure")
+        self.compare(run(timed(1), unsure), run(timed(2), unsure, complete=False), status=1)
 
     def test_a_size_or_count_needs_only_the_threshold(self):
         def sized(ours, peer, unit):
@@ -111,43 +134,54 @@ class Times(Program):
         self.compare(sized(100, 1, "bytes"), sized(104, 1, "bytes"))
         self.compare(sized(100, 1, "bytes"), sized(106, 2, "bytes"), status=1)
         self.compare(sized(0, 1, "count"), sized(0, 1, "count"))
+        self.compare(sized(1, 1, "count"), sized(0, 1, "count"))
         self.assertIn(
             "0 -> 1\n", self.compare(sized(0, 1, "count"), sized(1, 1, "count"), status=1)
         )
 
 
 class Drift(Program):
-    def test_a_slower_machine_is_no_regression(self):
-        output = self.compare(timed(1, 1, 1), timed(1.5, 1.5, 1.5), "--all")
-        self.assertIn(
-            "Unchanged:\n  work [accrue]: 1.00 s -> 1.50 s, +50.0% (machine +50.0%)", output
-        )
-        self.compare(timed(1, 1, 1), timed(1.65, 1.5, 1.5), status=1)
+    def test_a_slightly_slower_machine_is_allowed_for(self):
+        self.assertIn("1 unchanged", self.compare(timed(1, 1, 1), timed(1.1, 1.1, 1.1)))
+        self.compare(timed(1, 1, 1), timed(1.3, 1.1, 1.1), status=1)
 
-    def test_controls_alone_make_no_regression(self):
-        self.assertIn("0 improvements", self.compare(timed(1, 1, 1), timed(1, 3, 3)))
-        self.assertIn("1 unsure", self.compare(timed(1, 1, 1), timed(1, 0.5, 0.5)))
+    def test_controls_that_cannot_be_trusted_pass_nothing(self):
+        wandering = case(row(around(1)), row([1, 2, 3, 4, 5], "peer 0", "peer"))
+        for name, before, after in (
+            ("far slower", timed(1, 1, 1), timed(2, 2, 2)),
+            ("faster, and the row is not", timed(1, 1, 1), timed(1, 0.9, 0.9)),
+            ("disagreeing", timed(1, 1, 1), timed(1, 0.8, 1.25)),
+            ("only one", timed(1, 1), timed(1.1, 1.1)),
+            ("not stable", wandering, wandering),
+        ):
+            with self.subTest(name):
+                self.compare(before, after, status=3)
 
-    def test_a_case_uses_its_own_controls_or_else_the_runs(self):
-        def three(slow, controlled, bare):
-            slowed = [timed(slow, slow, name=name) for name in "ab"]
-            return run(*slowed, timed(controlled, 1, name="c"), timed(bare, name="d"))
+    def test_slower_controls_make_no_improvement(self):
+        self.assertIn("All rows: 1 no slower.", self.compare(timed(1, 1, 1), timed(1, 1.5, 1.5)))
 
-        self.compare(three(1, 1, 1), three(2, 1, 2))
-        self.assertIn("Regressions:\n  c ", self.compare(three(1, 1, 1), three(2, 2, 2), status=1))
+    def test_a_case_with_no_control_is_as_unsure_as_the_rest_of_the_run(self):
+        def two(machine, bare):
+            return run(timed(machine, machine, machine), timed(bare, name="bare"))
+
+        self.compare(two(1, 1), two(1, 1))
+        self.compare(two(1, 1), two(1, 1.15), status=1)
+        for bare in 1, 1.15:
+            output = self.compare(two(1, 1), two(1.15, bare), status=3)
+            self.assertIn("inconclusive\n  bare ", output)
 
     def test_a_peer_with_a_new_version_is_no_control(self):
         before = run(timed(1, 1), peers={"peer": "1"})
         output = self.compare(before, run(timed(2, 2), peers={"peer": "2"}), status=1)
         self.assertIn("peer: '1' -> '2'", output)
 
-    def test_one_regression_is_found_among_hundreds_of_noisy_rows(self):
+    def test_one_regression_is_found_among_hundreds_of_drifting_rows(self):
         def noisy(seed):
             noise = random.Random(seed).lognormvariate
 
             def noisy_row(machine, *names):
                 level = machine * noise(0, 0.04)
-                return row([level * noise(0, 0.01) for _ in range(7)], *names)
+                return row([level * noise(0, 0.01) for _ in range(9)], *names)
 
             cases = []
             for index in range(200):
@@ -161,9 +195,8 @@ class Drift(Program):
         planted = after["cases"][77]["rows"][0]
         planted["samples"] = [3 * sample for sample in planted["samples"]]
         output = self.compare(before, after, status=1)
-        self.assertIn("Regressions:\n  case 77 ", output)
-        self.assertIn("\n1 regression,", output)
-        self.assertIn("more, with --all", output)
+        self.assertIn("regressed\n  case 77 ", output)
+        self.assertIn("All rows: 1 regressed,", output)
 
 
 class Faults(Program):
@@ -174,7 +207,7 @@ class Faults(Program):
 
     def test_an_error_that_grew(self):
         def erring(error, repeats=True):
-            return case(row([1], error=error, repeats=repeats))
+            return case(row(around(1), error=error, repeats=repeats))
 
         self.compare(erring(0), erring(0))
         self.compare(erring(1e-3), erring(1.04e-3))
@@ -191,13 +224,14 @@ class Faults(Program):
         before = run(timed(1), users("gone", "kept"), timed(1, name="gpu"), timed(1, name="old"))
         skipped = case(row([], status="skipped", note="no memory"), name="gpu")
         after = run(timed(1), users("kept", "added", unit="bytes"), skipped, timed(1, name="new"))
-        output = self.compare(before, {**after, "complete": False, "hardware": {"cpu": "Other"}})
+        after |= {"complete": False, "hardware": {"cpu": "Other"}}
+        output = self.compare(before, after, status=3)
         for text in (
             "cpu: 'Example' -> 'Other'",
             "cores: '2' -> none",
             "'b.json' is incomplete",
-            "Only in 'a.json':\n  old\n",
-            "Only in 'b.json':\n  new\n",
+            "Only in 'a.json'\n  old\n",
+            "Only in 'b.json'\n  new\n",
             "users [gone]: only in the first run",
             "users [added]: only in the second run",
             "users [kept]: was in seconds, now in bytes",
@@ -205,16 +239,38 @@ class Faults(Program):
         ):
             self.assertIn(text, output)
 
-    def test_nothing_in_common_is_an_error(self):
-        for after in (timed(1, name="other"), run(), case(row([], status="skipped"))):
-            self.assertIn("cannot compare 'a.json'", self.compare(timed(1), after, status=2))
+    def test_nothing_in_common_is_inconclusive(self):
+        for after in timed(1, name="other"), run():
+            self.assertIn("has a result in both", self.compare(timed(1), after, status=3))
+
+    def test_what_could_not_be_compared_does_not_pass_on_the_strength_of_other_rows(self):
+        def beside(samples, by="mine", **fields):
+            return case(row(around(1)), row(samples, by, "user", **fields))
+
+        good, wrong = beside(around(1)), beside([], status="wrong")
+        self.compare(good, good)
+        self.compare(timed(1), good)
+        for name, before, after in (
+            ("renamed", good, beside(around(20), "mine 2")),
+            ("skipped", good, beside([], status="skipped")),
+            ("still wrong", wrong, wrong),
+            ("stopped", good, run(good, complete=False)),
+            ("stopped before", run(good, complete=False), good),
+        ):
+            with self.subTest(name):
+                self.compare(before, after, status=3)
+
+    def test_a_kernel_that_is_wrong_elsewhere_has_not_improved(self):
+        wrong = case(row([], "mine", "user", status="wrong"), name="odd")
+        before, after = (run(case(row(around(t), "mine", "user")), wrong) for t in (2, 1))
+        self.assertIn("work [mine]: wrong in 'odd'", self.compare(before, after, status=3))
 
 
 class Files(Program):
     def test_windows_files_open(self):
         data = b"\xef\xbb\xbf" + VERSION_1.read_bytes().replace(b"\n", b"\r\n")
-        output = self.bench("compare", VERSION_1, self.save("b.json", data))
-        self.assertEqual(output, self.bench("compare", VERSION_1, VERSION_1))
+        output = self.bench("compare", VERSION_1, self.save("b.json", data), status=3)
+        self.assertEqual(output, self.bench("compare", VERSION_1, VERSION_1, status=3))
 
     def test_a_bad_file_is_named_with_the_place_and_the_cause(self):
         good = json.dumps(run(case(row([7.5]))))
@@ -257,27 +313,108 @@ class Files(Program):
 
 
 class Report(Program):
-    def report(self, results):
-        done = self.start("report", self.save("run.json", results))
+    def report(self, results, *words, before=None):
+        files = [self.save("old.json", before)] if before else []
+        done = self.start("report", *files, self.save("run.json", results), *words)
         if "built without Chart.js" in done.stderr:
             self.skipTest(done.stderr)
         self.assertEqual((done.returncode, done.stdout), (0, "Wrote run.html\n"), done.stderr)
         return (self.root / "run.html").read_text(encoding="utf-8")
 
     def test_version_1_is_read_in_full(self):
+        def without_new_keys(found, old):
+            if isinstance(old, dict):
+                return {key: without_new_keys(found[key], old[key]) for key in old}
+            if isinstance(old, list):
+                return [without_new_keys(*pair) for pair in zip(found, old, strict=True)]
+            return found
+
+        old = json.loads(VERSION_1.read_text())
         page = Page(self.report(VERSION_1.read_bytes()))
-        self.assertEqual(page.results, json.loads(VERSION_1.read_text()))
+        self.assertEqual(without_new_keys(page.results, old), old)
 
     def test_the_tables(self):
         rows = Page(self.report(VERSION_1.read_bytes())).rows
         # 3 MiB in 100 us, against a copy of 2 MiB in 50 us.
-        ours = ["accrue", "accrue", "100 us", "10.0%", "3", "31.5", "75.0%", "", "", ""]
-        peer = ["Eigen", "peer", "80.0 us", "10.0%", "3", "39.3", "93.8%", "0.80x", "", ""]
+        ours = ["accrue", "accrue", "~100 us", "", "3", "~31.5", "~75.0%", "", "too few samples"]
+        peer = ["Eigen", "peer", "~80.0 us", "", "3", "~39.3", "~93.8%", "~0.80x", ours[-1]]
         missed = ["add f32+=f32 1Mi cpu", "never behind", "0.80x"]
         wrong = ["add f32+=f32 1Mi cpu", "mine", "element 3 is 4, not 5"]
         for expected in (ours, peer, missed, wrong, ["ggml", "Install it."], ["cpu", "Example"]):
             self.assertIn(expected, rows)
         self.assertNotIn(["add f32+=f32 1Ki cpu", "never behind", "2.00x"], rows)
+
+    def test_the_summary_is_of_the_users_kernel(self):
+        wandering = contest(1, name="noisy")
+        wandering["rows"][1]["samples"] = list(range(1, 12))
+        page = Page(self.report(run(contest(2, name="a"), contest(4), wandering)))
+        self.assertEqual(page.texts["b"], ["Your kernel 'mine', measured in 3 cases"])
+        self.assertEqual(
+            page.texts["li"],
+            [
+                "against accrue: ahead in 1, within noise in 1, not stable in 1"
+                " (0.50x to 1.00x its time)",
+                "against the best peer: ahead in 1, behind in 1, not stable in 1"
+                " (0.80x to 1.60x its time)",
+                "against the limit: reached it in 1, short of it in 1, not stable in 1"
+                " (50.0% to 100.0% of its bandwidth)",
+            ],
+        )
+
+    def test_with_no_kernel_of_the_users_the_summary_is_of_accrue(self):
+        page = Page(self.report(run(timed(2, 1))))
+        self.assertEqual(page.texts["b"], ["accrue, measured in 1 case"])
+        self.assertEqual(page.texts["li"], ["against the best peer: behind in 1 (2.00x its time)"])
+
+    def test_a_peer_that_is_not_stable_and_might_be_the_best_leaves_no_verdict(self):
+        work = timed(1, 2)
+        work["rows"].append(row([0.5, 3, 3, 3, 3], "other", "peer"))
+        lines = Page(self.report(run(work))).texts["li"]
+        self.assertEqual(lines, ["against the best peer: not stable in 1"])
+
+    def test_a_kernel_that_is_wrong_anywhere_wins_nowhere(self):
+        wrong = case(row([], "mine", "user", status="wrong", note="4, not 5"), name="odd")
+        page = Page(self.report(run(contest(0.1), wrong)))
+        self.assertEqual(page.texts["b"], ["Your kernel 'mine' is WRONG, so it is not ranked"])
+        self.assertIsNone(page.results["cases"][0]["rows"][1]["figures"])
+        self.assertIn("WRONG, so not timed: right here, but not in 'odd'", page.texts["td"])
+        # Nor does its speed put the limit in doubt.
+        self.assertIn("50.0%", page.texts["td"])
+
+    def test_a_limit_that_is_far_exceeded_is_no_limit(self):
+        page = Page(self.report(run(contest(0.8))))
+        self.assertIn("against the limit: no limit known in 1", page.texts["li"])
+        self.assertIn("no limit is known here: 'mine' outran 'copy'", page.rows[-1][0])
+        self.assertEqual({cells[6] for cells in page.rows[-6:-1]}, {""})
+
+    def test_the_baseline_is_what_ratios_are_to(self):
+        def ratios(*words, **fields):
+            rows = Page(self.report(run(contest(2), **fields), *words)).rows
+            return [cells[7] for cells in rows[-5:]]
+
+        self.assertEqual(ratios(), ["", "0.50x", "0.62x", "2.00x", ""])
+        self.assertEqual(ratios("--baseline", "mine"), ["2.00x", "", "1.25x", "4.00x", ""])
+        self.assertEqual(ratios(baseline="mine"), ratios("--baseline", "mine"))
+        errors = self.bench("report", "run.json", "--baseline", "Mine", status=2)
+        self.assertIn("'Mine' names no row; the rows are 'accrue', 'copy', 'fast', 'mine'", errors)
+
+    def test_sizes_count_elements_of_the_sum(self):
+        cases = [
+            {**timed(1, name=types), "axes": {"size": "4096", "types": types}}
+            for types in ("f64+=f16", "f32+=bf16", "bf16+=f32", "f16")
+        ]
+        found = Page(self.report(run(*cases))).results["cases"]
+        self.assertEqual([work["elements"] for work in found], [512, 1024, 2048, 2048])
+
+    def test_two_files_give_what_changed(self):
+        page = Page(self.report(run(contest(3)), before=run(contest(2))))
+        self.assertIn("Regression, at a threshold of 5.0%", page.texts["b"])
+        verdicts = [cells[:3] for cells in page.rows[1:3]]
+        self.assertEqual(verdicts, [["work", "mine", "regressed"], ["work", "accrue", "unchanged"]])
+        page = Page(self.report(run(contest(3)), "--threshold", "60", before=run(contest(2))))
+        self.assertIn("No regression, at a threshold of 60.0%", page.texts["b"])
+        errors = self.bench("report", "old.json", "run.json", "-o", "old.json", status=2)
+        self.assertIn("it holds the results", errors)
 
     def test_the_page_needs_no_other_file(self):
         html = self.report(VERSION_1.read_bytes())
@@ -292,8 +429,11 @@ class Report(Program):
             return run(work, version=name, commit=name, date=name, flags=[name], **facts)
 
         name = "</script></title><!--<img src=x> &amp; \"'{{rows}}\né"
-        page = Page(self.report(named(name)))
-        self.assertEqual(page.tags, Page(self.report(named("plain"))).tags)
+        page, plain = (
+            Page(self.report(named(text), "--baseline", text, before=named(text)))
+            for text in (name, "plain")
+        )
+        self.assertEqual(page.tags, plain.tags)
         self.assertIn([name] * 3, page.rows)
         self.assertEqual(page.results["cases"][0]["rows"][1]["by"], name)
 
@@ -306,7 +446,7 @@ class Report(Program):
 
     @unittest.skipUnless(BROWSER, "chromium is not installed")
     def test_a_browser_draws_the_plots(self):
-        self.report(VERSION_1.read_bytes())
+        self.report(VERSION_1.read_bytes(), before=VERSION_1.read_bytes())
         flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
         flags += ["--enable-logging=stderr", f"--user-data-dir={self.root / 'profile'}"]
         command = [BROWSER, *flags, (self.root / "run.html").as_uri()]
@@ -315,6 +455,7 @@ class Report(Program):
         self.assertEqual(
             Page(done.stdout).texts["figcaption"],
             [
+                *("accrue", "Float32", "Stochastic"),
                 "add f32+=f32 cpu",
                 "add",
                 *(f"precision bf16: error by {x}" for x in ("time", "count")),

@@ -21,7 +21,7 @@ class Axes(Program):
     def test_a_run_says_that_there_is_no_gpu_and_records_how_it_was_made(self):
         (case,) = self.measure("--size 1000 --types f32+=bf16 --samples 3 --csv run.csv")
         self.assertIn("There is no GPU, so only the CPU's cases are run.", self.output)
-        self.assertRegex(self.output, r"median +spread +samples +GB/s +of limit")
+        self.assertRegex(self.output, r"median +\+/- +samples +GB/s +of limit")
         self.assertEqual(case["name"], "add cpu f32+=bf16 1K warm threads=1")
         ours = case["rows"]["accrue"]
         self.assertEqual((ours["bytes"], len(ours["samples"])), (1000 * (4 + 2 + 4), 3))
@@ -34,7 +34,7 @@ class Axes(Program):
         self.assertLessEqual({"cpu", "cores", "memory"}, set(self.results["hardware"]))
         with open(self.root / "run.csv", newline="", encoding="utf-8-sig") as file:
             self.assertEqual([line["by"] for line in csv.DictReader(file)], list(case["rows"]))
-        self.bench("compare", "run.json", "run.json")
+        self.assertIn("too few samples", self.bench("compare", "run.json", "run.json", status=3))
 
     def test_sizes_are_read_in_every_form(self):
         forms = {"64K": "64K", "1Mi": "1Mi", "2^20": "1Mi", "1.5K": "1500", "8MiB": "2Mi"}
@@ -120,6 +120,61 @@ class Suites(Program):
         self.assertEqual([target["text"] for target in case["targets"]], ["1x the best peer"])
 
 
+# At 5,000 elements it slows with every call, so its median never settles. At 7,000 it is wrong.
+KERNEL = """
+#include <accrue/bench.h>
+#include <unistd.h>
+void add(float* sum, const float* term, std::int64_t count) {
+  static int calls = 0;
+  if (count == 5000) usleep(100 * ++calls);
+  for (std::int64_t i = count == 7000; i < count; ++i) sum[i] += term[i];
+}
+const accrue::bench::Kernel kernel("mine", add);
+"""
+
+
+class Verdicts(Program):
+    def sampled(self, *words, status=0):
+        flags = ["--peers", "none", "--threads", "1", "--json", "run.json", *words]
+        self.output = self.bench(*flags, status=status)
+        (case,) = json.loads((self.root / "run.json").read_text())["cases"]
+        return case
+
+    def test_a_row_that_never_settles_is_sampled_until_time_runs_out(self):
+        kernel = self.save("k.cpp", KERNEL)
+        case = self.sampled("--size", "5K", "--kernel", kernel, "--max-time", "3")
+        (count,) = {len(row["samples"]) for row in case["rows"]}
+        self.assertGreater(count, 9)
+        self.assertRegex(self.output, r"\n  mine +~.* not stable\n")
+        self.assertIn("against accrue: not stable in 1\n", self.output)
+
+    def test_no_time_leaves_the_least_samples(self):
+        case = self.sampled("--size", "256", "--types", "f32", "--max-time", "0")
+        self.assertEqual({len(row["samples"]) for row in case["rows"]}, {9})
+
+    def test_a_target_on_rows_that_are_not_stable_is_neither_met_nor_missed(self):
+        (case,) = self.measure("--size 64Ki --types f32 --samples 2 --strict", status=3)
+        (target,) = case["targets"]
+        self.assertEqual((target["met"], target["judged"]), (False, False))
+        self.assertRegex(self.output, "target has no verdict: 0.95x the bandwidth of '(bare|copy)")
+        self.assertNotIn("MISSED", self.output)
+
+    def test_ratios_are_to_the_baseline_in_every_output(self):
+        (case,) = self.measure("--size 1000 --types f32 --baseline copy --csv run.csv")
+        ours, copy = (case["rows"][by]["figures"] for by in ("accrue", "copy"))
+        self.assertAlmostEqual(ours["ratio"], ours["median"] / copy["median"])
+        with open(self.root / "run.csv", newline="", encoding="utf-8") as file:
+            self.assertEqual(float(next(csv.DictReader(file))["ratio"]), ours["ratio"])
+        self.assertRegex(self.output, r"\n  accrue  .*\dx ")
+        self.assertIn("against 'copy'", self.output)
+
+    def test_a_kernel_that_is_wrong_at_one_size_is_not_ranked_at_another(self):
+        self.measure("--size 256 7K 512", "--kernel", self.save("k.cpp", KERNEL), status=1)
+        self.assertRegex(self.output, "mine +WRONG, so not timed: right here, but not in .* 7K")
+        self.assertIn("Your kernel 'mine' is WRONG, so it is not ranked", self.output)
+        self.assertNotIn("against", self.output)
+
+
 class Failures(Program):
     def test_bad_flags_name_the_cause_and_write_nothing(self):
         self.save("junk.safetensors", b"junk")
@@ -158,6 +213,10 @@ class Failures(Program):
             "--tokens 8 --pytorch nowhere": "--pytorch: cannot run 'nowhere'",
             "--tokens 8 --pytorch false": "--pytorch: 'false' must be Python",
             "--csv ./out.json": "both name",
+            "--size 256 --peers none --baseline x": "'x' names no row; the rows are 'accrue', ",
+            "--max-time -1": "--max-time",
+            "--max-time nan": "--max-time: nan is not a number",
+            "--max-time 2 --samples 5": "excludes",
         }.items():
             with self.subTest(flags):
                 self.assertRegex(self.bench(*flags.split(), "--json", "out.json", status=2), cause)

@@ -1,6 +1,6 @@
 // Chooses what to plot, links the sections and filters the table. It comes after charts.js.
 
-const { cases } = JSON.parse(document.getElementById("results").textContent);
+const { cases, baseline } = JSON.parse(document.getElementById("results").textContent);
 
 // Numbers.
 
@@ -12,7 +12,7 @@ function inUnits(value, step, units) {
   return `${rounded(value)} ${units[index]}`;
 }
 
-const formatBytes = (bytes) => inUnits(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+const formatSize = (count) => inUnits(count, 1024, ["", "Ki", "Mi", "Gi", "Ti"]).replace(" ", "");
 const formatTime = (time) =>
   time ? inUnits(rounded(time * 1e9), 1000, ["ns", "µs", "ms", "s"]) : "0";
 const formatError = (error) => (error ? rounded(error).toExponential() : "0");
@@ -21,13 +21,6 @@ const formatError = (error) => (error ? rounded(error).toExponential() : "0");
 function formatRatio(ratio) {
   const digits = ratio < 10 ? 2 : ratio < 100 ? 1 : 0;
   return `${(Math.floor(ratio * 10 ** digits + 1e-9) / 10 ** digits).toFixed(digits)}x`;
-}
-
-/** The powers of `base` from the last at or below `low` to the first at or above `high`. */
-function powers(base, low, high) {
-  const first = Math.floor(Math.log2(low) / Math.log2(base));
-  const last = Math.ceil(Math.log2(high) / Math.log2(base));
-  return Array.from({ length: last - first + 1 }, (_, index) => base ** (first + index));
 }
 
 function axisThrough(title, format, values) {
@@ -41,7 +34,7 @@ function axisThrough(title, format, values) {
 const COLOURS = ["#d55e00", "#009e73", "#b5519c", "#c79400", "#3aa6dd", "#6b4bc4", "#7a4b28"];
 const SHAPES = ["triangle", "rectRot", "rect", "crossRot", "star", "cross"];
 const styles = new Map();
-const stylesTaken = { limits: 0, variants: 0, rivals: 0 };
+const stylesTaken = { limits: 0, variants: 0, rivals: 0, users: 0 };
 
 function newStyle(role) {
   if (role === "accrue")
@@ -50,6 +43,11 @@ function newStyle(role) {
     const index = stylesTaken.limits++;
     const colour = ["#555c66", "#9aa1ab"][index % 2];
     return { colour, pointStyle: SHAPES.at(-1 - (index % SHAPES.length)), borderDash: [5, 4] };
+  }
+  if (role === "user") {
+    const index = stylesTaken.users++;
+    const colour = ["#c2007a", "#111111", "#00747a"][index % 3];
+    return { colour, pointStyle: SHAPES[index % SHAPES.length], borderWidth: 2.5, order: -2 };
   }
   const index = stylesTaken[role === "variant" ? "variants" : "rivals"]++;
   const colour = COLOURS.at((role === "variant" ? -1 - index : index) % COLOURS.length);
@@ -77,6 +75,7 @@ function seriesOf(points, showLine) {
       showLine,
       borderColor: colour,
       backgroundColor: colour,
+      pointBackgroundColor: data.map(({ stable }) => (stable ? colour : "white")),
       borderWidth: 1.5,
       pointRadius: data.map(({ radius }) => radius ?? (showLine ? 3 : 4.5)),
       pointHoverRadius: 7,
@@ -124,6 +123,7 @@ function pointsOf(works, place) {
     work.rows.map((row) => {
       const point = place(row, work, index);
       return {
+        stable: row.figures.stable,
         ...point,
         row,
         tip: [shorten(work.name, 60), `${shorten(row.by, 36)}: ${point.text}`],
@@ -136,56 +136,80 @@ const namesOf = (works) => works.map((work) => work.name);
 
 // The plots.
 
+function plotChanges(section) {
+  const colours = { regressed: "#b3261e", improved: "#00875a", inconclusive: "#c98a00" };
+  const rows = [...section.querySelectorAll("tr[data-change]")].flatMap((row) => {
+    const [x, ...xs] = row.dataset.change.split(" ").map(Number);
+    const [work, by, verdict, text] = [...row.cells].map((cell) => cell.textContent);
+    return x > 0 ? [{ x, xs, work, by, verdict, tip: `${verdict}: ${text}` }] : [];
+  });
+  const order = new Map(cases.map((work, index) => [work.name, index]));
+  const isUser = (by) => cases.some((c) => c.rows.some((r) => r.by === by && r.role === "user"));
+  const groups = [...groupBy(rows, ({ by }) => by)].sort(([a], [b]) => isUser(b) - isUser(a));
+  const percent = (x) => `${x > 1 ? "+" : ""}${rounded(100 * (x - 1))}%`;
+  for (const [by, points] of groups) {
+    points.sort((a, b) => order.get(a.work) - order.get(b.work));
+    points.forEach((point, y) => (point.y = y));
+    const series = [...groupBy(points, ({ verdict }) => verdict)].map(([label, data]) => {
+      const colour = colours[label] ?? "#555c66";
+      const backgroundColor = label === "inconclusive" ? "white" : colour;
+      return { label, data, borderColor: colour, backgroundColor, borderWidth: 1.5, pointRadius: 4 };
+    });
+    const names = points.map(({ work }) => work);
+    const band = 1 + Number(section.dataset.threshold);
+    addRatioChart(section, by, names, series, "change: left is better", percent, band);
+  }
+}
+
 function plotBandwidth(section) {
   const speed = (row) => row.figures.bytes_per_second / 1e9;
+  const speeds = (row) => row.figures.interval.map((time) => row.bytes / time / 1e9);
   const text = (row) => `${rounded(speed(row))} GB/s`;
-  const sized = cases.filter((work) => work.axes.size > 0 && work.suite !== "precision");
+  const sized = cases.filter((work) => work.elements > 0 && work.suite !== "precision");
   const alone = [];
   for (const { title, works } of sweeps(
     having(sized, (row) => row.figures?.bytes_per_second),
     "size",
   )) {
-    if (new Set(works.map((work) => work.axes.size)).size === 1) {
+    const sizes = works.map((work) => work.elements);
+    if (new Set(sizes).size === 1) {
       alone.push(...works);
       continue;
     }
     const points = pointsOf(works, (row, work) => ({
-      x: Number(work.axes.size),
+      x: work.elements,
       y: speed(row),
+      ys: speeds(row),
       text: text(row),
     }));
     addChart(section, title, seriesOf(points, true), {
-      x: axisThrough(
-        "size",
-        formatBytes,
-        points.map(({ x }) => x),
-      ),
+      x: axisThrough("size, in elements", formatSize, sizes),
       y: linearAxis("GB/s", rounded),
     });
   }
   for (const { title, works } of pages(alone)) {
-    const points = pointsOf(works, (row, _, y) => ({ x: speed(row), y, text: text(row) }));
+    const place = (row, _, y) => ({ x: speed(row), xs: speeds(row), y, text: text(row) });
+    const series = seriesOf(pointsOf(works, place), false);
     const x = linearAxis("GB/s", rounded);
-    addDotChart(section, `${title}: cases at one size`, namesOf(works), seriesOf(points, false), x);
+    addDotChart(section, `${title}: cases at one size`, namesOf(works), series, x);
   }
 }
 
 function plotRatios(section) {
-  const isRival = (row) => ["peer", "user"].includes(row.role) && row.figures?.ratio > 0;
+  const isBase = (row) => (baseline ? row.by === baseline : row.role === "accrue");
+  const steady = new Set(namesOf(having(cases, (row) => isBase(row) && row.figures?.stable)));
+  const isRival = (row) => row.role !== "variant" && row.figures?.ratio > 0;
+  const label = `median over that of ${shorten(baseline || "accrue", 36)}`;
   for (const { title, works } of pages(having(cases, isRival))) {
-    const points = pointsOf(works, ({ figures: { ratio } }, _, y) => ({
-      x: ratio,
+    const points = pointsOf(works, ({ figures }, work, y) => ({
+      x: figures.ratio,
+      xs: figures.ratio_interval,
       y,
-      text: formatRatio(ratio),
+      stable: figures.stable && steady.has(work.name),
+      text: formatRatio(figures.ratio),
     }));
-    const low = Math.min(0.8, ...points.map(({ x }) => x / 1.1));
-    const high = Math.max(2, ...points.map(({ x }) => x * 1.1));
-    const ticks = powers(high / low > 200 ? 10 : 2, low, high);
-    const x = logAxis("peer over accrue", (ratio) => `${rounded(ratio)}x`, ticks, low, high);
-    const least = works.map(({ rows }) => Math.min(...rows.map((row) => row.figures.ratio)));
-    addDotChart(section, title, namesOf(works), seriesOf(points, false), x, [
-      markLosses(least, formatRatio),
-    ]);
+    const format = (ratio) => `${rounded(ratio)}x`;
+    addRatioChart(section, title, namesOf(works), seriesOf(points, false), label, format);
   }
 }
 
@@ -209,7 +233,7 @@ function plotPrecision(section) {
     const { zero, y } = errorAxis(works.flatMap(({ rows }) => rows.map((row) => row.error)));
     const plot = (name, x, place) => {
       const points = pointsOf(works, (row, work, index) => ({
-        x: place(row, work),
+        ...place(row, work),
         y: row.error || zero,
         radius: 3 + (4 * (index + 1)) / works.length,
         text: `error ${formatError(row.error)} in ${formatTime(row.figures.median)}`,
@@ -219,15 +243,16 @@ function plotPrecision(section) {
     plot(
       "error by time",
       linearAxis("time for each micro-batch", formatTime),
-      (row) => row.figures.median,
+      ({ figures }) => ({ x: figures.median, xs: figures.interval }),
     );
     if (works.length === 1) continue;
-    plot("error by count", axisThrough("micro-batches", String, works.map(batches)), (_, work) =>
-      batches(work),
-    );
+    plot("error by count", axisThrough("micro-batches", String, works.map(batches)), (_, work) => ({
+      x: batches(work),
+    }));
   }
 }
 
+document.querySelectorAll("#changes").forEach(plotChanges);
 plotBandwidth(document.getElementById("bandwidth"));
 plotRatios(document.getElementById("ratios"));
 plotPrecision(document.getElementById("precision"));
