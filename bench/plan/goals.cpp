@@ -9,9 +9,6 @@ namespace {
 
 using Verdict = std::optional<Target>;
 
-/// Null unless it was measured.
-const Row* row_by(const Case& work, const std::string& by) { return baseline_of(work, by); }
-
 double median(const Row* row) { return quantile(row->samples, 0.5); }
 
 /// `target`, with no verdict unless all the rows that it rests on are stable.
@@ -31,7 +28,7 @@ std::string times(double factor) {
 
 Goal faster_than(const std::string& theirs, double factor, const std::string& ours) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const Row *first = row_by(work, ours), *second = row_by(work, theirs);
+    const Row *first = measured_row(work, ours), *second = measured_row(work, theirs);
     if (!first || !second) return {};
     const double ratio = median(second) / median(first);
     return resting_on(work, {first, second},
@@ -42,7 +39,7 @@ Goal faster_than(const std::string& theirs, double factor, const std::string& ou
 
 Goal never_behind_a_peer(double factor) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const Row *ours = row_by(work, "accrue"), *best = best_peer(work);
+    const Row *ours = measured_row(work, "accrue"), *best = best_peer(work);
     if (!ours || !best || median(ours) <= 0) return {};
     const double ratio = median(best) / median(ours);
     return resting_on(
@@ -53,7 +50,7 @@ Goal never_behind_a_peer(double factor) {
 
 Goal share_of_limit(double share) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const Row *ours = row_by(work, "accrue"), *limit = best_limit(work);
+    const Row *ours = measured_row(work, "accrue"), *limit = best_limit(work);
     const std::optional<double> found = ours ? figures_of(work, *ours)->share : std::nullopt;
     if (!found) return {};
     // The row is named, since it is no limit where accrue is far above it.
@@ -65,7 +62,7 @@ Goal share_of_limit(double share) {
 
 Goal at_most_times(double factor, const std::string& other) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const Row *ours = row_by(work, "accrue"), *theirs = row_by(work, other);
+    const Row *ours = measured_row(work, "accrue"), *theirs = measured_row(work, other);
     if (!ours || !theirs) return {};
     Samples ratios = ours->samples;
     for (std::size_t i = 0; i < ratios.size(); ++i) ratios[i] /= theirs->samples.at(i);
@@ -79,7 +76,8 @@ Goal at_most_times(double factor, const std::string& other) {
 Goal below_times_case(double factor, const std::string& name) {
   return [=](const Case& work, const Results& results) -> Verdict {
     const Case* other = find_case(results, name);
-    const Row *ours = row_by(work, "accrue"), *base = other ? row_by(*other, "accrue") : nullptr;
+    const Row *ours = measured_row(work, "accrue"),
+              *base = other ? measured_row(*other, "accrue") : nullptr;
     if (!ours || !base || median(base) <= 0) return {};
     const double ratio = median(ours) / median(base);
     return resting_on(
@@ -90,7 +88,7 @@ Goal below_times_case(double factor, const std::string& name) {
 
 Goal below(double bound) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const Row* ours = row_by(work, "accrue");
+    const Row* ours = measured_row(work, "accrue");
     if (!ours) return {};
     return resting_on(work, {ours},
                       {"under " + format_value(bound, work.unit),
@@ -100,7 +98,7 @@ Goal below(double bound) {
 
 Goal is_zero() {
   return [](const Case& work, const Results&) -> Verdict {
-    const Row* ours = row_by(work, "accrue");
+    const Row* ours = measured_row(work, "accrue");
     if (!ours) return {};
     return Target{"none", format_value(median(ours), work.unit), median(ours) == 0};
   };

@@ -157,7 +157,7 @@ class Judge {
     if (stable_controls > 0) std::erase_if(controls, std::not_fn(&Pair::stable));
     const Estimate change = controls.empty() ? alone : change_beside(row, controls);
 
-    finding.change = change;
+    finding.change = timed && !row.stable() ? raw : change;
     finding.text = format_value(quantile(row.before->samples, 0.5), work.unit) + " -> " +
                    format_value(quantile(row.after->samples, 0.5), work.unit);
     if (std::isfinite(raw.value)) finding.text += ", " + format_change(raw.value);

@@ -16,7 +16,7 @@ struct Finding {
   Role role = Role::Accrue;
   Verdict verdict = Verdict::NotCompared;
   std::string text;
-  /// The median after, over the one before, with the machine's drift taken out.
+  /// The median after, over the one before, with the machine's drift taken out of a stable row.
   std::optional<Estimate> change;
 };
 

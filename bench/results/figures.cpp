@@ -30,7 +30,7 @@ std::optional<Figures> figures_of(const Case& work, const Row& row, const std::s
   if (const Row* limit = best_limit(work); limit != nullptr && figures.bytes_per_second) {
     figures.share = *figures.bytes_per_second / *bandwidth_of(*limit);
   }
-  const Row* base = baseline_of(work, baseline);
+  const Row* base = measured_row(work, baseline);
   if (base != nullptr && base->by != row.by && row.role != Role::Limit &&
       quantile(base->samples, 0.5) > 0) {
     figures.ratio = ratio_of(row.samples, base->samples);
@@ -38,8 +38,8 @@ std::optional<Figures> figures_of(const Case& work, const Row& row, const std::s
   return figures;
 }
 
-const Row* baseline_of(const Case& work, const std::string& baseline) {
-  const Row* row = baseline.empty() ? find_row(work, Role::Accrue) : find_row(work, baseline);
+const Row* measured_row(const Case& work, const std::string& by) {
+  const Row* row = by.empty() ? find_row(work, Role::Accrue) : find_row(work, by);
   return is_measured(row) ? row : nullptr;
 }
 

@@ -29,8 +29,10 @@ inline bool is_stable(const Case& work, const Row& row) {
   return work.unit != Unit::Seconds || is_stable(row.samples);
 }
 
-/// These are null if the case has no such row that was measured.
-const Row* baseline_of(const Case& work, const std::string& baseline);
+// These are null if the case has no such row that was measured.
+
+/// With no name, the first by accrue.
+const Row* measured_row(const Case& work, const std::string& by);
 const Row* best_peer(const Case& work);
 const Row* best_limit(const Case& work);
 

@@ -92,14 +92,15 @@ std::string changes(const NamedResults& before, const NamedResults& after, doubl
     }
     rows += text_row("td", {finding.work, finding.by, name_of(finding.verdict), finding.text}, tag);
   }
-  const std::string text = "Each row's median in " + in_quotes(after.name) +
-                           " over its median in " + in_quotes(before.name) +
-                           ", corrected by how the peers and limits moved. The bars are 95% " +
-                           "confidence intervals, and the grey band is the threshold.";
+  const std::string text =
+      "Each row's median in " + in_quotes(after.name) + " against " + in_quotes(before.name) +
+      ". A stable row is corrected by how the peers and limits moved. " +
+      "The bars are 95% confidence intervals, and the grey band is the threshold.";
+  const std::string figures = element("summary", "The figures, with the worst first") +
+                              table({"case", "by", "verdict", "change"}, rows);
   return element("section id=changes data-threshold=" + format_fixed(threshold, 4),
                  element("h2", "Before and after") + cards(lists) + element("p", escaped(text)) +
-                     element("div class=plots", "") +
-                     table({"case", "by", "verdict", "change"}, rows));
+                     element("div class=plots", "") + element("details", figures));
 }
 
 std::string notices(const Results& results) {

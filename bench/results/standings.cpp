@@ -19,69 +19,64 @@ double share_of(const Case& work, const Row& row) {
   return figures_of(work, row).value_or(Figures()).share.value_or(0);
 }
 
-/// How often each outcome came about, in the order that they are to be listed.
-class Outcomes {
- public:
-  explicit Outcomes(Strings names) : names_(std::move(names)) {}
-  void add(const std::string& name) { ++counts_[name]; }
-
-  std::string text() const {
-    Strings parts;
-    for (const std::string& name : names_) {
-      if (counts_.contains(name)) parts.push_back(name + " " + std::to_string(counts_.at(name)));
-    }
-    return join(parts, ", ");
+/// Counts `outcomes`, and writes each count in place of the # in its phrase.
+std::string tally(const Strings& outcomes, const Strings& phrases) {
+  Strings parts;
+  for (std::string phrase : phrases) {
+    if (const auto count = std::ranges::count(outcomes, phrase); count > 0)
+      parts.push_back(phrase.replace(phrase.find('#'), 1, std::to_string(count)));
   }
-
- private:
-  Strings names_;
-  std::map<std::string, int> counts_;
-};
+  return join(parts, ", ");
+}
 
 using Pick = std::function<const Row*(const Case&)>;
+
+const Row* accrues_row(const Case& work) { return measured_row(work, ""); }
 
 /// Adds a line, unless the two rows never met.
 void add_contest(List& standing, const Results& results, const Pick& subject,
                  const std::string& title, const Pick& rival) {
   const bool to_limit = title == "the limit";
-  Outcomes outcomes({"ahead in", "within noise in", "behind in", "reached it in", "short of it in",
-                     "no limit known in", "not stable in"});
+  const std::string ahead = "ahead in #", level = "within noise in #", behind = "behind in #",
+                    reached = "reached it in #", below = "short of it in #",
+                    unknown = "no limit known in #", unstable = "not stable in #";
+  Strings outcomes;
   Samples figures;
   for (const Case& work : results.cases) {
     const Row *ours = subject(work), *theirs = rival(work);
     if (!is_measured(ours) || theirs == nullptr || ours == theirs) continue;
     if (!is_stable(work, *ours) || !is_stable(work, *theirs)) {
-      outcomes.add("not stable in");
+      outcomes.push_back(unstable);
     } else if (!to_limit) {
       const Estimate ratio = ratio_of(ours->samples, theirs->samples);
       if (work.unit == Unit::Seconds) figures.push_back(ratio.value);
-      outcomes.add(ratio.high < 1 ? "ahead in" : ratio.low > 1 ? "behind in" : "within noise in");
+      outcomes.push_back(ratio.high < 1 ? ahead : ratio.low > 1 ? behind : level);
     } else if (remark_on_limit(work).empty()) {
       figures.push_back(share_of(work, *ours));
-      outcomes.add(figures.back() >= 0.95 ? "reached it in" : "short of it in");
+      outcomes.push_back(figures.back() >= 0.95 ? reached : below);
     } else {
-      outcomes.add("no limit known in");
+      outcomes.push_back(unknown);
     }
   }
-  if (outcomes.text().empty()) return;
-  std::string line = "against " + title + ": " + outcomes.text();
+  if (outcomes.empty()) return;
+  std::string line = "against " + title + ": ";
   if (!figures.empty()) {
     const auto format = to_limit ? format_percent : format_ratio;
     const std::string least = format(quantile(figures, 0)), most = format(quantile(figures, 1));
-    line += " (" + (least == most ? least : least + " to " + most) +
-            (to_limit ? " of its bandwidth)" : " its time)");
+    line += (least == most ? least : least + " to " + most) +
+            (to_limit ? " of its bandwidth; " : " its time; ");
   }
-  standing.lines.push_back(line);
+  standing.lines.push_back(
+      line + tally(outcomes, {ahead, level, behind, reached, below, unknown, unstable}));
 }
 
 List standing_of(const Results& results, const std::string& title, const Pick& subject) {
   const auto timed = std::ranges::count_if(results.cases, is_measured, subject);
   List standing{title + ", measured in " + count_of(timed, "case")};
-  add_contest(standing, results, subject, "accrue",
-              [](const Case& work) { return baseline_of(work, ""); });
+  add_contest(standing, results, subject, "accrue", accrues_row);
   if (!results.baseline.empty() && results.baseline != "accrue") {
     add_contest(standing, results, subject, in_quotes(results.baseline),
-                [&](const Case& work) { return baseline_of(work, results.baseline); });
+                [&](const Case& work) { return measured_row(work, results.baseline); });
   }
   add_contest(standing, results, subject, "the best peer", best_peer);
   add_contest(standing, results, subject, "the limit", best_limit);
@@ -150,7 +145,7 @@ Strings cells_of(const Case& work, const Row& row, const std::string& baseline) 
           std::to_string(row.samples.size()),
           bandwidth ? mark(&row) + format_fixed(*bandwidth / 1e9, *bandwidth < 1e10 ? 2 : 1) : "",
           share && has_limit ? mark(best_limit(work)) + format_percent(*share) : "",
-          ratio ? mark(baseline_of(work, baseline)) + format_ratio(ratio->value) : ""};
+          ratio ? mark(measured_row(work, baseline)) + format_ratio(ratio->value) : ""};
 }
 
 std::string remark_on(const Case& work, const Row& row) {
@@ -178,12 +173,13 @@ std::string remark_on_limit(const Case& work) {
 }
 
 std::string count_targets(const Results& results) {
-  Outcomes outcomes({"met", "missed", "not stable"});
+  const Strings phrases{"# met", "# missed", "# with no verdict"};
+  Strings outcomes;
   for (const Case& work : results.cases) {
     for (const Target& target : work.targets)
-      outcomes.add(!target.judged ? "not stable" : target.met ? "met" : "missed");
+      outcomes.push_back(phrases[!target.judged ? 2 : target.met ? 0 : 1]);
   }
-  return outcomes.text().empty() ? "" : "accrue's own targets: " + outcomes.text() + ".";
+  return outcomes.empty() ? "" : "accrue's own targets: " + tally(outcomes, phrases) + ".";
 }
 
 std::vector<List> standings(const Results& results) {
@@ -204,8 +200,7 @@ std::vector<List> standings(const Results& results) {
     }
   }
   if (!all.empty()) return all;
-  const List ours =
-      standing_of(right, "accrue", [](const Case& work) { return baseline_of(work, ""); });
+  const List ours = standing_of(right, "accrue", accrues_row);
   if (!ours.lines.empty()) all.push_back(ours);
   return all;
 }

@@ -26,7 +26,7 @@ std::string remark_on(const Case& work, const Row& row);
 /// Empty unless a row is so far above the case's limit that it is no limit there.
 std::string remark_on_limit(const Case& work);
 
-/// Such as "accrue's own targets: met 3, missed 1." Empty if there are none.
+/// Such as "accrue's own targets: 3 met, 1 missed." Empty if there are none.
 std::string count_targets(const Results& results);
 
 /// How each of the user's kernels did against accrue, the baseline, the best peer and the limit. If

@@ -352,19 +352,19 @@ class Report(Program):
         self.assertEqual(
             page.texts["li"],
             [
-                "against accrue: ahead in 1, within noise in 1, not stable in 1"
-                " (0.50x to 1.00x its time)",
-                "against the best peer: ahead in 1, behind in 1, not stable in 1"
-                " (0.80x to 1.60x its time)",
-                "against the limit: reached it in 1, short of it in 1, not stable in 1"
-                " (50.0% to 100.0% of its bandwidth)",
+                "against accrue: 0.50x to 1.00x its time;"
+                " ahead in 1, within noise in 1, not stable in 1",
+                "against the best peer: 0.80x to 1.60x its time;"
+                " ahead in 1, behind in 1, not stable in 1",
+                "against the limit: 50.0% to 100.0% of its bandwidth;"
+                " reached it in 1, short of it in 1, not stable in 1",
             ],
         )
 
     def test_with_no_kernel_of_the_users_the_summary_is_of_accrue(self):
         page = Page(self.report(run(timed(2, 1))))
         self.assertEqual(page.texts["b"], ["accrue, measured in 1 case"])
-        self.assertEqual(page.texts["li"], ["against the best peer: behind in 1 (2.00x its time)"])
+        self.assertEqual(page.texts["li"], ["against the best peer: 2.00x its time; behind in 1"])
 
     def test_a_peer_that_is_not_stable_and_might_be_the_best_leaves_no_verdict(self):
         work = timed(1, 2)

@@ -10,6 +10,14 @@ Chart.defaults.plugins.legend.labels.usePointStyle = true;
 Chart.defaults.plugins.legend.labels.boxHeight = 7;
 Chart.defaults.plugins.legend.labels.boxWidth = 7; // Chart.js 3.7 sizes a marker by its width.
 
+// A legend's marker would otherwise be hollow if its first point is.
+const { generateLabels } = Chart.defaults.plugins.legend.labels;
+Chart.defaults.plugins.legend.labels.generateLabels = (chart) =>
+  generateLabels(chart).map((label) => ({
+    ...label,
+    fillStyle: chart.data.datasets[label.datasetIndex].backgroundColor,
+  }));
+
 const add = (parent, tag) => parent.appendChild(document.createElement(tag));
 
 const shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);

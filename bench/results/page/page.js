@@ -77,7 +77,8 @@ function seriesOf(points, showLine) {
       backgroundColor: colour,
       pointBackgroundColor: data.map(({ stable }) => (stable ? colour : "white")),
       borderWidth: 1.5,
-      pointRadius: data.map(({ radius }) => radius ?? (showLine ? 3 : 4.5)),
+      pointRadius: data.map(({ radius }) => radius ?? (showLine ? 3.5 : 4.5)),
+      pointBorderWidth: 1.2,
       pointHoverRadius: 7,
       ...style,
     };
