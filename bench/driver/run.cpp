@@ -58,6 +58,16 @@ void require_a_case_for_a_kernel(const Plan& plan, const Peers& peers, const Opt
                            (kernel.takes_stride ? "" : ", with no stride"));
 }
 
+void require_one_case_to_profile(const Plan& plan, const Options& options) {
+  if (!options.json.empty() || !options.csv.empty()) {
+    throw std::runtime_error("--profile measures nothing, so it has no --json or --csv");
+  }
+  if (plan.size() == 1) return;
+  std::string text = "--profile takes one case; choose with --filter or the axes among:";
+  for (const Trial& trial : plan) text += "\n  " + printable(trial.work.name);
+  throw std::runtime_error(text);
+}
+
 Strings row_names(const Plan& plan) {
   Strings names;
   for (const Trial& trial : plan) {
@@ -110,11 +120,16 @@ bool run_bench(const Options& options) {
     for (const Trial& trial : plan) std::cout << printable(trial.work.name) << '\n';
     return true;
   }
+  if (options.profile) require_one_case_to_profile(plan, options);
   for (const std::string& peer : peers_for(plan)) {
     if (options.peers.empty() || is_one_of(peer, options.peers))
       add_peer(peers, peer, options, toolchain, workers);
   }
   plan = make_plan(options, devices, peers, toolchain, left_out);
+  if (options.profile) {
+    profile_trial(plan.front(), workers, std::cout);
+    return true;
+  }
 
   require_baseline(options.baseline, row_names(plan));
   // Where a sample is costly, a plan asks for fewer than a verdict needs.
