@@ -111,7 +111,7 @@ void add_output_flags(CLI::App& group, Options& options) {
       ->type_name("NAME");
   group
       .add_option("--max-time", options.max_seconds,
-                  "Seconds to sample a case while its medians are not stable (default: 1)")
+                  "Seconds to sample a case while its medians are not stable (default: 1 to 3)")
       ->check(seconds());
   group.add_option("--samples", options.samples, "Take exactly this many of each row instead")
       ->check(between(1, 100'000))

@@ -41,7 +41,7 @@ struct Options {
   std::string cache_folder;
 
   std::optional<int> samples;
-  double max_seconds = 1;
+  std::optional<double> max_seconds;
   std::string baseline;
   double timeout_seconds = 120;
   std::string json;

@@ -78,14 +78,17 @@ Strings row_names(const Plan& plan) {
 
 void measure(const Plan& plan, const Options& options, Workers& workers, Results& results,
              std::ostream& out) {
+  // A short run can afford to wait longer for each case.
+  const double seconds = std::clamp(30.0 / static_cast<double>(plan.size()), 1.0, 3.0);
+  const Sampler sampler =
+      sample_in_turns(options.samples ? 0 : options.max_seconds.value_or(seconds));
   const Trial* previous = nullptr;
   for (const Trial& trial : plan) {
     if (previous && (previous->device != trial.device || previous->threads != trial.threads))
       workers.end_all();
     previous = &trial;
     Case work = trial.work;
-    work.rows =
-        run_trial(trial, workers, sample_in_turns(options.samples ? 0 : options.max_seconds));
+    work.rows = run_trial(trial, workers, sampler);
     for (const Goal& goal : trial.goals) {
       if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);
     }

@@ -175,14 +175,18 @@ class Judge {
     // The controls are noisy too, so a change must show both with them and without.
     const double bar = 1 + threshold_, far = 1 + 2 * threshold_;
     const auto no_slower = [&](const Estimate& e) { return e.value <= bar && e.high <= far; };
+    const auto excuses = [&](const Pair& control) {
+      return raw.value <= bar * control.change().value;
+    };
     if (std::min(change.low, alone.low) > bar) {
       finding.verdict = Verdict::Regression;
     } else if (std::max(change.high, alone.high) < 1 / bar) {
       finding.verdict = Verdict::Improvement;
     } else if (!controls.empty() && stable_controls == 0) {
       finding.text += "; its controls are not stable";
-    } else if (stable_controls == 1 && raw.value > bar && change.value <= bar) {
-      finding.text += "; one stable control cannot show that the machine was slower";
+    } else if (raw.value > bar && change.value <= bar &&
+               (stable_controls < 2 || !std::ranges::all_of(controls, excuses))) {
+      finding.text += "; too few controls agree that the machine was slower";
     } else if (no_slower(change) && no_slower(Estimate() / change)) {
       finding.verdict = Verdict::Unchanged;
     } else if (no_slower(change) && no_slower(raw)) {

@@ -151,6 +151,7 @@ class Drift(Program):
             ("far slower", timed(1, 1, 1), timed(2, 2, 2)),
             ("faster, and the row is not", timed(1, 1, 1), timed(1, 0.9, 0.9)),
             ("disagreeing", timed(1, 1, 1), timed(1, 0.8, 1.25)),
+            ("one dissenting", timed(1, 1, 1), timed(1.07, 0.99, 1.07)),
             ("only one", timed(1, 1), timed(1.1, 1.1)),
             ("not stable", wandering, wandering),
         ):
