@@ -1,7 +1,6 @@
 #include "bench/driver/machine.h"
 
 #include <accrue/accrue.h>
-#include <sched.h>
 #include <sys/utsname.h>
 
 #include <bit>
@@ -115,6 +114,15 @@ int core_count() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
   return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+}
+
+OneCore::OneCore() {
+  // Where the system refuses any of this, the samples are only noisier.
+  const int core = sched_getcpu();
+  if (core < 0 || sched_getaffinity(0, sizeof allowed_, &allowed_) != 0) return;
+  cpu_set_t one{};
+  CPU_SET(core, &one);
+  sched_setaffinity(0, sizeof one, &one);
 }
 
 bool has_amx() { return contains(field("/proc/cpuinfo", "flags"), "amx_bf16"); }

@@ -38,15 +38,17 @@ Sampler sample_in_turns(double max_seconds) {
     std::ranges::transform(timers, steps.begin(), steps_per_sample);
     std::vector<Samples> samples(timers.size());
 
-    const auto deadline =
-        std::chrono::steady_clock::now() + std::chrono::duration<double>(max_seconds);
+    const auto start = std::chrono::steady_clock::now();
     const auto is_done = [&](int round) {
       if (round < rounds) return false;
-      if (std::chrono::steady_clock::now() >= deadline) return true;
+      const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+      if (spent.count() >= max_seconds) return true;
       // Looking after every round would more often catch an interval that is narrow by chance.
       if ((round - rounds) % kBatches != 0) return false;
+      const bool early = spent.count() < max_seconds / 4;
       for (std::size_t i = 0; i < timers.size(); ++i) {
-        if (steps[i] > 0 && !has_settled(samples[i])) return false;
+        if (steps[i] > 0 && !(early ? has_settled(samples[i]) : is_stable(samples[i])))
+          return false;
       }
       return true;
     };

@@ -17,7 +17,8 @@ using Sampler =
 
 /// Gives the seconds per step of each round. The timers take turns, in an order that reverses with
 /// each round, so that a drift in the machine's speed favours none. After the rounds that were
-/// asked for, it goes on until every median has settled or `max_seconds` have passed.
+/// asked for, it goes on until every median has settled or `max_seconds` have passed. After a
+/// quarter of that time, it is enough that they are stable.
 Sampler sample_in_turns(double max_seconds);
 
 }  // namespace cli::bench

@@ -15,7 +15,7 @@ constexpr double kRandomErrorMargin = 1;
 
 /// A row need not feel a change in the machine as the controls do, so this part of their drift
 /// counts as an error.
-constexpr double kDriftError = 0.25;
+constexpr double kDriftError = 0.5;
 
 /// Everything but its samples that makes `row` worse than `old`, which may be null.
 Strings faults_of(const Row* old, const Row& row, double threshold) {

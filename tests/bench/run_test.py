@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import signal
 import struct
 
@@ -147,6 +148,16 @@ class Verdicts(Program):
         self.assertGreater(count, 9)
         self.assertRegex(self.output, r"\n  mine +~.* not stable\n")
         self.assertIn("against accrue: not stable in 1\n", self.output)
+
+    def test_a_kernel_has_one_core_on_one_thread_and_all_of_them_on_more(self):
+        body = """cpu_set_t cores;
+            sched_getaffinity(0, sizeof cores, &cores);
+            throw std::runtime_error(std::to_string(CPU_COUNT(&cores)) + " cores");"""
+        source = "#include <sched.h>\n#include <stdexcept>\n#include <string>\n" + KERNEL
+        kernel = self.save("k.cpp", source.replace("static int calls", f"{body} static int calls"))
+        cases = self.measure("--size 256 --threads 1 2", "--kernel", kernel, status=1)
+        for case, cores in zip(cases, (1, len(os.sched_getaffinity(0))), strict=True):
+            self.assertIn(f"{cores} cores", case["rows"]["mine"]["note"])
 
     def test_no_time_leaves_the_least_samples(self):
         case = self.sampled("--size", "256", "--types", "f32", "--max-time", "0")
