@@ -152,10 +152,11 @@ class Verdicts(Program):
     def test_a_kernel_has_one_core_on_one_thread_and_all_of_them_on_more(self):
         body = """cpu_set_t cores;
             sched_getaffinity(0, sizeof cores, &cores);
-            throw std::runtime_error(std::to_string(CPU_COUNT(&cores)) + " cores");"""
+            const std::string text = std::to_string(CPU_COUNT(&cores)) + " cores";
+            if (count == 6000) throw std::runtime_error(text);"""
         source = "#include <sched.h>\n#include <stdexcept>\n#include <string>\n" + KERNEL
         kernel = self.save("k.cpp", source.replace("static int calls", f"{body} static int calls"))
-        cases = self.measure("--size 256 --threads 1 2", "--kernel", kernel, status=1)
+        cases = self.measure("--size 6K --threads 1 2", "--kernel", kernel, status=1)
         for case, cores in zip(cases, (1, len(os.sched_getaffinity(0))), strict=True):
             self.assertIn(f"{cores} cores", case["rows"]["mine"]["note"])
 
