@@ -1,7 +1,9 @@
 #include "bench/driver/machine.h"
 
 #include <accrue/accrue.h>
+#include <sched.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <bit>
 #include <ctime>
@@ -72,6 +74,11 @@ Device gpu(int index) {
   return result;
 }
 
+void confine_children(const cpu_set_t& cores) {
+  std::ifstream children("/proc/self/task/" + std::to_string(getpid()) + "/children");
+  for (pid_t child = 0; children >> child;) sched_setaffinity(child, sizeof cores, &cores);
+}
+
 std::string bytes_text(double bytes) { return format_value(bytes, Unit::Bytes); }
 
 std::string describe(const Device& device) {
@@ -116,13 +123,15 @@ int core_count() {
   return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 
+// Where the system refuses any of this, the samples are only noisier.
 OneCore::OneCore() {
-  // Where the system refuses any of this, the samples are only noisier.
-  const int core = sched_getcpu();
-  if (core < 0 || sched_getaffinity(0, sizeof allowed_, &allowed_) != 0) return;
   cpu_set_t one{};
-  CPU_SET(core, &one);
-  sched_setaffinity(0, sizeof one, &one);
+  if (const int core = sched_getcpu(); core >= 0) CPU_SET(core, &one);
+  confine_children(one);
+}
+
+OneCore::~OneCore() {
+  if (cpu_set_t all; sched_getaffinity(0, sizeof all, &all) == 0) confine_children(all);
 }
 
 bool has_amx() { return contains(field("/proc/cpuinfo", "flags"), "amx_bf16"); }

@@ -1,8 +1,6 @@
 // The hardware that is measured, and the build that measures it.
 #pragma once
 
-#include <sched.h>
-
 #include "bench/results/results.h"
 #include "cli/support/text.h"
 
@@ -30,15 +28,12 @@ std::vector<Device> default_devices(std::string& no_gpu);
 /// Those that this process may run on.
 int core_count();
 
-/// While one lives, this process and those that it starts run only on the core that it was on.
+/// While one lives, the children that this process already has all run on one core.
 class OneCore {
  public:
   OneCore();
   OneCore(const OneCore&) = delete;
-  ~OneCore() { sched_setaffinity(0, sizeof allowed_, &allowed_); }
-
- private:
-  cpu_set_t allowed_{};
+  ~OneCore();
 };
 
 /// Whether the processor has AMX's bfloat16 instructions.

@@ -83,20 +83,19 @@ void measure(const Plan& plan, const Options& options, Workers& workers, Results
   const Sampler sampler =
       sample_in_turns(options.samples ? 0 : options.max_seconds.value_or(seconds));
   const Trial* previous = nullptr;
-  std::optional<OneCore> one_core;
+
   for (const Trial& trial : plan) {
     if (previous && (previous->device != trial.device || previous->threads != trial.threads))
       workers.end_all();
     previous = &trial;
-    // Each core is disturbed at times of its own, so rows share their noise only if they share one.
-    if (const bool pin = trial.uses_arena && trial.device == "cpu" && trial.threads == 1;
-        pin != one_core.has_value()) {
-      workers.end_all();
-      one_core.reset();
-      if (pin) one_core.emplace();
-    }
     Case work = trial.work;
-    work.rows = run_trial(trial, workers, sampler);
+    work.rows = run_trial(trial, workers, [&](const std::vector<Timer>& timers, int rounds) {
+      // Each core is disturbed at times of its own, so rows share their noise only on the same one.
+      // The checks keep every core, or they would miss a race.
+      std::optional<OneCore> one_core;
+      if (trial.uses_arena && trial.device == "cpu" && trial.threads == 1) one_core.emplace();
+      return sampler(timers, rounds);
+    });
     for (const Goal& goal : trial.goals) {
       if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);
     }

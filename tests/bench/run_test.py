@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import struct
 
@@ -149,16 +150,18 @@ class Verdicts(Program):
         self.assertRegex(self.output, r"\n  mine +~.* not stable\n")
         self.assertIn("against accrue: not stable in 1\n", self.output)
 
-    def test_a_kernel_has_one_core_on_one_thread_and_all_of_them_on_more(self):
+    def test_a_kernel_is_checked_on_every_core_and_timed_on_one(self):
         body = """cpu_set_t cores;
             sched_getaffinity(0, sizeof cores, &cores);
-            const std::string text = std::to_string(CPU_COUNT(&cores)) + " cores";
-            if (count == 6000) throw std::runtime_error(text);"""
-        source = "#include <sched.h>\n#include <stdexcept>\n#include <string>\n" + KERNEL
+            static int last = 0;
+            if (count == 6000 && std::exchange(last, CPU_COUNT(&cores)) != CPU_COUNT(&cores))
+              std::printf("cores=%d\\n", last);"""
+        source = "#include <sched.h>\n#include <cstdio>\n#include <utility>\n" + KERNEL
         kernel = self.save("k.cpp", source.replace("static int calls", f"{body} static int calls"))
-        cases = self.measure("--size 6K --threads 1 2", "--kernel", kernel, status=1)
-        for case, cores in zip(cases, (1, len(os.sched_getaffinity(0))), strict=True):
-            self.assertIn(f"{cores} cores", case["rows"]["mine"]["note"])
+        flags = "--size 6K --threads 1 --peers none --samples 2 --kernel"
+        printed = re.findall(r"cores=(\d+)", self.start(*flags.split(), kernel).stderr)
+        cores = str(len(os.sched_getaffinity(0)))
+        self.assertEqual(printed, [cores, "1", cores] if cores != "1" else ["1"])
 
     def test_no_time_leaves_the_least_samples(self):
         case = self.sampled("--size", "256", "--types", "f32", "--max-time", "0")
