@@ -28,6 +28,14 @@ std::vector<Device> default_devices(std::string& no_gpu);
 /// Those that this process may run on.
 int core_count();
 
+/// While one lives, the children that this process already has all run on one core.
+class OneCore {
+ public:
+  OneCore();
+  OneCore(const OneCore&) = delete;
+  ~OneCore();
+};
+
 /// Whether the processor has AMX's bfloat16 instructions.
 bool has_amx();
 

@@ -41,6 +41,8 @@ struct Options {
   std::string cache_folder;
 
   std::optional<int> samples;
+  std::optional<double> max_seconds;
+  std::string baseline;
   double timeout_seconds = 120;
   std::string json;
   std::string csv;

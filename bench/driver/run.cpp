@@ -7,9 +7,9 @@
 #include "bench/driver/runner.h"
 #include "bench/driver/table.h"
 #include "bench/plan/plan.h"
-#include "bench/results/figures.h"
 #include "bench/results/files.h"
 #include "bench/results/replace_file.h"
+#include "bench/results/standings.h"
 #include "cli/support/signals.h"
 
 namespace cli::bench {
@@ -68,28 +68,47 @@ void require_one_case_to_profile(const Plan& plan, const Options& options) {
   throw std::runtime_error(text);
 }
 
+Strings row_names(const Plan& plan) {
+  Strings names;
+  for (const Trial& trial : plan) {
+    for (const Entrant& entrant : trial.entrants) names.push_back(entrant.by);
+  }
+  return names;
+}
+
 void measure(const Plan& plan, const Options& options, Workers& workers, Results& results,
              std::ostream& out) {
+  // A short run can afford to wait longer for each case.
+  const double seconds = std::clamp(30.0 / static_cast<double>(plan.size()), 1.0, 3.0);
+  const Sampler sampler =
+      sample_in_turns(options.samples ? 0 : options.max_seconds.value_or(seconds));
   const Trial* previous = nullptr;
+
   for (const Trial& trial : plan) {
     if (previous && (previous->device != trial.device || previous->threads != trial.threads))
       workers.end_all();
     previous = &trial;
     Case work = trial.work;
-    work.rows = run_trial(trial, workers, sample_in_turns);
+    work.rows = run_trial(trial, workers, [&](const std::vector<Timer>& timers, int rounds) {
+      // Each core is disturbed at times of its own, so rows share their noise only on the same one.
+      // The checks keep every core, or they would miss a race.
+      std::optional<OneCore> one_core;
+      if (trial.uses_arena && trial.device == "cpu" && trial.threads == 1) one_core.emplace();
+      return sampler(timers, rounds);
+    });
     for (const Goal& goal : trial.goals) {
       if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);
     }
     results.cases.push_back(work);
     save(options, results, /*last=*/false);
-    print_case(out, work);
+    print_last_case(out, results);
   }
   results.complete = true;
 }
 
 }  // namespace
 
-void run_bench(const Options& options) {
+bool run_bench(const Options& options) {
   refuse_overwriting(options);
   const SignalCatcher catcher;
   std::string no_gpu;
@@ -109,7 +128,7 @@ void run_bench(const Options& options) {
   require_a_case_for_a_kernel(plan, peers, options);
   if (options.list) {
     for (const Trial& trial : plan) std::cout << printable(trial.work.name) << '\n';
-    return;
+    return true;
   }
   if (options.profile) require_one_case_to_profile(plan, options);
   for (const std::string& peer : peers_for(plan)) {
@@ -117,9 +136,20 @@ void run_bench(const Options& options) {
       add_peer(peers, peer, options, toolchain, workers);
   }
   plan = make_plan(options, devices, peers, toolchain, left_out);
-  if (options.profile) return profile_trial(plan.front(), workers, std::cout);
+  if (options.profile) {
+    profile_trial(plan.front(), workers, std::cout);
+    return true;
+  }
+
+  require_baseline(options.baseline, row_names(plan));
+  // Where a sample is costly, a plan asks for fewer than a verdict needs.
+  for (Trial& trial : plan) {
+    if (!options.samples && trial.work.unit == Unit::Seconds)
+      trial.samples = std::max<int>(trial.samples, kFewestSamples);
+  }
 
   Results results = describe_run(devices);
+  results.baseline = options.baseline;
   results.flags = own_flags();
   results.peers = peers.versions;
   results.missing = peers.missing;
@@ -142,6 +172,7 @@ void run_bench(const Options& options) {
   }
   const Tally tally = finish();
   if (tally.wrong > 0 || (options.strict && tally.missed > 0)) throw ChecksFailed();
+  return !options.strict || tally.unjudged == 0;
 }
 
 }  // namespace cli::bench
