@@ -25,6 +25,15 @@ ACCRUE_SHARED std::atomic<int> chosen_count = 0;  // 0 until it is set or first 
 
 namespace {
 
+struct Tiles {
+  std::int64_t size() const { return ceil_div(count, tile); }
+  void run(std::int64_t k) const { function(body, k * tile, std::min(count, (k + 1) * tile)); }
+
+  std::int64_t count, tile;
+  TileFunction function;
+  const void* body;
+};
+
 #ifdef _OPENMP
 int default_count() { return omp_get_max_threads(); }
 
@@ -103,9 +112,32 @@ constinit thread_local Deputy* deputy = nullptr;
   stay_loaded(reinterpret_cast<const void*>(&omp_in_parallel));
 }
 
-/// Calls run(k) for each tile on a team of threads, or returns false if that would not pay now.
-template <class Run>
-bool run_on_team(std::int64_t tiles, const Run& run) {
+/// Runs the tiles on a new team. Returns the time that the calling thread's own share took.
+Clock::duration lead_team(int threads, const Tiles& tiles, femode_t mode, TeamScratch* scratch) {
+  // Workers get these by value: each pointer that they follow into this thread's stack misses
+  // their cache, which shows in a kernel of a few microseconds.
+  const std::int64_t count = tiles.count, tile = tiles.tile;
+  const TileFunction function = tiles.function;
+  const void* const body = tiles.body;
+  Clock::duration own_share{};
+  // Always the whole team, because libgomp allocates and starts threads when its size changes.
+#pragma omp parallel num_threads(threads) firstprivate(count, tile, function, body, mode, scratch)
+  {
+    const Tiles all{count, tile, function, body};
+    const int member = omp_get_thread_num();
+    const FloatModeGuard as_the_caller(mode);
+    const TeamScratch::Loan memory(*scratch, member);
+    const Clock::time_point began = member == 0 ? Clock::now() : Clock::time_point();
+    // The static schedule sends a tile to the core that had it in the previous call.
+#pragma omp for schedule(static) nowait
+    for (std::int64_t k = 0; k < all.size(); ++k) all.run(k);
+    if (member == 0) own_share = Clock::now() - began;
+  }
+  return own_share;
+}
+
+/// Returns false, having done nothing, if a team would not pay now.
+bool run_on_team(const Tiles& tiles) {
   const int threads = thread_count();
   // LLVM's OpenMP forgets a thread as it ends, and crashes if a later destructor calls it.
   if (threads == 1 || works_alone || thread_is_ending() || omp_in_parallel()) return false;
@@ -115,23 +147,11 @@ bool run_on_team(std::int64_t tiles, const Run& run) {
   Clock::duration own_share{};
   const femode_t mode = current_float_mode();
   TeamScratch& scratch = TeamScratch::reserve(threads);
-  const auto lead = [&] {
-  // Always the whole team, because libgomp allocates and starts threads when its size changes.
-#pragma omp parallel num_threads(threads)
-    {
-      const FloatModeGuard as_the_caller(mode);
-      const TeamScratch::Loan memory(scratch, omp_get_thread_num());
-      const Clock::time_point began = Clock::now();
-      // The static schedule sends a tile to the core that had it in the previous call.
-#pragma omp for schedule(static) nowait
-      for (std::int64_t k = 0; k < tiles; ++k) run(k);
-      if (omp_get_thread_num() == 0) own_share = Clock::now() - began;
-    }
-  };
+  const auto lead = [&] { own_share = lead_team(threads, tiles, mode, &scratch); };
   if (needs_deputy && !deputy) deputy = new Deputy;
   deputy ? deputy->run(std::cref(lead)) : lead();
   const Clock::time_point end = Clock::now();
-  backoff.record(end, end - start - own_share * std::min<std::int64_t>(threads, tiles));
+  backoff.record(end, end - start - own_share * std::min<std::int64_t>(threads, tiles.size()));
   return true;
 }
 #else
@@ -152,14 +172,11 @@ int thread_count() {
 void set_thread_count(int count) { chosen_count = std::max(count, 1); }
 
 void run_tiles(std::int64_t count, std::int64_t tile, TileFunction function, const void* body) {
-  const std::int64_t tiles = ceil_div(count, tile);
-  const auto run = [&](std::int64_t k) {
-    function(body, k * tile, std::min(count, (k + 1) * tile));
-  };
+  const Tiles tiles{count, tile, function, body};
 #ifdef _OPENMP
-  if (count / 2 >= tile && run_on_team(tiles, run)) return;
+  if (count / 2 >= tile && run_on_team(tiles)) return;
 #endif
-  for (std::int64_t k = 0; k < tiles; ++k) run(k);
+  for (std::int64_t k = 0; k < tiles.size(); ++k) tiles.run(k);
 }
 
 }  // namespace accrue::detail::kernel::cpu

@@ -44,9 +44,14 @@ void share_out(std::int64_t count, std::int64_t unit, const Run& run) {
   const std::int64_t parts =
       count < 2 * kTileWork ? 1 : std::min<std::int64_t>(thread_count(), count / kTileWork);
   if (parts == 1) return run(0, count);
-  const std::int64_t units = ceil_div(count, unit);
-  parallel_for(parts, 1, [&](std::int64_t part, std::int64_t next) HWY_ATTR {
-    run(units * part / parts * unit, std::min(count, units * next / parts * unit));
+  // The calling thread takes less, since it also makes the system call that wakes the others.
+  constexpr std::int64_t kRelief = 6144;
+  const std::int64_t relief = kRelief / unit, units = ceil_div(count, unit) + relief;
+  parallel_for(parts, 1, [=](std::int64_t part, std::int64_t next) HWY_ATTR {
+    const auto start = [&](std::int64_t k) {
+      return k == 0 ? 0 : (units * k / parts - relief) * unit;
+    };
+    run(start(part), std::min(count, start(next)));
   });
 }
 
