@@ -2,14 +2,13 @@
 #include <iostream>
 
 int main() {
-  accrue::Tensor x = accrue::randn({256, 4}), y = x.sum(1, /*keepdim=*/true);
+  accrue::Tensor x = accrue::randn({8, 32, 4}), y = x.sum(2, /*keepdim=*/true);  // 8 micro-batches
   accrue::nn::Linear model(4, 1);
-  accrue::optim::SGD optimizer(model->parameters(), accrue::optim::SGDOptions(0.1));
-  for (int step = 0; step < 100; ++step) {
-    optimizer.zero_grad();
-    for (int i = 0; i < 256; i += 32)  // eight micro-batches sum into the same gradients
-      (accrue::mse_loss(model(x.narrow(0, i, 32)), y.narrow(0, i, 32)) / 8).backward();
-    optimizer.step();
+  accrue::optim::SGD optimizer(model->parameters(), /*lr=*/0.1);
+  accrue::Accumulator accumulator(model->parameters(), {.steps = 8});
+  for (int i = 0; i < 800; ++i) {
+    accrue::Tensor loss = accrue::mse_loss(model(x[i % 8]), y[i % 8]);
+    if (accumulator.backward(loss)) optimizer.step();  // true after every eighth micro-batch
   }
   std::cout << model->weight << '\n';  // all four weights have reached 1
 }
