@@ -23,8 +23,8 @@ int main(int argc, char** argv) {
       program.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
       return program.exit(error) == 0 ? EXIT_SUCCESS : kError;
-    } catch (const cli::ChecksFailed&) {
-      status = EXIT_FAILURE;
+    } catch (const cli::ChecksFailed& failure) {
+      status = failure.status;
     } catch (const cli::Interrupted& interrupted) {
       std::raise(interrupted.signal);  // Ending by the signal itself stops a calling script too.
     }

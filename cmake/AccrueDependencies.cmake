@@ -127,14 +127,3 @@ if(ACCRUE_BUILD_EXAMPLES)
     add_library(ZLIB::ZLIB ALIAS zlibstatic)
   endif()
 endif()
-
-if(ACCRUE_BUILD_BENCH)
-  find_package(benchmark 1.7 QUIET)
-  if(NOT TARGET benchmark::benchmark)
-    accrue_download(benchmark libbenchmark-dev
-                    https://github.com/google/benchmark/archive/refs/tags/v1.9.5.tar.gz
-                    9631341c82bac4a288bef951f8b26b41f69021794184ece969f8473977eaa340)
-    accrue_build_download(benchmark TARGETS benchmark TURN_OFF BENCHMARK_ENABLE_TESTING
-                          BENCHMARK_ENABLE_INSTALL BENCHMARK_ENABLE_WERROR)
-  endif()
-endif()

@@ -14,11 +14,11 @@ trap 'rm -rf "$work"' EXIT
 mkdir -p "$work/accrue/deps" "$work/packages"
 git ls-files -z | tar --null --files-from=- --create | tar --extract -C "$work/accrue"
 
-packages=(libeigen3-dev libhwy-dev libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
+packages=(libeigen3-dev libhwy-dev libgtest-dev libgmock-dev libcli11-dev
   nlohmann-json3-dev libdlpack-dev zlib1g-dev zlib1g libjs-chart.js dataset-fashion-mnist)
-# The run-time packages' names differ between releases.
-mapfile -t -O "${#packages[@]}" packages < <(apt-cache depends libhwy-dev libbenchmark-dev |
-  sed -n 's/^ *Depends: \(lib\(hwy\|benchmark\).*\)/\1/p')
+# The run-time package's name differs between releases.
+mapfile -t -O "${#packages[@]}" packages < <(apt-cache depends libhwy-dev |
+  sed -n 's/^ *Depends: \(libhwy.*\)/\1/p')
 (cd "$work/packages" && apt-get download -qq "${packages[@]}")
 for package in "$work"/packages/*.deb; do dpkg-deb --extract "$package" "$work/accrue/deps"; done
 rm -rf "$work/accrue/deps/usr/share/doc"

@@ -43,6 +43,5 @@ install_example_packages() {
 
 # Installs those, the example's data, and the rest of what the release preset builds with.
 install_build_packages() {
-  install_example_packages dataset-fashion-mnist libgmock-dev libgtest-dev libbenchmark-dev \
-    libjs-chart.js
+  install_example_packages dataset-fashion-mnist libgmock-dev libgtest-dev libjs-chart.js
 }

@@ -19,7 +19,7 @@ accrue_embed(accrue_bench_driver bench_files
              "${PROJECT_SOURCE_DIR}/bench" include/*.h "${PROJECT_SOURCE_DIR}/kernels" include/*.h
              "${PROJECT_SOURCE_DIR}/runtime" include/*.h "${PROJECT_BINARY_DIR}/runtime" include/*.h)
 target_link_libraries(accrue_bench_driver PRIVATE accrue_bench_results accrue_bench_worker
-                      accrue_cli_compat benchmark::benchmark)
+                      accrue_cli_compat)
 target_compile_definitions(accrue_bench_driver PRIVATE
   ACCRUE_PROGRAM_VERSION="${PROJECT_VERSION}" ACCRUE_BUILD_TYPE="$<CONFIG>"
   "ACCRUE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\""

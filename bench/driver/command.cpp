@@ -5,7 +5,6 @@
 #include "bench/driver/run.h"
 #include "bench/own/entry.h"
 #include "bench/plan/plan.h"
-#include "bench/results/inconclusive.h"
 #include "cli/commands.h"
 #include "cli/support/process.h"
 
@@ -167,7 +166,7 @@ void add_bench_command(CLI::App& program) {
       if (*output == "-") *output = "/dev/stdout";
     }
     try {
-      if (!bench::run_bench(*options)) bench::exit_as_inconclusive();
+      bench::run_bench(*options);
     } catch (const ToolError& error) {
       std::cerr << error.log;
       throw;

@@ -108,7 +108,7 @@ void measure(const Plan& plan, const Options& options, Workers& workers, Results
 
 }  // namespace
 
-bool run_bench(const Options& options) {
+void run_bench(const Options& options) {
   refuse_overwriting(options);
   const SignalCatcher catcher;
   std::string no_gpu;
@@ -128,7 +128,7 @@ bool run_bench(const Options& options) {
   require_a_case_for_a_kernel(plan, peers, options);
   if (options.list) {
     for (const Trial& trial : plan) std::cout << printable(trial.work.name) << '\n';
-    return true;
+    return;
   }
   if (options.profile) require_one_case_to_profile(plan, options);
   for (const std::string& peer : peers_for(plan)) {
@@ -136,17 +136,9 @@ bool run_bench(const Options& options) {
       add_peer(peers, peer, options, toolchain, workers);
   }
   plan = make_plan(options, devices, peers, toolchain, left_out);
-  if (options.profile) {
-    profile_trial(plan.front(), workers, std::cout);
-    return true;
-  }
+  if (options.profile) return profile_trial(plan.front(), workers, std::cout);
 
   require_baseline(options.baseline, row_names(plan));
-  // Where a sample is costly, a plan asks for fewer than a verdict needs.
-  for (Trial& trial : plan) {
-    if (!options.samples && trial.work.unit == Unit::Seconds)
-      trial.samples = std::max<int>(trial.samples, kFewestSamples);
-  }
 
   Results results = describe_run(devices);
   results.baseline = options.baseline;
@@ -172,7 +164,7 @@ bool run_bench(const Options& options) {
   }
   const Tally tally = finish();
   if (tally.wrong > 0 || (options.strict && tally.missed > 0)) throw ChecksFailed();
-  return !options.strict || tally.unjudged == 0;
+  if (options.strict && tally.unjudged > 0) throw Inconclusive();
 }
 
 }  // namespace cli::bench

@@ -6,7 +6,7 @@
 namespace cli::bench {
 
 /// Throws ChecksFailed for a wrong row, and Interrupted once the finished rows are saved.
-/// Returns false if --strict could not judge every target.
-bool run_bench(const Options& options);
+/// Throws Inconclusive if --strict could not judge every target.
+void run_bench(const Options& options);
 
 }  // namespace cli::bench

@@ -122,8 +122,6 @@ class Runner {
       put_out(rows_[i], Status::Wrong, error.what());
       // After a fault, CUDA refuses all further work in that process.
       if (trial_.device != "cpu") forget(i);
-    } catch (const Interrupted&) {
-      // It must not pass through Google Benchmark. `run` throws it again.
     }
   }
 

@@ -21,8 +21,7 @@ void add_gpu_case(const Planner& planner, const GpuCase& sizes, int width) {
                               {"width", std::to_string(width)},
                               {"tokens", std::to_string(sizes.tokens)},
                               {"batch", std::to_string(sizes.batch)},
-                              {"window", std::to_string(sizes.window)},
-                              {"simulated", planner.device.simulated ? "yes" : "no"}});
+                              {"window", std::to_string(sizes.window)}});
   trial.work.axes.insert({"work", work});
   trial.rehearses = planner.device.is_cuda();
   trial.entrants.push_back({"accrue", Role::Accrue});

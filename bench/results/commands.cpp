@@ -5,7 +5,6 @@
 
 #include "bench/results/compare_text.h"
 #include "bench/results/files.h"
-#include "bench/results/inconclusive.h"
 #include "bench/results/replace_file.h"
 #include "bench/results/report.h"
 #include "bench/results/standings.h"
@@ -42,7 +41,7 @@ void run_compare(const FileOptions& options) {
   const Comparison comparison = compare(before, after, threshold);
   print_comparison(std::cout, before, after, comparison, options.all);
   if (comparison.verdict() == Verdict::Regression) throw ChecksFailed();
-  if (comparison.verdict() == Verdict::Inconclusive) exit_as_inconclusive();
+  if (comparison.verdict() == Verdict::Inconclusive) throw Inconclusive();
 }
 
 void run_report(const FileOptions& options) {

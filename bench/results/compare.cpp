@@ -222,8 +222,9 @@ Comparison compare(const NamedResults& before, const NamedResults& after, double
                                 count_of(run->results.cases.size(), "case") + ".");
   }
   if (comparison.count(Verdict::NotCompared) == comparison.findings.size()) {
-    comparison.doubts.push_back("No row by accrue or a user has a result in both " +
-                                in_quotes(before.name) + " and " + in_quotes(after.name) + ".");
+    throw std::runtime_error("cannot compare " + in_quotes(before.name) + " with " +
+                             in_quotes(after.name) +
+                             ": no row by accrue or a user has a result in both");
   }
   return comparison;
 }

@@ -40,7 +40,7 @@ struct Comparison {
   Verdict verdict() const;
 };
 
-/// `threshold` is the least change that counts, as a fraction.
+/// `threshold` is the least change that counts, as a fraction. Throws if no row is in both runs.
 Comparison compare(const NamedResults& before, const NamedResults& after, double threshold);
 
 }  // namespace cli::bench

@@ -13,7 +13,14 @@ struct Interrupted {
 };
 
 /// Thrown by a command that has run and reported what failed.
-struct ChecksFailed {};
+struct ChecksFailed {
+  int status = 1;  ///< For the program to exit with.
+};
+
+/// Thrown instead if the checks could neither pass nor fail.
+struct Inconclusive : ChecksFailed {
+  Inconclusive() : ChecksFailed{3} {}
+};
 
 /// While one lives, the signals that would end this program are only noted.
 class SignalCatcher {

@@ -240,9 +240,9 @@ class Faults(Program):
         ):
             self.assertIn(text, output)
 
-    def test_nothing_in_common_is_inconclusive(self):
+    def test_nothing_in_common_is_an_error(self):
         for after in timed(1, name="other"), run():
-            self.assertIn("has a result in both", self.compare(timed(1), after, status=3))
+            self.assertIn("has a result in both", self.compare(timed(1), after, status=2))
 
     def test_what_could_not_be_compared_does_not_pass_on_the_strength_of_other_rows(self):
         def beside(samples, by="mine", **fields):

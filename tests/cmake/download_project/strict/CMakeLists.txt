@@ -1,4 +1,4 @@
-# Like Google Benchmark, it refuses any extension of the language, and then uses one.
+# A dependency that refuses any extension of the language, and then uses one.
 cmake_minimum_required(VERSION 3.22)
 project(strict LANGUAGES CXX)
 
