@@ -39,11 +39,11 @@ Goal faster_than(const std::string& theirs, double factor, const std::string& ou
 
 Goal never_behind_a_peer(double factor) {
   return [=](const Case& work, const Results&) -> Verdict {
-    const Row *ours = measured_row(work, "accrue"), *best = best_peer(work);
+    const Row *ours = measured_row(work, "accrue"), *best = best_peer(work, /*at_best=*/false);
     if (!ours || !best || median(ours) <= 0) return {};
     const double ratio = median(best) / median(ours);
     return resting_on(
-        work, {ours, best},
+        work, {ours, best_peer(work, /*at_best=*/true)},
         {times(factor) + " the best peer", format_ratio(ratio) + " " + best->by, ratio >= factor});
   };
 }

@@ -90,6 +90,8 @@ class Judge {
       if (const Strings faults = faults_of(old, row, threshold_); !faults.empty()) {
         finding.verdict = Verdict::Regression;
         finding.text = join(faults, "; ");
+      } else if (is_control(work, row) && is_measured(old) && is_measured(&row)) {
+        continue;
       } else if (old != nullptr) {
         judge(old_work->unit, work, {old, &row}, finding);
       } else if (old_work != nullptr) {
@@ -108,6 +110,19 @@ class Judge {
   }
 
  private:
+  /// Beside a user's kernel, accrue's rows are controls too, if both runs had the same accrue.
+  bool is_control(const Case& work, const Row& row) const {
+    if (!is_judged(row)) return true;
+    const Case* old_work = find_case(before_, work.name);
+    const auto is_users = [&](const Row& each) {
+      return each.role == Role::User && is_measured(&each) && old_work != nullptr &&
+             is_measured(find_row(*old_work, each.by));
+    };
+    return row.role != Role::User && std::ranges::any_of(work.rows, is_users) &&
+           !before_.commit.empty() && !before_.commit.ends_with("-dirty") &&
+           before_.commit == after_.commit && before_.build == after_.build;
+  }
+
   /// The timed rows whose code is the same in both runs, so that a change in them is the machine's.
   std::vector<Pair> controls_of(const Case& work) const {
     const Case* old_work = find_case(before_, work.name);
@@ -120,7 +135,7 @@ class Judge {
                before_.peers.at(peer.first) != peer.second;
       };
       const Row* old = find_row(*old_work, row.by);
-      if (!is_judged(row) && is_measured(old) && is_measured(&row) &&
+      if (is_control(work, row) && is_measured(old) && is_measured(&row) &&
           std::ranges::none_of(after_.peers, is_new_version)) {
         controls.push_back({old, &row});
       }
@@ -153,6 +168,12 @@ class Judge {
     const Estimate raw = timed ? row.change() : Estimate{row.change().value};
     const Estimate alone = timed ? raw.widened(std::log1p(noise_.value_or(0))) : raw;
     std::vector<Pair> controls = controls_of(work);
+    // A copy moves other bytes than a sum, and feels a busy machine differently.
+    const auto is_alike = [&](const Pair& control) {
+      return control.stable() && control.after->bytes == row.after->bytes;
+    };
+    if (std::ranges::count_if(controls, is_alike) >= 2)
+      std::erase_if(controls, std::not_fn(is_alike));
     const auto stable_controls = std::ranges::count_if(controls, &Pair::stable);
     if (stable_controls > 0) std::erase_if(controls, std::not_fn(&Pair::stable));
     const Estimate change = controls.empty() ? alone : change_beside(row, controls);

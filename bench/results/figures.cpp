@@ -43,14 +43,13 @@ const Row* measured_row(const Case& work, const std::string& by) {
   return is_measured(row) ? row : nullptr;
 }
 
-const Row* best_peer(const Case& work) {
+const Row* best_peer(const Case& work, bool at_best) {
   const Row* best = nullptr;
   double least = INFINITY;
   for (const Row& row : work.rows) {
     if (row.role != Role::Peer || !is_measured(&row)) continue;
-    // A peer that is not stable may be as fast as its interval allows.
     const Estimate median = median_of(row.samples);
-    const double figure = is_stable(work, row) ? median.value : median.low;
+    const double figure = at_best && !is_stable(work, row) ? median.low : median.value;
     if (figure < least) best = &row;
     least = std::min(least, figure);
   }

@@ -33,7 +33,9 @@ inline bool is_stable(const Case& work, const Row& row) {
 
 /// With no name, the first by accrue.
 const Row* measured_row(const Case& work, const std::string& by);
-const Row* best_peer(const Case& work);
+/// With `at_best`, a peer that is not stable counts as fast as its interval allows. A verdict needs
+/// that row to be stable.
+const Row* best_peer(const Case& work, bool at_best);
 const Row* best_limit(const Case& work);
 
 /// The size of the case's sums in elements, as in its name. The axis `size` is in bytes.

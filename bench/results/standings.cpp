@@ -78,7 +78,8 @@ List standing_of(const Results& results, const std::string& title, const Pick& s
     add_contest(standing, results, subject, in_quotes(results.baseline),
                 [&](const Case& work) { return measured_row(work, results.baseline); });
   }
-  add_contest(standing, results, subject, "the best peer", best_peer);
+  add_contest(standing, results, subject, "the best peer",
+              [](const Case& work) { return best_peer(work, /*at_best=*/true); });
   add_contest(standing, results, subject, "the limit", best_limit);
   return standing;
 }

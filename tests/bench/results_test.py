@@ -158,6 +158,23 @@ class Drift(Program):
             with self.subTest(name):
                 self.compare(before, after, status=3)
 
+    def test_the_same_accrue_is_a_control_for_a_users_kernel(self):
+        def on(machine, mine=1, commit="abc"):
+            rows = (
+                row(around(machine), bytes=12),
+                row(around(machine * mine), "mine", "user", bytes=12),
+                row(around(machine), "bare loop", "limit", bytes=12),
+                row(around(1), "copy", "limit", bytes=8),
+            )
+            return run(case(*rows), commit=commit)
+
+        self.assertIn("All rows: 1 unchanged.", self.compare(on(1), on(1.12)))
+        # A machine that has become faster hides no slowdown.
+        self.compare(on(1.12), on(1, mine=1.1), status=3)
+        for first, second in ("abc", "def"), ("", ""), ("abc-dirty", "abc-dirty"):
+            output = self.compare(on(1, commit=first), on(1, commit=second))
+            self.assertIn("All rows: 2 unchanged.", output)
+
     def test_slower_controls_make_no_improvement(self):
         self.assertIn("All rows: 1 no slower.", self.compare(timed(1, 1, 1), timed(1, 1.5, 1.5)))
 
@@ -408,7 +425,7 @@ class Report(Program):
         self.assertEqual([work["elements"] for work in found], [512, 1024, 2048, 2048])
 
     def test_two_files_give_what_changed(self):
-        page = Page(self.report(run(contest(3)), before=run(contest(2))))
+        page = Page(self.report(run(contest(3)), before=run(contest(2), commit="other")))
         self.assertIn("Regression, at a threshold of 5.0%", page.texts["b"])
         verdicts = [cells[:3] for cells in page.rows[1:3]]
         self.assertEqual(verdicts, [["work", "mine", "regressed"], ["work", "accrue", "unchanged"]])
