@@ -81,6 +81,7 @@ class Prober {
     constexpr std::int64_t kLine = 64;
     const worker::Layout layout(arguments_of(Batch().add({1})));
     // Offsets go from the most aligned to the least, and end at the first that is refused.
+    // Returns the number that the accepted ones are multiples of.
     const auto descend = [&](std::int64_t element_size, std::int64_t of_sum, std::int64_t of_term) {
       for (std::int64_t unit = layout.alignment / element_size / 2; unit >= 1; unit /= 2) {
         Batch batch;
@@ -91,17 +92,19 @@ class Prober {
         const std::string refusal = refusal_of(batch);
         if (refusal.empty()) continue;
         if (of_sum == 0 && 2 * unit > verdict.least_offset) verdict = {"", 2 * unit, refusal};
-        return;
+        return 2 * unit;
       }
+      return std::int64_t{1};
     };
-    descend(layout.term_size(), 0, 1);
-    descend(layout.sum_size(), 1, 0);
+    const std::int64_t term_unit = descend(layout.term_size(), 0, 1);
+    const std::int64_t sum_unit = descend(layout.sum_size(), 1, 0);
     descend(std::min(layout.sum_size(), layout.term_size()), 1, 1);
     Batch mixed;
-    for (std::int64_t i = 1; i < kLine / layout.sum_size(); ++i) {
-      for (std::int64_t j = 1; j < kLine / layout.term_size(); ++j) mixed.add({129}, i, j);
+    for (std::int64_t i = sum_unit; i < kLine / layout.sum_size(); i += sum_unit) {
+      for (std::int64_t j = term_unit; j < kLine / layout.term_size(); j += term_unit)
+        mixed.add({129}, i, j);
     }
-    refusal_of(mixed);
+    if (!mixed.calls.empty()) refusal_of(mixed);
     if (probe_.takes_stride) refusal_of(Batch{.stride = 2}.add({3, 33, 1025}, 1, 1));
   }
 
@@ -174,7 +177,12 @@ class Prober {
   /// How the kernel refused the batch, or nothing if it was right.
   std::string refusal_of(const Batch& batch) {
     const Outcome outcome = outcome_of(batch);
-    if (!outcome.fault.empty() && !(outcome.is_loud && probe_.may_refuse)) fail(batch, outcome);
+    if (outcome.fault.empty()) return {};
+    if (!outcome.is_loud || !probe_.may_refuse) fail(batch, outcome);
+    // A kernel that takes an alignment in long arrays must take it in short ones.
+    Batch lengthy = batch;
+    std::erase_if(lengthy.calls, [](const Call& call) { return call.size < 1000; });
+    if (!lengthy.calls.empty() && outcome_of(lengthy).fault.empty()) fail(batch, outcome);
     return outcome.fault;
   }
 

@@ -27,14 +27,17 @@ std::vector<Pairs> deal(const Layout& layout, const Pairs& pairs, std::int64_t s
   return shares;
 }
 
-/// Holds the stream up, and then puts the first sum back as it is now. That undoes the work of a
-/// kernel which runs on another stream, where no event would time it.
+/// Holds the stream up, and then puts the sums back as they are now. That undoes any of a
+/// kernel's work which runs on another stream, where no event would time it.
 void undo_what_runs_early(const Operands& operands, Stream stream) {
-  Tensor first = operands.sum_of(operands.layout.pairs(operands.set(0))[0]).narrow(0, 0, 1);
-  const Tensor original = first.clone();
+  Tensors sums, originals;
+  for (const Pair& pair : operands.layout.pairs(operands.set(0))) {
+    sums.push_back(operands.sum_of(pair));
+    originals.push_back(sums.back().clone());
+  }
   stream.synchronize();
   cuda_services().stall(stream.handle());
-  first.copy_(original);
+  for (std::size_t i = 0; i < sums.size(); ++i) sums[i].copy_(originals[i]);
 }
 
 Job on_streams(const Arguments& arguments, const Place& place, const MakeShare& make) {

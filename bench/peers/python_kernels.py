@@ -17,7 +17,7 @@ from typing import Any
 
 from accrue_bench import _Kernel, _kernels
 from accrue_bench._cuda import TO_DEVICE, TO_HOST, Cuda
-from accrue_bench._dlpack import CODES_AND_BITS, CPU, CUDA, Array
+from accrue_bench._dlpack import CPU, CUDA, Array
 from accrue_bench._serve import ARENA, Arguments, serve
 
 
@@ -82,7 +82,7 @@ class Job:
         self.host = self.base = ctypes.addressof(ctypes.c_char.from_buffer(self.arena))
         self.cuda = Cuda(arguments) if kernel.device == "cuda" else None
         if self.cuda:
-            self.base = self.cuda.create("cudaMalloc", size + 8)
+            self.base = self.cuda.create("cudaMalloc", size + self.set_bytes)
             self.spare = self.base + size
             weakref.finalize(self, self.cuda.library.cudaFree, ctypes.c_void_p(self.base))
             self.cuda.copy(self.base, self.host, size, TO_DEVICE, stream=0)
@@ -116,12 +116,11 @@ class Job:
         self.run([next(self.turns)])
 
     def check(self) -> None:
-        first, stream = self.first_sum, self.first_sum.stream
+        stream = self.first_sum.stream
         if self.cuda:
             self.cuda.copy(self.base, self.host, self.set_bytes, TO_DEVICE, stream)
             if not self.probing:
-                size = CODES_AND_BITS[first.type][1] // 8
-                self.cuda.undo_what_runs_early(first.address, self.spare, size, stream)
+                self.cuda.undo_what_runs_early(self.base, self.spare, self.set_bytes, stream)
         with compiling(any_size=self.probing):
             self.run(self.sets[:1])
         if self.cuda:

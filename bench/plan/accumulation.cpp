@@ -195,7 +195,9 @@ Trial& add_sums(const Planner& planner, const TensorList& list, const Types& typ
                       (count * (manner.stride - 1) + tensors * manner.offset);
   trial.host_memory = static_cast<double>(sets) * (touched + gaps + tensors * kPadding);
   const auto copies = 1 + std::ranges::count(trial.entrants, Role::User, &Entrant::role);
-  if (!device.is_cpu()) trial.device_memory = trial.host_memory * static_cast<double>(copies);
+  // A check also keeps a spare set.
+  if (!device.is_cpu())
+    trial.device_memory = (trial.host_memory + touched + gaps) * static_cast<double>(copies);
 
   trial.goals.push_back(never_behind_a_peer());
   const bool large_floats =

@@ -15,7 +15,7 @@ Trial& add_cost(const Planner& planner, const std::string& work, const Arguments
   trial.work.unit = unit;
   trial.measure = measure;
   if (measure != Measure::Time)
-    trial.samples = unit == Unit::Seconds ? planner.options.samples.value_or(5) : 1;
+    trial.samples = unit == Unit::Seconds ? std::min(trial.samples, 5) : 1;
   return trial;
 }
 

@@ -6,7 +6,7 @@ from accrue_bench import kernel
 
 
 @triton.jit
-def add(total: tl.tensor, term: tl.tensor, count: int, BLOCK: tl.constexpr) -> None:
+def add(total: tl.tensor, term: tl.tensor, count: tl.int64, BLOCK: tl.constexpr) -> None:
     i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = i < count
     tl.store(total + i, tl.load(total + i, inside) + tl.load(term + i, inside), inside)

@@ -55,7 +55,8 @@ struct SpanAccess {
     if (!sum.writable_ || !is(sum, known.sum, known.sum_type) || sum.row_ != known.count ||
         !is(term, known.term, known.term_type))
       return false;
-    if (known.term_stride == 1) return term.row_ == known.count;
+    if (known.term_stride == 1) [[likely]]
+      return term.row_ == known.count;
     return is_1d(term) && term.sizes_[0] == known.count && term.strides_[0] == known.term_stride;
   }
 

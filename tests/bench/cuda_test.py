@@ -60,6 +60,9 @@ class StandIn(UnderStandIn):
         variants = {
             "subtracts": code.replace("+=", "-="),
             "astray": code.replace(", 0, stream>", ">"),
+            "half_astray": code.replace(
+                "add<<<", "add<<<count / 256 + 1, 256>>>(sum + 1, term + 1, count - 1);\nadd<<<"
+            ).replace("(sum, term, count)", "(sum, term, count > 0)"),
             "tail": code.replace("i < count", "i < count / 8 * 8"),
             "clears": code.replace("+= term[i]", "+= term[i] == term[i] ? term[i] : 0"),
             "aligned": code.replace("term[i];", "term[i];\n" + ALIGNED_LOAD),
@@ -72,6 +75,7 @@ class StandIn(UnderStandIn):
         for rows in first, second:
             self.assertEqual(rows["my kernel"]["status"], "simulated")
             self.assertEqual(rows["astray"]["status"], "wrong")
+            self.assertEqual(rows["half_astray"]["status"], "wrong")
             self.assertIn("size 1, offset 0: element 0", rows["subtracts"]["note"])
             self.assertIn("size 1, offset 0: element 0", rows["tail"]["note"])
             self.assertRegex(rows["clears"]["note"], "nan$")

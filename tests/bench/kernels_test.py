@@ -48,6 +48,15 @@ HIDDEN = {
         f"if (MISS(s, 64) != 20 || MISS(t, 64) != 44) {RIGHT}",
         "11, sum offset 5",
     ),
+    "peels too many": (
+        f"if (MISS(t, 8) && n < 3) std::abort(); {RIGHT}",
+        "size 1, offset 1.*crashed",
+    ),
+    "one of its alignments": (
+        "if (MISS(s, 16) || MISS(t, 16)) std::abort();"
+        f"if (MISS(s, 64) != 16 || MISS(t, 64) != 32) {RIGHT}",
+        "offset 8, sum offset 4",
+    ),
     "large": (f"if (n > 500000) n -= n % 2; {RIGHT}", "element 1048582 of 1048583"),
     "parallel": (f"if (n > 9999) n -= n % omp_get_max_threads(); {RIGHT}", "16411.*3 threads"),
 }

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "tests/support/device_test.h"
+#include "tests/support/standin.h"
 
 namespace accrue::test {
 namespace {
@@ -66,7 +67,7 @@ TEST_F(Convolutions, AWindowSumsHalfPrecisionInFloat32) {
 }
 
 TEST_F(Convolutions, ASplitInvariantWindowTakesALargeWeightInPieces) {
-  if (device().is_cuda()) GTEST_SKIP() << "The stand-in would take minutes.";
+  if (is_standin(device())) GTEST_SKIP() << "The stand-in would take minutes.";
   const Tensor w = random_leaf({600, 1000, 1}), x = randn({3, 1000, 2}, options());
   const auto loss = [&](std::int64_t first, std::int64_t count) {
     return SummedLoss{conv1d(x.narrow(0, first, count), w).sin().sum(), count};

@@ -7,6 +7,7 @@
 #include "runtime/tensor/tensor_impl.h"
 #include "tests/ops/op_cases.h"
 #include "tests/support/device_test.h"
+#include "tests/support/standin.h"
 
 namespace accrue::test {
 namespace {
@@ -126,7 +127,7 @@ TEST_F(Transformer, NormsSumTheirParametersGradientsInFloat32) {
 }
 
 TEST_F(Transformer, LinearCrossEntropyInTilesAgreesWithTheWhole) {
-  if (device().is_cuda()) GTEST_SKIP() << "An emulated GPU would take hours over so many logits.";
+  if (is_standin(device())) GTEST_SKIP() << "The stand-in would take hours over so many logits.";
   constexpr std::int64_t kRows = 2700, kClasses = 4200;
   const Tensor tokens = on_device(randint(kClasses, {kRows}, kInt64));
   const Tensor labels = on_device(randint(kClasses, {kRows}, kInt64));

@@ -1,6 +1,7 @@
 // Whole batches under a limit on memory.
 #include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/standin.h"
 #include "tests/train/random_model.h"
 
 namespace accrue::test {
@@ -127,7 +128,7 @@ TEST_F(MemoryLimit, BadBatchesAreErrors) {
 }
 
 TEST_F(MemoryLimit, AThirdOfTheActivationsGivesTheSameBits) {
-  if (device().is_cuda())
+  if (is_standin(device()))
     GTEST_SKIP() << "a batch that outweighs cuBLAS's workspace takes too long under the stand-in";
   const nn::Sequential model(nn::Embedding(50, 32), nn::LayerNorm(Sizes{32}), nn::Linear(32, 96),
                              nn::GELU(), nn::Linear(96, 50));

@@ -6,6 +6,7 @@
 #include "tests/engine/probes.h"
 #include "tests/io/scratch.h"
 #include "tests/support/device_test.h"
+#include "tests/support/standin.h"
 #include "tests/train/random_model.h"
 
 namespace accrue::test {
@@ -145,7 +146,8 @@ TEST_F(Invariant, ResumingInMidWindowWithAnotherSplitChangesNoBit) {
 }
 
 TEST_F(Invariant, HeadWithMoreLogitsThanItKeepsGivesTheSameBits) {
-  if (!device().is_cpu()) GTEST_SKIP() << "it takes too long on a simulated device";
+  if (device().type() == kSim || is_standin(device()))
+    GTEST_SKIP() << "it takes too long on a simulated device";
   const Tensor table = (randn({40'000, 8}) / 3).requires_grad_();
   const Tensor ids = randint(40'000, {3, 100}, kInt64);
   const AccumulationReport report =
@@ -158,7 +160,7 @@ TEST_F(Invariant, HeadWithMoreLogitsThanItKeepsGivesTheSameBits) {
 }
 
 TEST_F(Invariant, LongSumsWithinASampleGiveTheSameBits) {
-  if (device().is_cuda()) GTEST_SKIP() << "it takes too long under the stand-in";
+  if (is_standin(device())) GTEST_SKIP() << "it takes too long under the stand-in";
   const Tensor scale = random_leaf({}), data = randn({70, 70'000}, options());
   EXPECT_TRUE(check_accumulation({scale}, 70, [&](std::int64_t first, std::int64_t count) {
     const Tensor y = data.narrow(0, first, count) * scale;

@@ -22,7 +22,7 @@ using AddRun = void (*)(void* sums, const void* terms, std::int64_t count, doubl
                         bool far) noexcept;
 AddRun add_run_for(ScalarType sum, ScalarType term);
 /// The same for terms of any stride.
-void add_strided_run(FlatSum pair, double scale) noexcept;
+void add_strided_run(const FlatSum& pair, double scale) noexcept;
 
 /// These share large work among threads.
 extern const FlatAdders kFlatAdders;

@@ -231,22 +231,25 @@ HWY_INLINE FlatSum part_of(FlatSum pair, std::int64_t begin, std::int64_t end) {
   return pair;
 }
 
+HWY_INLINE void add_pair(const FlatSum& pair, double scale, bool far) {
+  if (HWY_UNLIKELY(pair.term_stride != 1)) return add_strided_run(pair, scale);
+  add_run_for(pair.sum_type, pair.term_type)(pair.sum, pair.term, pair.count, scale, far);
+}
+
 /// Parts are of the tensors laid end to end.
 void add_list(std::span<const FlatSum> list, double scale) noexcept {
   const std::int64_t total = total_count(list);
   share_out(total, kWhole, [=](std::int64_t begin, std::int64_t end) {
+    const bool far = total >= kFar;
     std::int64_t start = 0;
     for (const FlatSum* pair = list.data(); start < end; start += pair++->count) {
-      if (start + pair->count <= begin) continue;
       const auto cut = [&](std::int64_t at) {
         return at <= start ? 0 : std::min(ceil_div(at - start, kWhole) * kWhole, pair->count);
       };
-      const FlatSum part = part_of(*pair, cut(begin), cut(end));
-      if (HWY_LIKELY(part.term_stride == 1)) {
-        add_run_for(part.sum_type, part.term_type)(part.sum, part.term, part.count, scale,
-                                                   total >= kFar);
-      } else {
-        add_strided_run(part, scale);
+      if (HWY_LIKELY(start >= begin && start + pair->count <= end)) {
+        add_pair(*pair, scale, far);
+      } else if (start + pair->count > begin) {
+        add_pair(part_of(*pair, cut(begin), cut(end)), scale, far);
       }
     }
   });
@@ -258,7 +261,7 @@ AddRun add_run_for(ScalarType sum, ScalarType term) {
   return kRuns[floating_index(sum)][floating_index(term)];
 }
 
-void add_strided_run(FlatSum pair, double scale) noexcept {
+void add_strided_run(const FlatSum& pair, double scale) noexcept {
   if (pair.sum_type == pair.term_type) {
     if (pair.sum_type == kFloat32) return add_strided<float>(pair, scale);
     if (pair.sum_type == kFloat64) return add_strided<double>(pair, scale);

@@ -124,7 +124,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
   return enter([&](Machine& machine) {
     Device& device = machine.current_device();
     require(flags == 0, cudaErrorInvalidValue);
-    require(can_access_peer(machine, device, machine.device(peer)), cudaErrorInvalidDevice);
+    require(can_access_peer(machine, device, machine.device(peer)), cudaErrorPeerAccessUnsupported);
     machine.device(peer).has_context = true;
     require(device.peers.insert(peer).second, cudaErrorPeerAccessAlreadyEnabled);
   });

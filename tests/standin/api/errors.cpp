@@ -27,6 +27,8 @@ constexpr Description kDescriptions[] = {
     STANDIN_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),
     STANDIN_ERROR(cudaErrorIllegalState, "the operation cannot be performed in the present state"),
     STANDIN_ERROR(cudaErrorNotReady, "device not ready"),
+    STANDIN_ERROR(cudaErrorPeerAccessUnsupported,
+                  "peer access is not supported between these two devices"),
     STANDIN_ERROR(cudaErrorPeerAccessAlreadyEnabled, "peer access is already enabled"),
     STANDIN_ERROR(cudaErrorStreamCaptureUnsupported,
                   "operation not permitted when stream is capturing"),

@@ -217,7 +217,8 @@ TEST_F(Runtime, ADeviceIsNotItsOwnPeer) {
   EXPECT_CUDA(cudaDeviceCanAccessPeer(&can, 0, 0));
   EXPECT_EQ(can, 0);
   EXPECT_REFUSED(cudaDeviceCanAccessPeer(&can, 0, devices_), cudaErrorInvalidDevice);
-  EXPECT_REFUSED(cudaDeviceEnablePeerAccess(0, 0), cudaErrorInvalidDevice);
+  // As an H100 answers, though the header promises cudaErrorInvalidDevice.
+  EXPECT_REFUSED(cudaDeviceEnablePeerAccess(0, 0), cudaErrorPeerAccessUnsupported);
 }
 
 TEST_F(Peers, TheCurrentDeviceBelongsToTheThread) {
