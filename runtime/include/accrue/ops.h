@@ -371,9 +371,10 @@ Tensor feature_dropout(const Tensor& x, double p, bool train);
 /// `is_causal`. A query whose keys are all masked gives zeros. With `enable_gqa`, `key` and `value`
 /// may have fewer heads (dimension -3) than `query`, and each is shared by consecutive query heads.
 ///
-/// Memory is linear in the sequence length, except in float64, with a mask that requires grad, and
-/// under `create_graph`. Half-precision operands are summed in float32, but the attention
-/// probabilities may be rounded to their dtype. On CUDA, cuda::set_allow_tf32 applies.
+/// Memory is linear in the sequence length, except in float64, with a mask that requires grad,
+/// under `create_graph`, and if `query` and `key` must be broadcast to `value`'s batch or heads.
+/// Half-precision operands are summed in float32, but the attention probabilities may be rounded to
+/// their dtype. On CUDA, cuda::set_allow_tf32 applies.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask = {},
                                     double dropout_p = 0.0, bool is_causal = false,

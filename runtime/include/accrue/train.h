@@ -119,7 +119,7 @@ class CapturedMicroBatch {
   ///
   /// Throws Error, and leaves the window as it was, if a captured tensor has moved in memory,
   /// changed shape or been assigned to with `=`, or if a parameter has been frozen, unfrozen or
-  /// given a hook. Capture again in that case.
+  /// given a hook. Remove any hook, and capture again.
   bool operator()(double weight = 1) const;
 
  private:
@@ -199,9 +199,9 @@ class Accumulator {
   ///
   /// On a device, `capture` calls `mean_loss` twice: once to warm up, and once to record it. It
   /// leaves the gradients, the window, the random state and running statistics as they were, even
-  /// if it throws. It throws Error for what cannot be recorded: a hook, a read by the host such as
-  /// `item()`, a copy from the CPU, a gradient for a leaf that the Accumulator does not list, or a
-  /// split-invariant window.
+  /// if it throws. There it throws Error for what cannot be recorded: a hook, a read by the host
+  /// such as `item()`, a copy from the CPU, or a gradient for a leaf that the Accumulator does not
+  /// list. It always throws if the Accumulator is split-invariant.
   CapturedMicroBatch capture(std::function<Tensor()> mean_loss);
 
   /// Ends the open window before it has `steps` micro-batches, and returns what `backward` would at
