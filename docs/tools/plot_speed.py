@@ -22,11 +22,11 @@ STEPS = {
     "transformer cpu step f32 width=576 tokens=2x768 threads=1": "Llama, float32, 2 x 768 tokens",
     "transformer cpu step bf16 width=576 tokens=16x24 threads=1": "Llama, bfloat16, 16 x 24 tokens",
     "transformer cpu step bf16 width=576 tokens=2x768 threads=1": "Llama, bfloat16, 2 x 768 tokens",
-    "gpu cuda:0 gpt2-captured bf16 width=768 tokens=32x1x128": "GPT-2, 32 x 128 tokens, as a graph",
-    "gpu cuda:0 lora bf16 width=768 tokens=4x1x2048": "LoRA, 4 x 2,048 tokens",
+    "gpu cuda:0 gpt2-captured bf16 width=768 tokens=32x1x128": "GPT-2, 32 x 128 tokens, vs eager",
+    "gpu cuda:0 lora bf16 width=768 tokens=4x1x2048": "LoRA, 4 x 2,048 tokens, vs eager",
     "gpu cuda:0 gpt2 bf16 width=768 tokens=4x16x1024": "GPT-2, 64 x 1,024 tokens",
 }
-ROW, AXIS, WIDTH = 20, 250, 720
+ROW, AXIS, WIDTH = 20, 260, 720
 AHEAD, BEHIND = "#2f7ed8", "#c0392b"
 
 
@@ -56,7 +56,7 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 def main() -> None:
     ratios = ratios_in(sys.argv[1:])
     scale = (WIDTH - AXIS - 50) / max(max(found.values()) for found in ratios.values())
-    title = "Speed of a training step, as a multiple of PyTorch's fastest setting"
+    title = "Speed of a training step, as a multiple of PyTorch's"
     parts, y = [text(10, ROW, title, 'font-size="15"')], ROW + 6
     for processor, found in ratios.items():
         y += ROW
@@ -68,7 +68,7 @@ def main() -> None:
                 text(AXIS - 8, y, STEPS[name], 'text-anchor="end"'),
                 f'<rect x="{AXIS}" y="{y - 12}" width="{ratio * scale:.0f}" height="15" '
                 f'fill="{AHEAD if ratio >= 1 else BEHIND}"/>',
-                text(AXIS + max(ratio, 1) * scale + 6, y, f"{ratio:.2f}x"),
+                text(AXIS + max(ratio, 1) * scale + 6, y, f"{int(ratio * 100) / 100:.2f}x"),
             ]
     even = AXIS + scale
     print(
