@@ -68,7 +68,7 @@ def main() -> None:
                 text(AXIS - 8, y, STEPS[name], 'text-anchor="end"'),
                 f'<rect x="{AXIS}" y="{y - 12}" width="{ratio * scale:.0f}" height="15" '
                 f'fill="{AHEAD if ratio >= 1 else BEHIND}"/>',
-                text(AXIS + max(ratio, 1) * scale + 6, y, f"{int(ratio * 100) / 100:.2f}x"),
+                text(AXIS + max(ratio, 1) * scale + 6, y, f"{ratio:#.2g}x"),
             ]
     even = AXIS + scale
     print(
