@@ -90,9 +90,8 @@ class Judge {
       if (const Strings faults = faults_of(old, row, threshold_); !faults.empty()) {
         finding.verdict = Verdict::Regression;
         finding.text = join(faults, "; ");
-      } else if (is_control(work, row) && is_measured(old) && is_measured(&row)) {
-        continue;
       } else if (old != nullptr) {
+        if (is_control(work, row) && is_measured(old) && is_measured(&row)) continue;
         judge(old_work->unit, work, {old, &row}, finding);
       } else if (old_work != nullptr) {
         finding.text = "only in the second run";
