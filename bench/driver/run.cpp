@@ -80,8 +80,7 @@ void measure(const Plan& plan, const Options& options, Workers& workers, Results
              std::ostream& out) {
   // A short run can afford to wait longer for each case.
   const double seconds = std::clamp(30.0 / static_cast<double>(plan.size()), 1.0, 3.0);
-  const Sampler sampler =
-      sample_in_turns(options.samples ? 0 : options.max_seconds.value_or(seconds));
+  const double max_seconds = options.samples ? 0 : options.max_seconds.value_or(seconds);
   const Trial* previous = nullptr;
 
   for (const Trial& trial : plan) {
@@ -94,7 +93,7 @@ void measure(const Plan& plan, const Options& options, Workers& workers, Results
       // The checks keep every core, or they would miss a race.
       std::optional<OneCore> one_core;
       if (trial.uses_arena && trial.device == "cpu" && trial.threads == 1) one_core.emplace();
-      return sampler(timers, rounds);
+      return sample_in_turns(timers, rounds, max_seconds);
     });
     for (const Goal& goal : trial.goals) {
       if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "bench/results/statistics.h"
-
 namespace cli::bench {
 namespace {
 
@@ -32,39 +30,36 @@ std::int64_t steps_per_sample(const Timer& timer) {
 
 }  // namespace
 
-Sampler sample_in_turns(double max_seconds) {
-  return [max_seconds](const std::vector<Timer>& timers, int rounds) {
-    std::vector<std::int64_t> steps(timers.size());
-    std::ranges::transform(timers, steps.begin(), steps_per_sample);
-    std::vector<Samples> samples(timers.size());
+std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int rounds,
+                                     double max_seconds) {
+  std::vector<std::int64_t> steps(timers.size());
+  std::ranges::transform(timers, steps.begin(), steps_per_sample);
+  std::vector<Samples> samples(timers.size());
 
-    const auto start = std::chrono::steady_clock::now();
-    const auto is_done = [&](int round) {
-      if (round < rounds) return false;
-      const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-      if (spent.count() >= max_seconds) return true;
-      // Looking after every round would more often catch an interval that is narrow by chance.
-      if ((round - rounds) % kBatches != 0) return false;
-      const bool early = spent.count() < max_seconds / 4;
-      for (std::size_t i = 0; i < timers.size(); ++i) {
-        if (steps[i] > 0 && !(early ? has_settled(samples[i]) : is_stable(samples[i])))
-          return false;
-      }
-      return true;
-    };
-    for (int round = 0; !is_done(round); ++round) {
-      for (std::size_t turn = 0; turn < timers.size(); ++turn) {
-        const std::size_t i = round % 2 == 0 ? turn : timers.size() - 1 - turn;
-        if (const std::optional<double> seconds =
-                steps[i] > 0 ? timers[i](steps[i]) : std::nullopt) {
-          samples[i].push_back(*seconds / static_cast<double>(steps[i]));
-        } else {
-          steps[i] = 0;
-        }
+  const auto start = std::chrono::steady_clock::now();
+  const auto is_done = [&](int round) {
+    if (round < rounds) return false;
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    if (spent.count() >= max_seconds) return true;
+    // Looking after every round would more often catch an interval that is narrow by chance.
+    if ((round - rounds) % kBatches != 0) return false;
+    const bool early = spent.count() < max_seconds / 4;
+    for (std::size_t i = 0; i < timers.size(); ++i) {
+      if (steps[i] > 0 && !(early ? has_settled(samples[i]) : is_stable(samples[i]))) return false;
+    }
+    return true;
+  };
+  for (int round = 0; !is_done(round); ++round) {
+    for (std::size_t turn = 0; turn < timers.size(); ++turn) {
+      const std::size_t i = round % 2 == 0 ? turn : timers.size() - 1 - turn;
+      if (const std::optional<double> seconds = steps[i] > 0 ? timers[i](steps[i]) : std::nullopt) {
+        samples[i].push_back(*seconds / static_cast<double>(steps[i]));
+      } else {
+        steps[i] = 0;
       }
     }
-    return samples;
-  };
+  }
+  return samples;
 }
 
 }  // namespace cli::bench
