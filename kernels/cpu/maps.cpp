@@ -1,4 +1,5 @@
 // The vector loops of the maps, and the short path by which a small call reaches them.
+#include <algorithm>
 #include <utility>
 
 #include "kernels/cpu/cpu.h"
@@ -148,22 +149,28 @@ struct Loops<Functor, std::index_sequence<K...>> {
   }
 };
 
-/// Adds a vector of In to as many narrower elements, in In's wide type.
-template <class Out, class In, class Count>
-HWY_INLINE void add_vector(Out* out, const Out* a, const In* b, Vec<Wide<In>> alpha, Count count) {
+/// a + alpha * b, for one vector of floats or for `count` elements, computed in In's wide type.
+template <class In, class Count>
+HWY_INLINE Vec<float> add_vector(Vec<float> a, const In* b, Vec<Wide<In>> alpha, Count count) {
   if constexpr (!std::is_same_v<In, double>) {
-    store(Add()(load(a, count), load(b, count), alpha), out, count);
+    return Add()(a, load(b, count), alpha);
+  } else if constexpr (!std::is_same_v<Count, Whole>) {
+    double padded[Vec<float>::kLanes] = {};
+    std::copy_n(b, count, padded);
+    return add_vector(a, padded, alpha, Whole());
   } else {
 #if HWY_TARGET == HWY_SCALAR
-    *out = cast<Out>(hn::GetLane(Add()(Vec<double>(cast<double>(*a)), load(b), alpha).raw));
+    const Vec<double> sum = Add()(Vec<double>(hn::GetLane(a.raw)), load(b), alpha);
+    return Vec<float>(static_cast<float>(hn::GetLane(sum.raw)));
 #else
     const hn::Half<Vec<float>::Tag> half;
-    std::int64_t lanes = Vec<double>::kLanes;
-    if constexpr (!std::is_same_v<Count, Whole>) lanes = count;
-    const Vec<double> wide =
-        hn::PromoteTo(Vec<double>::Tag(), hn::LowerHalf(half, load(a, lanes).raw));
-    const auto sum = hn::DemoteTo(half, Add()(wide, load(b, count), alpha).raw);
-    store(Vec<float>(hn::ZeroExtendVector(Vec<float>::Tag(), sum)), out, lanes);
+    const auto add_half = [&](auto floats, const double* terms) HWY_ATTR {
+      const Vec<double> wide = hn::PromoteTo(Vec<double>::Tag(), floats);
+      return hn::DemoteTo(half, Add()(wide, load(terms), alpha).raw);
+    };
+    return hn::Combine(Vec<float>::Tag(),
+                       add_half(hn::UpperHalf(half, a.raw), b + Vec<double>::kLanes),
+                       add_half(hn::LowerHalf(half, a.raw), b));
 #endif
   }
 }
@@ -183,8 +190,8 @@ bool try_add_mixed(const Call& call) {
     const Out* const a = static_cast<const Out*>(call.reads[0].data) + begin;
     const In* const b = static_cast<const In*>(call.reads[1].data) + begin;
     const Vec<Wide<In>> alpha(call.reads[2].value.real);
-    for_each_vector<Wide<In>>(end - begin, [&](std::int64_t i, auto n) HWY_ATTR {
-      add_vector(out + i, a + i, b + i, alpha, n);
+    for_each_vector<float>(end - begin, [=](std::int64_t i, auto n) HWY_ATTR {
+      store(add_vector(load(a + i, n), b + i, alpha, n), out + i, n);
     });
   });
   return true;
