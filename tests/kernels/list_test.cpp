@@ -120,7 +120,7 @@ TEST_P(ListTest, StridedTermsAreAddedAtEveryLength) {
   for (const ScalarType to : kFloatingTypes) {
     for (const ScalarType from : kFloatingTypes) {
       for (const std::int64_t count : {2, 15, 16, 33, 64, 65, 1100, 100'003}) {
-        for (const std::int64_t stride : {2, 3}) {
+        for (const std::int64_t stride : {2, 3, 4, 5}) {
           Array sum(to, {count}), term(from, {count}, {stride});
           std::vector<double> expected(count);
           for (std::int64_t i = 0; i < count; ++i) {
@@ -145,13 +145,15 @@ TEST_P(ListTest, TheGapAfterTheLastStridedTermIsNotRead) {
       static_cast<char*>(mmap(nullptr, 2 * kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   ASSERT_EQ(mprotect(pages + kPage, kPage, PROT_NONE), 0);
   for (const ScalarType type : kFloatingTypes) {
-    Array sum(type, {128});
-    const Array like(type, {128}, {2});
-    Operand zeros = like;
-    zeros.data = pages + kPage - 255 * elementSize(type);
-    const std::vector<double> before = sum.randomize(1).values();
-    run(Op::Accumulate, {sum, {}}, {zeros}, AccumulateParams{});
-    EXPECT_EQ(sum.values(), before);
+    for (const std::int64_t stride : {2, 3, 4}) {
+      Array sum(type, {128});
+      const Array like(type, {128}, {stride});
+      Operand zeros = like;
+      zeros.data = pages + kPage - (127 * stride + 1) * elementSize(type);
+      const std::vector<double> before = sum.randomize(1).values();
+      run(Op::Accumulate, {sum, {}}, {zeros}, AccumulateParams{});
+      EXPECT_EQ(sum.values(), before);
+    }
   }
   munmap(pages, 2 * kPage);
 }
