@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "bench/own/entry.h"
-#include "bench/results/figures.h"
+#include "bench/results/format.h"
 
 namespace cli::bench {
 

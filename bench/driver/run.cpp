@@ -8,7 +8,6 @@
 #include "bench/driver/table.h"
 #include "bench/plan/plan.h"
 #include "bench/results/files.h"
-#include "bench/results/replace_file.h"
 #include "bench/results/standings.h"
 #include "cli/support/signals.h"
 

@@ -4,8 +4,7 @@
 
 #include <iostream>
 
-#include "bench/results/figures.h"
-#include "bench/results/phrases.h"
+#include "bench/results/format.h"
 #include "bench/worker/contents.h"
 #include "cli/support/signals.h"
 

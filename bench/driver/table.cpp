@@ -2,7 +2,7 @@
 
 #include <iomanip>
 
-#include "bench/results/names.h"
+#include "bench/results/format.h"
 #include "bench/results/standings.h"
 
 namespace cli::bench {

@@ -4,8 +4,7 @@
 
 #include "bench/plan/suites.h"
 #include "bench/plan/tensor_lists.h"
-#include "bench/results/figures.h"
-#include "bench/results/names.h"
+#include "bench/results/format.h"
 #include "bench/worker/layout.h"
 
 namespace cli::bench {

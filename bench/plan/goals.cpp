@@ -2,7 +2,8 @@
 
 #include <sstream>
 
-#include "bench/results/phrases.h"
+#include "bench/results/figures.h"
+#include "bench/results/format.h"
 
 namespace cli::bench {
 namespace {

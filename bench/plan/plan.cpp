@@ -3,7 +3,7 @@
 
 #include "bench/own/entry.h"
 #include "bench/plan/suites.h"
-#include "bench/results/figures.h"
+#include "bench/results/format.h"
 
 namespace cli::bench {
 namespace {

@@ -1,6 +1,6 @@
 # The files that `accrue bench` writes, and the commands that read them.
 accrue_add_tool_library(accrue_bench_results
-  compare.cpp compare_text.cpp csv.cpp figures.cpp json.cpp replace_file.cpp
+  compare.cpp compare_text.cpp csv.cpp figures.cpp format.cpp json.cpp replace_file.cpp
   report.cpp standings.cpp statistics.cpp validate.cpp)
 target_link_libraries(accrue_bench_results PUBLIC accrue_cli_support
                       PRIVATE nlohmann_json::nlohmann_json)

@@ -5,7 +5,6 @@
 
 #include "bench/results/compare_text.h"
 #include "bench/results/files.h"
-#include "bench/results/replace_file.h"
 #include "bench/results/report.h"
 #include "bench/results/standings.h"
 #include "cli/commands.h"

@@ -3,8 +3,7 @@
 #include <cmath>
 #include <functional>
 
-#include "bench/results/names.h"
-#include "bench/results/phrases.h"
+#include "bench/results/format.h"
 #include "bench/results/standings.h"
 
 namespace cli::bench {

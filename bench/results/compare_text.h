@@ -4,7 +4,7 @@
 #include <iosfwd>
 
 #include "bench/results/compare.h"
-#include "bench/results/phrases.h"
+#include "bench/results/format.h"
 
 namespace cli::bench {
 

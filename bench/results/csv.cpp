@@ -3,8 +3,7 @@
 
 #include "bench/results/figures.h"
 #include "bench/results/files.h"
-#include "bench/results/names.h"
-#include "bench/results/replace_file.h"
+#include "bench/results/format.h"
 
 namespace cli::bench {
 namespace {

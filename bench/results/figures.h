@@ -1,4 +1,4 @@
-// The figures that are derived from samples, and how they are written for people.
+// The figures that are derived from samples.
 #pragma once
 
 #include "bench/results/results.h"
@@ -40,17 +40,5 @@ const Row* best_limit(const Case& work);
 
 /// The size of the case's sums in elements, as in its name. The axis `size` is in bytes.
 std::optional<double> elements_of(const Case& work);
-
-/// Such as "12.3 us", "1.50 MiB" or "26049".
-std::string format_value(double value, Unit unit);
-
-/// Such as "0.99x". It is rounded down, so that a loss never reads as a draw.
-std::string format_ratio(double ratio);
-
-/// `digits` after the point.
-std::string format_fixed(double value, int digits);
-
-/// `text` with control characters replaced, so that it cannot disturb a terminal.
-std::string printable(std::string text);
 
 }  // namespace cli::bench

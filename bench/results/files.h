@@ -6,8 +6,14 @@
 
 namespace cli::bench {
 
+/// Whether `path` leads to a pipe, a device or an open descriptor, which cannot be replaced.
+bool is_stream(fs::path path);
+
+/// Follows symbolic links and keeps the file's permissions. A stream is appended to.
+void replace_file(const fs::path& path, std::string_view text);
+
 // The writers replace the file in one step, so they may be called as a run goes. A pipe gets the
-// whole text from each call: where `is_stream` in replace_file.h holds, call them once.
+// whole text from each call: where `is_stream` holds, call them once.
 
 /// Refuses what `read_json` would, such as a NaN or a repeated name, and leaves the old file.
 void write_json(const fs::path& path, const Results& results);

@@ -3,8 +3,7 @@
 
 #include "bench/results/figures.h"
 #include "bench/results/files.h"
-#include "bench/results/names.h"
-#include "bench/results/replace_file.h"
+#include "bench/results/format.h"
 #include "bench/results/validate.h"
 #include "cli/support/json.h"
 
@@ -88,76 +87,28 @@ Json encode(const Results& results) {
   return json;
 }
 
-// Parsing.
-
-/// Follows the parser, to know its place and to refuse a repeated key, which it would overwrite.
-class Trail {
- public:
-  void follow(Json::parse_event_t event, const Json& parsed) {
-    using Event = Json::parse_event_t;
-    if (event == Event::object_start || event == Event::array_start) {
-      if (levels_.size() == kMaxDepth) throw InvalidResults(place() + " is nested too deeply");
-      levels_.emplace_back();
-    } else if (event == Event::key) {
-      Level& level = levels_.back();
-      level.key = parsed.get<std::string>();
-      if (!level.keys.insert(level.key).second) throw InvalidResults(place() + " appears twice");
-    } else {
-      if (event != Event::value) levels_.pop_back();
-      if (!levels_.empty()) ++levels_.back().index;
-    }
-  }
-
-  /// As jq writes it, such as .cases[2].name.
-  std::string place() const {
-    std::string text;
-    for (const Level& level : levels_) {
-      text += level.keys.empty() ? "[" + std::to_string(level.index) + "]" : "." + level.key;
-    }
-    return text.empty() ? "the top level" : text;
-  }
-
- private:
-  static constexpr std::size_t kMaxDepth = 32;
-  struct Level {
-    std::set<std::string> keys;
-    std::string key;
-    std::size_t index = 0;
-  };
-  std::vector<Level> levels_;
-};
-
-/// The library's message, without its identifier.
-std::string cause_of(const Json::exception& error) {
-  constexpr std::size_t kMaxLength = 200;  // It quotes all of a bad string.
-  const std::string message = error.what();
-  return message.substr(message.find("] ") + 2, kMaxLength);
-}
-
-Json parse(std::string_view text) {
-  if (text.empty()) throw InvalidResults("it is empty");
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') < 2) {
-    throw InvalidResults("it is UTF-16 or binary, and must be JSON in UTF-8");
-  }
-  Trail trail;
-  try {
-    return Json::parse(text, [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
-      trail.follow(event, parsed);
-      return true;
-    });
-  } catch (const Json::parse_error& error) {
-    if (error.byte > text.size()) throw InvalidResults("it is cut short at " + trail.place());
-    const std::string_view rest = text.substr(error.byte - 1);
-    if (rest.starts_with("NaN") || rest.starts_with("Infinity")) {
-      throw InvalidResults(trail.place() + " is NaN or infinite");
-    }
-    throw InvalidResults("it is not JSON: " + cause_of(error));
-  } catch (const Json::out_of_range& error) {
-    throw InvalidResults(trail.place() + " is out of range: " + cause_of(error));
-  }
-}
-
 // Reading.
+
+/// Refuses a repeated key, which the library would overwrite.
+Json parse(std::string_view text) {
+  constexpr int kMaxDepth = 32;
+  constexpr std::size_t kMaxMessage = 200;    // The library quotes all of a bad string.
+  std::set<std::string> keys[kMaxDepth + 1];  // Of the open objects, by the depth of their values.
+  const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth >= kMaxDepth) throw InvalidResults("it is nested too deeply");
+    if (event == Json::parse_event_t::object_start) keys[depth + 1].clear();
+    if (event == Json::parse_event_t::key && !keys[depth].insert(parsed.get<std::string>()).second)
+      throw InvalidResults("the key " + parsed.dump() + " appears twice in one object");
+    return true;
+  };
+  try {
+    return Json::parse(text, check);
+  } catch (const Json::exception& error) {
+    const std::string message = error.what();
+    throw InvalidResults("it is not JSON in UTF-8: " +
+                         message.substr(message.find("] ") + 2, kMaxMessage));
+  }
+}
 
 /// A value that knows its place, for messages.
 class Field {

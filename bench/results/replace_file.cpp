@@ -1,4 +1,4 @@
-#include "bench/results/replace_file.h"
+#include "bench/results/files.h"
 
 #include <unistd.h>
 

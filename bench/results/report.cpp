@@ -5,7 +5,7 @@
 
 #include "bench/results/compare_text.h"
 #include "bench/results/files.h"
-#include "bench/results/names.h"
+#include "bench/results/format.h"
 #include "bench/results/standings.h"
 #include "cli/support/embedded.h"
 

@@ -1,7 +1,8 @@
 // What a run says of each row and each kernel, in the words that the terminal and the page share.
 #pragma once
 
-#include "bench/results/phrases.h"
+#include "bench/results/figures.h"
+#include "bench/results/format.h"
 
 namespace cli::bench {
 

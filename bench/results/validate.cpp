@@ -4,8 +4,7 @@
 #include <set>
 #include <sstream>
 
-#include "bench/results/names.h"
-#include "bench/results/phrases.h"
+#include "bench/results/format.h"
 #include "cli/support/text.h"
 
 namespace cli::bench {

@@ -11,8 +11,7 @@
 #include <random>
 
 #include "bench/results/compare.h"
-#include "bench/results/names.h"
-#include "bench/results/replace_file.h"
+#include "bench/results/format.h"
 #include "bench/results/statistics.h"
 
 namespace cli::bench {

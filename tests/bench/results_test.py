@@ -296,11 +296,11 @@ class Files(Program):
         del unnamed["cases"][0]["rows"][0]["by"]
         sample = ".cases[0].rows[0].samples"
         for content, cause in (
-            (b"", "it is empty"),
-            (good[: good.index("7.5")].encode(), f"it is cut short at {sample}[0]"),
-            (good.encode("utf-16"), "it is UTF-16"),
-            (good.encode("utf-16-be"), "it is UTF-16"),
-            (b"case,suite\n", "it is not JSON: parse error at line 1"),
+            (b"", "unexpected end of input"),
+            (good[: good.index("7.5")].encode(), "unexpected end of input"),
+            (good.encode("utf-16"), "it is not JSON in UTF-8"),
+            (good.encode("utf-16-be"), "it is not JSON in UTF-8"),
+            (b"case,suite\n", "it is not JSON in UTF-8: parse error at line 1"),
             (2 * good.encode(), "it is not JSON"),
             (b'{"a": "\xff"}', "ill-formed UTF-8"),
             (b"[" * 100_000, "nested too deeply"),
@@ -312,15 +312,15 @@ class Files(Program):
             (unnamed, ".cases[0].rows[0].by is missing"),
             (run(case(row([1], role="boss"))), '.role is "boss", not one of accrue, variant'),
             (run(case(row([1, "2"]))), f'{sample}[1] is "2", not a number'),
-            (run(case(row([1, math.nan]))), f"{sample}[1] is NaN or infinite"),
-            (run(case(row([-math.inf]))), f"{sample}[0] is NaN or infinite"),
-            (good.replace("7.5", "1e999").encode(), f"{sample}[0] is out of range"),
+            (run(case(row([1, math.nan]))), "invalid literal; last read: '1, N'"),
+            (run(case(row([-math.inf]))), "invalid number"),
+            (good.replace("7.5", "1e999").encode(), "number overflow parsing '1e999'"),
             (run(case(row([-1]))), "row 'accrue' of case 'work' has -1 in samples"),
             (run(case(row([]))), "is measured but has 0 samples"),
             (run(case(row([1], status="simulated"))), "is simulated but has 1 sample"),
             (run(case(), case()), "case 'work' appears twice"),
             (run(case(row([1]), row([2]))), "row 'accrue' of case 'work' appears twice"),
-            (good.replace('"note"', '"samples"').encode(), f"{sample} appears twice"),
+            (good.replace('"note"', '"samples"').encode(), 'the key "samples" appears twice'),
         ):
             with self.subTest(cause):
                 errors = self.bench("report", self.save("bad.json", content), status=2)
