@@ -2,12 +2,11 @@
 """Draws the README's plot: plot_speed.py RESULTS.json... > docs/speed.svg
 
 Each bar is the best peer's time over accrue's, for a one-thread or GPU training step of
-`accrue bench`. A case that is in several files gets its lowest ratio.
+`accrue bench`. Give it one file for each processor.
 """
 
 import json
 import re
-import statistics
 import sys
 from html import escape
 from pathlib import Path
@@ -30,22 +29,21 @@ ROW, AXIS, WIDTH = 20, 260, 720
 AHEAD, BEHIND = "#2f7ed8", "#c0392b"
 
 
-def ratios_in(files: list[str]) -> dict[str, dict[str, float]]:
-    """By processor, and then by case."""
-    ratios: dict[str, dict[str, float]] = {}
+def ratios_in(files: list[str]) -> dict[str, dict[str, tuple[float, bool]]]:
+    """By processor, and then by case: the ratio, and whether both of its rows were stable."""
+    ratios: dict[str, dict[str, tuple[float, bool]]] = {}
     for file in files:
         results = json.loads(Path(file).read_text())
         for case in results["cases"]:
-            timed = [row for row in case["rows"] if row["samples"]]
-            medians = [(row["role"], statistics.median(row["samples"])) for row in timed]
-            peers = [median for role, median in medians if role == "peer"]
+            timed = [(row["role"], row["figures"]) for row in case["rows"] if row["figures"]]
+            peers = [figures for role, figures in timed if role == "peer"]
             if case["name"] not in STEPS or not peers:
                 continue
             device = case["axes"]["device"]
             name = re.sub(r"\(R\)|,.*", "", results["hardware"][device])
             found = ratios.setdefault(f"{name}, one thread" if device == "cpu" else name, {})
-            ratio = min(peers) / dict(medians)["accrue"]
-            found[case["name"]] = min(ratio, found.get(case["name"], ratio))
+            ours, best = dict(timed)["accrue"], min(peers, key=lambda peer: peer["median"])
+            found[case["name"]] = best["median"] / ours["median"], best["stable"] and ours["stable"]
     return ratios
 
 
@@ -55,7 +53,7 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 
 def main() -> None:
     ratios = ratios_in(sys.argv[1:])
-    scale = (WIDTH - AXIS - 50) / max(max(found.values()) for found in ratios.values())
+    scale = (WIDTH - AXIS - 50) / max(max(found.values())[0] for found in ratios.values())
     title = "Speed of a training step, as a multiple of PyTorch's"
     parts, y = [text(10, ROW, title, 'font-size="15"')], ROW + 6
     for processor, found in ratios.items():
@@ -63,12 +61,12 @@ def main() -> None:
         parts.append(text(10, y, processor, 'font-weight="bold"'))
         for name in filter(found.__contains__, STEPS):
             y += ROW
-            ratio = found[name]
+            ratio, stable = found[name]
             parts += [
                 text(AXIS - 8, y, STEPS[name], 'text-anchor="end"'),
                 f'<rect x="{AXIS}" y="{y - 12}" width="{ratio * scale:.0f}" height="15" '
                 f'fill="{AHEAD if ratio >= 1 else BEHIND}"/>',
-                text(AXIS + max(ratio, 1) * scale + 6, y, f"{ratio:#.2g}x"),
+                text(AXIS + max(ratio, 1) * scale + 6, y, f"{'' if stable else '~'}{ratio:#.2g}x"),
             ]
     even = AXIS + scale
     print(
