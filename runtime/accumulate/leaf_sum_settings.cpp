@@ -142,8 +142,9 @@ void LeafSum::forget(const SumPolicy& rules) noexcept {
   } catch (const Error& error) {
     if (!is_lent) return;
     value_.reset();
-    warn({"Accumulator: the gradient of ", Describe{leaf()},
-          " was dropped, because it could not be copied out of the buffer: ", error.what()});
+    warn_without_throwing(
+        {"Accumulator: the gradient of ", Describe{leaf()},
+         " was dropped, because it could not be copied out of the buffer: ", error.what()});
   }
 }
 

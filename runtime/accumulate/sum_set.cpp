@@ -53,7 +53,8 @@ SumSet::~SumSet() {
     finish_order();
   } catch (const Error& error) {
     clear();
-    warn({"Accumulator: the gradients of its open window were dropped: ", error.what()});
+    warn_without_throwing(
+        {"Accumulator: the gradients of its open window were dropped: ", error.what()});
   }
 }
 

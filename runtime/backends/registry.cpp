@@ -12,9 +12,8 @@ void load_backend(DeviceType type) {
 
 std::string_view why_no_devices(DeviceType type) {
   if (type == kCUDA) return gpu::load();
-  return "They exist while a sim::Machine lives, and what has outlived the sim::Machine that made "
-         "it "
-         "cannot be used.";
+  return "Create a sim::Machine first, or run with ACCRUE_SIM=1. A tensor or stream that has "
+         "outlived the sim::Machine that made it cannot be used.";
 }
 
 }  // namespace accrue::detail

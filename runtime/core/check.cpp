@@ -42,6 +42,13 @@ void fail_for_memory(std::initializer_list<Piece> pieces) {
 
 void warn(std::initializer_list<Piece> pieces) { report_warning(concat(pieces)); }
 
+void warn_without_throwing(std::initializer_list<Piece> pieces) noexcept {
+  try {
+    warn(pieces);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the handler has had the text
+  }
+}
+
 void report_warning(std::string_view text) {
   std::unique_lock lock(warning_state.mutex);
   const WarningHandler handler = *warning_state.handler;

@@ -36,6 +36,8 @@ std::string concat(std::initializer_list<Piece> pieces);
 [[noreturn, gnu::cold]] void fail(std::initializer_list<Piece> pieces);
 [[noreturn, gnu::cold]] void fail_for_memory(std::initializer_list<Piece> pieces);
 [[gnu::cold]] void warn(std::initializer_list<Piece> pieces);
+/// For destructors and kernels. If the program's handler throws, that is ignored.
+[[gnu::cold]] void warn_without_throwing(std::initializer_list<Piece> pieces) noexcept;
 
 /// Whether a once-per-process warning, which `given` stands for, is due.
 bool warning_due(std::atomic<bool>& given);

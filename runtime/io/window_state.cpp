@@ -152,7 +152,7 @@ AccumulatorImpl::Progress read_progress(ArchiveReader& in, const AccumulatorOpti
   if (in.has_text(key("steps"))) progress.steps = in.count(key("steps"));
   const std::int64_t steps = progress.steps.value_or(options.steps);
   ACCRUE_CHECK(counters.position < steps, in.op(), ": its window has had ", counters.position,
-               " micro-batches, but this accumulator's ends at ", steps, ".");
+               " micro-batches, so steps must be more than that, but is ", steps, ".");
   counters.weight = in.real(key("weight"), 0, counters.position > 0 ? kGreatest : 0);
   counters.is_bounded = flag_if_there(in, "bounded");
   const double least = counters.weight > 0 ? std::numeric_limits<double>::denorm_min() : 0;

@@ -151,9 +151,9 @@ Tensor loss_of_labels(const Settings& settings, const Tensor& input, const Tenso
   ACCRUE_CHECK(labels.dtype == kInt64, op, ": the labels are ", Describe{target},
                ". Convert them to int64.");
   ACCRUE_CHECK(labels_fit(self, labels), op, ": the input is ", self.sizes, " and the labels are ",
-               labels.sizes,
-               ". Labels have the input's sizes without its classes, which are dimension ",
-               class_dim(self), ".");
+               labels.sizes, ". The classes are dimension ", class_dim(self),
+               " of the input, and the labels must have its other sizes.",
+               self.rank() > 2 ? " If the classes come last, flatten the other dimensions." : "");
   ACCRUE_CHECK(!grad_mode || !needs_grad(weight), op, ": the weight, ", Describe{weight},
                ", requires grad, but class weights have no gradient. Detach it.");
   if (self.rank() == 2) return loss_of_rows(settings, input, target, weight);

@@ -66,7 +66,11 @@ void claim(const Tensor& tensor) {
 void label_memory(const Tensor& tensor, std::string_view label) {
   for_each_buffer(tensor, [&](const TensorImpl& part, DeviceMemory& memory) {
     AccessChecker* checker = memory.platform("set_label").checker();
-    if (checker) checker->on_label(part.data, extent_bytes(part), label);
+    if (!checker) return;
+    // An operation may use a view of it, whose shape the program has never seen.
+    const std::string text =
+        concat({"\"", label, "\" (", part.dtype, " ", IntArrayRef(part.sizes), ")"});
+    checker->on_label(part.data, extent_bytes(part), label.empty() ? "" : text);
   });
 }
 

@@ -56,6 +56,17 @@ AccumulatorImpl::AccumulatorImpl(const std::vector<Tensor>& parameters,
   StatisticsScope::take_unscoped_batch_norm();
 }
 
+// No later call is left to refuse a step that came too early.
+AccumulatorImpl::~AccumulatorImpl() {
+  const Tensor* leaf = window_.is_open() ? sums_.find_changed_leaf() : nullptr;
+  if (!leaf || !leaf_sum(*leaf).changes.op) return;
+  warn_without_throwing(
+      {kAccumulator, ": the parameter ", Describe{*leaf}, " was changed after ",
+       window_.counters().position, " of the last window's ", window_.steps(),
+       " micro-batches, when its gradient was neither averaged nor clipped. Call flush() before "
+       "the last step."});
+}
+
 AccumulatorImpl& AccumulatorImpl::of(const char* op, const Accumulator& accumulator) {
   ACCRUE_CHECK(accumulator.impl_, op, ": the accumulator has been moved from.");
   return *accumulator.impl_;

@@ -30,6 +30,7 @@ class AccumulatorImpl {
   using Passes = FunctionRef<void(SumSet&, LossSum&, Seed, RandomTicket)>;
 
   AccumulatorImpl(const std::vector<Tensor>& parameters, const AccumulatorOptions& options);
+  ~AccumulatorImpl();
 
   static AccumulatorImpl& of(const char* op, const Accumulator& accumulator);
 

@@ -317,7 +317,7 @@ TEST_F(Checkpoint, AnImpossibleValueIsNamedAndChangesNothing) {
       {"accrue/window/weight", "nan", "window/weight"},
       {"accrue/window/first_weight", "0", "first_weight"},
       {"accrue/window/seeded_weight", "0", "seeded_weight"},
-      {"accrue/window/steps", "1", "ends at 1"},
+      {"accrue/window/steps", "1", "steps must be more than that, but is 1"},
       {"accrue/window/loss_sum", "much", "loss_sum"},
       {"accrue/window/split_invariant", "1", "is split-invariant"},
       {"accrue/window/loss_scale", "0", "loss_scale"},

@@ -45,6 +45,15 @@ TEST_F(Checker, ReportNamesOperationsStreamsTensorPlacesAndFix) {
                               "sim:0 stream 1")));
 }
 
+TEST_F(Checker, ANamedTensorHasItsOwnShapeAndNotThatOfAView) {
+  x.set_label("weight");
+  on(a, [&] { x.view({32}).add_(1); });
+  on(b, [&] { x.t().sum(); });
+  const std::vector<sim::Race> races = machine.races();
+  ASSERT_THAT(races, IsA(Kind::ReadAfterWrite));
+  EXPECT_EQ(races[0].tensor, "\"weight\" (float32 [4, 8])");
+}
+
 TEST_F(Checker, ThePartsOfARaceOutliveIt) {
   on(a, [&] { sim::launch("a kernel with a long name", {.writes = {x}}, [] {}); });
   on(b, [&] { x.sum(); });

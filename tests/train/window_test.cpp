@@ -1,8 +1,8 @@
 // Windows of micro-batches.
 #include <random>
 
-#include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {
@@ -92,6 +92,34 @@ TEST_F(Window, LossScaleSavesSmallFloat16GradientsWhateverTheTokenCounts) {
   EXPECT_FALSE(window());  // float16 cannot hold the first scale.
   ASSERT_TRUE(window());
   EXPECT_NEAR(h.grad().item<double>() * 0x1p28, 1, 1e-6);
+}
+
+TEST_F(Window, ThatEndsInAStepWithoutFlushWarns) {
+  optim::SGD sgd({w}, 0.5);
+  enum class End { Abandoned, Flushed, Stepped };
+  for (const End end : {End::Abandoned, End::Flushed, End::Stepped}) {
+    const Warnings warnings;
+    {
+      Accumulator acc({w}, {.steps = 4});
+      acc.backward(w.sum());
+      if (end == End::Flushed) acc.flush();
+      end == End::Abandoned ? sgd.zero_grad() : void(sgd.step());
+    }
+    ASSERT_EQ(warnings.messages().size(), end == End::Stepped ? 1U : 0U);
+    EXPECT_THAT(warnings.messages(), testing::Each(HasSubstr("after 1 of the last window's 4")));
+  }
+}
+
+TEST_F(Window, AHandlerMayThrowForTheWarningOfADestructor) {
+  const Warnings restores_the_handler;
+  int calls = 0;
+  set_warning_handler([&](std::string_view) { throw std::runtime_error(std::to_string(++calls)); });
+  {
+    Accumulator acc({w}, {.steps = 4});
+    acc.backward(w.sum());
+    optim::SGD({w}, 0.5).step();
+  }
+  EXPECT_EQ(calls, 1);
 }
 
 TEST_F(Window, ThatIsNotFiniteWarnsWithoutLossScaling) {

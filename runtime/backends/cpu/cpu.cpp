@@ -19,11 +19,8 @@ namespace cpu = detail::kernel::cpu;
 namespace {
 
 void warn_of_instructions(const char* name) noexcept {
-  try {
-    detail::warn({"matmul: a trial product on this CPU's ", name,
-                  " instructions was wrong, so accrue does not use them."});
-  } catch (...) {  // NOLINT(bugprone-empty-catch): a handler's exception cannot leave a kernel
-  }
+  detail::warn_without_throwing({"matmul: a trial product on this CPU's ", name,
+                                 " instructions was wrong, so accrue does not use them."});
 }
 
 const cpu::Target& best_cpu_target() {

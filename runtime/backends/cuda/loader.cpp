@@ -37,7 +37,7 @@ std::string install() {
   if (!library) {
     return concat({"The CUDA back end could not be loaded: ", dlerror(),
                    ". It is built where CMake finds a CUDA Toolkit, and ACCRUE_CUDA_LIBRARY can "
-                   "give its path."});
+                   "give its path. ACCRUE_SIM=1 simulates CUDA devices."});
   }
   void* entry = dlsym(library, ACCRUE_CUDA_ENTRY_NAME);
   if (!entry) {

@@ -37,13 +37,13 @@ sim::Options parse(std::string_view text) {
       field = static_cast<Field>(number);
       return error == std::errc() && stop == end;
     };
-    ACCRUE_CHECK(read("devices=", options.devices) || read("seed=", options.seed) ||
-                     read("memory=", options.memory) || read("peer_access=", peer_access) ||
-                     read("reuse_at_once=", options.reuse_at_once) ||
-                     read("locations=", options.locations),
-                 "ACCRUE_SIM: cannot read \"", item,
-                 "\". Set it to 1, or to a list such as devices=2,seed=7. The other keys are "
-                 "memory, peer_access, reuse_at_once and locations.");
+    ACCRUE_CHECK(
+        read("devices=", options.devices) || read("seed=", options.seed) ||
+            read("memory=", options.memory) || read("peer_access=", peer_access) ||
+            read("reuse_at_once=", options.reuse_at_once) || read("locations=", options.locations),
+        "ACCRUE_SIM: cannot read \"", item,
+        "\". Set it to 1, or to a list such as devices=2,seed=7. The other keys are "
+        "memory, in bytes, and peer_access, reuse_at_once and locations, which take 0 or 1.");
   }
   // A count that is out of range is refused with the rest of the options.
   if (const int count = std::clamp(options.devices, 0, 1024); !peer_access) {

@@ -18,8 +18,8 @@ std::string describe_tensor(const Finding& finding) {
   const bool use_first = finding.kind == Kind::EarlyReuse ||
                          (label_of(*finding.second).empty() && !label_of(*finding.first).empty());
   const Access& access = use_first ? *finding.first : *finding.second;
-  const std::string shape = concat({access.dtype, " ", IntArrayRef(access.sizes)});
-  return label_of(access).empty() ? shape : concat({"\"", label_of(access), "\" (", shape, ")"});
+  if (!label_of(access).empty()) return std::string(label_of(access));
+  return concat({access.dtype, " ", IntArrayRef(access.sizes)});
 }
 
 std::string suggest_fix(const Finding& finding) {
