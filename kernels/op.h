@@ -143,7 +143,7 @@ enum class Op : std::uint8_t {
   Count,
 };
 
-/// A back end's function for each operation. One that it lacks is null.
+/// A back end's function for each operation. Entries start as null.
 template <class Function>
 struct OpTable {
   Function& operator[](Op op) { return functions[static_cast<std::size_t>(op)]; }

@@ -29,7 +29,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T>
 struct Vec {
-  using Lane = T;
   using Tag = hn::ScalableTag<T>;
   using Raw = hn::Vec<Tag>;
   static constexpr std::int64_t kLanes = hn::MaxLanes(Tag());

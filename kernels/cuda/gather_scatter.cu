@@ -102,12 +102,6 @@ __global__ void locate_kernel(std::int64_t* out, const std::int64_t* in, bool co
   });
 }
 
-/// Calls visit(T()) with the type in which elements of `type` are moved and added.
-template <class Visit>
-void with_exact_type(ScalarType type, const Visit& visit) {
-  isFloatingType(type) ? with_wide_type(type, visit) : visit(std::int64_t());
-}
-
 Pairs sort_moves(Pairs moves, std::int64_t count, const Operand& table, Context& context) {
   if (count <= kShortSort) {
     const Pairs sorted = scratch_pairs(count, context);

@@ -157,7 +157,7 @@ void move_by_index(const Call& call, Context& context) {
   const auto move = [&]<class T>(T) {
     start(context, grid_for(out.count, context), move_kernel<T>, op, out, in, index);
   };
-  isFloatingType(out.dtype) ? with_wide_type(out.dtype, move) : move(std::int64_t());
+  with_exact_type(out.dtype, move);
 }
 
 }  // namespace

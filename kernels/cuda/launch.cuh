@@ -83,4 +83,10 @@ void with_wide_type(ScalarType type, const Visit& visit) {
   type == kFloat64 ? visit(double()) : visit(float());
 }
 
+/// Calls visit(T()) with the type in which elements of `type` are moved and added.
+template <class Visit>
+void with_exact_type(ScalarType type, const Visit& visit) {
+  isFloatingType(type) ? with_wide_type(type, visit) : visit(std::int64_t());
+}
+
 }  // namespace accrue::detail::kernel::cuda

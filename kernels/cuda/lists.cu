@@ -11,8 +11,8 @@
 namespace accrue::detail::kernel::cuda {
 namespace {
 
+#include "kernels/functors/kahan.inl"
 #include "kernels/functors/optimizer.inl"
-#include "kernels/functors/reduction.inl"
 
 /// Makes a Body of something that treats each item alone.
 template <int N, class Update>

@@ -189,7 +189,6 @@ __global__ void __launch_bounds__(kThreads, 2)
   });
 }
 
-std::int64_t row_length(const Operand& x) { return x.rank == 0 ? 1 : x.sizes[x.rank - 1]; }
 std::int64_t row_count(const Operand& x) {
   return x.count / std::max<std::int64_t>(row_length(x), 1);
 }

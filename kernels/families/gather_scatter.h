@@ -8,9 +8,8 @@
 //
 // GatherElements   list = table[index], where out[0] is the list and in[0] the table
 // ScatterElements  table[index] = list, where out[0] is the table and in[0] the list. Of the
-// repeats
-//                  of an index, the last one stays. With `accumulate` they are added to the table
-//                  in order, in its wide type, and rounded once.
+//                  repeats of an index, the last one stays. With `accumulate` they are added to the
+//                  table in order, in its wide type, and rounded once.
 // Locate           out[0] = (accumulate ? out[0] * limit : 0) + in[0], all contiguous kInt64 of one
 //                  count. Here an entry in [-limit, 0) counts from the end. A bad one also leaves
 //                  -1, now and in later calls, so that kernels that are already queued refuse it.

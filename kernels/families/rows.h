@@ -26,7 +26,13 @@
 
 #include <cstdint>
 
+#include "kernels/op.h"
+
 namespace accrue::detail::kernel {
+
+inline std::int64_t row_length(const Operand& operand) {
+  return operand.rank == 0 ? 1 : operand.sizes[operand.rank - 1];
+}
 
 struct SoftmaxParams {
   bool zero_if_masked = false;  ///< A row that is all -inf gives zeros, not NaN.

@@ -31,12 +31,3 @@ struct NonzeroTerm {
     return select(x == V(0), V(0), V(1));
   }
 };
-
-/// Kahan's sum. `round` gives what the sum's type keeps of a number.
-template <class V, class Round>
-ACCRUE_FN void add_compensated(V& sum, V& lost, V term, const Round& round) {
-  const V wanted = term + lost;
-  const V next = round(sum + wanted);
-  lost = select(is_finite(next), wanted - (next - sum), V(0));
-  sum = next;
-}

@@ -208,7 +208,7 @@ Status for_each_band(const Call& call, const Windows& windows, const Body& body)
 }
 
 template <class T>
-Status max_pool_in(const Call& call) {
+Status max_pool(const Call& call) {
   using V = Vec<T>;
   using Position = hwy::MakeSigned<T>;
   const Windows windows({call.reads[0], call.writes[0], call.params.as<PoolParams>()}, false);
@@ -235,7 +235,7 @@ Status max_pool_in(const Call& call) {
 }
 
 template <class T>
-Status max_pool_grad_in(const Call& call) {
+Status max_pool_grad(const Call& call) {
   const Operand& dx = call.writes[0];
   const PoolShape shape(dx, call.reads[0], call.params.as<PoolParams>());
   const std::int64_t inputs = shape.inputs;
@@ -290,15 +290,6 @@ Status avg_pool_in(const Call& call, bool is_gradient) {
   });
 }
 
-Status max_pool(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? max_pool_in<double>(call) : max_pool_in<float>(call);
-}
-
-Status max_pool_grad(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? max_pool_grad_in<double>(call)
-                                         : max_pool_grad_in<float>(call);
-}
-
 template <bool kIsGradient>
 Status avg_pool(const Call& call) noexcept {
   return call.reads[0].dtype == kFloat64 ? avg_pool_in<double>(call, kIsGradient)
@@ -308,8 +299,8 @@ Status avg_pool(const Call& call) noexcept {
 }  // namespace
 
 void add_pooling(Table& table) {
-  table[Op::MaxPool] = max_pool;
-  table[Op::MaxPoolGrad] = max_pool_grad;
+  table[Op::MaxPool] = in_wide_type<max_pool<float>, max_pool<double>>;
+  table[Op::MaxPoolGrad] = in_wide_type<max_pool_grad<float>, max_pool_grad<double>>;
   table[Op::AvgPool] = avg_pool<false>;
   table[Op::AvgPoolGrad] = avg_pool<true>;
 }

@@ -195,8 +195,8 @@ class Forward {
   const BlockKernel& kernel_;
   const Index padded_filters_;
   LeftBuffer left_{};
-  Index groups_, filters_, channels_,
-      columns_;                              // Of a tile. Several groups have all their channels.
+  // Of a tile. Several groups have all their channels.
+  Index groups_, filters_, channels_, columns_;
   Index panel_stride_, pairs_at_, sums_at_;  // In a thread's room, where the patches are first.
 };
 

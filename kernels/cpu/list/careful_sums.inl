@@ -7,7 +7,7 @@ HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 namespace {
 
-#include "kernels/functors/reduction.inl"
+#include "kernels/functors/kahan.inl"
 
 template <class Sum>
 HWY_NOINLINE void kahan_run(void* const* data, std::int64_t count) {

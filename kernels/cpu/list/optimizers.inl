@@ -28,7 +28,8 @@ HWY_NOINLINE void update(const SgdStep<T>& settings, void* const* data, std::int
       store(step.moved(parameter, direction), parameters + i, n);
     });
   };
-  buffers != nullptr&& step.has_momentum() ? pass(std::true_type()) : pass(std::false_type());
+  const bool has_momentum = buffers != nullptr && step.has_momentum();
+  has_momentum ? pass(std::true_type()) : pass(std::false_type());
 }
 
 template <class T>

@@ -9,12 +9,16 @@
 #include "kernels/cpu/convert-inl.h"
 #include "kernels/cpu/fold-inl.h"
 #include "kernels/cpu/tasks.h"
+#include "kernels/families/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace accrue::detail::kernel::cpu::HWY_NAMESPACE {
 
-inline std::int64_t row_length(const Operand& operand) {
-  return operand.rank == 0 ? 1 : operand.sizes[operand.rank - 1];
+/// The kernel for float64 if the first input has that type, and else the one for all narrower
+/// types.
+template <auto kFloat, auto kDouble>
+Status in_wide_type(const Call& call) noexcept {
+  return call.reads[0].dtype == kFloat64 ? kDouble(call) : kFloat(call);
 }
 
 /// The sum of term(i, n) over the vectors of a row of any length. Short sums are added up in f64.

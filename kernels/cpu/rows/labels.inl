@@ -24,7 +24,7 @@ T entry(const Operand& list, std::int64_t i) {
 }
 
 template <class T>
-Status pick_log_softmax_in(const Call& call) {
+Status pick_log_softmax(const Call& call) {
   const Operand& logits = call.reads[0];
   const Operand& labels = call.reads[1];
   const auto params = call.params.as<LabelParams>();
@@ -67,7 +67,7 @@ Status pick_log_softmax_in(const Call& call) {
 }
 
 template <class T>
-Status pick_log_softmax_grad_in(const Call& call) {
+Status pick_log_softmax_grad(const Call& call) {
   const Operand& out = call.writes[0];
   const Operand& labels = call.reads[1];
   const auto params = call.params.as<LabelParams>();
@@ -102,21 +102,12 @@ Status pick_log_softmax_grad_in(const Call& call) {
   return {};
 }
 
-Status pick_log_softmax(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? pick_log_softmax_in<double>(call)
-                                         : pick_log_softmax_in<float>(call);
-}
-
-Status pick_log_softmax_grad(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? pick_log_softmax_grad_in<double>(call)
-                                         : pick_log_softmax_grad_in<float>(call);
-}
-
 }  // namespace
 
 void add_labels(Table& table) {
-  table[Op::PickLogSoftmax] = pick_log_softmax;
-  table[Op::PickLogSoftmaxGrad] = pick_log_softmax_grad;
+  table[Op::PickLogSoftmax] = in_wide_type<pick_log_softmax<float>, pick_log_softmax<double>>;
+  table[Op::PickLogSoftmaxGrad] =
+      in_wide_type<pick_log_softmax_grad<float>, pick_log_softmax_grad<double>>;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE

@@ -22,7 +22,7 @@ HWY_INLINE Vec<T> weighted(Vec<T> value, const T* weight, std::int64_t i, Count 
 }
 
 template <class T>
-Status layer_norm_in(const Call& call) {
+Status layer_norm(const Call& call) {
   using V = Vec<T>;
   const std::int64_t length = row_length(call.reads[0]);
   T* const means = static_cast<T*>(call.writes[1].data);
@@ -105,7 +105,7 @@ constexpr std::int64_t kMaxParts = 32;
 constexpr std::int64_t kBatch = 32;
 
 template <class T>
-Status layer_norm_grad_in(const Call& call) {
+Status layer_norm_grad(const Call& call) {
   const Operand& dx = call.writes[0];
   const Operand& x = call.reads[1];
   const std::int64_t length = row_length(x);
@@ -156,20 +156,11 @@ Status layer_norm_grad_in(const Call& call) {
   return {};
 }
 
-Status layer_norm(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? layer_norm_in<double>(call) : layer_norm_in<float>(call);
-}
-
-Status layer_norm_grad(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? layer_norm_grad_in<double>(call)
-                                         : layer_norm_grad_in<float>(call);
-}
-
 }  // namespace
 
 void add_layer_norm(Table& table) {
-  table[Op::LayerNorm] = layer_norm;
-  table[Op::LayerNormGrad] = layer_norm_grad;
+  table[Op::LayerNorm] = in_wide_type<layer_norm<float>, layer_norm<double>>;
+  table[Op::LayerNormGrad] = in_wide_type<layer_norm_grad<float>, layer_norm_grad<double>>;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE

@@ -50,7 +50,7 @@ void normalize_group(T* out, const T* in, std::int64_t count, std::int64_t lengt
 }
 
 template <bool kLog, class T>
-Status softmax_in(const Call& call) {
+Status softmax(const Call& call) {
   const bool zero_if_masked = !kLog && call.params.as<SoftmaxParams>().zero_if_masked;
   return for_each_rows<T>(call, 1, kSoftmaxCost, [=](const Rows<T>& rows) HWY_ATTR {
     for (std::int64_t r = 0; r < rows.count; r += kGroup) {
@@ -61,7 +61,7 @@ Status softmax_in(const Call& call) {
 }
 
 template <bool kLog, class T>
-Status softmax_grad_in(const Call& call) {
+Status softmax_grad(const Call& call) {
   using V = Vec<T>;
   return for_each_rows<T>(call, 2, kLog ? kSoftmaxCost : 2, [](const Rows<T>& rows) HWY_ATTR {
     for (std::int64_t r = 0; r < rows.count; ++r) {
@@ -80,25 +80,13 @@ Status softmax_grad_in(const Call& call) {
   });
 }
 
-template <bool kLog>
-Status softmax(const Call& call) noexcept {
-  return call.writes[0].dtype == kFloat64 ? softmax_in<kLog, double>(call)
-                                          : softmax_in<kLog, float>(call);
-}
-
-template <bool kLog>
-Status softmax_grad(const Call& call) noexcept {
-  return call.writes[0].dtype == kFloat64 ? softmax_grad_in<kLog, double>(call)
-                                          : softmax_grad_in<kLog, float>(call);
-}
-
 }  // namespace
 
 void add_softmax(Table& table) {
-  table[Op::Softmax] = softmax<false>;
-  table[Op::LogSoftmax] = softmax<true>;
-  table[Op::SoftmaxGrad] = softmax_grad<false>;
-  table[Op::LogSoftmaxGrad] = softmax_grad<true>;
+  table[Op::Softmax] = in_wide_type<softmax<false, float>, softmax<false, double>>;
+  table[Op::LogSoftmax] = in_wide_type<softmax<true, float>, softmax<true, double>>;
+  table[Op::SoftmaxGrad] = in_wide_type<softmax_grad<false, float>, softmax_grad<false, double>>;
+  table[Op::LogSoftmaxGrad] = in_wide_type<softmax_grad<true, float>, softmax_grad<true, double>>;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE

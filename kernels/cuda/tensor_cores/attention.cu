@@ -152,8 +152,8 @@ struct Problem {
   Elements mask;
   std::int64_t mask_strides[4] = {};
   float* statistics;
-  float* means =
-      nullptr;  ///< For each query, the dot product of its result and that one's gradient.
+  /// For each query, the dot product of its result and that one's gradient.
+  float* means = nullptr;
   int heads, group;
   float scale;
   float unit;  ///< Without a mask, scaling waits, to share a multiplication with the exponential.
