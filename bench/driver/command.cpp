@@ -90,7 +90,9 @@ void add_peer_flags(CLI::App& group, Options& options) {
   for (const std::string& peer : peers) {
     if (peer == "cuda") continue;
     group
-        .add_option("--" + peer, options.peer_folders[peer], "Where that peer is; it is remembered")
+        .add_option("--" + peer, options.peer_folders[peer],
+                    peer == "pytorch" ? "The Python for .py kernels and that peer; it is remembered"
+                                      : "Where that peer is; it is remembered")
         ->type_name(peer == "pytorch" ? "PYTHON" : "DIR");
   }
   group.add_flag("--no-compile", options.no_compile, "Leave out PyTorch's torch.compile settings");

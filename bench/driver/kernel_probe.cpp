@@ -71,7 +71,7 @@ class Prober {
       Batch strided{{small.calls.begin() + 1, small.calls.begin() + 55}, stride};
       require(strided.add({prime_above(large_ / stride / 2)}));
     }
-    refusal_of(Batch().add({0}));
+    if (!refusal_of(Batch().add({0})).empty()) verdict.refused.insert("a size of 0");
     misalign(verdict);
     workers_.clear();
   }
@@ -91,21 +91,34 @@ class Prober {
         if (unit == 1) batch.add({prime_above(large_ / 4)}, of_sum, of_term);
         const std::string refusal = refusal_of(batch);
         if (refusal.empty()) continue;
-        if (of_sum == 0 && 2 * unit > verdict.least_offset) verdict = {"", 2 * unit, refusal};
+        if (of_sum == 0 && 2 * unit > verdict.least_offset) {
+          verdict.least_offset = 2 * unit;
+          verdict.refusal = refusal;
+        }
         return 2 * unit;
       }
       return std::int64_t{1};
     };
     const std::int64_t term_unit = descend(layout.term_size(), 0, 1);
     const std::int64_t sum_unit = descend(layout.sum_size(), 1, 0);
-    descend(std::min(layout.sum_size(), layout.term_size()), 1, 1);
+    const std::int64_t both_unit = descend(std::min(layout.sum_size(), layout.term_size()), 1, 1);
     Batch mixed;
     for (std::int64_t i = sum_unit; i < kLine / layout.sum_size(); i += sum_unit) {
       for (std::int64_t j = term_unit; j < kLine / layout.term_size(); j += term_unit)
         mixed.add({129}, i, j);
     }
-    if (!mixed.calls.empty()) refusal_of(mixed);
-    if (probe_.takes_stride) refusal_of(Batch{.stride = 2}.add({3, 33, 1025}, 1, 1));
+    std::string others = mixed.calls.empty() ? "" : refusal_of(mixed);
+    if (probe_.takes_stride) others += refusal_of(Batch{.stride = 2}.add({3, 33, 1025}, 1, 1));
+
+    const auto note = [&](const std::string& what, std::int64_t unit, std::int64_t element_size) {
+      if (unit == 1) return;
+      verdict.refused.insert(what + " not aligned to " + std::to_string(unit * element_size) +
+                             " bytes");
+    };
+    note("sums", sum_unit, layout.sum_size());
+    note("terms", term_unit, layout.term_size());
+    if (sum_unit == 1 && term_unit == 1 && (both_unit > 1 || !others.empty()))
+      verdict.refused.insert("some pairs of misaligned operands");
   }
 
   worker::Arguments arguments_of(const Batch& batch) const {
@@ -194,7 +207,7 @@ class Prober {
 
 }  // namespace
 
-void KernelProbe::admit(Workers& workers, std::int64_t offset) {
+std::string KernelProbe::admit(Workers& workers, std::int64_t offset) {
   if (!verdict) {
     Verdict found;
     // Its parallel code is checked even if only one thread is timed.
@@ -207,7 +220,10 @@ void KernelProbe::admit(Workers& workers, std::int64_t offset) {
     verdict = found;
   }
   if (!verdict->fault.empty()) throw std::runtime_error(verdict->fault);
-  if (offset % verdict->least_offset == 0) return;
+  if (offset % verdict->least_offset == 0) {
+    const std::string refused = join({verdict->refused.begin(), verdict->refused.end()}, "; ");
+    return refused.empty() ? "" : "in the probe, it crashed or threw on: " + refused;
+  }
   throw worker::Skipped("its offset must be a multiple of " +
                         std::to_string(verdict->least_offset) + "; at " +
                         std::to_string(verdict->least_offset / 2) + ", " + verdict->refusal);

@@ -25,12 +25,14 @@ struct KernelProbe {
     /// It refuses terms whose offset is no multiple of this, and how it did so.
     std::int64_t least_offset = 1;
     std::string refusal;
+    std::set<std::string> refused;  ///< Each kind of operand, such as "a size of 0".
   };
   std::optional<Verdict> verdict;
 
   /// Runs the probe the first time, which needs the arena and workers that have no job. Throws
   /// worker::Skipped if the kernel refuses terms at that offset, or std::runtime_error for a fault.
-  void admit(Workers& workers, std::int64_t offset);
+  /// Returns a note on what else it refused, or nothing.
+  std::string admit(Workers& workers, std::int64_t offset);
 };
 
 }  // namespace cli::bench

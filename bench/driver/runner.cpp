@@ -85,7 +85,9 @@ class Runner {
       layout_ = std::make_unique<worker::Layout>(trial_.arguments);
       for (std::size_t i = 0; i < rows_.size(); ++i) {
         const std::shared_ptr<KernelProbe>& probe = trial_.entrants[i].probe;
-        if (probe) attempt(i, [&] { probe->admit(workers_, trial_.arguments.number("offset")); });
+        if (!probe) continue;
+        attempt(i,
+                [&] { rows_[i].note = probe->admit(workers_, trial_.arguments.number("offset")); });
       }
       arena_ = std::make_unique<worker::Mapping>(workers_.arena(), layout_->bytes());
       fill_arena(layout_->sets);

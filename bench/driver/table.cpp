@@ -80,6 +80,8 @@ Tally print_summary(std::ostream& out, const Results& results) {
   if (const std::string targets = count_targets(results); !targets.empty())
     sentences.push_back(targets);
   out << join(sentences, " ") << '\n';
+  if (rows.contains("not stable"))
+    out << "For stable rows, use a quieter machine, a longer --max-time or smaller sizes.\n";
   for (const List& standing : standings(results)) out << text_of(standing);
   out.flush();
   return tally;

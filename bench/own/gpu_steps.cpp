@@ -2,7 +2,7 @@
 //
 // At a width of 768 the models have the shapes of GPT-2 124M and of SmolLM2-135M. Their other sizes
 // follow the width, so that a small one can be rehearsed. bench/peers/pytorch_gpu.py has the same.
-#include "bench/own/inputs.h"
+#include "bench/own/llama.h"
 
 namespace worker {
 namespace {
@@ -67,32 +67,8 @@ Inputs gpt2_inputs(std::int64_t width, std::int64_t rows, std::int64_t tokens) {
 
 /// The leaves are adapters for the queries and values, and the model itself is data.
 Tensor lora_loss(const Inputs& inputs, const Tensor& ids) {
-  const Tensor &cosines = inputs.data[1], &sines = inputs.data[2], &table = inputs.data[3];
-  const std::int64_t rows = ids.size(0), tokens = ids.size(1) - 1;
-  auto next = inputs.data.begin() + 4;
-  auto adapter = inputs.leaves.begin();
-  const auto normed = [&](const Tensor& x) { return rms_norm(x, {table.size(1)}, *next++, 1e-5); };
-  const auto heads = [&](const Tensor& x, bool adapted) {
-    Tensor y = linear(x, *next++);
-    if (adapted) {
-      y = y + linear(linear(x, adapter[0]) * 2, adapter[1]);
-      adapter += 2;
-    }
-    return y.view({rows, tokens, -1, kHeadSize}).transpose(1, 2);
-  };
-  Tensor x = embedding(table, ids.narrow(1, 0, tokens));
-  while (next + 1 != inputs.data.end()) {
-    Tensor y = normed(x);
-    const Tensor query = rotary_embedding(heads(y, true), cosines, sines);
-    const Tensor key = rotary_embedding(heads(y, false), cosines, sines);
-    y = causal(query, key, heads(y, true));
-    x = x + linear(y.transpose(1, 2).flatten(2), *next++);
-    y = normed(x);
-    const Tensor gate = linear(y, *next++);
-    y = swiglu(gate, linear(y, *next++));
-    x = x + linear(y, *next++);
-  }
-  return linear_cross_entropy(normed(x), table, ids.narrow(1, 1, tokens));
+  return llama_loss(ids, inputs.data[1], inputs.data[2], std::span(inputs.data).subspan(3),
+                    inputs.leaves);
 }
 
 Inputs lora_inputs(std::int64_t scale, std::int64_t rows, std::int64_t tokens) {

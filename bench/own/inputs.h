@@ -46,12 +46,4 @@ inline Tensor uniform(Random& random, accrue::IntArrayRef sizes, double deviatio
   return tensor_of(random.floats(count, deviation * std::sqrt(3.0), mean), sizes);
 }
 
-/// The cosines and sines of rotary embeddings.
-inline Tensors rotation(std::int64_t tokens) {
-  using accrue::arange;
-  const Tensor angles =
-      arange(tokens).unsqueeze(1) / accrue::pow(1e4, arange(0, kHeadSize, 2) / kHeadSize);
-  return {angles.cos(), angles.sin()};
-}
-
 }  // namespace worker

@@ -5,7 +5,7 @@
 // results.
 #include <cmath>
 
-#include "bench/own/inputs.h"
+#include "bench/own/llama.h"
 
 namespace worker {
 namespace {
@@ -75,35 +75,15 @@ Tensors attention_by_definition(const Inputs& inputs) {
   return {cat(outputs, 2)};
 }
 
-/// A Llama's loss on some rows of the token ids. Its embedding is also its head.
-Tensor llama_loss(const Inputs& inputs, std::int64_t first_row, std::int64_t rows,
-                  std::int64_t reduction = Reduction::Mean) {
-  const Tensor ids = inputs.data[0].narrow(0, first_row, rows);
-  const Tensor &cosines = inputs.data[1], &sines = inputs.data[2], &table = inputs.leaves[0];
-  const std::int64_t tokens = ids.size(1) - 1, width = table.size(1);
-  auto next = inputs.leaves.begin() + 1;
-  const auto normed = [&](const Tensor& x) { return rms_norm(x, {width}, *next++, 1e-5); };
-  const auto heads = [&](const Tensor& x) {
-    return linear(x, *next++).view({rows, tokens, -1, kHeadSize}).transpose(1, 2);
-  };
-  Tensor x = embedding(table, ids.narrow(1, 0, tokens));
-  while (next + 1 != inputs.leaves.end()) {
-    Tensor y = normed(x);
-    const Tensor query = rotary_embedding(heads(y), cosines, sines);
-    const Tensor key = rotary_embedding(heads(y), cosines, sines);
-    y = scaled_dot_product_attention(query, key, heads(y), {}, 0, /*is_causal=*/true);
-    x = x + linear(y.transpose(1, 2).flatten(2), *next++);
-    y = normed(x);
-    const Tensor gate = linear(y, *next++);
-    y = swiglu(gate, linear(y, *next++));
-    x = x + linear(y, *next++);
-  }
-  return linear_cross_entropy(normed(x), table, ids.narrow(1, 1, tokens), reduction);
+Tensor loss_on_rows(const Inputs& inputs, std::int64_t first, std::int64_t rows,
+                    std::int64_t reduction = Reduction::Mean) {
+  return llama_loss(inputs.data[0].narrow(0, first, rows), inputs.data[1], inputs.data[2],
+                    inputs.leaves, {}, reduction);
 }
 
 Tensors plain_loop(const Inputs& inputs) {
   const std::int64_t count = inputs.data[0].size(0);
-  for (std::int64_t i = 0; i < count; ++i) (llama_loss(inputs, i, 1) / count).backward();
+  for (std::int64_t i = 0; i < count; ++i) (loss_on_rows(inputs, i, 1) / count).backward();
   return {};
 }
 
@@ -161,7 +141,7 @@ Job transformer_job(const Arguments& arguments) {
                          is_on = arguments.number("invariant") != 0](const Inputs& own) -> Tensors {
       Accumulator accumulator(own.leaves, {.steps = rows, .split_invariant = is_on});
       for (std::int64_t i = 0; i < rows; ++i) {
-        accumulator.backward_sum(llama_loss(own, i, 1, Reduction::Sum),
+        accumulator.backward_sum(loss_on_rows(own, i, 1, Reduction::Sum),
                                  static_cast<double>(tokens));
       }
       return {};
@@ -174,7 +154,8 @@ Job transformer_job(const Arguments& arguments) {
   const auto accumulator =
       std::make_shared<Accumulator>(inputs.leaves, AccumulatorOptions{.steps = rows / batch});
   const Pass window = [=](const Inputs& own) -> Tensors {
-    for (std::int64_t i = 0; i < rows; i += batch) accumulator->backward(llama_loss(own, i, batch));
+    for (std::int64_t i = 0; i < rows; i += batch)
+      accumulator->backward(loss_on_rows(own, i, batch));
     return {};
   };
   return checked_job(inputs, window, plain_loop);

@@ -187,7 +187,7 @@ class Judge {
       return;
     }
     if (timed) {
-      finding.text += controls.empty() ? " (" : " (beside the controls, ";
+      finding.text += controls.empty() ? " (" : " (allowing for the machine, ";
       finding.text += format_change(change.low) + " to " + format_change(change.high) + ")";
     }
 

@@ -32,7 +32,7 @@ std::string format_value(double value, Unit unit) {
 }
 
 std::string format_ratio(double ratio) {
-  const int digits = ratio < 10 ? 2 : ratio < 100 ? 1 : 0;
+  const int digits = ratio < 0.1 ? 3 : ratio < 10 ? 2 : ratio < 100 ? 1 : 0;
   const double scale = std::pow(10, digits);
   return format_fixed(std::floor(ratio * scale + 1e-9) / scale, digits) + "x";
 }

@@ -105,7 +105,7 @@ Json parse(std::string_view text) {
     return Json::parse(text, check);
   } catch (const Json::exception& error) {
     const std::string message = error.what();
-    throw InvalidResults("it is not JSON in UTF-8: " +
+    throw InvalidResults("it cannot be parsed as JSON in UTF-8: " +
                          message.substr(message.find("] ") + 2, kMaxMessage));
   }
 }

@@ -172,6 +172,19 @@ std::string result_rows(const Results& results) {
   return html;
 }
 
+/// As a shell takes them.
+std::string quoted_flags(Strings flags) {
+  for (std::string& flag : flags) {
+    if (!flag.empty() && find_first(flag, "([^-[:alnum:]_+=:,./])").empty() &&
+        !contains(flag, "\n"))
+      continue;
+    std::string quoted;
+    for (const char c : flag) quoted += c == '\'' ? "'\\''" : std::string_view(&c, 1);
+    flag = in_quotes(quoted);
+  }
+  return join(flags, " ");
+}
+
 std::string origin(const Results& results) {
   Strings parts{"accrue " + results.version};
   if (!results.commit.empty()) parts.push_back("commit " + results.commit);
@@ -197,7 +210,7 @@ std::string report_html(const NamedResults& run, const std::optional<NamedResult
   }
   return fill(page.at("page.html"), {{"date", escaped(results.date)},
                                      {"origin", escaped(origin(results))},
-                                     {"flags", escaped(join(results.flags, " "))},
+                                     {"flags", escaped(quoted_flags(results.flags))},
                                      {"notices", notices(results)},
                                      {"summary", cards(standings(results))},
                                      {"targets", escaped(count_targets(results))},

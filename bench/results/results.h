@@ -33,7 +33,7 @@ struct Row {
   std::string by;  ///< Unique within the case. A user's kernel may have any text as its name.
   Role role = Role::Accrue;
   Status status = Status::Measured;
-  std::string note;  ///< Why it is wrong or was skipped.
+  std::string note;  ///< Why it is wrong or was skipped, or else what it refused in the probe.
   /// In the case's unit, in the order taken. Less is better. Empty unless it was measured.
   std::vector<double> samples;
   double bytes = 0;             ///< Read and written in the time of one sample; 0 if not counted.

@@ -81,6 +81,11 @@ List standing_of(const Results& results, const std::string& title, const Pick& s
   add_contest(standing, results, subject, "the best peer",
               [](const Case& work) { return best_peer(work, /*at_best=*/true); });
   add_contest(standing, results, subject, "the limit", best_limit);
+  for (const Case& work : results.cases) {
+    const Row* row = subject(work);
+    if (is_measured(row) && !row->note.empty() && !is_one_of(row->note, standing.lines))
+      standing.lines.push_back(row->note);
+  }
   return standing;
 }
 

@@ -205,8 +205,9 @@ std::string Contents::fault_in_sums(std::size_t tensor, const std::byte* sums) {
       text.precision(type == accrue::kFloat64 ? 17 : 9);
       text << "element " << i << " of " << count;
       if (layout_.counts.size() > 1) text << " in tensor " << tensor;
-      text << " is " << found << ", but " << sum << " + " << term << " is "
-           << Format(type).round(sum + term);
+      const bool is_as_it_was = std::memcmp(sums + i * size, &sums_[place * size], size) == 0;
+      text << (is_as_it_was ? " is still " : " is ") << found << ", but " << sum << " + " << term
+           << " is " << Format(type).round(sum + term);
       fault = text.str();
     }
   };

@@ -33,13 +33,13 @@ def then(fix):
 # Each is right on 1,024 or 4,096 aligned elements of ordinary values, on one thread.
 HIDDEN = {
     "drops the tail": (f"n -= n % 8; {RIGHT}", "size 1, offset 0: element 0 of 1 is"),
-    "clears NaN": (then("if (x != x) x = 0"), "is 0, but .* is -?nan$"),
+    "clears NaN": (then("if (x != x) x = 0"), " 0, but .* is -?nan$"),
     "clears NaN in the tail": (then("if (x != x && n > 16 && i >= n / 2 * 2) x = 0"), "nan$"),
     "saturates": (
         then("if (std::isinf(x) && std::isfinite(t[i]) && std::abs(t[i]) > 2) x = 3e38f"),
         r"e\+38 is -?inf$",
     ),
-    "flushes": (then("if (std::abs(x) < 0x1p-126f) x *= 0"), r"is -?0, but .* is .*e-(39|4\d)$"),
+    "flushes": (then("if (std::abs(x) < 0x1p-126f) x *= 0"), r" -?0, but .* is .*e-(39|4\d)$"),
     "loses a sign": (then("if (x == 0) x = 0"), r"is 0, but -0 \+ -0 is -0$"),
     "always starts": (f"n += n == 0; {RIGHT}", "size 0,.*outside its sums"),
     "aligns its terms": (f"t -= MISS(t, 8) / 4; {RIGHT}", "offset 1: element"),
@@ -99,7 +99,9 @@ class Probe(Judged):
     def test_the_note_has_the_operands_and_their_sum(self):
         file = self.save("k.cpp", source([("k", HIDDEN["drops the tail"][0])]))
         (case,) = self.measure("--size 1024", "--kernel", file, status=1)
-        numbers = re.search(r"is (\S+), but (\S+) \+ (\S+) is (\S+)", case["rows"]["k"]["note"])
+        numbers = re.search(
+            r"is still (\S+), but (\S+) \+ (\S+) is (\S+)", case["rows"]["k"]["note"]
+        )
         found, total, term, expected = map(float, numbers.groups())
         self.assertEqual(found, total)
         self.assertAlmostEqual(total + term, expected, delta=2e-7)
@@ -136,6 +138,9 @@ class Probe(Judged):
         self.assertEqual(statuses, {"crashes": list("mssm"), "throws": list("msmm")})
         self.assertRegex(cases[1]["rows"]["crashes"]["note"], "multiple of 4; at 2, it crashed")
         self.assertRegex(cases[1]["rows"]["throws"]["note"], "multiple of 2; at 1, unaligned")
+        refused = "a size of 0; sums not aligned to 64 bytes; terms not aligned to 16 bytes"
+        self.assertIn(f"  in the probe, it crashed or threw on: {refused}\n", self.output)
+        self.assertRegex(cases[0]["rows"]["throws"]["note"], "on: terms not aligned to 8 bytes$")
 
 
 class Kernels(Judged):

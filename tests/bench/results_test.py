@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import shlex
 import shutil
 import subprocess
 import unittest
@@ -298,10 +299,10 @@ class Files(Program):
         for content, cause in (
             (b"", "unexpected end of input"),
             (good[: good.index("7.5")].encode(), "unexpected end of input"),
-            (good.encode("utf-16"), "it is not JSON in UTF-8"),
-            (good.encode("utf-16-be"), "it is not JSON in UTF-8"),
-            (b"case,suite\n", "it is not JSON in UTF-8: parse error at line 1"),
-            (2 * good.encode(), "it is not JSON"),
+            (good.encode("utf-16"), "as JSON in UTF-8"),
+            (good.encode("utf-16-be"), "as JSON in UTF-8"),
+            (b"case,suite\n", "JSON in UTF-8: parse error at line 1"),
+            (2 * good.encode(), "expected end of input"),
             (b'{"a": "\xff"}', "ill-formed UTF-8"),
             (b"[" * 100_000, "nested too deeply"),
             ([], "it is not from `accrue bench`"),
@@ -312,7 +313,7 @@ class Files(Program):
             (unnamed, ".cases[0].rows[0].by is missing"),
             (run(case(row([1], role="boss"))), '.role is "boss", not one of accrue, variant'),
             (run(case(row([1, "2"]))), f'{sample}[1] is "2", not a number'),
-            (run(case(row([1, math.nan]))), "invalid literal; last read: '1, N'"),
+            (run(case(row([1, math.nan]))), "invalid literal"),
             (run(case(row([-math.inf]))), "invalid number"),
             (good.replace("7.5", "1e999").encode(), "number overflow parsing '1e999'"),
             (run(case(row([-1]))), "row 'accrue' of case 'work' has -1 in samples"),
@@ -454,6 +455,12 @@ class Report(Program):
         self.assertEqual(page.tags, plain.tags)
         self.assertIn([name] * 3, page.rows)
         self.assertEqual(page.results["cases"][0]["rows"][1]["by"], name)
+
+    def test_the_command_on_the_page_can_be_pasted(self):
+        flags = ["--baseline", "my loop's", "--types", "f32+=bf16", "", "$(x)", "a\nb"]
+        (command,) = Page(self.report(run(timed(1), flags=flags))).texts["code"]
+        self.assertEqual(shlex.split(command), ["accrue", "bench", *flags])
+        self.assertIn("f32+=bf16 '' '$(x)'", command)
 
     def test_where_the_page_goes(self):
         html = self.report(run(timed(1), complete=False))

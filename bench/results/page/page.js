@@ -19,7 +19,7 @@ const formatError = (error) => (error ? rounded(error).toExponential() : "0");
 
 /** Rounded down as in the table, so that a loss never reads as a draw. */
 function formatRatio(ratio) {
-  const digits = ratio < 10 ? 2 : ratio < 100 ? 1 : 0;
+  const digits = ratio < 0.1 ? 3 : ratio < 10 ? 2 : ratio < 100 ? 1 : 0;
   return `${(Math.floor(ratio * 10 ** digits + 1e-9) / 10 ** digits).toFixed(digits)}x`;
 }
 
