@@ -102,7 +102,9 @@ def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _variables(scopes: Scopes) -> Iterator[tuple[str, Any]]:
     """Variables, and then what is one step from them."""
-    direct = [(name, value) for scope in scopes for name, value in list(scope.items())]
+    every = [(name, value) for scope in scopes for name, value in list(scope.items())]
+    # pytest keeps the parts of an assertion under names such as @py_assert1.
+    direct = [(name, value) for name, value in every if str(name).isidentifier()]
     yield from direct
     for name, value in direct:
         with contextlib.suppress(Exception):  # It may be half made, or changing.

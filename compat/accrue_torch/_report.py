@@ -62,12 +62,14 @@ def _access_lines(label: str, access: dict[str, Any]) -> list[str]:
     def line(place: Place, prefix: str = "") -> str:
         return f"{'':9}{prefix}{short(place)}: {place['code']}".rstrip(": ")
 
-    node = f", in {access['node']}," if access["node"] else ""
+    is_leafs = access["node"] == "AccumulateGrad"
+    node = f", in {access['node']}{' or its hooks' * is_leafs}," if access["node"] else ""
     lines = [f"  {label:7}{access['operator']}{node} {access['access']}s on {access['stream']}"]
     if access["place"]:
         lines.append(line(access["place"]))
     if access["forward"]:
-        lines.append(line(access["forward"], "for the forward of "))
+        origin = "for a node made at " if is_leafs else "for the forward of "
+        lines.append(line(access["forward"], origin))
     # Inside a library, the lines that led there say as much as the last one does.
     outermost = [each for each in access["stack"] if "-packages" not in each["file"]][:1]
     for prefix, places in (("inside ", access["stack"][:1]), ("called from ", outermost)):

@@ -103,11 +103,12 @@ void add_matrix_command(CLI::App& compat) {
                       "More releases, against which the file is only compiled");
   command->add_flag("--compile-only", given->compile_only, "Neither link nor run");
   command->add_flag("--quick", options.quick,
-                    "Compile against stand-ins for every known signature, with no download");
+                    "Compile against mock headers for every known signature, with no download");
   command->add_option("--source", given->source, "Where releases come from (default: conda)")
       ->check(CLI::IsMember({"conda", "pip"}));
   command->add_option("--index-url", options.index_url, "pip's index (default: as configured)");
-  command->add_option("--cache", options.cache, "Where downloads go (default: ~/.cache/accrue)");
+  command->add_option("--cache", options.cache,
+                      "Where downloads go (default: $XDG_CACHE_HOME/accrue, or ~/.cache/accrue)");
   command->add_option("--cxx", options.compiler, "The compiler (default: $CXX, or c++)");
   command->add_option("--cxxflag", options.compile_flags, "One more flag, as in --cxxflag=-O2")
       ->allow_extra_args(false);

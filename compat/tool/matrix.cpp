@@ -138,7 +138,7 @@ class Matrix {
           "undeclared|not name a type|no type named|no template named|unknown type name)";
       if (find_first(error.log, undeclared).empty()) return;
       row.message +=
-          ". The stand-in headers declare only the part of PyTorch around InputBuffer; if the file "
+          ". The mock headers declare only the part of PyTorch around InputBuffer; if the file "
           "needs more, use --compile-only --versions instead of --quick";
     }
   }

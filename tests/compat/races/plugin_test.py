@@ -75,6 +75,16 @@ def test_a_test_that_races_fails(python, tmp_path):
     assert done.stdout.count(" test_it.py:10: x.sum()") >= 5
 
 
+def test_a_tensor_is_not_named_after_a_part_of_an_assertion(python, tmp_path):
+    tests = """import torch
+def make():
+    with torch.cuda.stream(torch.cuda.Stream()): return torch.ones(4, device="cuda")
+def test_it(): assert make().sum().item() == 4
+"""
+    done, _ = run(python, tmp_path, "--accrue-races", tests=tests)
+    assert "missing wait on float32[4]" in done.stdout
+
+
 def test_a_race_after_the_last_test_fails_the_session(python, tmp_path):
     (tmp_path / "conftest.py").write_text(
         "def pytest_sessionfinish(): __import__('test_it').race()"
