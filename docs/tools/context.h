@@ -21,10 +21,10 @@ struct Batch {
 extern nn::Linear model;
 extern optim::SGD optimizer;
 extern std::vector<Batch> batches, part;
-extern std::vector<double> tokens;
+extern std::vector<std::int64_t> tokens;
 extern Batch whole_batch;
 extern Tensor x, y;
-Tensor mean_loss(const Batch& batch);
+Tensor loss_of(const Batch& batch);
 }  // namespace accumulation_page
 
 namespace checkpoints_page {

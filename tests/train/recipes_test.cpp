@@ -4,6 +4,25 @@
 namespace accrue::test {
 namespace {
 
+TEST_F(Recipes, PaddedSequences) {
+  targets.narrow(0, 0, 3).fill_(-100);  // All of the first micro-batch, and half of the second.
+  Accumulator acc(model->parameters(), {.steps = 4});
+  for (int i = 0; i < 4; ++i) {
+    const Part sequence{parts()[i].inputs.unsqueeze(0), parts()[i].targets.unsqueeze(0)};
+    EXPECT_EQ(add_padded(acc, model, sequence), i == 3);
+  }
+  expect_gradient_of(cross_entropy_loss(model->forward(inputs).slice(0, 3), targets.slice(0, 3)),
+                     model->parameters());
+}
+
+TEST_F(Recipes, WarmUpAndCosineDecay) {
+  optim::SGD sgd(model->parameters(), 1.0);
+  for (const auto& [step, rate] : {std::pair(0, 0.5), {3, 2.0}, {4, 2.0}, {7, 1.0}, {10, 0.0}}) {
+    set_rate(sgd, 2, step, 4, 10);
+    EXPECT_NEAR(sgd.param_groups()[0].options().get_lr(), rate, 1e-12) << "step " << step;
+  }
+}
+
 TEST_F(Recipes, TokenWeights) {
   const Tensor weights = rand({10}, options(kFloat64));
   Accumulator acc(model->parameters(), {.steps = 4});
