@@ -1,7 +1,7 @@
 // A pass's small gradients share launches, and the program cannot tell.
 #include <thread>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -1,5 +1,5 @@
 // A narrow gradient reaches a wider grad() without a widened copy.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

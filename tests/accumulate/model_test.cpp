@@ -12,7 +12,7 @@
 #include <span>
 
 #include "tests/accumulate/reference_sums.h"
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

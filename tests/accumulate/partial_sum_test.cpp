@@ -1,5 +1,5 @@
 // The program never sees a grad() that has only some of a pass's contributions.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

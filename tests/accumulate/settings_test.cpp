@@ -1,5 +1,5 @@
 // An Accumulator's settings end with it, and a window notices every change.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

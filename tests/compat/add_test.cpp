@@ -2,8 +2,8 @@
 #include <accrue/compat/add.h>
 
 #include "tests/compat/mocks.h"
-#include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

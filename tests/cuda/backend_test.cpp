@@ -1,11 +1,10 @@
 // The back end, as a program with CUDA code of its own meets it.
 #include <cuda_runtime_api.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <thread>
 
 #include "tests/cuda/support.h"
+#include "tests/support/child.h"
 
 namespace {
 
@@ -199,17 +198,12 @@ TEST_F(CudaBackend, WorkOnAnotherDeviceMakesNoContextOnTheFirst) {
 TEST_F(CudaBackend, ForkedChildGetsAnErrorAndMayDestroyTensors) {
   Tensor x = ones({4}, options());
   x.record_stream(Stream(device()));
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);  // Turns a hang into a failure.
+  EXPECT_TRUE(child_succeeds([&] {
     EXPECT_ERROR(x.add_(1), "add_", "before fork()");
     x.reset();
     empty_cache(device());
-    _exit(HasFailure() ? 1 : 0);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
+    return !HasFailure();
+  }));
   EXPECT_THAT(x.add_(1), IsAll(2));
 }
 

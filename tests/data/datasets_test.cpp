@@ -1,6 +1,6 @@
 // Datasets, and the transforms that are mapped over them.
 #include "tests/data/support.h"
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {

@@ -1,6 +1,4 @@
 // What a loop over a data loader sees, with and without worker threads.
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cfenv>
@@ -9,6 +7,7 @@
 #include <thread>
 
 #include "tests/data/support.h"
+#include "tests/support/child.h"
 #include "tests/support/device_test.h"
 #include "tests/support/emulator.h"
 
@@ -310,17 +309,12 @@ TEST(Loader, AForkedChildStartsWorkersOfItsOwn) {
   auto loader = in_order(numbers(30), DataLoaderOptions().workers(2));
   auto batch = loader->begin();
   EXPECT_EQ(*batch, Indices{0});
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(20);  // Turns a hang into a failure.
+  EXPECT_TRUE(child_succeeds([&] {
     const bool worked = fails_with([&] { ++batch; }, {"before fork"}) &&
                         joined(epoch_of(loader)) == first_indices(30);
     loader.reset();
-    _exit(worked ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+    return worked;
+  }));
   EXPECT_EQ(*++batch, Indices{1});
 }
 

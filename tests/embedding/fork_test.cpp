@@ -11,25 +11,11 @@
 #include <iterator>
 #include <thread>
 
+#include "tests/support/child.h"
 #include "tests/support/emulator.h"
 
 namespace accrue::test {
 namespace {
-
-/// Whether a child that runs `work` ends in time, and with true.
-bool child_succeeds(const std::function<bool()>& work) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(20);  // Turns a hang into a failure.
-    try {
-      _exit(work() ? 0 : 1);
-    } catch (...) {
-      _exit(2);
-    }
-  }
-  int status = -1;
-  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
-}
 
 bool holds_only(const Tensor& x, double value) { return x.eq(value).all().item<bool>(); }
 

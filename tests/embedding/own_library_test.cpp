@@ -1,9 +1,8 @@
 // A program and its own shared library each hold a copy of the code, and are one runtime.
 #include "tests/embedding/own_library.h"
+#include "tests/support/child.h"
 
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <thread>
 
@@ -78,14 +77,7 @@ TEST(OwnLibrary, CountsItsMemoryWithTheProgramsAndThrowsTheSameErrors) {
 TEST(OwnLibrary, WorksAfterAForkByAWorkerThatOnlyCalledIt) {
   std::thread([] {
     own_library::random(1);
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(20);  // Turns a hang into a failure.
-      _exit(own_library::square(rand({2})).numel() == 2 ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    EXPECT_EQ(status, 0);
+    EXPECT_TRUE(child_succeeds([] { return own_library::square(rand({2})).numel() == 2; }));
   }).join();
 }
 

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "tests/embedding/plugin.h"
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 
 namespace accrue::test {
 namespace {

@@ -21,7 +21,10 @@ accrue_add_test(engine_tests
   LIBRARIES test_support
 )
 
-accrue_add_test(allocation_tests SOURCES allocation_test.cpp LIBRARIES test_support)
-if(ACCRUE_SANITIZE)
-  target_compile_definitions(allocation_tests PRIVATE ACCRUE_SANITIZED)
+# Counting allocations replaces malloc, as the sanitizers do.
+if(NOT ACCRUE_SANITIZE)
+  accrue_add_test(allocation_tests
+    SOURCES allocation_test.cpp "${PROJECT_SOURCE_DIR}/bench/worker/memory_probe.cpp"
+    LIBRARIES test_support
+  )
 endif()

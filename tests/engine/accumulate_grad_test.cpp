@@ -1,7 +1,7 @@
 // AccumulateGrad: its life, when it adopts or copies, and the layout of grad().
 #include <utility>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -3,49 +3,12 @@
 #include <accrue/accrue.h>
 #include <gtest/gtest.h>
 
-#include <atomic>
-#include <cerrno>
 #include <cstddef>
-#include <cstdlib>
 #include <functional>
 #include <vector>
 
+#include "bench/worker/memory_probe.h"
 #include "runtime/device/caching_allocator.h"
-
-namespace {
-std::atomic<long> calls = 0;
-}
-
-#if defined(__GLIBC__) && !defined(ACCRUE_SANITIZED)
-constexpr bool kCounts = true;
-
-extern "C" {
-void* __libc_malloc(std::size_t bytes);
-void* __libc_calloc(std::size_t count, std::size_t bytes);
-void* __libc_realloc(void* block, std::size_t bytes);
-void* __libc_memalign(std::size_t alignment, std::size_t bytes);
-
-void* malloc(std::size_t bytes) noexcept { return ++calls, __libc_malloc(bytes); }
-void* calloc(std::size_t count, std::size_t bytes) noexcept {
-  return ++calls, __libc_calloc(count, bytes);
-}
-void* realloc(void* block, std::size_t bytes) noexcept {
-  return ++calls, __libc_realloc(block, bytes);
-}
-void* memalign(std::size_t alignment, std::size_t bytes) noexcept {
-  return ++calls, __libc_memalign(alignment, bytes);
-}
-void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
-  return memalign(alignment, bytes);
-}
-int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexcept {
-  *block = memalign(alignment, bytes);
-  return *block ? 0 : ENOMEM;
-}
-}
-#else
-constexpr bool kCounts = false;
-#endif
 
 namespace accrue::test {
 namespace {
@@ -53,16 +16,15 @@ namespace {
 class AllocationTest : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (!kCounts) GTEST_SKIP() << "counting needs glibc's allocator, which sanitizers replace";
     // On a busy machine a worker may first run, and so first allocate, at any step.
     set_num_threads(1);
   }
 
   static long calls_when_warm(const std::function<void()>& step) {
     for (int i = 0; i < 5; ++i) step();
-    const long start = calls;
-    for (int i = 0; i < 10; ++i) step();
-    return calls - start;
+    return worker::count_allocations([&] {
+      for (int i = 0; i < 10; ++i) step();
+    });
   }
 
   /// Each step accumulates over four micro-batches.
@@ -143,6 +105,26 @@ TEST_F(AllocationTest, NoneInADevicesCacheThatSplitsJoinsAndDefers) {
 TEST_F(AllocationTest, NoneInTrainingWithSgd) { EXPECT_EQ(calls_in_training<optim::SGD>(8), 0); }
 
 TEST_F(AllocationTest, NoneInTrainingWithAdam) { EXPECT_EQ(calls_in_training<optim::Adam>(64), 0); }
+
+TEST_F(AllocationTest, NoneInClippingSteppingAndClearingManyParameters) {
+  nn::Sequential model;
+  for (int i = 0; i < 100; ++i) model->push_back(nn::Linear(3, 3));
+  const std::vector<Tensor> parameters = model->parameters();
+  for (const Tensor& parameter : parameters) parameter.mutable_grad() = ones_like(parameter);
+  optim::SGD sgd(parameters, optim::SGDOptions(0.1).momentum(0.9));
+  optim::AdamW adam(parameters);
+
+  const std::function<void()> step = [&] {
+    for (const Tensor& parameter : parameters) parameter.grad().fill_(1);
+    nn::utils::clip_grad_norm_(parameters, 0.5);
+    sgd.step();
+    adam.step();
+    adam.zero_grad(false);
+    model->zero_grad(false);
+  };
+  EXPECT_GT(worker::count_allocations(step), 0);
+  EXPECT_EQ(worker::count_allocations(step), 0);
+}
 
 }  // namespace
 }  // namespace accrue::test

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

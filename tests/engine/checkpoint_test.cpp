@@ -1,5 +1,5 @@
 // autograd::checkpoint: the same gradients for less memory.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -1,5 +1,5 @@
 // backward() and grad(): roots, seeds, inputs and retaining the graph.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

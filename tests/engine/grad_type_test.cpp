@@ -1,7 +1,7 @@
 // A leaf's gradient type and its preassigned gradient buffer.
 #include <cmath>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -1,5 +1,5 @@
 // Tensor, node and post-accumulate hooks, and retain_grad: what each sees, and when.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -1,5 +1,5 @@
 // Version counters, and the history of views and bases that are changed in place.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -1,7 +1,7 @@
 // InputBuffer::add: the sums, and whose memory they may use.
 #include <utility>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

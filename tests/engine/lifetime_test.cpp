@@ -1,7 +1,7 @@
 // Graphs and what they hold are freed, early and without recursion.
 #include <pthread.h>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

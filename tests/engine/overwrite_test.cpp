@@ -1,5 +1,5 @@
 // mul and relu write their result over the gradient that they were given, but only unseen.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

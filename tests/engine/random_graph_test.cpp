@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

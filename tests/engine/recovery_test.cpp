@@ -1,7 +1,7 @@
 // What a failure inside a pass leaves behind. Every test ends by checking that the next step works.
 #include <stdexcept>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -1,5 +1,5 @@
 // Which nodes a pass runs, in what order and in what mode.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

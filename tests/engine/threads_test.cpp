@@ -1,13 +1,12 @@
 // Backward passes on several threads, and in a forked child.
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <latch>
 #include <thread>
 
-#include "tests/engine/probes.h"
+#include "tests/support/child.h"
 #include "tests/support/emulator.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {
@@ -190,16 +189,8 @@ TEST(Fork, ChildRunsBackwardAfterTheParentUsedItsWorkers) {
   const int threads = get_num_threads();
   set_num_threads(2);
   EXPECT_TRUE(step_is_right());
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);  // Turns a hang into a failure.
-    _exit(step_is_right() ? 0 : 1);
-  }
+  EXPECT_TRUE(child_succeeds(step_is_right));
   set_num_threads(threads);
-  ASSERT_GT(child, 0);
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
 }
 
 }  // namespace

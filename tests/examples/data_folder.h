@@ -4,12 +4,13 @@
 #include <gtest/gtest.h>
 #include <zlib.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <string>
 #include <vector>
+
+#include "tests/support/scratch.h"
 
 namespace fashion_mnist {
 
@@ -47,16 +48,11 @@ class DataFolder : public testing::Test {
   static constexpr uint32_t kTestCount = 10;
 
   void SetUp() override {
-    std::string name = testing::TempDir() + "accrue-idx-XXXXXX";
-    ASSERT_NE(mkdtemp(name.data()), nullptr);
-    folder_ = name;
     write(kTrainImages, idx_images(kTrainCount));
     write(kTrainLabels, idx_labels(kTrainCount));
     write(kTestImages, idx_images(kTestCount));
     write(kTestLabels, idx_labels(kTestCount));
   }
-
-  void TearDown() override { std::filesystem::remove_all(folder_); }
 
   void write(const std::string& name, const std::string& bytes) const {
     std::ofstream(folder_ / name, std::ios::binary) << bytes;
@@ -71,7 +67,8 @@ class DataFolder : public testing::Test {
     return {std::istreambuf_iterator<char>(in), {}};
   }
 
-  std::filesystem::path folder_;
+  accrue::test::Scratch scratch_;
+  std::filesystem::path folder_ = scratch_.path();
 };
 
 }  // namespace fashion_mnist

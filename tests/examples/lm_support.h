@@ -1,7 +1,6 @@
 // The tiny models that models/make.py wrote with transformers, and folders to change them in.
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 
@@ -11,6 +10,7 @@
 #include "examples/lm/pretrained.h"
 #include "examples/lm/training.h"
 #include "tests/support/device_test.h"
+#include "tests/support/scratch.h"
 
 namespace lm {
 
@@ -38,17 +38,8 @@ inline double loss_on_text(const Model& model) {
 class ModelCopy {
  public:
   explicit ModelCopy(const std::string& name) : name_(name) {
-    std::string pattern = testing::TempDir() + "accrue-lm-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-    path_ = pattern;
     fs::copy(tiny_folder(name), path_);
     write("tokens.txt", "1 2 3 4 5 6 7 8 9\n0 10\n5 6 7 8\n2 3 4 5 6 7\n8 9 0\n");
-  }
-  ModelCopy(const ModelCopy&) = delete;
-  ModelCopy& operator=(const ModelCopy&) = delete;
-  ~ModelCopy() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
   }
 
   const std::string& name() const { return name_; }
@@ -67,7 +58,8 @@ class ModelCopy {
 
  private:
   std::string name_;
-  fs::path path_;
+  accrue::test::Scratch scratch_;
+  fs::path path_ = scratch_.path();
 };
 
 }  // namespace lm

@@ -1,7 +1,7 @@
 #include <accrue/dlpack.h>
 #include <dlpack/dlpack.h>
 
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {

@@ -12,7 +12,7 @@
 #include <span>
 #include <thread>
 
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {

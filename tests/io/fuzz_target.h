@@ -3,8 +3,8 @@
 
 #include <stdexcept>
 
+#include "tests/io/bytes.h"
 #include "tests/io/frozen.h"
-#include "tests/io/scratch.h"
 
 namespace accrue::test {
 

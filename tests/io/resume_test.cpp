@@ -1,7 +1,7 @@
 // Each optimizer goes on bit for bit from a checkpoint, and from what save wrote.
 #include <accrue/serialize.h>
 
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {

@@ -1,6 +1,6 @@
 #include <accrue/safetensors.h>
 
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
 
 namespace accrue::test {

@@ -4,7 +4,7 @@
 #include <accrue/accrue.h>
 #include <accrue/checkpoint.h>
 
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 
 namespace accrue::test {
 

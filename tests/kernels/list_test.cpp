@@ -164,11 +164,14 @@ TEST_P(ListTest, AddInFloat64RoundsOnlyItsResult) {
       Array sum(to, {count}), term(kFloat64, {count});
       std::vector<double> expected(count);
       for (std::int64_t i = 0; i < count; ++i) {
-        // In float32 the term would be -64, and the sum 0.
+        // In float32 the term would cancel the sum exactly.
         expected[i] = std::ldexp(static_cast<double>(i % 15 + 1), -24);
-        sum.set(i, 128);
-        term.set(i, expected[i] / 2 - 64);
+        sum.set(i, static_cast<double>(128 + i % 17));
+        term.set(i, expected[i] / 2 - sum.get(i) / 2);
       }
+      const Array apart(to, {count});
+      run(Op::Add, {apart}, {sum, term, constant_operand(2)}, {}, kFloat64);
+      ASSERT_EQ(apart.values(), expected) << toString(to);
       run(Op::Add, {sum}, {sum, term, constant_operand(2)}, {}, kFloat64);
       ASSERT_EQ(sum.values(), expected) << toString(to);
     }

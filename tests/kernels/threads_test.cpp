@@ -1,6 +1,4 @@
 // Tiles, threads and scratch memory.
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <thread>
@@ -8,6 +6,7 @@
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/scratch.h"
 #include "tests/kernels/support.h"
+#include "tests/support/child.h"
 #include "tests/support/emulator.h"
 
 namespace accrue::detail::kernel::test {
@@ -46,16 +45,7 @@ TEST(ParallelFor, AForkedChildFinishesItsWork) {
     return done.load();
   };
   ASSERT_EQ(tiles(), 8);
-  const pid_t child = fork();
-  ASSERT_GE(child, 0);
-  if (child == 0) {
-    alarm(60);  // a hang becomes a failure
-    _exit(tiles());
-  }
-  int status = 0;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  ASSERT_TRUE(WIFEXITED(status));
-  EXPECT_EQ(WEXITSTATUS(status), 8);
+  EXPECT_TRUE(accrue::test::child_succeeds([&] { return tiles() == 8; }));
 }
 
 TEST(Scratch, IsReusedAndSeparateForEachUse) {

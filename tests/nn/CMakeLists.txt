@@ -21,8 +21,3 @@ accrue_add_test(nn_tests
     scheduler_test.cpp
   LIBRARIES test_support
 )
-
-# Counting allocations replaces malloc, as the sanitizers do.
-if(NOT ACCRUE_SANITIZE)
-  target_sources(nn_tests PRIVATE allocation_test.cpp "${PROJECT_SOURCE_DIR}/bench/worker/memory_probe.cpp")
-endif()

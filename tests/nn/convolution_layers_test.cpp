@@ -2,6 +2,7 @@
 #include <sstream>
 
 #include "tests/support/device_test.h"
+#include "tests/support/text.h"
 
 namespace accrue::test {
 namespace {
@@ -15,12 +16,6 @@ class ConvolutionLayers : public DeviceTest {
     nn::init::ones_(layer->weight);
     nn::init::zeros_(layer->bias);
     return layer;
-  }
-
-  static std::string printed(const nn::Module& layer) {
-    std::ostringstream text;
-    text << layer;
-    return text.str();
   }
 };
 
@@ -75,12 +70,12 @@ TEST_F(ConvolutionLayers, ACloneHasItsOwnEqualParameters) {
 }
 
 TEST_F(ConvolutionLayers, PrintWhatIsNotTheDefault) {
-  EXPECT_EQ(printed(*nn::Conv1d(3, 4, 5)), "Conv1d(3, 4, kernel_size=5, stride=1)");
-  EXPECT_EQ(printed(*nn::Conv2d(
+  EXPECT_EQ(text_of(*nn::Conv1d(3, 4, 5)), "Conv1d(3, 4, kernel_size=5, stride=1)");
+  EXPECT_EQ(text_of(*nn::Conv2d(
                 nn::Conv2dOptions(2, 4, 3).padding(kSame).groups(2).padding_mode(kReflect))),
             "Conv2d(2, 4, kernel_size=[3, 3], stride=[1, 1], padding='same', groups=2, "
             "padding_mode=kReflect)");
-  EXPECT_EQ(printed(*nn::ConvTranspose1d(
+  EXPECT_EQ(text_of(*nn::ConvTranspose1d(
                 nn::ConvTranspose1dOptions(1, 2, 3).stride(2).padding(1).output_padding(1))),
             "ConvTranspose1d(1, 2, kernel_size=3, stride=2, padding=1, output_padding=1)");
 }

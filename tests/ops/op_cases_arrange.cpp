@@ -13,17 +13,14 @@ using X = const Arrays&;
 using V = const Values&;
 
 double least_of(V v) { return *std::min_element(v.begin(), v.end()); }
-double most_of(V v) { return *std::max_element(v.begin(), v.end()); }
 double first_least(V v) {
   return static_cast<double>(std::min_element(v.begin(), v.end()) - v.begin());
 }
-double product_of(V v) { return std::accumulate(v.begin(), v.end(), 1.0, std::multiplies()); }
-double mean_of(V v) { return total(v) / static_cast<double>(v.size()); }
 
 /// The variance to the power `power`.
 Formula variance(double correction, double power = 1) {
   return [=](Values v) {
-    const double mean = mean_of(v);
+    const double mean = average(v);
     for (double& each : v) each = (each - mean) * (each - mean);
     return std::pow(total(v) / (static_cast<double>(v.size()) - correction), power);
   };
@@ -118,7 +115,7 @@ OpCases statistic_rows() {
       ROW(cube, std::get<0>(min(x[0], 1)), reduction({1}, false, least_of)),
       ROW(cube, std::get<1>(min(x[0], -1, true)), reduction({2}, true, first_least), kInt64),
       ROW(cube, argmin(x[0]), reduction({}, false, first_least), kInt64),
-      ROW(cube, amax(x[0], {0, 2}), reduction({0, 2}, false, most_of)),
+      ROW(cube, amax(x[0], {0, 2}), reduction({0, 2}, false, greatest)),
       ROW(cube, amin(x[0], 1, true), reduction({1}, true, least_of)),
       ROW(with_zeros, prod(x[0]), reduction({}, false, product_of)),
       ROW(with_zeros, prod(x[0], 1), reduction({1}, false, product_of)),
@@ -134,7 +131,7 @@ OpCases statistic_rows() {
       ROW(cube, x[0].std(), reduction({}, false, variance(1, 0.5))),
       ROW(cube, x[0].std(2, false), reduction({2}, false, variance(0, 0.5))),
       ROW(cube, std::get<0>(std_mean(x[0], 2)), reduction({2}, false, variance(1, 0.5))),
-      ROW(cube, std::get<1>(var_mean(x[0], 1, true, true)), reduction({1}, true, mean_of)),
+      ROW(cube, std::get<1>(var_mean(x[0], 1, true, true)), reduction({1}, true, average)),
   };
 }
 

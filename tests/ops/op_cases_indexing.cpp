@@ -44,10 +44,6 @@ Reference running(std::int64_t dim, const Formula& formula) {
   };
 }
 
-double product_of_all(const Values& values) {
-  return std::accumulate(values.begin(), values.end(), 1.0, std::multiplies());
-}
-
 /// The sorted lines of the first input from rank `first` on, or else their positions.
 Reference in_order(const Sizes& sizes, std::int64_t dim, bool descending, bool positions = false,
                    std::int64_t first = 0) {
@@ -156,9 +152,9 @@ OpCases scans_and_sorts() {
       {"cumsum 1", {real({2, 3, 2})}, [](In x) { return x[0].cumsum(1); }, running(1, total)},
       {"cumsum -1", {matrix}, [](In x) { return cumsum(x[0], -1); }, running(1, total)},
       {"cumsum 0", {real({})}, [](In x) { return x[0].cumsum(0); }, reshaped({})},
-      {"cumprod 0", {real({3, 2})}, [](In x) { return x[0].cumprod(0); }, running(0, product_of_all)},
+      {"cumprod 0", {real({3, 2})}, [](In x) { return x[0].cumprod(0); }, running(0, product_of)},
       {"cumprod with zeros", {real({2, 4}, {0.5, 0, 1.5, -1, 0, 0.75, 0, 2})}, [](In x) { return x[0].cumprod(1); },
-       running(1, product_of_all)},
+       running(1, product_of)},
       {"cumprod 0", {real({})}, [](In x) { return x[0].cumprod(0); }, reshaped({})},
       {"cumprod 1", {real({2, 0})}, [](In x) { return x[0].cumprod(1); }, reshaped({2, 0})},
       {"sort", {matrix}, [](In x) { return std::get<0>(x[0].sort()); }, in_order({2, 4}, 1, false)},

@@ -9,8 +9,6 @@ namespace {
 
 using V = const Values&;
 
-double average(V v) { return total(v) / static_cast<double>(v.size()); }
-double greatest(V v) { return *std::max_element(v.begin(), v.end()); }
 double first_greatest(V v) {
   return static_cast<double>(std::max_element(v.begin(), v.end()) - v.begin());
 }

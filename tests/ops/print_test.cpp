@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tests/support/device_test.h"
+#include "tests/support/text.h"
 
 namespace accrue::test {
 namespace {
@@ -13,19 +14,17 @@ using ::testing::HasSubstr;
 using ::testing::StartsWith;
 using Print = DeviceTest;
 
-std::string text(const Tensor& x) { return (std::ostringstream() << x).str(); }
-
 /// Without the last line, which names the device.
 std::string body(const Tensor& x) {
-  const std::string all = text(x);
+  const std::string all = text_of(x);
   return all.substr(0, all.rfind('\n'));
 }
 
 TEST_F(Print, EndsWithTheTypeAndShape) {
-  EXPECT_THAT(text(leaf({1.5, 2.5}, kBFloat16)), StartsWith("[1.5, 2.5]\n(bfloat16 [2]"));
-  EXPECT_THAT(text(indices(7)), StartsWith("7\n(int64 []"));
-  EXPECT_THAT(text(zeros({2, 0}, options())), StartsWith("[]\n(float32 [2, 0]"));
-  EXPECT_EQ(text(Tensor()), "(undefined tensor)");
+  EXPECT_THAT(text_of(leaf({1.5, 2.5}, kBFloat16)), StartsWith("[1.5, 2.5]\n(bfloat16 [2]"));
+  EXPECT_THAT(text_of(indices(7)), StartsWith("7\n(int64 []"));
+  EXPECT_THAT(text_of(zeros({2, 0}, options())), StartsWith("[]\n(float32 [2, 0]"));
+  EXPECT_EQ(text_of(Tensor()), "(undefined tensor)");
 }
 
 TEST_F(Print, AlignsColumnsWhateverTheStrides) {
@@ -66,7 +65,7 @@ TEST_F(Print, ShortensLargeTensorsWithoutReadingTheRest) {
 TEST_F(Print, ListsTheRowsOfASparseTensor) {
   const Tensor rows = sparse_coo_tensor(indices({{7, 3}}), constant({{1}, {2}}), {1 << 30, 1});
   EXPECT_EQ(body(rows), "rows [7, 3]\n[[1],\n [2]]");
-  EXPECT_THAT(text(rows), HasSubstr("sparse"));
+  EXPECT_THAT(text_of(rows), HasSubstr("sparse"));
 }
 
 }  // namespace

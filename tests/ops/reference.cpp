@@ -45,6 +45,14 @@ std::int64_t count_of(const Sizes& sizes) {
 
 double total(const Values& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
+double average(const Values& values) { return total(values) / static_cast<double>(values.size()); }
+
+double greatest(const Values& values) { return *std::max_element(values.begin(), values.end()); }
+
+double product_of(const Values& values) {
+  return std::accumulate(values.begin(), values.end(), 1.0, std::multiplies());
+}
+
 double log_sum_exp(const Values& values) {
   double sum = 0;
   for (const double value : values) sum += std::exp(value);

@@ -25,6 +25,9 @@ using Formula = std::function<double(const Values&)>;
 
 std::int64_t count_of(const Sizes& sizes);
 double total(const Values& values);
+double average(const Values& values);
+double greatest(const Values& values);
+double product_of(const Values& values);
 /// The logarithm of the sum of the exponentials.
 double log_sum_exp(const Values& values);
 

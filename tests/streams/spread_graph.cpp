@@ -3,7 +3,7 @@
 #include <deque>
 #include <random>
 
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -8,8 +8,9 @@
 
 #include <sstream>
 
-#include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
+#include "tests/support/text.h"
 
 using namespace accrue;
 using namespace accrue::test;
@@ -20,13 +21,6 @@ using ::testing::Not;
 using ::testing::SizeIs;
 
 inline Device sim_device(int index = 0) { return {kSim, index}; }
-
-template <class T>
-std::string text_of(const T& value) {
-  std::ostringstream text;
-  text << value;
-  return text.str();
-}
 
 /// Runs `work` on `stream`, and orders nothing.
 template <class Work>

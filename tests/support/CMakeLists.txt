@@ -1,8 +1,8 @@
 add_library(test_support STATIC
-  ../engine/probes.cpp
   device_test.cpp
   diagnostics.cpp
   matchers.cpp
+  probes.cpp
   random_graph.cpp
 )
 accrue_configure_target(test_support)

@@ -22,8 +22,8 @@ std::vector<T> to_vector(const Tensor& source) {
 // tolerance * (1 + |expected|), and NaN matches only NaN.
 using TensorMatcher = ::testing::Matcher<const Tensor&>;
 
-/// The shape of the braces and their values, rounded to the tensor's type: `Holds({{1, 2}, {3,
-/// 4}})`.
+/// The shape of the braces and their values, rounded to the tensor's type, as in
+/// `Holds({{1, 2}, {3, 4}})`.
 TensorMatcher Holds(const detail::Literal& expected, double tolerance = 0);
 /// At least one element, and all of them this value.
 TensorMatcher IsAll(double expected, double tolerance = 0);

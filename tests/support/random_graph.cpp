@@ -1,5 +1,6 @@
 // The generator runs each step on the CPU as it draws it, to learn shapes and what aliases what.
 #include "tests/support/random_graph.h"
+#include "tests/support/text.h"
 
 #include <algorithm>
 #include <random>
@@ -13,13 +14,6 @@ using autograd::variable_list;
 using Sizes = std::vector<std::int64_t>;
 using Ids = std::vector<std::size_t>;
 using Operands = const variable_list&;
-
-template <class... Parts>
-std::string join(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
-}
 
 /// Fixed weights, all different, so that no wrong gradient cancels another.
 Tensor weights_like(const Tensor& x, std::size_t salt) {
@@ -138,11 +132,11 @@ class Builder {
     const int count = 1 + below(size - first);
     switch (x.dim() == 0 ? below(3) : below(9)) {
       case 0:
-        emit(join("unsqueeze ", dim), {id}, [=](Operands v) { return v[0].unsqueeze(dim); });
+        emit(text_of("unsqueeze ", dim), {id}, [=](Operands v) { return v[0].unsqueeze(dim); });
         break;
       case 1: {
         const int rows = x.numel() % 2 == 0 ? 2 : 1;
-        emit(join("reshape ", rows, " -1"), {id}, [=](Operands v) {
+        emit(text_of("reshape ", rows, " -1"), {id}, [=](Operands v) {
           return v[0].reshape({rows, -1});
         });
         break;
@@ -155,23 +149,24 @@ class Builder {
         break;
       }
       case 3:
-        emit(join("select ", dim, " ", first), {id},
+        emit(text_of("select ", dim, " ", first), {id},
              [=](Operands v) { return v[0].select(dim, first); });
         break;
       case 4:
-        emit(join("narrow ", dim, " ", first, " ", count), {id},
+        emit(text_of("narrow ", dim, " ", first, " ", count), {id},
              [=](Operands v) { return v[0].narrow(dim, first, count); });
         break;
       case 5:
-        emit(join("slice ", dim, " ", first, "::2"), {id},
+        emit(text_of("slice ", dim, " ", first, "::2"), {id},
              [=](Operands v) { return v[0].slice(dim, first, {}, 2); });
         break;
       case 6:
-        emit(join("transpose 0 ", dim), {id}, [=](Operands v) { return v[0].transpose(0, dim); });
+        emit(text_of("transpose 0 ", dim), {id},
+             [=](Operands v) { return v[0].transpose(0, dim); });
         break;
       case 7: emit("squeeze", {id}, [](Operands v) { return v[0].squeeze(); }); break;
       default:
-        emit(join("split ", dim, " ", first), {saved(id)},
+        emit(text_of("split ", dim, " ", first), {saved(id)},
              [=](Operands v) { return v[0].split(1, dim)[first]; });
     }
   }
@@ -260,7 +255,7 @@ class Builder {
     for (std::int64_t& row : rows) row = below(at(table).size(0));
     const int kind = below(sparse_ ? 3 : 2);
     const char* const names[] = {"index_select ", "embedding ", "sparse embedding "};
-    emit(join(names[kind], IntArrayRef(rows)), {table}, [=](Operands x) {
+    emit(text_of(names[kind], IntArrayRef(rows)), {table}, [=](Operands x) {
       const Tensor indices = tensor(rows, x[0].device());
       return kind == 0 ? x[0].index_select(0, indices)
                        : embedding(x[0], indices, -1, false, kind == 2);
@@ -302,14 +297,14 @@ variable_list RandomGraph::make_inputs(Device device) const {
   return inputs;
 }
 
-Tensor RandomGraph::run(const variable_list& inputs) const {
+variable_list RandomGraph::values(const variable_list& inputs) const {
   variable_list values = inputs;
   for (const Step& step : steps_) {
     variable_list operands;
     for (const std::size_t id : step.operands) operands.push_back(values[id]);
     values.push_back(step.apply(operands));
   }
-  return values.back();
+  return values;
 }
 
 std::string RandomGraph::describe() const {

@@ -28,7 +28,9 @@ class RandomGraph {
   /// New leaves on `device`, the same every time. Most require grad, and some are not row-major.
   autograd::variable_list make_inputs(Device device) const;
   /// Runs the steps. The last gives a scalar that requires grad.
-  Tensor run(const autograd::variable_list& inputs) const;
+  Tensor run(const autograd::variable_list& inputs) const { return values(inputs).back(); }
+  /// The inputs, then each step's result.
+  autograd::variable_list values(const autograd::variable_list& inputs) const;
   const std::vector<Step>& steps() const { return steps_; }
   /// The program, one line per value.
   std::string describe() const;

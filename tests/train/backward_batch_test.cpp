@@ -1,6 +1,6 @@
 // Whole batches under a limit on memory.
-#include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
 #include "tests/support/standin.h"
 #include "tests/train/random_model.h"
 

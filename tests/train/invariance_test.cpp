@@ -3,9 +3,9 @@
 
 #include <cstdlib>
 
-#include "tests/engine/probes.h"
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
 #include "tests/support/standin.h"
 #include "tests/train/random_model.h"
 

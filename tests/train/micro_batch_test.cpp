@@ -3,9 +3,9 @@
 
 #include <random>
 
-#include "tests/engine/probes.h"
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

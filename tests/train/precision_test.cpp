@@ -1,6 +1,6 @@
 // Sums and steps of half-precision parameters.
-#include "tests/engine/probes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
 
 namespace accrue::test {
 namespace {

@@ -6,9 +6,9 @@
 
 #include <csignal>
 
-#include "tests/engine/probes.h"
-#include "tests/io/scratch.h"
+#include "tests/io/bytes.h"
 #include "tests/support/device_test.h"
+#include "tests/support/probes.h"
 #include "tests/support/run_tests.h"
 #include "tests/train/recipes.h"
 

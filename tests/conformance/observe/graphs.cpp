@@ -16,19 +16,8 @@ variable_list leaves_of(variable_list inputs) {
   return inputs;
 }
 
-/// The inputs, then each step's result.
-variable_list every_value(const RandomGraph& graph) {
-  variable_list values = graph.make_inputs(kCPU);
-  for (const RandomGraph::Step& step : graph.steps()) {
-    variable_list operands;
-    for (const std::size_t id : step.operands) operands.push_back(values[id]);
-    values.push_back(step.apply(operands));
-  }
-  return values;
-}
-
 void forward_and_hooks(const RandomGraph& graph) {
-  const variable_list values = every_value(graph);
+  const variable_list values = graph.values(graph.make_inputs(kCPU));
   std::string owners;
   std::string order;
   for (std::size_t id = 0; id < values.size(); ++id) {

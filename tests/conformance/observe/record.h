@@ -8,6 +8,7 @@
 
 #include "runtime/core/function_ref.h"
 #include "tests/conformance/observe/library.h"
+#include "tests/support/text.h"
 
 namespace accrue::test {
 
@@ -16,12 +17,7 @@ void record_to(std::ostream& out);
 /// Runs `body` with `name` added to the path, and notes whether it throws. Scenarios nest.
 void scenario(const std::string& name, detail::FunctionRef<void()> body);
 
-template <class... Parts>
-std::string text_of(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
-}
+using ::accrue::test::text_of;
 
 const char* name_of(ScalarType type);
 

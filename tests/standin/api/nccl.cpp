@@ -50,7 +50,6 @@ struct ncclComm {
 namespace {
 
 thread_local std::string last_error;
-std::atomic<long> sums_started = 0;
 
 ncclResult_t with_comm(ncclComm_t comm, accrue::detail::FunctionRef<ncclResult_t(Machine&)> body,
                        const char* name = __builtin_FUNCTION()) {
@@ -156,8 +155,6 @@ void leave(Machine& machine, ncclComm& comm) {
 
 extern "C" {
 
-long standin_nccl_sums() { return sums_started; }
-
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   *id = {};
   (fs::temp_directory_path() / "nccl-XXXXXX").string().copy(id->internal, sizeof id->internal - 1);
@@ -210,7 +207,6 @@ ncclResult_t ncclAllReduce(const void* source, void* target, std::size_t count, 
     if (stream.capture) stop("a captured collective is not supported");
     if (stream.device != comm->device) return ncclUnhandledCudaError;
 
-    ++sums_started;
     ++comm->calls;
     comm->header = header;
     comm->target = target;

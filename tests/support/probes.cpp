@@ -1,5 +1,5 @@
 // Nodes and guards with which the engine's tests steer a backward pass and watch it.
-#include "tests/engine/probes.h"
+#include "tests/support/probes.h"
 
 #include <utility>
 
