@@ -12,7 +12,7 @@
 namespace accrue::test {
 namespace {
 
-using Sizes = std::vector<std::int64_t>;
+using Dimensions = std::vector<std::int64_t>;
 
 Scalar element_at(const void* data, ScalarType type, std::int64_t offset) {
   switch (type) {
@@ -46,7 +46,8 @@ bool agree(double actual, double expected, double tolerance) {
 class ValuesMatcher : public ::testing::MatcherInterface<const Tensor&> {
  public:
   /// Without `sizes`, every element is compared with the one value.
-  ValuesMatcher(std::optional<Sizes> sizes, const std::vector<Scalar>& values, double tolerance)
+  ValuesMatcher(std::optional<Dimensions> sizes, const std::vector<Scalar>& values,
+                double tolerance)
       : sizes_(std::move(sizes)), tolerance_(tolerance) {
     for (const Scalar& value : values) values_.push_back(value.toDouble());
   }
@@ -83,7 +84,7 @@ class ValuesMatcher : public ::testing::MatcherInterface<const Tensor&> {
   }
 
  private:
-  std::optional<Sizes> sizes_;
+  std::optional<Dimensions> sizes_;
   std::vector<double> values_;
   double tolerance_;
 };
