@@ -46,6 +46,10 @@ std::int64_t prime_above(std::int64_t number) {
   }
 }
 
+std::string misaligned(const std::string& operands, std::int64_t bytes) {
+  return operands + " not aligned to " + std::to_string(bytes) + " bytes";
+}
+
 class Prober {
  public:
   Prober(const KernelProbe& probe, Workers& workers)
@@ -93,7 +97,7 @@ class Prober {
         if (refusal.empty()) continue;
         if (of_sum == 0 && 2 * unit > verdict.least_offset) {
           verdict.least_offset = 2 * unit;
-          verdict.refusal = refusal;
+          verdict.offset_error = refusal;
         }
         return 2 * unit;
       }
@@ -110,13 +114,8 @@ class Prober {
     std::string others = mixed.calls.empty() ? "" : refusal_of(mixed);
     if (probe_.takes_stride) others += refusal_of(Batch{.stride = 2}.add({3, 33, 1025}, 1, 1));
 
-    const auto note = [&](const std::string& what, std::int64_t unit, std::int64_t element_size) {
-      if (unit == 1) return;
-      verdict.refused.insert(what + " not aligned to " + std::to_string(unit * element_size) +
-                             " bytes");
-    };
-    note("sums", sum_unit, layout.sum_size());
-    note("terms", term_unit, layout.term_size());
+    if (sum_unit > 1) verdict.refused.insert(misaligned("sums", sum_unit * layout.sum_size()));
+    if (term_unit > 1) verdict.refused.insert(misaligned("terms", term_unit * layout.term_size()));
     if (sum_unit == 1 && term_unit == 1 && (both_unit > 1 || !others.empty()))
       verdict.refused.insert("some pairs of misaligned operands");
   }
@@ -226,7 +225,7 @@ std::string KernelProbe::admit(Workers& workers, std::int64_t offset) {
   }
   throw worker::Skipped("its offset must be a multiple of " +
                         std::to_string(verdict->least_offset) + "; at " +
-                        std::to_string(verdict->least_offset / 2) + ", " + verdict->refusal);
+                        std::to_string(verdict->least_offset / 2) + ", " + verdict->offset_error);
 }
 
 }  // namespace cli::bench

@@ -21,10 +21,9 @@ struct KernelProbe {
   std::int64_t largest = 0;
 
   struct Verdict {
-    std::string fault;  ///< Empty if it is right.
-    /// It refuses terms whose offset is no multiple of this, and how it did so.
-    std::int64_t least_offset = 1;
-    std::string refusal;
+    std::string fault;              ///< Empty if it is right.
+    std::int64_t least_offset = 1;  ///< It refuses terms whose offset is no multiple of this.
+    std::string offset_error;       ///< What it did with those terms.
     std::set<std::string> refused;  ///< Each kind of operand, such as "a size of 0".
   };
   std::optional<Verdict> verdict;

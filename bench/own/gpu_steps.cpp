@@ -14,10 +14,6 @@ constexpr std::int64_t kFullWidth = 768;
 /// The mean loss on token ids, [rows, tokens + 1].
 using Loss = Tensor (*)(const Inputs&, const Tensor& ids);
 
-Tensor causal(const Tensor& q, const Tensor& k, const Tensor& v) {
-  return scaled_dot_product_attention(q, k, v, {}, 0, /*is_causal=*/true, {}, /*enable_gqa=*/true);
-}
-
 Tensor gpt2_loss(const Inputs& inputs, const Tensor& ids) {
   const Tensor& table = inputs.leaves[0];
   const std::int64_t rows = ids.size(0), tokens = ids.size(1) - 1;
@@ -33,7 +29,7 @@ Tensor gpt2_loss(const Inputs& inputs, const Tensor& ids) {
   Tensor x = embedding(table, ids.narrow(1, 0, tokens)) + inputs.leaves[1];
   while (next + 2 != inputs.leaves.end()) {
     const Tensors qkv = project(normed(x)).view({rows, tokens, -1, kHeadSize}).chunk(3, 2);
-    const Tensor y = causal(qkv[0].transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2));
+    const Tensor y = attend(qkv[0].transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2));
     x = x + project(y.transpose(1, 2).flatten(2));
     x = x + project(gelu(project(normed(x)), "tanh"));
   }
@@ -134,11 +130,11 @@ Job attention_job(std::int64_t heads, std::int64_t rows, std::int64_t tokens, De
   const Inputs inputs = Inputs{{x(), x(), x()}, {x()}}.to(kBFloat16, device);
   const auto step = [=] {
     for (const Tensor& leaf : inputs.leaves) leaf.mutable_grad() = Tensor();
-    causal(inputs.leaves[0], inputs.leaves[1], inputs.leaves[2]).backward(inputs.data[0]);
+    attend(inputs.leaves[0], inputs.leaves[1], inputs.leaves[2]).backward(inputs.data[0]);
   };
   const auto reference = [](const Inputs& wide, std::int64_t row) {
     const auto part = [&](const Tensor& all) { return all.narrow(0, row, 1); };
-    causal(part(wide.leaves[0]), part(wide.leaves[1]), part(wide.leaves[2]))
+    attend(part(wide.leaves[0]), part(wide.leaves[1]), part(wide.leaves[2]))
         .backward(part(wide.data[0]));
   };
   return device_job(inputs, step, reference, rows);

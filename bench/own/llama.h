@@ -7,6 +7,10 @@
 
 namespace worker {
 
+inline Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
+  return scaled_dot_product_attention(q, k, v, {}, 0, /*is_causal=*/true, {}, /*enable_gqa=*/true);
+}
+
 /// The cosines and sines of rotary embeddings.
 inline Tensors rotation(std::int64_t tokens) {
   using accrue::arange;
@@ -38,8 +42,7 @@ inline Tensor llama_loss(const Tensor& ids, const Tensor& cosines, const Tensor&
     Tensor y = normed(x);
     const Tensor query = rotary_embedding(heads(y, true), cosines, sines);
     const Tensor key = rotary_embedding(heads(y, false), cosines, sines);
-    y = scaled_dot_product_attention(query, key, heads(y, true), {}, 0, /*is_causal=*/true, {},
-                                     /*enable_gqa=*/true);
+    y = attend(query, key, heads(y, true));
     x = x + linear(y.transpose(1, 2).flatten(2), *next++);
     y = normed(x);
     const Tensor gate = linear(y, *next++);

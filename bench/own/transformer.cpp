@@ -54,7 +54,7 @@ Tensors linear_pass(const Inputs& inputs) {
 
 Tensors attention_pass(const Inputs& inputs) {
   const Tensors& x = inputs.leaves;
-  const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], {}, 0, /*is_causal=*/true);
+  const Tensor y = attend(x[0], x[1], x[2]);
   y.backward(inputs.data[0]);
   return {y};
 }

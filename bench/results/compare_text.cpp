@@ -73,12 +73,12 @@ List conclusion(const Comparison& comparison) {
     list.lines.push_back("Your kernel " + in_quotes(by) + ": " + count_findings(comparison, by) +
                          ".");
   list.lines.push_back("All rows: " + count_findings(comparison, "") + ".");
-  list.lines.push_back(
-      comparison.noise
-          ? "The machine's noise: rows whose code is the same in both runs moved by up to about " +
-                format_percent(*comparison.noise) + "."
-          : "The runs share no peer or limit, so a change in the machine's own "
-            "speed would look like one in the code.");
+  list.lines.push_back(comparison.noise
+                           ? "The machine's noise: of the rows whose code is the same in both "
+                             "runs, 90% moved by at most " +
+                                 format_percent(*comparison.noise) + "."
+                           : "The runs share no peer or limit, so a change in the machine's own "
+                             "speed would look like one in the code.");
   if (std::ranges::any_of(comparison.findings, [](const Finding& finding) {
         return finding.verdict == Verdict::Inconclusive && finding.change;
       })) {

@@ -270,15 +270,15 @@ void divide_rows(const PoolShape shape, PoolRange rows, T* lanes) {
 }
 
 /// The gradient divides first, and then sums over the windows that hold an input.
-template <class T>
-Status avg_pool_in(const Call& call, bool is_gradient) {
+template <class T, bool kIsGradient>
+Status avg_pool(const Call& call) {
   const Operand& from = call.reads[0];
   const Operand& to = call.writes[0];
-  const PoolShape shape(is_gradient ? to : from, is_gradient ? from : to,
+  const PoolShape shape(kIsGradient ? to : from, kIsGradient ? from : to,
                         call.params.as<PoolParams>());
-  const Windows windows(shape, is_gradient);
+  const Windows windows(shape, kIsGradient);
   return for_each_band<T>(call, windows, [&](const Band<T> band) HWY_ATTR {
-    if (is_gradient) divide_rows(shape, band.read_rows, band.in);
+    if (kIsGradient) divide_rows(shape, band.read_rows, band.in);
     T* next = band.out;
     windows.for_each(band.rows, [&](const Windows::Window window) HWY_ATTR {
       Vec<T> sum;
@@ -286,14 +286,8 @@ Status avg_pool_in(const Call& call, bool is_gradient) {
       store(sum, next);
       next += Vec<T>::kLanes;
     });
-    if (!is_gradient) divide_rows(shape, band.rows, band.out);
+    if (!kIsGradient) divide_rows(shape, band.rows, band.out);
   });
-}
-
-template <bool kIsGradient>
-Status avg_pool(const Call& call) noexcept {
-  return call.reads[0].dtype == kFloat64 ? avg_pool_in<double>(call, kIsGradient)
-                                         : avg_pool_in<float>(call, kIsGradient);
 }
 
 }  // namespace
@@ -301,8 +295,8 @@ Status avg_pool(const Call& call) noexcept {
 void add_pooling(Table& table) {
   table[Op::MaxPool] = in_wide_type<max_pool<float>, max_pool<double>>;
   table[Op::MaxPoolGrad] = in_wide_type<max_pool_grad<float>, max_pool_grad<double>>;
-  table[Op::AvgPool] = avg_pool<false>;
-  table[Op::AvgPoolGrad] = avg_pool<true>;
+  table[Op::AvgPool] = in_wide_type<avg_pool<float, false>, avg_pool<double, false>>;
+  table[Op::AvgPoolGrad] = in_wide_type<avg_pool<float, true>, avg_pool<double, true>>;
 }
 
 }  // namespace accrue::detail::kernel::cpu::HWY_NAMESPACE
