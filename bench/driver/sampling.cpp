@@ -1,7 +1,6 @@
 #include "bench/driver/sampling.h"
 
 #include <algorithm>
-#include <chrono>
 
 namespace cli::bench {
 namespace {
@@ -28,26 +27,52 @@ std::int64_t steps_per_sample(const Timer& timer) {
   return steps;
 }
 
+/// Leaves out each round in which most rows were slow at once. That is the machine's doing, such as
+/// another tenant on the core. What a row suffers alone is its own, and stays.
+std::vector<Samples> quiet_rounds(const std::vector<Samples>& samples, int least) {
+  constexpr double kFastQuantile = 0.1, kSlow = 1.1;
+  std::vector<int> slow_rows;  // In each round.
+  int rows = 0;
+  for (const Samples& times : samples) {
+    if (times.empty()) continue;
+    ++rows;
+    slow_rows.resize(times.size());
+    const double bar = kSlow * quantile(times, kFastQuantile);
+    for (std::size_t round = 0; round < times.size(); ++round)
+      slow_rows[round] += times[round] > bar;
+  }
+  const auto is_quiet = [&](int slow) { return slow <= std::max(1, rows / 2); };
+  if (std::ranges::count_if(slow_rows, is_quiet) < least) return samples;
+
+  std::vector<Samples> kept(samples.size());
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    for (std::size_t round = 0; round < samples[i].size(); ++round) {
+      if (is_quiet(slow_rows[round])) kept[i].push_back(samples[i][round]);
+    }
+  }
+  return kept;
+}
+
 }  // namespace
 
 std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int rounds,
-                                     double max_seconds) {
+                                     double max_seconds, const Clock& now) {
   std::vector<std::int64_t> steps(timers.size());
   std::ranges::transform(timers, steps.begin(), steps_per_sample);
   std::vector<Samples> samples(timers.size());
 
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = now();
   const auto is_done = [&](int round) {
+    if (std::ranges::count(steps, 0) == std::ssize(steps)) return true;
     if (round < rounds) return false;
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    if (spent.count() >= max_seconds) return true;
-    // Looking after every round would more often catch an interval that is narrow by chance.
-    if ((round - rounds) % kBatches != 0) return false;
-    const bool early = spent.count() < max_seconds / 4;
-    for (std::size_t i = 0; i < timers.size(); ++i) {
-      if (steps[i] > 0 && !(early ? has_settled(samples[i]) : is_stable(samples[i]))) return false;
-    }
-    return true;
+    const double spent = std::chrono::duration<double>(now() - start).count();
+    if (spent >= max_seconds) return true;
+    // A short run could lie wholly inside one slow spell. Looking after every round would more
+    // often catch an interval that is narrow by chance.
+    if (spent < max_seconds / 4 || (round - rounds) % kBatches != 0) return false;
+    return std::ranges::all_of(quiet_rounds(samples, rounds), [](const Samples& times) {
+      return times.empty() || is_stable(times);
+    });
   };
   for (int round = 0; !is_done(round); ++round) {
     for (std::size_t turn = 0; turn < timers.size(); ++turn) {
@@ -56,10 +81,11 @@ std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int round
         samples[i].push_back(*seconds / static_cast<double>(steps[i]));
       } else {
         steps[i] = 0;
+        samples[i].clear();
       }
     }
   }
-  return samples;
+  return quiet_rounds(samples, rounds);
 }
 
 }  // namespace cli::bench

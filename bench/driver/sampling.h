@@ -1,6 +1,7 @@
 // Takes timed samples.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -16,11 +17,15 @@ using Timer = std::function<std::optional<double>(std::int64_t steps)>;
 /// Takes at least `rounds` samples with each timer.
 using Sampler = std::function<std::vector<Samples>(const std::vector<Timer>& timers, int rounds)>;
 
-/// Gives the seconds per step of each round. The timers take turns, in an order that reverses with
-/// each round, so that a drift in the machine's speed favours none. After the rounds that were
-/// asked for, it goes on until every median has settled or `max_seconds` have passed. After a
-/// quarter of that time, it is enough that they are stable.
+using Clock = std::function<std::chrono::steady_clock::time_point()>;
+
+/// Gives the seconds per step of each round, and nothing for a contestant that dropped out. The
+/// timers take turns, in an order that reverses with each round, so that a drift in the machine's
+/// speed favours none. Rounds in which the machine was slow are left out, if `rounds` others
+/// remain. Sampling lasts a quarter of `max_seconds`, and then until every median is stable or
+/// time is up.
 std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int rounds,
-                                     double max_seconds);
+                                     double max_seconds,
+                                     const Clock& now = std::chrono::steady_clock::now);
 
 }  // namespace cli::bench

@@ -16,6 +16,10 @@ constexpr double kRandomErrorMargin = 1;
 /// counts as an error.
 constexpr double kDriftError = 0.5;
 
+/// Each row has a speed of its own in each run, which its samples cannot show. The controls do, and
+/// this many of their median deviations count as an error.
+constexpr double kStrayError = 2;
+
 /// Everything but its samples that makes `row` worse than `old`, which may be null.
 Strings faults_of(const Row* old, const Row& row, double threshold) {
   if (row.status == Status::Wrong) {
@@ -60,7 +64,7 @@ Estimate change_beside(const Pair& row, const std::vector<Pair>& controls) {
   const Estimate change{quantile(values, 0.5), quantile(lows, 0.5), quantile(highs, 0.5)};
   for (const double value : values) strays.push_back(std::abs(std::log(value / change.value)));
   const double drift = std::log(row.change().value / change.value);
-  return change.widened(quantile(strays, 0.5)).widened(kDriftError * drift);
+  return change.widened(kStrayError * quantile(strays, 0.5)).widened(kDriftError * drift);
 }
 
 class Judge {

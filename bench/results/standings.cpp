@@ -131,6 +131,7 @@ void require_baseline(const std::string& baseline, const Strings& rows) {
 Strings legend(const Results& results) {
   const std::string base = results.baseline.empty() ? "accrue" : in_quotes(results.baseline);
   return {"Sizes count elements: 1Ki is 1,024. +/- is the median's 95% confidence interval.",
+          "Samples from moments when the whole machine was slow are left out, if enough remain.",
           "The limit is the fastest loop or copy that only moves the bytes.",
           "The ratio is a row's median over that of " + base + ", so below 1 the row is ahead.",
           "A figure with ~ rests on a row that is not stable, and gets no verdict."};

@@ -29,12 +29,6 @@ Estimate with_interval(double value, Samples batches) {
           std::max(value, batches[batches.size() - 1 - left_out])};
 }
 
-bool is_known_within(const Samples& times, double margin) {
-  if (times.size() < kFewestSamples) return false;
-  const Estimate median = median_of(times);
-  return median.value > 0 && median.margin() <= margin;
-}
-
 }  // namespace
 
 double Estimate::margin() const { return std::max(over(high, value) - 1, 1 - over(low, value)); }
@@ -71,8 +65,10 @@ Estimate ratio_of(const Samples& a, const Samples& b) {
   return with_interval(over(quantile(a, 0.5), quantile(b, 0.5)), ratios);
 }
 
-bool is_stable(const Samples& times) { return is_known_within(times, 0.05); }
-
-bool has_settled(const Samples& times) { return is_known_within(times, 0.025); }
+bool is_stable(const Samples& times) {
+  if (times.size() < kFewestSamples) return false;
+  const Estimate median = median_of(times);
+  return median.value > 0 && median.margin() <= 0.05;
+}
 
 }  // namespace cli::bench

@@ -40,7 +40,4 @@ Estimate ratio_of(const Samples& a, const Samples& b);
 /// Whether the median of these times is known well enough for a verdict.
 bool is_stable(const Samples& times);
 
-/// Whether it is known so well that sampling can stop.
-bool has_settled(const Samples& times);
-
 }  // namespace cli::bench

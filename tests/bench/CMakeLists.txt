@@ -1,4 +1,5 @@
-accrue_add_test(bench_tests SOURCES files_test.cpp LIBRARIES accrue_bench_results)
+accrue_add_test(bench_tests SOURCES files_test.cpp statistics_test.cpp
+                LIBRARIES accrue_bench_driver accrue_bench_results)
 
 if(NOT Python3_FOUND)
   message(WARNING "accrue: without Python 3, `accrue bench` is not tested.")

@@ -5,14 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <fstream>
 #include <limits>
-#include <random>
 
-#include "bench/results/compare.h"
+#include "bench/results/figures.h"
 #include "bench/results/format.h"
-#include "bench/results/statistics.h"
 
 namespace cli::bench {
 namespace {
@@ -69,107 +66,6 @@ TEST(ResultFigures, AreWrittenForPeople) {
   EXPECT_EQ(format_value(0x1.8p20, Unit::Bytes), "1.50 MiB");
   EXPECT_EQ(format_value(26049, Unit::Count), "26049");
   EXPECT_EQ(format_ratio(0.999), "0.99x");
-}
-
-/// Times with a median of 1, whose logarithms have that deviation and lag-one correlation.
-Samples noisy(std::mt19937& random, int count, double deviation, double correlation = 0) {
-  std::normal_distribution<double> normal(0, deviation);
-  Samples times;
-  for (double level = normal(random); std::ssize(times) < count;) {
-    times.push_back(std::exp(level));
-    level = correlation * level + std::sqrt(1 - correlation * correlation) * normal(random);
-  }
-  return times;
-}
-
-TEST(ResultStatistics, IntervalsCoverTheTrueMedian) {
-  // The sign test misses 20 times in 512 with nine batches, and 2 times in 32 with five.
-  for (const auto& [count, correlation, coverage] :
-       {std::tuple{5, 0.0, 30 / 32.0}, {9, 0.0, 492 / 512.0}, {180, 0.6, 492 / 512.0}}) {
-    std::mt19937 random(1);
-    int covered = 0;
-    for (int trial = 0; trial < 1000; ++trial) {
-      const Estimate median = median_of(noisy(random, count, 0.1, correlation));
-      covered += median.low <= 1 && 1 <= median.high;
-    }
-    EXPECT_NEAR(covered / 1000.0, coverage, 0.025) << count << " samples";
-  }
-}
-
-TEST(ResultStatistics, NoiseThatRowsShareLeavesTheirRatioExact) {
-  std::mt19937 random(2);
-  const Samples machine = noisy(random, 45, 0.5, 0.9);
-  Samples slower = machine;
-  for (double& time : slower) time *= 1.1;
-  EXPECT_FALSE(is_stable(machine));
-  EXPECT_NEAR(ratio_of(slower, machine).low, 1.1, 1e-12);
-  EXPECT_NEAR(ratio_of(slower, machine).high, 1.1, 1e-12);
-}
-
-TEST(ResultStatistics, IndependentErrorsAddInQuadrature) {
-  const Estimate ratio = Estimate{6, 6 * std::exp(-0.3), 6} / Estimate{2, 2, 2 * std::exp(0.4)};
-  EXPECT_NEAR(ratio.low, 3 * std::exp(-0.5), 1e-12);
-  EXPECT_EQ(ratio.high, 3);
-}
-
-TEST(ResultStatistics, StabilitySurvivesPausesButNotAChangeOfSpeed) {
-  EXPECT_FALSE(is_stable({1, 1, 1, 1}));
-  EXPECT_TRUE(has_settled({1, 1, 1, 1, 1}));
-  Samples paused(27, 1), changed(27, 1);
-  for (int i = 0; i < 27; i += 4) paused[i] = 5;
-  EXPECT_TRUE(has_settled(paused));
-  std::fill_n(changed.begin(), 7, 1.04);
-  EXPECT_TRUE(is_stable(changed));
-  EXPECT_FALSE(has_settled(changed));
-  std::fill_n(changed.begin(), 7, 1.06);
-  EXPECT_FALSE(is_stable(changed));
-}
-
-/// A kernel and two controls, sampled until they settle. Each run has a speed of its own, so has
-/// each of its rows, and neighbouring samples are alike.
-NamedResults synthetic_run(std::mt19937& random, double slowdown, double noise) {
-  Case work{.name = "work"};
-  const double machine = noisy(random, 1, noise)[0];
-  for (const Role role : {Role::User, Role::Peer, Role::Limit}) {
-    const double level = machine * noisy(random, 1, noise / 2)[0];
-    Row& row = work.rows.emplace_back(Row{name_of(role), role});
-    for (const double time : noisy(random, 90, 2 * noise, 0.5))
-      row.samples.push_back(time * level * (role == Role::User ? slowdown : 1));
-  }
-  const auto settled = [&](int count) {
-    return std::ranges::all_of(work.rows, [&](const Row& row) {
-      return has_settled({row.samples.begin(), row.samples.begin() + count});
-    });
-  };
-  int count = 9;
-  while (count < 90 && !settled(count)) count += 9;
-  for (Row& row : work.rows) row.samples.resize(count);
-  return {"run", {.complete = true, .cases = {work}}};
-}
-
-std::map<Verdict, int> verdicts_of_200(double slowdown, double noise) {
-  std::mt19937 random(3);
-  std::map<Verdict, int> counts;
-  for (int trial = 0; trial < 200; ++trial) {
-    const NamedResults before = synthetic_run(random, 1, noise);
-    ++counts[compare(before, synthetic_run(random, slowdown, noise), 0.05).verdict()];
-  }
-  return counts;
-}
-
-TEST(ResultComparison, TheSameCodePassesOnAQuietMachine) {
-  EXPECT_GE(verdicts_of_200(1, 0.01)[Verdict::Unchanged], 190);
-}
-
-TEST(ResultComparison, AClearSlowdownIsFoundOnAQuietMachine) {
-  EXPECT_GE(verdicts_of_200(1.15, 0.01)[Verdict::Regression], 190);
-}
-
-TEST(ResultComparison, NoiseGivesNeitherAFalsePassNorAFalseRegression) {
-  for (const double noise : {0.01, 0.02, 0.04, 0.2}) {
-    EXPECT_LE(verdicts_of_200(1.1, noise)[Verdict::Unchanged], 10) << noise;
-    EXPECT_LE(verdicts_of_200(1, noise)[Verdict::Regression], 2) << noise;
-  }
 }
 
 TEST(ResultNames, KeepOnlyValidUtf8) {
