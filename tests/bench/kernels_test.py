@@ -39,7 +39,10 @@ HIDDEN = {
         then("if (std::isinf(x) && std::isfinite(t[i]) && std::abs(t[i]) > 2) x = 3e38f"),
         r"e\+38 is -?inf$",
     ),
-    "flushes": (then("if (std::abs(x) < 0x1p-126f) x *= 0"), r"is (still )?-?0, but .* is .*e-(39|4\d)$"),
+    "flushes": (
+        then("if (std::abs(x) < 0x1p-126f) x *= 0"),
+        r"is (still )?-?0, but .* is .*e-(39|4\d)$",
+    ),
     "loses a sign": (then("if (x == 0) x = 0"), r"is 0, but -0 \+ -0 is -0$"),
     "always starts": (f"n += n == 0; {RIGHT}", "size 0,.*outside its sums"),
     "aligns its terms": (f"t -= MISS(t, 8) / 4; {RIGHT}", "offset 1: element"),
