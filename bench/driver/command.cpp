@@ -113,7 +113,7 @@ void add_output_flags(CLI::App& group, Options& options) {
   group
       .add_option(
           "--max-time", options.max_seconds,
-          "The most seconds to sample a case; it takes at least a quarter (default: 1 to 3)")
+          "The most seconds to sample a case; it takes at least a quarter (default: 1 to 10)")
       ->check(seconds());
   group.add_option("--samples", options.samples, "Take exactly this many of each row instead")
       ->check(between(1, 100'000))

@@ -78,7 +78,7 @@ Strings row_names(const Plan& plan) {
 void measure(const Plan& plan, const Options& options, Workers& workers, Results& results,
              std::ostream& out) {
   // A short run can afford to wait longer for each case.
-  const double seconds = std::clamp(30.0 / static_cast<double>(plan.size()), 1.0, 3.0);
+  const double seconds = std::clamp(30.0 / static_cast<double>(plan.size()), 1.0, 10.0);
   const double max_seconds = options.samples ? 0 : options.max_seconds.value_or(seconds);
   const Trial* previous = nullptr;
 

@@ -12,10 +12,6 @@ namespace {
 /// How much an error may grow where the bits do not repeat, so that the error is itself random.
 constexpr double kRandomErrorMargin = 1;
 
-/// A row need not feel a change in the machine as the controls do, so this part of their drift
-/// counts as an error.
-constexpr double kDriftError = 0.5;
-
 /// Each row has a speed of its own in each run, which its samples cannot show. The controls do, and
 /// this many of their median deviations count as an error.
 constexpr double kStrayError = 2;
@@ -63,8 +59,9 @@ Estimate change_beside(const Pair& row, const std::vector<Pair>& controls) {
   }
   const Estimate change{quantile(values, 0.5), quantile(lows, 0.5), quantile(highs, 0.5)};
   for (const double value : values) strays.push_back(std::abs(std::log(value / change.value)));
+  // A row may feel a change in the machine twice as much as the controls do, or not at all.
   const double drift = std::log(row.change().value / change.value);
-  return change.widened(kStrayError * quantile(strays, 0.5)).widened(kDriftError * drift);
+  return change.widened(kStrayError * quantile(strays, 0.5)).widened(drift);
 }
 
 class Judge {

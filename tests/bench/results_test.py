@@ -143,14 +143,15 @@ class Times(Program):
 
 class Drift(Program):
     def test_a_slightly_slower_machine_is_allowed_for(self):
-        self.assertIn("1 unchanged", self.compare(timed(1, 1, 1), timed(1.1, 1.1, 1.1)))
-        self.compare(timed(1, 1, 1), timed(1.3, 1.1, 1.1), status=1)
+        self.assertIn("1 unchanged", self.compare(timed(1, 1, 1), timed(*[1.08] * 3)))
+        self.compare(timed(1, 1, 1), timed(1.3, 1.08, 1.08), status=1)
 
     def test_controls_that_cannot_be_trusted_pass_nothing(self):
         wandering = case(row(around(1)), row([1, 2, 3, 4, 5], "peer 0", "peer"))
         for name, before, after in (
             ("far slower", timed(1, 1, 1), timed(2, 2, 2)),
             ("faster, and the row is not", timed(1, 1, 1), timed(1, 0.9, 0.9)),
+            ("slow at first, the row more so", timed(1.3, 1.17, 1.17), timed(1.1, 1, 1)),
             ("disagreeing", timed(1, 1, 1), timed(1, 0.8, 1.25)),
             ("one dissenting", timed(1, 1, 1), timed(1.07, 0.99, 1.07)),
             ("only one", timed(1, 1), timed(1.1, 1.1)),
@@ -169,7 +170,7 @@ class Drift(Program):
             )
             return run(case(*rows), commit=commit)
 
-        self.assertIn("All rows: 1 unchanged.", self.compare(on(1), on(1.12)))
+        self.assertIn("All rows: 1 unchanged.", self.compare(on(1), on(1.08)))
         # A machine that has become faster hides no slowdown.
         self.compare(on(1.12), on(1, mine=1.1), status=3)
         for first, second in ("abc", "def"), ("", ""), ("abc-dirty", "abc-dirty"):
@@ -187,7 +188,7 @@ class Drift(Program):
         self.compare(two(1, 1), two(1, 1.15), status=1)
         for bare in 1, 1.15:
             output = self.compare(two(1, 1), two(1.15, bare), status=3)
-            self.assertIn("inconclusive\n  bare ", output)
+            self.assertIn("\n  bare ", output)
 
     def test_a_peer_with_a_new_version_is_no_control(self):
         before = run(timed(1, 1), peers={"peer": "1"})
