@@ -111,9 +111,9 @@ void add_output_flags(CLI::App& group, Options& options) {
   group.add_option("--baseline", options.baseline, "The row that ratios are to (default: accrue)")
       ->type_name("NAME");
   group
-      .add_option(
-          "--max-time", options.max_seconds,
-          "The most seconds to sample a case; it takes at least a quarter (default: 1 to 10)")
+      .add_option("--max-time", options.max_seconds,
+                  "Seconds after which to stop sampling a case (default: 1 to 10); a stable case "
+                  "stops after a quarter")
       ->check(seconds());
   group.add_option("--samples", options.samples, "Take exactly this many of each row instead")
       ->check(between(1, 100'000))

@@ -92,7 +92,9 @@ void measure(const Plan& plan, const Options& options, Workers& workers, Results
       // The checks keep every core, or they would miss a race.
       std::optional<OneCore> one_core;
       if (trial.uses_arena && trial.device == "cpu" && trial.threads == 1) one_core.emplace();
-      return sample_in_turns(timers, rounds, max_seconds);
+      Sampled sampled = sample_in_turns(timers, rounds, max_seconds);
+      work.left_out = sampled.left_out;
+      return std::move(sampled.rows);
     });
     for (const Goal& goal : trial.goals) {
       if (const std::optional<Target> target = goal(work, results)) work.targets.push_back(*target);

@@ -1,6 +1,7 @@
 #include "bench/driver/sampling.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace cli::bench {
 namespace {
@@ -27,36 +28,57 @@ std::int64_t steps_per_sample(const Timer& timer) {
   return steps;
 }
 
-/// Leaves out each round in which most rows were slow at once. That is the machine's doing, such as
-/// another tenant on the core. What a row suffers alone is its own, and stays.
-std::vector<Samples> quiet_rounds(const std::vector<Samples>& samples, int least) {
+/// Slowness is judged over this many rounds at once, so that jitter does not look like a spell.
+constexpr std::ptrdiff_t kStretch = 9;
+
+/// For each stretch of rounds, whether most rows were slow at once. That is the machine's
+/// doing, such as another tenant on the core. What a few rows suffer is their own.
+std::vector<bool> slow_stretches(const std::vector<Samples>& samples) {
   constexpr double kFastQuantile = 0.1, kSlow = 1.1;
-  std::vector<int> slow_rows;  // In each round.
+  std::vector<int> slow_rows;
   int rows = 0;
   for (const Samples& times : samples) {
     if (times.empty()) continue;
     ++rows;
-    slow_rows.resize(times.size());
-    const double bar = kSlow * quantile(times, kFastQuantile);
-    for (std::size_t round = 0; round < times.size(); ++round)
-      slow_rows[round] += times[round] > bar;
-  }
-  const auto is_quiet = [&](int slow) { return slow <= std::max(1, rows / 2); };
-  if (std::ranges::count_if(slow_rows, is_quiet) < least) return samples;
-
-  std::vector<Samples> kept(samples.size());
-  for (std::size_t i = 0; i < samples.size(); ++i) {
-    for (std::size_t round = 0; round < samples[i].size(); ++round) {
-      if (is_quiet(slow_rows[round])) kept[i].push_back(samples[i][round]);
+    Samples medians;
+    for (auto first = times.begin(); first != times.end();) {
+      const auto last = std::ranges::next(first, kStretch, times.end());
+      medians.push_back(quantile({std::exchange(first, last), last}, 0.5));
     }
+    slow_rows.resize(medians.size());
+    const double bar = kSlow * quantile(medians, kFastQuantile);
+    for (std::size_t i = 0; i < medians.size(); ++i) slow_rows[i] += medians[i] > bar;
   }
-  return kept;
+  // Without any one of them, the slow rows must still be a majority, and more than one.
+  std::vector<bool> slow(slow_rows.size());
+  for (std::size_t i = 0; i < slow.size(); ++i)
+    slow[i] = slow_rows[i] - 1 > std::max(1, (rows - 1) / 2);
+  return slow;
+}
+
+Sampled without_slow_spells(const std::vector<Samples>& samples, int least_rounds) {
+  const std::vector<bool> slow = slow_stretches(samples);
+  // A machine that does not recover, as when it has become hot, is at its true speed.
+  if (std::find(slow.begin() + std::ssize(slow) / 2, slow.end(), false) == slow.end())
+    return {samples};
+
+  Sampled quiet;
+  for (const Samples& times : samples) {
+    Samples& kept = quiet.rows.emplace_back();
+    if (times.empty()) continue;
+    for (std::size_t round = 0; round < times.size(); ++round) {
+      if (!slow[round / kStretch]) kept.push_back(times[round]);
+    }
+    if (std::ssize(kept) < least_rounds) return {samples};
+    quiet.left_out = 1 - static_cast<double>(kept.size()) / static_cast<double>(times.size());
+  }
+  return quiet;
 }
 
 }  // namespace
 
-std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int rounds,
-                                     double max_seconds, const Clock& now) {
+Sampled sample_in_turns(const std::vector<Timer>& timers, int rounds, double max_seconds,
+                        const Clock& now) {
   std::vector<std::int64_t> steps(timers.size());
   std::ranges::transform(timers, steps.begin(), steps_per_sample);
   std::vector<Samples> samples(timers.size());
@@ -69,8 +91,8 @@ std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int round
     if (spent >= max_seconds) return true;
     // A short run could lie wholly inside one slow spell. Looking after every round would more
     // often catch an interval that is narrow by chance.
-    if (spent < max_seconds / 4 || (round - rounds) % kBatches != 0) return false;
-    return std::ranges::all_of(quiet_rounds(samples, rounds), [](const Samples& times) {
+    if (spent < max_seconds / 4 || round % kStretch != 0) return false;
+    return std::ranges::all_of(without_slow_spells(samples, rounds).rows, [](const Samples& times) {
       return times.empty() || is_stable(times);
     });
   };
@@ -85,7 +107,7 @@ std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int round
       }
     }
   }
-  return quiet_rounds(samples, rounds);
+  return without_slow_spells(samples, rounds);
 }
 
 }  // namespace cli::bench

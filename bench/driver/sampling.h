@@ -19,13 +19,16 @@ using Sampler = std::function<std::vector<Samples>(const std::vector<Timer>& tim
 
 using Clock = std::function<std::chrono::steady_clock::time_point()>;
 
-/// Gives the seconds per step of each round, and nothing for a contestant that dropped out. The
-/// timers take turns, in an order that reverses with each round, so that a drift in the machine's
-/// speed favours none. Rounds in which the machine was slow are left out, if `rounds` others
-/// remain. Sampling lasts a quarter of `max_seconds`, and then until every median is stable or
-/// time is up.
-std::vector<Samples> sample_in_turns(const std::vector<Timer>& timers, int rounds,
-                                     double max_seconds,
-                                     const Clock& now = std::chrono::steady_clock::now);
+struct Sampled {
+  /// The seconds per step of each round, and nothing for a contestant that dropped out.
+  std::vector<Samples> rows;
+  double left_out = 0;  ///< The share of the rounds that fell in the machine's slow spells.
+};
+
+/// The timers take turns, in an order that reverses with each round, so that a drift in the
+/// machine's speed favours none. Slow spells are left out, if `rounds` other rounds remain.
+/// Sampling lasts a quarter of `max_seconds`, and then until every median is stable or time is up.
+Sampled sample_in_turns(const std::vector<Timer>& timers, int rounds, double max_seconds,
+                        const Clock& now = std::chrono::steady_clock::now);
 
 }  // namespace cli::bench

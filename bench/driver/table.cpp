@@ -45,8 +45,7 @@ void print_last_case(std::ostream& out, const Results& results) {
   out << printable(work.name) << '\n';
   for (const Row& row : work.rows)
     print_line(out, row.by, cells_of(work, row, results.baseline), remark_on(work, row));
-  if (const std::string remark = remark_on_limit(work); !remark.empty())
-    out << "  " << printable(remark) << '\n';
+  for (const std::string& remark : remarks_on(work)) out << "  " << printable(remark) << '\n';
   for (const Target& target : work.targets) {
     const char* verdict = !target.judged ? "has no verdict" : target.met ? "met" : "MISSED";
     out << "  accrue's target " << verdict << ": " << printable(describe(target)) << '\n';

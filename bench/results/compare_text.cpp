@@ -75,7 +75,7 @@ List conclusion(const Comparison& comparison) {
   list.lines.push_back("All rows: " + count_findings(comparison, "") + ".");
   list.lines.push_back(comparison.noise
                            ? "The machine's noise: of the rows whose code is the same in both "
-                             "runs, 90% moved by at most " +
+                             "runs, most moved by no more than about " +
                                  format_percent(*comparison.noise) + "."
                            : "The runs share no peer or limit, so a change in the machine's own "
                              "speed would look like one in the code.");

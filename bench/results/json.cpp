@@ -61,8 +61,8 @@ Json encode(const Target& target) {
 Json encode(const Case& work, const std::string& baseline) {
   Json json{{"name", as_utf8(work.name)}, {"suite", as_utf8(work.suite)},
             {"axes", encode(work.axes)},  {"elements", or_null(elements_of(work))},
-            {"unit", name_of(work.unit)}, {"targets", Json::array()},
-            {"rows", Json::array()}};
+            {"unit", name_of(work.unit)}, {"left_out", work.left_out},
+            {"targets", Json::array()},   {"rows", Json::array()}};
   for (const Target& target : work.targets) json["targets"].push_back(encode(target));
   for (const Row& row : work.rows) json["rows"].push_back(encode(work, row, baseline));
   return json;
@@ -193,6 +193,10 @@ Case decode_case(const Field& field) {
             .suite = field["suite"].text(),
             .axes = field["axes"].facts(),
             .unit = field["unit"].one_of<Unit>(kUnitNames)};
+  if (field.has("left_out")) {
+    work.left_out = field["left_out"].number();
+    field["left_out"].expect(work.left_out >= 0 && work.left_out <= 1, "a share from 0 to 1");
+  }
   for (const Field& row : field["rows"].items()) work.rows.push_back(decode_row(row));
   for (const Field& target : field["targets"].items()) {
     work.targets.push_back({target["text"].text(), target["found"].text(), target["met"].boolean(),

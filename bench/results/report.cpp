@@ -165,8 +165,7 @@ std::string result_rows(const Results& results) {
       rows += text_row("td", concat({{row.by, name_of(row.role)}, cells, {remark_on(work, row)}}),
                        "tr class='" + name_of(row.role) + " " + name_of(row.status) + "'");
     }
-    if (const std::string remark = remark_on_limit(work); !remark.empty())
-      rows += text_row("td" + across, {remark});
+    for (const std::string& remark : remarks_on(work)) rows += text_row("td" + across, {remark});
     html += element("tbody", rows);
   }
   return html;

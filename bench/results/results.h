@@ -58,6 +58,7 @@ struct Case {
   Unit unit = Unit::Seconds;
   std::vector<Row> rows;
   std::vector<Target> targets;
+  double left_out = 0;  ///< The share of the rounds that fell in slow spells, and were not kept.
 };
 
 struct Results {

@@ -19,6 +19,17 @@ double share_of(const Case& work, const Row& row) {
   return figures_of(work, row).value_or(Figures()).share.value_or(0);
 }
 
+/// Empty unless a row is so far above the case's limit that it is no limit there.
+std::string remark_on_limit(const Case& work) {
+  constexpr double kFarAbove = 1.1;
+  for (const Row& row : work.rows) {
+    if (share_of(work, row) <= kFarAbove) continue;
+    return "no limit is known here: " + in_quotes(row.by) + " outran " +
+           in_quotes(best_limit(work)->by) + ", which only moves the bytes";
+  }
+  return "";
+}
+
 /// Counts `outcomes`, and writes each count in place of the # in its phrase.
 std::string tally(const Strings& outcomes, const Strings& phrases) {
   Strings parts;
@@ -131,7 +142,6 @@ void require_baseline(const std::string& baseline, const Strings& rows) {
 Strings legend(const Results& results) {
   const std::string base = results.baseline.empty() ? "accrue" : in_quotes(results.baseline);
   return {"Sizes count elements: 1Ki is 1,024. +/- is the median's 95% confidence interval.",
-          "Samples from moments when the whole machine was slow are left out, if enough remain.",
           "The limit is the fastest loop or copy that only moves the bytes.",
           "The ratio is a row's median over that of " + base + ", so below 1 the row is ahead.",
           "A figure with ~ rests on a row that is not stable, and gets no verdict."};
@@ -169,14 +179,15 @@ std::string remark_on(const Case& work, const Row& row) {
   return join(parts, ", ");
 }
 
-std::string remark_on_limit(const Case& work) {
-  constexpr double kFarAbove = 1.1;
-  for (const Row& row : work.rows) {
-    if (share_of(work, row) <= kFarAbove) continue;
-    return "no limit is known here: " + in_quotes(row.by) + " outran " +
-           in_quotes(best_limit(work)->by) + ", which only moves the bytes";
+Strings remarks_on(const Case& work) {
+  Strings remarks;
+  if (work.left_out > 0) {
+    remarks.push_back(format_percent(work.left_out) +
+                      " of the samples are left out, because most rows were slow at once");
   }
-  return "";
+  if (std::string remark = remark_on_limit(work); !remark.empty())
+    remarks.push_back(std::move(remark));
+  return remarks;
 }
 
 std::string count_targets(const Results& results) {

@@ -24,8 +24,8 @@ Strings column_names();
 Strings cells_of(const Case& work, const Row& row, const std::string& baseline);
 std::string remark_on(const Case& work, const Row& row);
 
-/// Empty unless a row is so far above the case's limit that it is no limit there.
-std::string remark_on_limit(const Case& work);
+/// The lines under a case's rows.
+Strings remarks_on(const Case& work);
 
 /// Such as "accrue's own targets: 3 met, 1 missed." Empty if there are none.
 std::string count_targets(const Results& results);

@@ -82,6 +82,7 @@ TEST_F(ResultFiles, JsonKeepsEveryField) {
                   true,           {one_case()},   "peer"};
   written.cases[0].targets[0].judged = false;
   written.cases[0].unit = Unit::Bytes;
+  written.cases[0].left_out = 0.25;
   written.cases[0].rows[1].samples = {0.1 + 0.2, 5e-324};
   write_json(file_, written);
   const Results read = read_json(file_);
@@ -92,8 +93,8 @@ TEST_F(ResultFiles, JsonKeepsEveryField) {
   };
   const auto work = [](const Case& c) {
     const Target& target = c.targets.at(0);
-    return std::tie(c.name, c.suite, c.axes, c.unit, target.text, target.found, target.met,
-                    target.judged);
+    return std::tie(c.name, c.suite, c.axes, c.unit, c.left_out, target.text, target.found,
+                    target.met, target.judged);
   };
   const auto row = [](const Row& r) {
     return std::tie(r.by, r.role, r.status, r.note, r.samples, r.bytes, r.error, r.repeats);

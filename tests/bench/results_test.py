@@ -152,9 +152,9 @@ class Drift(Program):
             ("far slower", timed(1, 1, 1), timed(2, 2, 2)),
             ("faster, and the row is not", timed(1, 1, 1), timed(1, 0.9, 0.9)),
             ("slow at first, the row more so", timed(1.3, 1.17, 1.17), timed(1.1, 1, 1)),
-            ("disagreeing", timed(1, 1, 1), timed(1, 0.8, 1.25)),
-            ("one dissenting", timed(1, 1, 1), timed(1.07, 0.99, 1.07)),
-            ("only one", timed(1, 1), timed(1.1, 1.1)),
+            ("disagreeing", timed(1, 1, 1), timed(1, 0.94, 1.06)),
+            ("one dissenting", timed(1, 1, 1), timed(1.06, 1.0, 1.03)),
+            ("only one", timed(1, 1), timed(1.07, 1.07)),
             ("not stable", wandering, wandering),
         ):
             with self.subTest(name):
@@ -406,6 +406,10 @@ class Report(Program):
         self.assertIn("against the limit: no limit known in 1", page.texts["li"])
         self.assertIn("no limit is known here: 'mine' outran 'copy'", page.rows[-1][0])
         self.assertEqual({cells[6] for cells in page.rows[-6:-1]}, {""})
+
+    def test_says_how_many_samples_were_left_out(self):
+        page = Page(self.report(run({**contest(2), "left_out": 0.25})))
+        self.assertIn("25.0% of the samples are left out", page.rows[-1][0])
 
     def test_the_baseline_is_what_ratios_are_to(self):
         def ratios(*words, **fields):

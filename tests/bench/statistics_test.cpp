@@ -73,8 +73,8 @@ TEST(ResultStatistics, StabilitySurvivesPausesButNotAChangeOfSpeed) {
 
 /// Samples `rows` rows on a made-up clock, on which a step takes `milliseconds(row, seconds so
 /// far)`. A row drops out by taking no time.
-std::vector<Samples> sampled(int rows, const std::function<double(int, double)>& milliseconds,
-                             double max_seconds = 3) {
+Sampled sampled(int rows, const std::function<double(int, double)>& milliseconds,
+                double max_seconds = 12) {
   using Time = std::chrono::steady_clock;
   std::chrono::duration<double> elapsed{};
   std::vector<Timer> timers(rows);
@@ -91,60 +91,82 @@ std::vector<Samples> sampled(int rows, const std::function<double(int, double)>&
   });
 }
 
-/// Slow for the first 60% of every fifth of a second.
-double in_spells(double now) { return std::fmod(now, 0.2) < 0.12 ? 6 : 4; }
+/// Slow for the first 60% of every two seconds.
+double in_spells(double now) { return std::fmod(now, 2) < 1.2 ? 6 : 4; }
 
 TEST(Sampling, ASteadyCaseTakesAQuarterOfItsTime) {
-  // After 9 more rounds each time, 99 are the first to last 0.75 s.
-  EXPECT_THAT(sampled(2, [](int, double) { return 4; }), Each(SizeIs(99)));
+  // After 9 more rounds each time, 378 are the first to last 3 s.
+  const auto [rows, left_out] = sampled(2, [](int, double) { return 4; });
+  EXPECT_THAT(rows, Each(SizeIs(378)));
+  EXPECT_EQ(left_out, 0);
 }
 
-TEST(Sampling, LeavesOutRoundsInWhichMostRowsWereSlow) {
-  for (const int rows : {2, 3, 5}) {
-    const auto samples =
-        sampled(rows, [](int row, double now) { return row == 2 ? 4 : in_spells(now); });
-    for (const Samples& times : samples) {
-      EXPECT_EQ(times.size(), samples[0].size());
-      EXPECT_DOUBLE_EQ(quantile(times, 0.5), 0.004) << rows << " rows";
+TEST(Sampling, LeavesOutSpellsInWhichMostRowsWereSlow) {
+  for (const int count : {3, 4, 6}) {
+    const auto [rows, left_out] =
+        sampled(count, [](int row, double now) { return row == 3 ? 4 : in_spells(now); });
+    // The run ends after 3 s, of which 0.8 were quiet, at a pace of 4 ms in place of 6.
+    EXPECT_NEAR(left_out, (2.2 / 6) / (2.2 / 6 + 0.8 / 4), 0.1) << count << " rows";
+    for (const Samples& times : rows) {
+      EXPECT_EQ(times.size(), rows[0].size());
+      EXPECT_DOUBLE_EQ(quantile(times, 0.5), 0.004) << count << " rows";
       EXPECT_TRUE(is_stable(times));
     }
   }
 }
 
-TEST(Sampling, KeepsWhatNoMajoritySuffers) {
-  for (const auto& [rows, slow] : {std::pair{1, 1}, {2, 1}, {4, 2}}) {
+TEST(Sampling, KeepsWhatOneRowsVoteCouldDecide) {
+  for (const auto& [rows, slow] : {std::pair{1, 1}, {2, 2}, {3, 2}, {4, 2}, {5, 3}, {6, 3}}) {
     const auto time = [&, slow = slow](int row, double now) {
       return row < slow ? in_spells(now) : 4;
     };
-    const Samples times = sampled(rows, time)[0];
-    // At least half of the rounds fall in a spell, but for the ends of the run.
-    EXPECT_GT(std::ranges::count(times, 0.006), 0.45 * static_cast<double>(times.size())) << rows;
+    EXPECT_EQ(sampled(rows, time).left_out, 0) << slow << " of " << rows;
+  }
+}
+
+TEST(Sampling, JitterInTheOtherRowsHidesNoSlowSamples) {
+  std::mt19937 random(4);
+  for (int trial = 0; trial < 20; ++trial) {
+    const auto time = [&](int row, double) {
+      if (row > 0) return 4 * noisy(random, 1, 0.1)[0];
+      return std::bernoulli_distribution(0.65)(random) ? 4.8 : 4;
+    };
+    EXPECT_NEAR(quantile(sampled(3, time).rows[0], 0.5), 0.0048, 1e-9);
   }
 }
 
 TEST(Sampling, OutlastsASlowSpellAtItsStart) {
-  const auto samples = sampled(3, [](int, double now) { return now < 0.6 ? 6 : 4; });
-  EXPECT_DOUBLE_EQ(quantile(samples[0], 0.5), 0.004);
+  const Sampled result = sampled(3, [](int, double now) { return now < 2.4 ? 6 : 4; });
+  EXPECT_DOUBLE_EQ(quantile(result.rows[0], 0.5), 0.004);
+}
+
+TEST(Sampling, AMachineThatNeverRecoversIsAtItsTrueSpeed) {
+  const Sampled result = sampled(3, [](int, double now) { return now < 0.6 ? 4 : 6; });
+  EXPECT_EQ(result.left_out, 0);
+  EXPECT_DOUBLE_EQ(quantile(result.rows[0], 0.5), 0.006);
 }
 
 TEST(Sampling, KeepsSlowRoundsIfTooFewOthersRemain) {
-  const auto samples = sampled(
-      2, [](int, double now) { return now < 0.07 ? 6 : 4; }, 0);
-  EXPECT_THAT(samples, Each(AllOf(SizeIs(9), Contains(0.006), Contains(0.004))));
+  // Each row's first step sizes its samples. Nine ever slower rounds take 20.8 s, and three fast
+  // ones use up the time.
+  const auto time = [steps = 0](int, double) mutable {
+    return ++steps <= 30 ? 600 + 10 * steps : 400;
+  };
+  EXPECT_THAT(sampled(3, time, 24).rows, Each(AllOf(SizeIs(12), Contains(0.4))));
 }
 
 TEST(Sampling, GoesOnWithoutRowsThatDropOut) {
   const auto time = [](int row, double now) {
-    return row < 2 ? in_spells(now) : now < 0.3 ? 4 : 0;
+    return row < 3 ? in_spells(now) : now < 0.3 ? 4 : 0;
   };
-  const auto samples = sampled(4, time);
-  EXPECT_DOUBLE_EQ(quantile(samples[0], 0.5), 0.004);
-  EXPECT_THAT(samples[3], IsEmpty());
-  EXPECT_THAT(sampled(2, [](int, double now) { return now < 0.1 ? 4 : 0; }), Each(IsEmpty()));
+  const std::vector<Samples> rows = sampled(6, time).rows;
+  EXPECT_DOUBLE_EQ(quantile(rows[0], 0.5), 0.004);
+  EXPECT_THAT(rows[3], IsEmpty());
+  EXPECT_THAT(sampled(2, [](int, double now) { return now < 0.1 ? 4 : 0; }).rows, Each(IsEmpty()));
 }
 
 /// A kernel and two controls. Each run has a speed of its own, so has each of its rows, and
-/// neighbouring samples are alike. `busy` is the chance of each fifth of a second being 50% slower.
+/// neighbouring samples are alike. `busy` is the chance of each third of a second being 50% slower.
 NamedResults synthetic_run(std::mt19937& random, double slowdown, double noise, double busy) {
   Case work{.name = "work"};
   const double machine = 4 * noisy(random, 1, noise)[0];
@@ -155,13 +177,16 @@ NamedResults synthetic_run(std::mt19937& random, double slowdown, double noise, 
     for (double& time : times.emplace_back(noisy(random, 400, 2 * noise, 0.5)))
       time *= level * (role == Role::User ? slowdown : 1);
   }
-  Samples spells(25);
+  Samples spells(14);
   for (double& spell : spells) spell = std::bernoulli_distribution(busy)(random) ? 1.5 : 1;
-  const auto samples = sampled(3, [&](int row, double now) {
-    return times[row].at(static_cast<std::size_t>(now / 0.012)) *
-           spells.at(static_cast<std::size_t>(now / 0.2));
-  });
-  for (std::size_t i = 0; i < samples.size(); ++i) work.rows[i].samples = samples[i];
+  const Sampled result = sampled(
+      3,
+      [&](int row, double now) {
+        return times[row].at(static_cast<std::size_t>(now / 0.012)) *
+               spells.at(static_cast<std::size_t>(now * 3));
+      },
+      4);
+  for (std::size_t i = 0; i < work.rows.size(); ++i) work.rows[i].samples = result.rows[i];
   return {"run", {.complete = true, .cases = {work}}};
 }
 
