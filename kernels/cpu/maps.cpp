@@ -15,6 +15,7 @@
 
 #include "kernels/cpu/convert-inl.h"
 #include "kernels/cpu/list/adders-inl.h"
+#include "kernels/cpu/list/driver-inl.h"
 #include "kernels/cpu/math-inl.h"
 
 namespace accrue::detail::kernel::cpu {
@@ -149,6 +150,23 @@ struct Loops<Functor, std::index_sequence<K...>> {
   }
 };
 
+#if HWY_TARGET != HWY_SCALAR
+using HalfOfFloats = hn::Half<Vec<float>::Tag>;
+
+/// a + alpha * b, in float64.
+HWY_INLINE auto add_doubles(hn::Vec<HalfOfFloats> a, const double* b, Vec<double> alpha) {
+  const Vec<double> wide = hn::PromoteTo(Vec<double>::Tag(), a);
+  return hn::DemoteTo(HalfOfFloats(), Add()(wide, load(b), alpha).raw);
+}
+
+/// Halves go from memory to memory, which spares splitting a vector and joining it again.
+HWY_INLINE void add_to(float* out, const float* a, const double* b, Vec<double> alpha, Whole) {
+  for (const std::int64_t i : {std::int64_t{0}, std::int64_t{Vec<double>::kLanes}})
+    hn::StoreU(add_doubles(hn::LoadU(HalfOfFloats(), a + i), b + i, alpha), HalfOfFloats(),
+               out + i);
+}
+#endif
+
 /// a + alpha * b, for one vector of floats or for `count` elements, computed in In's wide type.
 template <class In, class Count>
 HWY_INLINE Vec<float> add_vector(Vec<float> a, const In* b, Vec<Wide<In>> alpha, Count count) {
@@ -163,16 +181,17 @@ HWY_INLINE Vec<float> add_vector(Vec<float> a, const In* b, Vec<Wide<In>> alpha,
     const Vec<double> sum = Add()(Vec<double>(hn::GetLane(a.raw)), load(b), alpha);
     return Vec<float>(static_cast<float>(hn::GetLane(sum.raw)));
 #else
-    const hn::Half<Vec<float>::Tag> half;
-    const auto add_half = [&](auto floats, const double* terms) HWY_ATTR {
-      const Vec<double> wide = hn::PromoteTo(Vec<double>::Tag(), floats);
-      return hn::DemoteTo(half, Add()(wide, load(terms), alpha).raw);
-    };
+    const HalfOfFloats half;
     return hn::Combine(Vec<float>::Tag(),
-                       add_half(hn::UpperHalf(half, a.raw), b + Vec<double>::kLanes),
-                       add_half(hn::LowerHalf(half, a.raw), b));
+                       add_doubles(hn::UpperHalf(half, a.raw), b + Vec<double>::kLanes, alpha),
+                       add_doubles(hn::LowerHalf(half, a.raw), b, alpha));
 #endif
   }
+}
+
+template <class Out, class In, class Count>
+HWY_INLINE void add_to(Out* out, const Out* a, const In* b, Vec<Wide<In>> alpha, Count count) {
+  store(add_vector(load(a, count), b, alpha, count), out, count);
 }
 
 /// Add from half precision, or from float64 into a narrower type, in one pass.
@@ -185,14 +204,13 @@ bool try_add_mixed(const Call& call) {
       !is_flat(call.reads[1], scalar_type_of<In>(), count)) {
     return false;
   }
-  parallel_for(count, kTileWork, [&call](std::int64_t begin, std::int64_t end) HWY_ATTR {
+  share_out(count, Vec<float>::kLanes, [&call](std::int64_t begin, std::int64_t end) HWY_ATTR {
     Out* const out = static_cast<Out*>(call.writes[0].data) + begin;
     const Out* const a = static_cast<const Out*>(call.reads[0].data) + begin;
     const In* const b = static_cast<const In*>(call.reads[1].data) + begin;
     const Vec<Wide<In>> alpha(call.reads[2].value.real);
-    for_each_vector<float>(end - begin, [=](std::int64_t i, auto n) HWY_ATTR {
-      store(add_vector(load(a + i, n), b + i, alpha, n), out + i, n);
-    });
+    for_each_vector<float>(end - begin, [=](std::int64_t i, auto n)
+                                            HWY_ATTR { add_to(out + i, a + i, b + i, alpha, n); });
   });
   return true;
 }
