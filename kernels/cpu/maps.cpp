@@ -194,6 +194,17 @@ HWY_INLINE void add_to(Out* out, const Out* a, const In* b, Vec<Wide<In>> alpha,
   store(add_vector(load(a, count), b, alpha, count), out, count);
 }
 
+/// Out of line, since share_out would hold two copies of it.
+template <class Out, class In>
+HWY_NOINLINE void add_mixed(const Call& call, std::int64_t begin, std::int64_t end) {
+  Out* const out = static_cast<Out*>(call.writes[0].data) + begin;
+  const Out* const a = static_cast<const Out*>(call.reads[0].data) + begin;
+  const In* const b = static_cast<const In*>(call.reads[1].data) + begin;
+  const Vec<Wide<In>> alpha(call.reads[2].value.real);
+  for_each_vector<float>(end - begin, [=](std::int64_t i, auto n)
+                                          HWY_ATTR { add_to(out + i, a + i, b + i, alpha, n); });
+}
+
 /// Add from half precision, or from float64 into a narrower type, in one pass.
 template <class Out, class In>
 bool try_add_mixed(const Call& call) {
@@ -204,13 +215,8 @@ bool try_add_mixed(const Call& call) {
       !is_flat(call.reads[1], scalar_type_of<In>(), count)) {
     return false;
   }
-  share_out(count, Vec<float>::kLanes, [&call](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    Out* const out = static_cast<Out*>(call.writes[0].data) + begin;
-    const Out* const a = static_cast<const Out*>(call.reads[0].data) + begin;
-    const In* const b = static_cast<const In*>(call.reads[1].data) + begin;
-    const Vec<Wide<In>> alpha(call.reads[2].value.real);
-    for_each_vector<float>(end - begin, [=](std::int64_t i, auto n)
-                                            HWY_ATTR { add_to(out + i, a + i, b + i, alpha, n); });
+  share_out(count, Vec<float>::kLanes, [&call](std::int64_t begin, std::int64_t end) {
+    add_mixed<Out, In>(call, begin, end);
   });
   return true;
 }
