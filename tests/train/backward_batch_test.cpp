@@ -1,7 +1,6 @@
 // Whole batches under a limit on memory.
 #include "tests/support/device_test.h"
 #include "tests/support/probes.h"
-#include "tests/support/standin.h"
 #include "tests/train/random_model.h"
 
 namespace accrue::test {
@@ -128,8 +127,6 @@ TEST_F(MemoryLimit, BadBatchesAreErrors) {
 }
 
 TEST_F(MemoryLimit, AThirdOfTheActivationsGivesTheSameBits) {
-  if (is_standin(device()))
-    GTEST_SKIP() << "a batch that outweighs cuBLAS's workspace takes too long under the stand-in";
   const nn::Sequential model(nn::Embedding(50, 32), nn::LayerNorm(Sizes{32}), nn::Linear(32, 96),
                              nn::GELU(), nn::Linear(96, 50));
   model->to(device());
@@ -140,13 +137,22 @@ TEST_F(MemoryLimit, AThirdOfTheActivationsGivesTheSameBits) {
     return SummedLoss{cross_entropy_loss(model->forward(part), part, {}, Reduction::Sum),
                       part.numel()};
   };
-  Accumulator acc(model->parameters(), {.max_norm = 0.1, .flat = true, .split_invariant = true});
+  Accumulator acc(model->parameters(),
+                  {.steps = 24, .max_norm = 0.1, .flat = true, .split_invariant = true});
+  const auto bytes_taken = [] {
+    const MemoryStats stats = memory_stats(device());
+    return stats.peak - stats.in_use;
+  };
+  // On CUDA, even single samples take cuBLAS's workspace, and whole blocks of rows.
+  allow(1 << 30);
+  for (std::int64_t i = 0; i < 24; ++i) acc.backward_sum(loss(i, 1).loss, 21);
+  const std::int64_t least = bytes_taken();
   allow(1 << 30);
   ASSERT_TRUE(acc.backward_batch(24, loss));
-  ASSERT_EQ(calls.size(), 1U);
-  const MemoryStats whole = memory_stats(device());
+  ASSERT_THAT(calls.back(), Pair(0, 24));
+  const std::int64_t whole = bytes_taken();
   const Tensor expected = acc.flat_gradients().clone();
-  const std::int64_t limit = allow((whole.peak - whole.in_use) / 3);
+  const std::int64_t limit = allow(least + (whole - least) / 3);
   ASSERT_TRUE(acc.backward_batch(24, loss));
   EXPECT_LE(memory_stats(device()).peak, limit);
   EXPECT_THAT(calls.back().second, AllOf(::testing::Le(8), ::testing::Ge(3)));
