@@ -97,6 +97,19 @@ class GemmTest : public KernelTest {
       ASSERT_TRUE(near(c.get(i), expected, tolerance)) << "element " << i << " of " << t;
     }
   }
+
+  static void expect_same_bits(const BlockKernel& real, const BlockKernel& model) {
+    for (const ScalarType out : {kFloat32, kBFloat16}) {
+      const Case t{.m = 48, .n = 80, .k = 100, .in = kBFloat16, .out = out, .accumulate = true};
+      const auto bytes = [&](const BlockKernel* kernel) {
+        const UseKernel use(kernel);
+        const Array c = output(t);
+        multiply(t, Inputs(t), c);
+        return c.bytes();
+      };
+      EXPECT_TRUE(bytes(&real) == bytes(&model));
+    }
+  }
 };
 
 TEST_P(GemmTest, MultipliesAKnownPair) {
@@ -326,23 +339,16 @@ TEST_P(GemmTest, InvariantSumHasTheSameBitsWhenCutAtItsBlocks) {
   }
 }
 
-TEST_P(GemmTest, Bfloat16InstructionsGiveTheBitsOfTheirModels) {
-  const std::pair<const BlockKernel*, const BlockKernel*> pairs[] = {
-      {cpu::gemm::amx_kernel(), &kAmxModel}, {cpu::gemm::avx512_bfloat16_kernel(), &kAvx512Model}};
-  if (!pairs[1].first) GTEST_SKIP() << "This CPU has neither AMX nor AVX512-BF16.";
-  for (const auto& [real, model] : pairs) {
-    if (!real) continue;
-    for (const ScalarType out : {kFloat32, kBFloat16}) {
-      const Case t{.m = 48, .n = 80, .k = 100, .in = kBFloat16, .out = out, .accumulate = true};
-      const auto bytes = [&](const BlockKernel* kernel) {
-        const UseKernel use(kernel);
-        const Array c = output(t);
-        multiply(t, Inputs(t), c);
-        return c.bytes();
-      };
-      EXPECT_TRUE(bytes(real) == bytes(model)) << real->name;
-    }
-  }
+TEST_P(GemmTest, Avx512Bfloat16GivesTheBitsOfItsModel) {
+  const BlockKernel* const real = cpu::gemm::avx512_bfloat16_kernel();
+  if (!real) GTEST_SKIP() << "This CPU does not have AVX512-BF16.";
+  expect_same_bits(*real, kAvx512Model);
+}
+
+TEST_P(GemmTest, AmxGivesTheBitsOfItsModel) {
+  const BlockKernel* const real = cpu::gemm::amx_kernel();
+  if (!real) GTEST_SKIP() << "This CPU does not have AMX, or Linux does not allow its use.";
+  expect_same_bits(*real, kAmxModel);
 }
 
 TEST(Bfloat16Kernels, OneThatFailsItsTrialIsNamedAndPassedOver) {
