@@ -8,6 +8,7 @@
 
 #include "bench/driver/sampling.h"
 #include "bench/results/compare.h"
+#include "bench/results/format.h"
 
 namespace cli::bench {
 namespace {
